@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingot/device.h"
+#include "ingot/options.h"
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+/// An input or output, as the model declares it.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::f32;
+  Extents shape;  ///< -1 where a dimension is dynamic.
+};
+
+/// The inputs of an ONNX model, without building it.
+std::vector<TensorInfo> model_inputs(const std::filesystem::path& onnx);
+
+/// What one step of a plan did in one run.
+struct StepTiming {
+  std::string name;                ///< Its operation and the kernel that was chosen.
+  std::vector<std::string> nodes;  ///< The ONNX nodes that it stands for.
+  double milliseconds = 0;
+  double flops = 0;  ///< Arithmetic that the step needs, a multiply-add counting as two.
+  double bytes = 0;  ///< The least memory traffic that it needs.
+};
+
+class Context;
+
+/// A compiled model. Immutable, cheap to copy, and safe to share between threads.
+class Engine {
+ public:
+  static Engine build(const std::filesystem::path& onnx, const BuildOptions& options = {});
+  static Engine load(const std::filesystem::path& file, const LoadOptions& options = {});
+  /// The bytes need no alignment, and may be freed as soon as this returns.
+  static Engine load(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+  /// Replaces `file` atomically: a failure leaves what was there.
+  void save(const std::filesystem::path& file) const;
+  std::vector<std::byte> serialize() const;
+
+  Device device() const;
+  /// In the model's order.
+  std::span<const TensorInfo> inputs() const;
+  std::span<const TensorInfo> outputs() const;
+  std::span<const Profile> profiles() const;
+  /// The plan as text for people: steps, kernels, memory, and the ONNX nodes behind each step.
+  std::string explain(int profile = 0) const;
+
+  Context context(const ContextOptions& options = {}) const;
+
+  struct State;
+
+ private:
+  explicit Engine(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  std::shared_ptr<const State> state_;
+};
+
+/// The memory and bindings for running an engine. It keeps its engine alive, and destroying it waits for its work.
+/// Any thread may use it; calls that overlap run one after another. Use one context for each concurrent request.
+class Context {
+ public:
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  /// Runs and waits. Inputs may be on the host or on the engine's device; outputs are new host tensors.
+  Tensors run(const Tensors& inputs);
+
+  /// Binds an input or output on the engine's device, until it is bound again. Unbound outputs belong to the context.
+  void bind(std::string_view name, const Tensor& tensor);
+  /// Queues one run over the bound tensors. Allocates nothing once it has seen their shapes. It waits for the stream
+  /// only where the model's shapes or control flow depend on data.
+  void enqueue(const Stream& stream);
+  /// Waits for the last enqueue, and throws if its data held an index out of range.
+  void wait();
+  /// An output of the last enqueue, with its actual shape. The next enqueue may overwrite it.
+  Tensor output(std::string_view name) const;
+
+  /// Runs once over the bound tensors, timing each step, and waits.
+  std::vector<StepTiming> profile(const Stream& stream);
+  /// Bytes of activations and workspace that the context now holds on its device.
+  std::size_t memory_bytes() const;
+
+  struct State;
+
+ private:
+  friend class Engine;
+  explicit Context(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ingot

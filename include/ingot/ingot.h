@@ -1,0 +1,9 @@
+// Everything that a program needs to build and run engines.
+#pragma once
+
+#include "ingot/device.h"
+#include "ingot/engine.h"
+#include "ingot/error.h"
+#include "ingot/log.h"
+#include "ingot/options.h"
+#include "ingot/tensor.h"

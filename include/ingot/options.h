@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingot/device.h"
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+enum class Precision {
+  as_model,  ///< The model's own types.
+  fp16,      ///< Weights and activations are stored in FP16 where that is safe; sums are still made in FP32.
+  bf16,      ///< The same with BF16.
+};
+
+/// The shapes that one input may take. Kernels are tuned at `opt`.
+struct ShapeRange {
+  Extents min, opt, max;
+};
+
+/// Ranges by input name. A dynamic dimension that no range covers may take any size.
+using Profile = std::map<std::string, ShapeRange, std::less<>>;
+
+struct Progress {
+  std::string_view phase;
+  int done = 0, total = 0;
+};
+
+struct BuildOptions {
+  Device device = Device::best();
+  Precision precision = Precision::as_model;
+  /// Lets FP32 convolutions and matrix products on a GPU round their operands to 10 bits of mantissa.
+  bool tf32 = true;
+  std::vector<Profile> profiles;
+  /// From 0, which times nothing, to 5, which times the most candidates.
+  int effort = 3;
+  /// Tuning results are read from this file if it exists, and written back. Empty for none.
+  std::filesystem::path timing_cache;
+  /// Called on the building thread. Returning false stops the build with ErrorCode::cancelled.
+  std::function<bool(const Progress&)> progress;
+};
+
+struct LoadOptions {
+  /// Where to run. By default, INGOT_DEVICE if it is set, and otherwise the kind of device that the engine was built for.
+  std::optional<Device> device;
+  /// An engine built for other hardware is specialised again, with a warning. Set this to get an error instead.
+  bool require_matching_plan = false;
+  /// Stored plans hold executable code. Set this to use only the engine's graph and weights.
+  bool ignore_plans = false;
+};
+
+struct ContextOptions {
+  int profile = 0;
+  /// CPU threads for each run; 0 shares the cores among the contexts that are running.
+  int threads = 0;
+};
+
+}  // namespace ingot
