@@ -1,0 +1,56 @@
+cmake_minimum_required(VERSION 3.28)
+project(Ingot VERSION 0.1.0 LANGUAGES CXX)
+
+set(INGOT_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+
+include(cmake/toolchain.cmake)
+include(cmake/targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(flatbuffers REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(dnnl REQUIRED)
+find_package(hwy REQUIRED)
+find_package(GTest CONFIG REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
+
+# What code inside the project sees. Tools and examples see the public headers alone.
+add_library(ingot_internal INTERFACE)
+target_include_directories(ingot_internal INTERFACE include src backends ${CMAKE_BINARY_DIR}/generated)
+target_compile_definitions(ingot_internal INTERFACE INGOT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ingot_internal INTERFACE
+  fmt::fmt nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+
+# libingot.so: the compiler and the runtime.
+add_library(ingot SHARED)
+target_include_directories(ingot INTERFACE include)
+target_link_options(ingot PRIVATE LINKER:-Bsymbolic-functions)
+foreach(folder base sym ir lower reference passes onnx plan compile runtime format api)
+  ingot_add_objects(ingot_${folder} src/${folder})
+  target_link_libraries(ingot PRIVATE ingot_${folder})
+endforeach()
+target_link_libraries(ingot_onnx PUBLIC ONNX::onnx)
+target_precompile_headers(ingot_onnx PRIVATE <onnx/onnx_pb.h> <fmt/format.h> <algorithm> <functional> <span>)
+target_link_libraries(ingot_format PUBLIC flatbuffers::flatbuffers)
+ingot_generate_schemas(ingot_format src/format)
+
+# The back ends are modules, so that libingot loads without their dependencies.
+ingot_add_backend(cpu)
+target_link_libraries(ingot_cpu_objects PUBLIC DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+
+ingot_add_backend(cuda)
+target_include_directories(ingot_cuda_objects SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
+ingot_embed_headers(ingot_cuda_objects backends/cuda/kernels)
+
+ingot_glob(sources tools/exec)
+if(sources)
+  add_executable(ingotexec ${sources})
+  target_link_libraries(ingotexec PRIVATE ingot fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+endif()
+
+add_subdirectory(tests)

@@ -1,0 +1,39 @@
+# Everything needed to build, test and lint Ingot. `./dev` installs it into .env/ on first use.
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain. The old sysroot keeps the binaries usable on any distribution with glibc 2.28 or later.
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - mold=2.40
+  # Libraries
+  - libonnx=1.22
+  - libprotobuf=7.35
+  - onednn=3.13.*=omp*
+  - libhwy=1.4
+  - flatbuffers=25.12
+  - xxhash=0.8
+  - fmt=12.2
+  - nlohmann_json=3.12
+  # NVIDIA's headers, and the libraries that the CUDA back end opens at run time
+  - cuda-version=13.0
+  - cuda-crt-dev_linux-64=13.0
+  - cuda-cudart-dev=13.0
+  - cuda-driver-dev=13.0
+  - cuda-nvrtc-dev=13.0
+  - libcublas-dev=13.1
+  - libcudnn-dev=9.20
+  # Tests and lint
+  - gtest=1.18
+  - clang-tools=22.1
+  - python=3.11
+  - onnx=1.22
+  - onnxruntime=1.26.*=*cpu*
+  - numpy=2.4
+  - pytest=9.1
+  - ruff=0.16
+  - mypy=2.3
+  - huggingface_hub=1.32
