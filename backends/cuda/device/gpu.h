@@ -1,0 +1,74 @@
+// What kernel families need of a GPU. All of it expects the GPU to have been entered.
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "plan/backend.h"
+
+namespace ingot::cuda {
+
+/// One GPU, through its primary context.
+class Gpu : public std::enable_shared_from_this<Gpu> {
+ public:
+  explicit Gpu(int ordinal);
+
+  const Target& target() const { return target_; }
+  /// As in Executor.
+  [[nodiscard]] std::shared_ptr<void> enter();
+  std::shared_ptr<void> allocate(std::size_t bytes);
+  /// A copy of host memory, complete on return.
+  std::shared_ptr<void> upload(const void* data, std::size_t bytes);
+  /// The calling thread's stream for work done while loading. Executor::load waits for it.
+  CUstream loading_stream();
+  /// Blocks until loading_stream() is idle.
+  void finish_loading();
+
+ private:
+  CUcontext context_ = nullptr;
+  Target target_;
+};
+
+struct Grid {
+  std::array<unsigned, 3> blocks{1, 1, 1};
+  unsigned threads = 0;
+  unsigned shared_bytes = 0;  ///< Dynamic.
+  unsigned cluster = 1;       ///< Blocks along x.
+};
+
+/// One kernel of a Module, valid while that lives.
+class Function {
+ public:
+  /// On sm_90 and later it may start while the kernel before it is still running, so every kernel calls
+  /// wait_for_previous_kernel() before it touches anything but constants. An empty grid does nothing.
+  void launch(const Grid& grid, std::span<void* const> parameters, Handle stream) const;
+  /// How many blocks of this shape the whole GPU runs at once.
+  int resident_blocks(const Grid& grid) const;
+
+ private:
+  friend class Module;
+  CUfunction function_ = nullptr;
+  const Gpu* gpu_ = nullptr;
+};
+
+/// A loaded cubin.
+class Module {
+ public:
+  Module(std::shared_ptr<Gpu> gpu, const std::string& cubin);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+  /// An extern "C" kernel, allowed as much dynamic shared memory as the GPU has.
+  Function function(const char* name) const;
+
+ private:
+  std::shared_ptr<Gpu> gpu_;
+  CUmodule module_ = nullptr;
+};
+
+}  // namespace ingot::cuda

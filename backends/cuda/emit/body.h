@@ -1,0 +1,53 @@
+// Prints Exprs and Nest bodies as CUDA C++, for the schedules in kernels/ to call. No name from a model is ever
+// printed.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/task.h"
+#include "plan/backend.h"
+
+namespace ingot::cuda {
+
+/// The type that kernels/common.cuh gives to stored elements: float, Half, BFloat16, signed char...
+std::string_view storage_type(DType dtype);
+
+/// Prints an Expr of type `Index`, with symbol N as `a.sN` and variable N as `iN`.
+std::string print(const Expr& expr);
+
+/// Opens a source file: it includes common.cuh, defines `Index` (int where ranges prove that enough, otherwise long
+/// long), and defines `struct Arguments`, with the buffers `in0`... and `out0`... as typed pointers to their starts,
+/// `workspace`, `fault` and the symbols. Kernels take it as `const __grid_constant__ Arguments a`.
+std::string print_arguments(const Task& task);
+
+/// The host's side of `struct Arguments`.
+class Arguments {
+ public:
+  Arguments(const Task& task, const Bindings& symbols);
+  /// The kernel parameter for this launch, valid until the next call.
+  void* with(const Launch& launch);
+
+ private:
+  std::size_t buffers_;
+  std::vector<std::int64_t> words_;
+};
+
+/// Prints the epilogue of a task whose anchor is computed as matrices:
+///
+///     struct Epilogue {
+///       static constexpr int kWidth;   // neighbouring columns handled together
+///       struct Loaded;                 // what they read from memory
+///       static Loaded load(const Arguments& a, Index batch, Index row, Index column);
+///       static void store(const Arguments& a, Index batch, Index row, Index column, const Loaded&, const float* sums);
+///     };
+///
+/// `column` is a multiple of `width`. Columns at or past `columns` are skipped; the caller skips rows and batches out
+/// of range. Accesses are vectors wherever their addresses allow. `at` gives the coordinates of the anchor's result.
+struct MatrixView {
+  Expr batches = 1, rows, columns;
+  std::function<Coords(const Expr& batch, const Expr& row, const Expr& column)> at;
+};
+std::string print_epilogue(const Task& task, const MatrixView& view, int width);
+
+}  // namespace ingot::cuda

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plan/backend.h"
+
+namespace ingot::cuda {
+
+class Gpu;
+class Module;
+
+/// A tactic and its estimated time, by which rivals are ranked before any is compiled.
+struct Candidate {
+  Tactic tactic;
+  double microseconds = 0;
+};
+
+/// All that a family is given to load one step.
+struct Loading {
+  std::shared_ptr<Gpu> gpu;
+  std::shared_ptr<const Module> module;  ///< Its source, compiled. Null if it had none.
+  const Task& task;
+  const Tactic& tactic;
+  std::span<const void* const> constants;  ///< As for Executor::load.
+};
+
+/// One kind of kernel: which tasks it can run, the text that instantiates it, and how it is launched.
+struct Family {
+  std::string_view name;  ///< Tactic::kernel.
+  /// Empty if it cannot run the task for every value of its symbols.
+  std::vector<Candidate> (*candidates)(const Task& task, const Bindings& typical, const Target& target);
+  /// CUDA C++ that may include the headers in kernels/.
+  std::string (*source)(const Task& task, const Tactic& tactic, const Target& target);
+  std::unique_ptr<Kernel> (*load)(const Loading& loading);
+};
+
+extern const Family kNest;       // any Nest; MatMul and Conv as a last resort
+extern const Family kWgmma;      // Hopper: MatMul and Conv through TMA
+extern const Family kHalo;       // Hopper: 3x3 Conv over few channels, from one haloed tile
+extern const Family kStem;       // Hopper: Conv over an image's own few channels
+extern const Family kMma;        // sm_80 and later: any MatMul and Conv
+extern const Family kAttention;  // sm_80 and later
+extern const Family kCublasLt;
+extern const Family kCudnn;
+
+}  // namespace ingot::cuda

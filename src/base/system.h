@@ -1,0 +1,34 @@
+// The little that Ingot needs of the operating system.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace ingot {
+
+/// Read-only bytes, valid while `owner` lives.
+struct SharedBytes {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<void> owner;
+};
+
+SharedBytes map_file(const std::filesystem::path& file);
+/// Writes the pieces in order to a temporary file beside `file`, then renames it.
+void write_atomically(const std::filesystem::path& file, std::span<const std::span<const std::byte>> pieces);
+/// INGOT_CACHE_DIR, or ingot/ in the user's cache folder. It may not exist or be writable.
+std::filesystem::path cache_directory();
+
+std::uint64_t hash_bytes(std::span<const std::byte> bytes);
+/// A 128-bit hash in hexadecimal, for cache keys.
+std::string digest(std::string_view text);
+
+/// Calls `work(0)` to `work(count - 1)` on all cores, and rethrows the first failure. For builds and loads, not runs.
+void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work);
+
+}  // namespace ingot

@@ -1,0 +1,22 @@
+// The pipeline from an imported graph to plans.
+#pragma once
+
+#include "ingot/options.h"
+#include "plan/backend.h"
+
+namespace ingot {
+
+/// What one profile says of a graph's symbols.
+struct SymbolProfile {
+  std::map<int, Interval> ranges;
+  Bindings typical;  ///< The values to tune at. Symbols that it lacks get a guess.
+};
+
+/// The graph that an engine stores, from which a plan for any target can be made.
+Graph make_portable(const Graph& imported, Precision precision);
+
+/// Steps, buffers and tasks, with no tactics chosen yet. It needs no device.
+Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildOptions& options, const Backend& backend,
+               const Target& target);
+
+}  // namespace ingot

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ingot/options.h"
+#include "plan/backend.h"
+
+namespace ingot {
+
+/// Chooses and compiles a tactic for every routine of `plan` and of the plans inside it.
+///
+/// With an executor and an effort above 0, rival tactics are checked against the reference evaluator and timed at
+/// `typical`, and a wrong or failing one is dropped. Otherwise the first that compiles is taken.
+void tune(Plan& plan, const Bindings& typical, const BuildOptions& options, const Backend& backend,
+          const Target& target, Executor* executor);
+
+}  // namespace ingot

@@ -1,0 +1,224 @@
+// The core operations. One earns a name only if a pass or a kernel must recognise it; the importer writes everything
+// else as a composition or a Custom nest. Result types live on the node, so an op holds only what they do not say.
+// Axes are never negative.
+#pragma once
+
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "ir/nest.h"
+
+namespace ingot {
+
+struct Graph;
+using Ints = std::vector<std::int64_t>;
+
+namespace op {
+
+// ---- Sources
+
+struct Input {
+  int index = 0;  ///< In Graph::inputs.
+  INGOT_FIELDS("input", index)
+};
+
+struct Constant {
+  Tensor value;
+  INGOT_FIELDS("constant", value)
+};
+
+/// A small integer or boolean tensor whose elements are known as Exprs, in row-major order.
+struct Dims {
+  std::vector<Expr> values;
+  INGOT_FIELDS("dims", values)
+};
+
+// ---- Views
+
+struct Reshape {
+  INGOT_FIELDS("reshape")
+};
+
+struct Transpose {
+  Ints order;  ///< Result axis i is input axis order[i].
+  INGOT_FIELDS("transpose", order)
+};
+
+/// result[i] = input[starts + i * steps], on every axis. Steps may be negative.
+struct Slice {
+  Coords starts, steps;
+  INGOT_FIELDS("slice", starts, steps)
+};
+
+/// As in NumPy. An input dimension that is not provably the result's may turn out to be 1 when the model runs.
+struct Broadcast {
+  INGOT_FIELDS("broadcast")
+};
+
+// ---- Loops
+
+/// Elementwise. Operands line up from the last axis, and each of their dimensions is the result's or the constant 1.
+struct Map {
+  Fn fn = Fn::cast;
+  INGOT_FIELDS("map", fn)
+};
+
+/// The reduced axes stay, with extent 1.
+struct Reduce {
+  Reduction reduction = Reduction::sum;
+  Ints axes;
+  bool mean = false;  ///< Divides a sum by its count before it is rounded.
+  INGOT_FIELDS("reduce", reduction, axes, mean)
+};
+
+struct Concat {
+  int axis = 0;
+  INGOT_FIELDS("concat", axis)
+};
+
+/// Pads input 0 with the scalar input 1.
+struct Pad {
+  Coords before;
+  INGOT_FIELDS("pad", before)
+};
+
+/// ONNX's Gather of (data, indices). Negative indices count from the end.
+struct Gather {
+  int axis = 0;
+  INGOT_FIELDS("gather", axis)
+};
+
+/// A sliding window over the spatial axes of [batch, channels, spatial...].
+struct Window {
+  Ints size, strides, dilations;
+  Coords pads_before, pads_after;
+  INGOT_FIELDS("window", size, strides, dilations, pads_before, pads_after)
+};
+
+/// Windows may hang over the end of the padding (ONNX's ceil_mode); no mode counts what lies there.
+struct Pool {
+  enum class Mode : std::uint8_t { max, average, average_counting_pads };
+  Mode mode = Mode::max;
+  Window window;
+  INGOT_FIELDS("pool", mode, window)
+};
+
+struct Softmax {
+  int axis = 0;
+  bool log = false;
+  INGOT_FIELDS("softmax", axis, log)
+};
+
+/// (x - mean) / sqrt(variance + epsilon) over `axes`. Gain and bias are Maps that follow.
+struct Norm {
+  Ints axes;
+  double epsilon = 0;
+  bool centred = true;  ///< False takes the mean as zero: an RMS norm.
+  INGOT_FIELDS("norm", axes, epsilon, centred)
+};
+
+/// Any Nest over the node's inputs and outputs.
+struct Custom {
+  Nest nest;
+  /// Output 0 starts as a copy of input 0, as for a scatter. Otherwise the Nest writes every element.
+  bool updates = false;
+  INGOT_FIELDS("custom", nest, updates)
+};
+
+// ---- Heavy operations. All their operands have one type, and they sum in its compute type.
+
+/// [..., M, K] times [..., K, N]. Both have rank 2 or more, and the leading axes broadcast as in Map.
+struct MatMul {
+  INGOT_FIELDS("matmul")
+};
+
+/// Inputs: x [batch, channels, spatial...] and weights [filters, channels / groups, window...]. A bias is a Map that
+/// follows. If transposed, the weights are [channels, filters / groups, window...] and x[i] adds to
+/// result[i * stride + tap * dilation - pad].
+struct Conv {
+  Window window;
+  std::int64_t groups = 1;
+  bool transposed = false;
+  /// If not empty, inputs 2 and 3 are the x and weights of an unpadded 1x1 convolution with these strides, whose
+  /// result is added: a residual block's shortcut. Only plans hold this form, and never with groups or transposed.
+  Ints shortcut_strides;
+  INGOT_FIELDS("conv", window, groups, transposed, shortcut_strides)
+};
+
+/// softmax(scale * q k' + bias) v. Inputs: q [B, H, Sq, D], k [B, G, Sk, D], v [B, G, Sk, Dv] and perhaps a float bias
+/// of rank 4 that broadcasts to [B, H, Sq, Sk] as in Map. Head h uses group h / (H / G). The bias is added in FP32.
+struct Attention {
+  double scale = 1;
+  /// A row whose scores are all minus infinity gives zeros instead of NaN.
+  bool zero_empty_rows = false;
+  INGOT_FIELDS("attention", scale, zero_empty_rows)
+};
+
+// ---- Algorithms, which run on the host.
+
+/// The i64 indices that sort the input along `axis`, stably, with NaN as the largest value. The result may be shorter
+/// than the input on that axis, and then holds the first indices.
+struct Sort {
+  int axis = 0;
+  bool descending = false;
+  INGOT_FIELDS("sort", axis, descending)
+};
+
+/// Of a boolean vector [n]: the i64 positions of its true elements in [n], the rest undefined, and their count in [1].
+struct Compact {
+  INGOT_FIELDS("compact")
+};
+
+/// ONNX's NonMaxSuppression of (boxes, scores, i64 limit, IoU threshold, optional score threshold): i64 [bound, 3]
+/// with the selections first, and their count in [1].
+struct Nms {
+  bool centre_format = false;
+  INGOT_FIELDS("nms", centre_format)
+};
+
+// ---- Control. The runtime drives these, so back ends know nothing of them.
+
+/// Gives each of `symbols` the value of one element of an integer tensor. It has no result, is never removed, and
+/// comes before every node that uses the symbols.
+struct BindDims {
+  std::vector<Expr> symbols;
+  INGOT_FIELDS("bind_dims", symbols)
+};
+
+/// Inputs: a boolean, then the inputs of both branches. A result dimension that is a symbol not yet bound takes its
+/// value from the branch that ran. The same goes for Loop.
+struct If {
+  std::shared_ptr<const Graph> then_branch, else_branch;
+  INGOT_FIELDS("if", then_branch, else_branch)
+};
+
+/// Inputs: the i64 trip limit, the boolean condition, `carried` initial values, then values that stay the same.
+/// The body takes the same with the trip number in place of the limit, and gives the next condition, the next carried
+/// values, then values to stack. Results: the final carried values, then the stacks. A dimension of a body input that
+/// is a symbol not bound outside the loop is bound afresh on each trip.
+struct Loop {
+  std::shared_ptr<const Graph> body;
+  int carried = 0;
+  INGOT_FIELDS("loop", body, carried)
+};
+
+}  // namespace op
+
+using Op =
+    std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Map,
+                 op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm, op::Custom, op::MatMul,
+                 op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims, op::If, op::Loop>;
+
+template <class... Kinds>
+bool is(const Op& op) {
+  return (std::holds_alternative<Kinds>(op) || ...);
+}
+inline bool is_view(const Op& op) { return is<op::Reshape, op::Transpose, op::Slice, op::Broadcast>(op); }
+inline bool is_heavy(const Op& op) { return is<op::MatMul, op::Conv, op::Attention>(op); }
+/// Algorithms and control.
+inline bool runs_on_host(const Op& op) {
+  return is<op::Sort, op::Compact, op::Nms, op::BindDims, op::If, op::Loop>(op);
+}
+
+}  // namespace ingot

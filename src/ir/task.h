@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace ingot {
+
+/// How a task sees a buffer. Coordinates stay logical, so a layout such as channels-last is only a choice of strides,
+/// and a narrower precision only a choice of `dtype`. Buffers start at a multiple of kBufferAlignment bytes.
+struct Operand {
+  DType dtype = DType::f32;
+  Shape shape;
+  Shape strides;          ///< In elements. They may be zero or negative.
+  Expr offset;            ///< In elements.
+  bool constant = false;  ///< Its contents are known when the kernel is loaded.
+  INGOT_FIELDS("operand", dtype, shape, strides, offset, constant)
+
+  Expr address(const Coords& at) const { return offset + dot(at, strides); }
+};
+
+inline constexpr std::size_t kBufferAlignment = 64;
+
+/// The work of one kernel: a Nest, or a heavy operation with the Nest as its epilogue.
+///
+/// The anchor's operands are the first inputs. An epilogue's axes are those of the anchor's result, and it is one stage
+/// with no inner axes, no reload and one unguarded store. That of Attention stores the result unchanged at the same
+/// coordinates. Inputs never overlap outputs.
+struct Task {
+  std::optional<Op> anchor;
+  int anchor_inputs = 0;
+  Nest nest;
+  std::vector<Operand> inputs, outputs;
+  /// The anchor may round FP32 operands to TF32.
+  bool tf32 = false;
+  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, tf32)
+};
+
+/// Complete: tasks with equal text do the same work, so it serves as a key.
+std::string text(const Task& task);
+/// A copy with `change` applied to every Expr.
+Task map_exprs(const Task& task, const std::function<Expr(const Expr&)>& change);
+/// The symbols that the task uses, in order of id.
+std::vector<Expr> symbols_of(const Task& task);
+
+struct Cost {
+  double flops = 0;  ///< Of the anchor, a multiply-add counting as two.
+  double bytes = 0;  ///< Each operand moved once.
+};
+Cost cost_of(const Task& task, const Bindings& symbols);
+
+}  // namespace ingot

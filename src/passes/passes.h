@@ -1,0 +1,28 @@
+// Graph-to-graph passes. Each keeps the graph's meaning and its ports, and reaches into nested graphs.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ingot {
+
+/// Everything that holds for every target and profile: folding constants and batch norms, recognising norms, GELU and
+/// attention, merging sibling products, and turning special convolutions into plain ones. Its result is the portable
+/// graph that an engine stores.
+Graph simplify(const Graph& graph);
+
+/// Stores the large FP32 constants that heavy operations multiply by, and those that Gather reads, as `narrow` followed
+/// by a cast back. A constant that `narrow` cannot hold stays as it is.
+Graph narrow_weights(const Graph& graph, DType narrow);
+
+/// Gives symbols the narrower `ranges` and tidies the views and Dims that this decides. It makes no large constant, so
+/// plans share the portable graph's weights.
+Graph specialise(const Graph& graph, const std::map<int, Interval>& ranges);
+
+/// Spells out each Attention that `keep` refuses as MatMul, Softmax and MatMul.
+Graph expand_attention(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep);
+
+/// Merges the sum of a convolution and a 1x1 convolution into one Conv with a shortcut, where `accept` takes the pair.
+Graph merge_shortcuts(const Graph& graph,
+                      const std::function<bool(const Graph&, const Node& main, const Node& shortcut)>& accept);
+
+}  // namespace ingot

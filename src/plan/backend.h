@@ -1,0 +1,107 @@
+// What a back end provides. Compiling needs only a Target; running needs an Executor. The interface is private to one
+// build of Ingot: a module exports `ingot::Backend* ingot_backend(const char* version)`, which is null for another.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace ingot {
+
+/// A back end's own stream or event, such as a CUstream. A null stream is the device's default one.
+using Handle = void*;
+
+/// Where one run of a kernel finds its memory, all of it on the device.
+struct Launch {
+  std::span<void* const> buffers;  ///< The start of each input's buffer, then each output's. Null for a packed input.
+  void* workspace = nullptr;       ///< Undefined on entry. The steps of a plan share it.
+  int* fault = nullptr;            ///< Set to 1 on an index out of range. The host can read it too.
+  Handle stream = nullptr;
+  int threads = 0;  ///< For the CPU; 0 takes a fair share of the cores.
+};
+
+/// A kernel made ready for one set of shapes. One context owns it, so it may keep state between launches.
+struct BoundKernel {
+  std::size_t workspace_bytes = 0;
+  /// Queues the work without allocating or waiting, so that it can be recorded. It does nothing for an empty task.
+  std::function<void(const Launch&)> launch;
+};
+
+/// A routine loaded on a device for one step. Safe to share between threads. It outlives what it binds.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  /// True for a constant input of which the kernel keeps its own rearranged copy, so needs no buffer.
+  virtual bool packs(int /*input*/) const { return false; }
+  /// `symbols` may be any values within their ranges. `threads` is as in Launch.
+  virtual BoundKernel bind(const Bindings& symbols, int threads) const = 0;
+};
+
+/// One device. Any thread may call it, between enter() and the release of its result. Everything that it returns keeps
+/// alive whatever it needs, and may be released on any thread at any time, even after the driver has shut down.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  virtual const Target& target() const = 0;
+
+  /// Makes this device the calling thread's, and restores the caller's own when the result is released. Calls nest.
+  [[nodiscard]] virtual std::shared_ptr<void> enter() = 0;
+
+  virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
+  /// Host memory that the device can read and write at the same address.
+  virtual std::shared_ptr<void> allocate_pinned(std::size_t bytes) = 0;
+  /// Queues a copy between any two of this device and the host.
+  virtual void copy(void* to, const void* from, std::size_t bytes, Handle stream) = 0;
+
+  virtual std::shared_ptr<void> create_stream() = 0;
+  virtual void synchronize(Handle stream) = 0;
+  virtual std::shared_ptr<void> create_event(bool timed) = 0;
+  virtual void record(Handle event, Handle stream) = 0;
+  /// Blocks the host.
+  virtual void wait(Handle event) = 0;
+  /// Blocks only the stream.
+  virtual void wait(Handle event, Handle stream) = 0;
+  virtual double milliseconds(Handle from_event, Handle to_event) = 0;
+
+  /// Records what `work` queues on the stream that it is given, without running it, and returns a function that queues
+  /// it all again on any stream: a CUDA graph. A device with no such thing returns `work` itself.
+  virtual std::function<void(Handle)> capture(std::function<void(Handle)> work) = 0;
+  /// Whether the caller is recording `stream` into a graph of their own.
+  virtual bool is_capturing(Handle stream) = 0;
+
+  /// `constants` has the host buffer of each constant input, and null for the others. They outlive the kernel.
+  /// The kernel's own device memory is ready on return.
+  virtual std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// The type in which the operands of a heavy operation must be stored, if `wanted` is the one asked for.
+  virtual DType operand_type(DType wanted, const Target& target) const = 0;
+  /// Whether there is a fused kernel for this Attention, with operands of `dtype` whose last axis is contiguous.
+  virtual bool fuses_attention(const Graph& graph, const Node& node, DType dtype, const Target& target) const = 0;
+  /// Whether these two convolutions, with operands of `dtype`, run faster as one Conv with a shortcut.
+  virtual bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, DType dtype,
+                              const Target& target) const = 0;
+
+  /// The ways to run a task, each right for all values of its symbols, with the best guess at `typical` first. Never
+  /// empty. `effort` is BuildOptions::effort. Those that need a library are offered only if it is present.
+  virtual std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
+                                      const Target& target) const = 0;
+  /// Makes Routine::code. Safe to call from many threads.
+  virtual std::string compile(const Task& task, const Tactic& tactic, const Target& target) const = 0;
+
+  virtual int device_count() const = 0;
+  /// Throws ErrorCode::device, saying what is missing, if there is no such device.
+  virtual std::shared_ptr<Executor> open(int ordinal) const = 0;
+  /// Lines for people: the driver, devices and libraries found, what is wrong, and the fix.
+  virtual std::vector<std::string> diagnose() const = 0;
+};
+
+}  // namespace ingot

@@ -1,0 +1,81 @@
+// A Plan is a graph made ready for one target and one profile: steps in order, and the buffers between them.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/task.h"
+
+namespace ingot {
+
+/// What compiling needs to know of a device. A stored plan is used only on an equal target.
+struct Target {
+  std::string backend;   ///< "cpu" or "cuda".
+  std::string model;     ///< The GPU's name, or the CPU's instruction set.
+  int architecture = 0;  ///< Such as 90 for sm_90.
+  int processors = 0;    ///< A GPU's multiprocessors.
+  int shared_bytes = 0;  ///< The most shared memory that one block can have.
+  INGOT_FIELDS("target", backend, model, architecture, processors, shared_bytes)
+  bool operator==(const Target&) const = default;
+};
+
+/// One way to run a task. Only its back end knows what the names mean.
+struct Tactic {
+  std::string kernel;
+  std::map<std::string, std::int64_t> settings;
+  INGOT_FIELDS("tactic", kernel, settings)
+  bool operator==(const Tactic&) const = default;
+};
+/// Such as "wgmma rows=128 columns=64".
+std::string text(const Tactic& tactic);
+
+/// A task and how to run it. Steps that do the same work share one.
+struct Routine {
+  Task task;
+  Tactic tactic;
+  std::string code;  ///< Bytes that the back end made: a cubin, or nothing.
+  INGOT_FIELDS("routine", task, tactic, code)
+};
+
+struct Buffer {
+  enum class Kind : std::uint8_t {
+    input,     ///< The plan's input `index`: dense, and never written.
+    output,    ///< The plan's output `index`: dense, and distinct from all other buffers. Later steps may read it.
+    constant,  ///< Plan::constants[index].
+    scratch,   ///< Lives in the arena from the first step that names it to the last.
+  };
+  Kind kind = Kind::scratch;
+  int index = 0;
+  /// Its element type and a shape that gives its size. The operands of a host op are dense in exactly this type.
+  Type type;
+  INGOT_FIELDS("buffer", kind, index, type)
+};
+
+struct Plan;
+
+struct Step {
+  /// In Plan::routines; -1 for a step that runs `host_op` instead.
+  int routine = -1;
+  /// An op that runs_on_host(). The graphs inside an If or Loop are null: `bodies` holds their plans, in order.
+  std::optional<Op> host_op;
+  std::vector<std::shared_ptr<Plan>> bodies;
+  std::vector<int> inputs, outputs;  ///< In Plan::buffers, one for each operand.
+  std::vector<std::string> origins;
+  INGOT_FIELDS("step", routine, host_op, bodies, inputs, outputs, origins)
+};
+
+struct Plan {
+  std::vector<Type> inputs, outputs;
+  std::vector<Check> checks;
+  std::vector<Tensor> constants;  ///< On the host, sharing their memory with the graph's wherever they can.
+  std::vector<Buffer> buffers;
+  std::vector<Routine> routines;
+  std::vector<Step> steps;
+  INGOT_FIELDS("plan", inputs, outputs, checks, constants, buffers, routines, steps)
+};
+
+std::string text(const Plan& plan);
+
+}  // namespace ingot
