@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ingot {
 
@@ -25,6 +26,9 @@ struct Device {
   std::string model() const;
   bool operator==(const Device&) const = default;
 };
+
+/// Lines for people: the driver, devices and libraries that were found, what is wrong, and the fix.
+std::vector<std::string> diagnose();
 
 /// A point in a stream's work. Cheap to copy.
 class Event {

@@ -30,8 +30,9 @@ using Extents = std::vector<std::int64_t>;
 class Tensor {
  public:
   Tensor() = default;
-  /// Allocates without initialising.
-  Tensor(DType dtype, Extents shape, Device device = Device::cpu());
+  /// Allocates without initialising, on the host unless a device is given.
+  Tensor(DType dtype, Extents shape);
+  Tensor(DType dtype, Extents shape, Device device);
   /// Host memory that `device` copies to and from at full speed, without blocking the caller.
   static Tensor pinned(DType dtype, Extents shape, Device device);
   /// Refers to the caller's memory. `owner`, if given, is kept for as long as any copy of the tensor.

@@ -7,6 +7,8 @@
 
 namespace ingot {
 
+/// False for a number, read from a file, that names no DType.
+bool is_valid(DType dtype);
 bool is_float(DType dtype);
 /// False for booleans.
 bool is_integer(DType dtype);

@@ -1,0 +1,46 @@
+#include "base/logging.h"
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <cstdio>
+#include <mutex>
+
+namespace ingot {
+namespace {
+
+struct Logger {
+  std::recursive_mutex mutex;  // A sink may call Ingot, which may log.
+  LogSink sink;
+  std::atomic<Severity> most_detailed = Severity::warning;
+};
+
+// Never destroyed, so that static destructors may log.
+Logger& logger() {
+  static Logger& instance = *new Logger;
+  return instance;
+}
+
+}  // namespace
+
+void set_log_sink(LogSink sink, Severity most_detailed) {
+  const std::lock_guard lock(logger().mutex);
+  logger().most_detailed = sink ? most_detailed : Severity::warning;
+  logger().sink = std::move(sink);
+}
+
+void write_log(Severity severity, fmt::string_view format, fmt::format_args args) {
+  if (severity > logger().most_detailed) return;
+  const std::string message = fmt::vformat(format, args);
+  const std::lock_guard lock(logger().mutex);
+  if (severity > logger().most_detailed) return;
+  if (logger().sink) {
+    logger().sink(severity, message);
+  } else {
+    std::fprintf(stderr, "Ingot %s: %s\n", severity == Severity::error ? "error" : "warning", message.c_str());
+  }
+}
+
+std::string_view version() { return INGOT_VERSION; }
+
+}  // namespace ingot
