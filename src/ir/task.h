@@ -33,9 +33,12 @@ struct Task {
   int anchor_inputs = 0;
   Nest nest;
   std::vector<Operand> inputs, outputs;
-  /// The anchor may round FP32 operands to TF32.
+  /// The type to which the anchor may round its operands. Activations are stored in it, except that a convolution's
+  /// input of at most four channels comes as it is; constants may be stored in any float type.
+  DType operand_type = DType::f32;
+  /// The anchor may round FP32 operands further, to TF32.
   bool tf32 = false;
-  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, tf32)
+  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32)
 };
 
 /// Complete: tasks with equal text do the same work, so it serves as a key.
