@@ -27,7 +27,8 @@ struct Term;
 
 /// An immutable polynomial over atoms, always in canonical form, so that `==` compares meaning as far as the
 /// simplifier can see it. Atoms carry their own ranges, so there is no scope or global table. Constants allocate
-/// nothing. Division floors, as in Python; dividing by zero gives zero; overflow throws. Conditions are 0 or 1.
+/// nothing. Division floors, as in Python; overflow throws. Conditions are 0 or 1. Dividing by zero gives zero, but the
+/// simplifier assumes that a symbolic divisor is not zero, and that variables lie within their extents.
 class Expr {
  public:
   Expr(std::int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor): reads like an integer
