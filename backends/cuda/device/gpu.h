@@ -16,7 +16,11 @@ namespace ingot::cuda {
 /// One GPU, through its primary context.
 class Gpu : public std::enable_shared_from_this<Gpu> {
  public:
+  /// It must be owned by a shared_ptr.
   explicit Gpu(int ordinal);
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+  ~Gpu();
 
   const Target& target() const { return target_; }
   /// As in Executor.
@@ -24,21 +28,36 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   std::shared_ptr<void> allocate(std::size_t bytes);
   /// A copy of host memory, complete on return.
   std::shared_ptr<void> upload(const void* data, std::size_t bytes);
-  /// The calling thread's stream for work done while loading. Executor::load waits for it.
-  CUstream loading_stream();
+  /// The stream for work done while loading. Executor::load waits for it.
+  CUstream loading_stream() const { return loading_stream_; }
   /// Blocks until loading_stream() is idle.
-  void finish_loading();
+  void finish_loading() const;
+
+  /// Owns a handle of the driver or of a library. `release(handle)` runs with this GPU entered, on whichever thread
+  /// lets go last, and not at all once the driver has shut down.
+  template <class T, class Release>
+  std::shared_ptr<T> own(T* handle, Release release) {
+    return {handle, [gpu = shared_from_this(), release](T* done) { gpu->while_entered([&] { release(done); }); }};
+  }
 
  private:
-  CUcontext context_ = nullptr;
+  void while_entered(const std::function<void()>& work) const;
+
   Target target_;
+  CUdevice device_ = 0;
+  CUcontext context_ = nullptr;
+  CUstream loading_stream_ = nullptr;
 };
+
+/// Describes a GPU without making a context on it.
+Target target_of(int ordinal);
 
 struct Grid {
   std::array<unsigned, 3> blocks{1, 1, 1};
   unsigned threads = 0;
   unsigned shared_bytes = 0;  ///< Dynamic.
   unsigned cluster = 1;       ///< Blocks along x.
+  bool starts_early = true;   ///< False waits for the kernel before it to end.
 };
 
 /// One kernel of a Module, valid while that lives.
@@ -60,15 +79,12 @@ class Function {
 class Module {
  public:
   Module(std::shared_ptr<Gpu> gpu, const std::string& cubin);
-  Module(const Module&) = delete;
-  Module& operator=(const Module&) = delete;
-  ~Module();
   /// An extern "C" kernel, allowed as much dynamic shared memory as the GPU has.
   Function function(const char* name) const;
 
  private:
   std::shared_ptr<Gpu> gpu_;
-  CUmodule module_ = nullptr;
+  std::shared_ptr<CUmod_st> module_;
 };
 
 }  // namespace ingot::cuda

@@ -1,0 +1,95 @@
+#include "cuda/backend.h"
+
+#include <fmt/format.h>
+
+#include "cuda/device/driver.h"
+#include "cuda/device/gpu.h"
+#include "cuda/device/nvrtc.h"
+#include "cuda/executor.h"
+#include "cuda/tactics/attention.h"
+#include "cuda/tactics/choice.h"
+#include "ingot/error.h"
+
+namespace ingot::cuda {
+namespace {
+
+std::string describe_driver() {
+  int version = 0;
+  check(driver().cuDriverGetVersion(&version), "reading the driver's version");
+  return fmt::format("NVIDIA driver for CUDA {}.{}", version / 1000, version % 1000 / 10);
+}
+
+class CudaBackend final : public Backend {
+ public:
+  DType operand_type(DType wanted, const Target& /*target*/) const override {
+    return wanted == DType::f16 || wanted == DType::bf16 ? wanted : compute_type(wanted);
+  }
+
+  bool fuses_attention(const Graph& graph, const Node& node, DType dtype, const Target& /*target*/) const override {
+    return attention_fits(dtype, graph.type(node.inputs[0]).shape[3], graph.type(node.inputs[2]).shape[3]);
+  }
+
+  bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, DType dtype,
+                      const Target& target) const override {
+    const auto suits_wgmma = [&graph](const Node& node) {
+      const auto& conv = std::get<op::Conv>(node.op);
+      const Shape& weights = graph.type(node.inputs[1]).shape;
+      return conv.groups == 1 && !conv.transposed && weights.size() == 4 && weights[0] % 64 == 0 &&
+             weights[1] % 64 == 0;
+    };
+    return target.architecture == 90 && (dtype == DType::f16 || dtype == DType::bf16) && suits_wgmma(main) &&
+           suits_wgmma(shortcut);
+  }
+
+  std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
+                              const Target& target) const override {
+    return choose_tactics(task, typical, effort, target);
+  }
+
+  std::string compile(const Task& task, const Tactic& tactic, const Target& target) const override {
+    const std::string source = family_of(tactic).source(task, tactic, target);
+    return source.empty() ? source : compile_cached(source, target.architecture);
+  }
+
+  int device_count() const override {
+    try {
+      int count = 0;
+      check(driver().cuDeviceGetCount(&count), "counting GPUs");
+      return count;
+    } catch (const Error&) {
+      return 0;
+    }
+  }
+
+  std::shared_ptr<Executor> open(int ordinal) const override { return open_executor(ordinal); }
+
+  std::vector<std::string> diagnose() const override {
+    std::vector<std::string> lines;
+    for (const auto describe : {describe_driver, describe_nvrtc}) {
+      try {
+        lines.push_back(describe());
+      } catch (const Error& error) {
+        lines.emplace_back(error.what());
+      }
+    }
+    for (int ordinal = 0; ordinal < device_count(); ++ordinal) {
+      const Target target = target_of(ordinal);
+      lines.push_back(fmt::format("cuda:{}: {}, sm_{}, {} multiprocessors", ordinal, target.model, target.architecture,
+                                  target.processors));
+    }
+    return lines;
+  }
+};
+
+}  // namespace
+
+Backend& backend() {
+  static CudaBackend instance;
+  return instance;
+}
+
+}  // namespace ingot::cuda
+
+extern "C" ingot::Backend* ingot_backend(const char* version) {
+  return std::string_view(version) == INGOT_VERSION ? &ingot::cuda::backend() : nullptr;
+}

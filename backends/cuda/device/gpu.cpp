@@ -1,0 +1,186 @@
+#include "cuda/device/gpu.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "cuda/device/driver.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int kOldestArchitecture = 80;
+
+CUdevice device_at(int ordinal) {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "counting GPUs");
+  if (ordinal < 0 || ordinal >= count) {
+    fail(ErrorCode::device, "There is no GPU {}: this process sees {}, numbered from 0.", ordinal, count);
+  }
+  CUdevice device = 0;
+  check(driver().cuDeviceGet(&device, ordinal), "finding a GPU");
+  return device;
+}
+
+/// Makes a context the thread's. It also relaxes the thread's capture mode, as otherwise allocating or freeing would
+/// spoil any graph that the application is recording.
+class Visit {
+ public:
+  explicit Visit(CUcontext context) : result_(driver().cuCtxPushCurrent(context)) {
+    if (result_ == CUDA_SUCCESS) driver().cuThreadExchangeStreamCaptureMode(&mode_);
+  }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() {
+    if (result_ != CUDA_SUCCESS) return;
+    driver().cuThreadExchangeStreamCaptureMode(&mode_);
+    CUcontext context = nullptr;
+    driver().cuCtxPopCurrent(&context);
+  }
+  CUresult result() const { return result_; }
+
+ private:
+  CUresult result_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+/// A Grid in the driver's terms.
+class Configuration : public CUlaunchConfig {
+ public:
+  Configuration(const Grid& grid, bool starts_early, Handle stream)
+      : CUlaunchConfig{grid.blocks[0], grid.blocks[1], grid.blocks[2], grid.threads, 1, 1, grid.shared_bytes} {
+    hStream = static_cast<CUstream>(stream);
+    attrs = attributes_.data();
+    if (grid.cluster > 1) add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {grid.cluster, 1, 1};
+    if (starts_early) {
+      add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
+    }
+  }
+
+ private:
+  CUlaunchAttributeValue& add(CUlaunchAttributeID id) {
+    attributes_[numAttrs].id = id;
+    return attributes_[numAttrs++].value;
+  }
+
+  std::array<CUlaunchAttribute, 2> attributes_{};
+};
+
+}  // namespace
+
+Target target_of(int ordinal) {
+  const CUdevice device = device_at(ordinal);
+  const auto attribute = [device](CUdevice_attribute which) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, which, device), "describing a GPU");
+    return value;
+  };
+  std::array<char, 256> name{};
+  check(driver().cuDeviceGetName(name.data(), name.size() - 1, device), "describing a GPU");
+  return {.backend = "cuda",
+          .model = name.data(),
+          .architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                          attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+          .processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+          .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+}
+
+Gpu::Gpu(int ordinal) : target_(target_of(ordinal)), device_(device_at(ordinal)) {
+  if (target_.architecture < kOldestArchitecture) {
+    fail(ErrorCode::device, "{} is sm_{}, and Ingot needs sm_{} (Ampere) or later. Run on the CPU instead.",
+         target_.model, target_.architecture, kOldestArchitecture);
+  }
+  check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "opening a GPU");
+  const Visit visit(context_);
+  const CUresult result = driver().cuStreamCreate(&loading_stream_, CU_STREAM_NON_BLOCKING);
+  if (result != CUDA_SUCCESS) driver().cuDevicePrimaryCtxRelease(device_);
+  check(result, "opening a GPU");
+}
+
+Gpu::~Gpu() {
+  while_entered([this] { driver().cuStreamDestroy(loading_stream_); });
+  driver().cuDevicePrimaryCtxRelease(device_);
+}
+
+std::shared_ptr<void> Gpu::enter() {
+  struct Entry {
+    std::shared_ptr<Gpu> gpu;
+    Visit visit{gpu->context_};
+  };
+  auto entry = std::make_shared<Entry>(shared_from_this());
+  check(entry->visit.result(), "selecting a GPU");
+  return entry;
+}
+
+void Gpu::while_entered(const std::function<void()>& work) const {
+  const Visit visit(context_);
+  if (visit.result() == CUDA_SUCCESS) work();
+}
+
+std::shared_ptr<void> Gpu::allocate(std::size_t bytes) {
+  CUdeviceptr address = 0;
+  const CUresult result = driver().cuMemAlloc(&address, std::max<std::size_t>(bytes, 1));
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    std::size_t free = 0, total = 0;
+    driver().cuMemGetInfo(&free, &total);
+    fail(ErrorCode::out_of_memory,
+         "{} has {} of its {} MiB free, and {} MiB more are needed. Use smaller shapes, FP16 or fewer contexts.",
+         target_.model, free >> 20, total >> 20, ((bytes - 1) >> 20) + 1);
+  }
+  check(result, "allocating memory");
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers
+  return own(reinterpret_cast<void*>(address), [](void* memory) { driver().cuMemFree(device_address(memory)); });
+}
+
+std::shared_ptr<void> Gpu::upload(const void* data, std::size_t bytes) {
+  std::shared_ptr<void> memory = allocate(bytes);
+  if (bytes == 0) return memory;
+  check(driver().cuMemcpyAsync(device_address(memory.get()), device_address(data), bytes, loading_stream_),
+        "copying to a GPU");
+  finish_loading();
+  return memory;
+}
+
+void Gpu::finish_loading() const { check(driver().cuStreamSynchronize(loading_stream_), "loading weights"); }
+
+void Function::launch(const Grid& grid, std::span<void* const> parameters, Handle stream) const {
+  if (std::ranges::count(grid.blocks, 0U) > 0) return;
+  const Configuration configuration(grid, grid.starts_early && gpu_->target().architecture >= 90, stream);
+  check(driver().cuLaunchKernelEx(&configuration, function_, const_cast<void**>(parameters.data()), nullptr),
+        "launching a kernel");
+}
+
+int Function::resident_blocks(const Grid& grid) const {
+  int count = 0;
+  if (grid.cluster > 1) {
+    Grid one_cluster = grid;
+    one_cluster.blocks = {grid.cluster, 1, 1};
+    const Configuration configuration(one_cluster, false, nullptr);
+    check(driver().cuOccupancyMaxActiveClusters(&count, function_, &configuration), "sizing a grid");
+    return count * static_cast<int>(grid.cluster);
+  }
+  check(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(&count, function_, static_cast<int>(grid.threads),
+                                                             grid.shared_bytes),
+        "sizing a grid");
+  return count * gpu_->target().processors;
+}
+
+Module::Module(std::shared_ptr<Gpu> gpu, const std::string& cubin) : gpu_(std::move(gpu)) {
+  CUmodule module = nullptr;
+  check(driver().cuModuleLoadData(&module, cubin.data()), "loading a kernel");
+  module_ = gpu_->own(module, driver().cuModuleUnload);
+}
+
+Function Module::function(const char* name) const {
+  Function kernel;
+  kernel.gpu_ = gpu_.get();
+  check(driver().cuModuleGetFunction(&kernel.function_, module_.get(), name), "finding a kernel");
+  int static_bytes = 0;
+  check(driver().cuFuncGetAttribute(&static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.function_),
+        "describing a kernel");
+  check(driver().cuFuncSetAttribute(kernel.function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                    gpu_->target().shared_bytes - static_bytes),
+        "giving a kernel shared memory");
+  return kernel;
+}
+
+}  // namespace ingot::cuda

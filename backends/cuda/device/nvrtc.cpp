@@ -1,0 +1,147 @@
+#include "cuda/device/nvrtc.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nvrtc.h>
+
+#include <cstdlib>
+#include <optional>
+#include <vector>
+
+#include "base/fail.h"
+#include "base/logging.h"
+#include "base/system.h"
+#include "cuda/device/embedded_headers.h"
+#include "cuda/device/shared_library.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr std::string_view kFix =
+    "Building for a GPU needs NVRTC 13: install the CUDA toolkit, or add the folder that holds it to LD_LIBRARY_PATH.";
+
+struct Nvrtc {
+  SharedLibrary library{"libnvrtc.so.13", kFix};
+  INGOT_ENTRY_POINT(nvrtcVersion);
+  INGOT_ENTRY_POINT(nvrtcGetErrorString);
+  INGOT_ENTRY_POINT(nvrtcCreateProgram);
+  INGOT_ENTRY_POINT(nvrtcDestroyProgram);
+  INGOT_ENTRY_POINT(nvrtcCompileProgram);
+  INGOT_ENTRY_POINT(nvrtcGetProgramLogSize);
+  INGOT_ENTRY_POINT(nvrtcGetProgramLog);
+  INGOT_ENTRY_POINT(nvrtcGetCUBINSize);
+  INGOT_ENTRY_POINT(nvrtcGetCUBIN);
+  std::string version = read_version();
+  /// NVRTC opens this by its bare name, so would miss it in a folder that the dynamic linker does not search.
+  SharedLibrary builtins{library.path().replace_filename("libnvrtc-builtins.so." + version), kFix};
+
+  std::string read_version() const {
+    int major = 0, minor = 0;
+    nvrtcVersion(&major, &minor);
+    return fmt::format("{}.{}", major, minor);
+  }
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc api;
+  return api;
+}
+
+void check(nvrtcResult result, std::string_view details = {}) {
+  if (result == NVRTC_SUCCESS) return;
+  fail(ErrorCode::internal, "A kernel did not compile: {}\n{}", nvrtc().nvrtcGetErrorString(result), details);
+}
+
+std::vector<std::string> options_for(int architecture) {
+  // Hopper's wgmma exists only in the "a" form of its architecture.
+  return {fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : ""),
+          "--std=c++20",
+          "--device-as-default-execution-space",
+          "--minimal",
+          "--no-cache",
+          "--ptxas-options=--warn-on-spills"};
+}
+
+/// Covers all that a cubin depends on.
+std::string key_of(const std::string& source, int architecture) {
+  static const std::string headers = [] {
+    std::string all;
+    for (const EmbeddedHeader& header : embedded_headers()) all.append(header.name).append(header.text);
+    return digest(all);
+  }();
+  return digest(fmt::format("{} {} {}\n{}", nvrtc().version, options_for(architecture), headers, source));
+}
+
+/// Files that only save time or inform are not worth failing for.
+void write_if_possible(const std::filesystem::path& file, std::string_view text) {
+  try {
+    std::filesystem::create_directories(file.parent_path());
+    const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
+    write_atomically(file, {&bytes, 1});
+  } catch (const std::runtime_error& error) {
+    log(Severity::verbose, "{} was not written: {}", file.string(), error.what());
+  }
+}
+
+/// A cached file is a cubin's digest, a newline and the cubin.
+std::string with_digest(std::string_view cubin) { return digest(cubin).append("\n").append(cubin); }
+
+std::optional<std::string> read_if_intact(const std::filesystem::path& file) {
+  try {
+    const SharedBytes mapped = map_file(file);
+    const std::string_view contents(reinterpret_cast<const char*>(mapped.bytes.data()), mapped.bytes.size());
+    const std::string_view cubin = contents.substr(contents.find('\n') + 1);
+    return contents == with_digest(cubin) ? std::optional<std::string>(cubin) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Compiled compile_source(const std::string& source, int architecture) {
+  const Nvrtc& api = nvrtc();
+  std::vector<const char*> names, texts, flags;
+  for (const EmbeddedHeader& header : embedded_headers()) {
+    names.push_back(header.name);
+    texts.push_back(header.text);
+  }
+  const std::vector<std::string> options = options_for(architecture);
+  for (const std::string& option : options) flags.push_back(option.c_str());
+
+  nvrtcProgram program = nullptr;
+  check(api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()), texts.data(),
+                               names.data()));
+  const std::shared_ptr<void> owner(program, [&api](nvrtcProgram done) { api.nvrtcDestroyProgram(&done); });
+  const auto fetch = [program](auto get_size, auto get) {
+    std::size_t size = 0;
+    check(get_size(program, &size));
+    std::string bytes(size, '\0');
+    check(get(program, bytes.data()));
+    return bytes;
+  };
+
+  const nvrtcResult result = api.nvrtcCompileProgram(program, static_cast<int>(flags.size()), flags.data());
+  std::string messages = fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
+  std::erase(messages, '\0');
+  check(result, messages);
+  return {fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN), std::move(messages)};
+}
+
+std::string compile_cached(const std::string& source, int architecture) {
+  const std::string key = key_of(source, architecture);
+  if (const char* folder = std::getenv("INGOT_DUMP_KERNELS")) {
+    write_if_possible(std::filesystem::path(folder) / (key + ".cu"), source);
+  }
+  const std::filesystem::path file = cache_directory() / "kernels" / key;
+  if (std::optional<std::string> cubin = read_if_intact(file)) return *std::move(cubin);
+
+  Compiled compiled = compile_source(source, architecture);
+  if (!compiled.warnings.empty()) log(Severity::verbose, "Kernel {}: {}", key, compiled.warnings);
+  write_if_possible(file, with_digest(compiled.cubin));
+  return std::move(compiled.cubin);
+}
+
+std::string describe_nvrtc() { return fmt::format("NVRTC {} ({})", nvrtc().version, nvrtc().library.path().string()); }
+
+}  // namespace ingot::cuda

@@ -1,0 +1,135 @@
+#include "cuda/executor.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "base/system.h"
+#include "cuda/device/driver.h"
+#include "cuda/device/gpu.h"
+#include "cuda/tactics/choice.h"
+
+namespace ingot::cuda {
+namespace {
+
+CUstream as_stream(Handle stream) { return static_cast<CUstream>(stream); }
+CUevent as_event(Handle event) { return static_cast<CUevent>(event); }
+
+class CudaExecutor final : public Executor {
+ public:
+  explicit CudaExecutor(int ordinal) : gpu_(std::make_shared<Gpu>(ordinal)) {}
+
+  const Target& target() const override { return gpu_->target(); }
+  std::shared_ptr<void> enter() override { return gpu_->enter(); }
+  std::shared_ptr<void> allocate(std::size_t bytes) override { return gpu_->allocate(bytes); }
+
+  std::shared_ptr<void> allocate_pinned(std::size_t bytes) override {
+    void* memory = nullptr;
+    check(driver().cuMemHostAlloc(&memory, std::max<std::size_t>(bytes, 1),
+                                  CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
+          "allocating pinned host memory");
+    return gpu_->own(memory, driver().cuMemFreeHost);
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes, Handle stream) override {
+    if (bytes == 0) return;
+    check(driver().cuMemcpyAsync(device_address(to), device_address(from), bytes, as_stream(stream)), "copying memory");
+  }
+
+  std::shared_ptr<void> create_stream() override {
+    CUstream stream = nullptr;
+    check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "creating a stream");
+    return gpu_->own(stream, driver().cuStreamDestroy);
+  }
+
+  void synchronize(Handle stream) override {
+    check(driver().cuStreamSynchronize(as_stream(stream)), "waiting for a stream");
+  }
+
+  std::shared_ptr<void> create_event(bool timed) override {
+    CUevent event = nullptr;
+    check(driver().cuEventCreate(&event, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING), "creating an event");
+    return gpu_->own(event, driver().cuEventDestroy);
+  }
+
+  void record(Handle event, Handle stream) override {
+    check(driver().cuEventRecord(as_event(event), as_stream(stream)), "recording an event");
+  }
+
+  void wait(Handle event) override { check(driver().cuEventSynchronize(as_event(event)), "waiting for an event"); }
+
+  void wait(Handle event, Handle stream) override {
+    check(driver().cuStreamWaitEvent(as_stream(stream), as_event(event), 0), "ordering two streams");
+  }
+
+  double milliseconds(Handle from_event, Handle to_event) override {
+    wait(from_event);
+    wait(to_event);
+    float elapsed = 0;
+    check(driver().cuEventElapsedTime(&elapsed, as_event(from_event), as_event(to_event)), "timing two events");
+    return elapsed;
+  }
+
+  std::function<void(Handle)> capture(std::function<void(Handle)> work) override {
+    const std::shared_ptr<void> stream = create_stream();
+    CUgraphExec executable = nullptr;
+    check(driver().cuGraphInstantiate(&executable, record_graph(work, as_stream(stream.get())).get(), 0),
+          "preparing a graph");
+    auto graph = gpu_->own(executable, driver().cuGraphExecDestroy);
+    check(driver().cuGraphUpload(executable, as_stream(stream.get())), "uploading a graph");
+    synchronize(stream.get());
+    // `work` may own memory and kernels that the graph refers to.
+    return [work = std::move(work), graph = std::move(graph)](Handle to) {
+      check(driver().cuGraphLaunch(graph.get(), as_stream(to)), "launching a graph");
+    };
+  }
+
+  bool is_capturing(Handle stream) override {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    check(driver().cuStreamIsCapturing(as_stream(stream), &status), "querying a stream");
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) override {
+    const Family& family = family_of(routine.tactic);
+    auto kernel = family.load({gpu_, module_of(routine.code), routine.task, routine.tactic, constants});
+    gpu_->finish_loading();
+    return kernel;
+  }
+
+ private:
+  std::shared_ptr<CUgraph_st> record_graph(const std::function<void(Handle)>& work, CUstream stream) {
+    // The relaxed mode leaves every thread free to allocate and wait meanwhile.
+    check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "recording a graph");
+    CUgraph graph = nullptr;
+    try {
+      work(stream);
+    } catch (...) {
+      if (driver().cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) driver().cuGraphDestroy(graph);
+      throw;
+    }
+    check(driver().cuStreamEndCapture(stream, &graph), "recording a graph");
+    return gpu_->own(graph, driver().cuGraphDestroy);
+  }
+
+  /// Steps with the same cubin share one copy, which also keeps it warm in the GPU's instruction cache.
+  std::shared_ptr<const Module> module_of(const std::string& cubin) {
+    if (cubin.empty()) return nullptr;
+    const std::string key = digest(cubin);
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
+    std::shared_ptr<const Module> module = modules_[key].lock();
+    if (!module) modules_[key] = module = std::make_shared<Module>(gpu_, cubin);
+    return module;
+  }
+
+  std::shared_ptr<Gpu> gpu_;
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<const Module>> modules_;
+};
+
+}  // namespace
+
+std::shared_ptr<Executor> open_executor(int ordinal) { return std::make_shared<CudaExecutor>(ordinal); }
+
+}  // namespace ingot::cuda

@@ -1,0 +1,77 @@
+#include "cuda/tactics/choice.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <set>
+
+#include "base/fail.h"
+
+namespace ingot::cuda {
+
+// TEMPORARY: weak until every family exists.
+extern const Family kNest __attribute__((weak)), kWgmma __attribute__((weak)), kHalo __attribute__((weak)),
+    kStem __attribute__((weak)), kMma __attribute__((weak)), kAttention __attribute__((weak)),
+    kCublasLt __attribute__((weak)), kCudnn __attribute__((weak));
+
+namespace {
+
+const std::array kFamilies{&kNest, &kWgmma, &kHalo, &kStem, &kMma, &kAttention, &kCublasLt, &kCudnn};
+
+/// By effort. Each family's best comes on top of these.
+constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 4, 8, 16, SIZE_MAX};
+/// A family whose estimate is this many times the best one is not timed.
+constexpr double kHopeless = 5;
+
+bool is_library(const Family& family) { return &family == &kCublasLt || &family == &kCudnn; }
+
+bool is_requested(const Family& family) {
+  const char* names = std::getenv("INGOT_TACTICS");
+  return names && ("," + std::string(names) + ",").find("," + std::string(family.name) + ",") != std::string::npos;
+}
+
+/// Fastest first, except that an untimed build never comes to depend on a library.
+std::vector<Candidate> ranked_candidates(const Task& task, const Bindings& typical, int effort, const Target& target) {
+  const auto gather = [&](auto wanted) {
+    std::vector<Candidate> all;
+    for (const Family* family : kFamilies) {
+      if (!family || !wanted(*family)) continue;
+      std::ranges::move(family->candidates(task, typical, target), std::back_inserter(all));
+    }
+    return all;
+  };
+  std::vector<Candidate> all = gather(is_requested);
+  if (all.empty()) all = gather([effort](const Family& family) { return effort > 0 || !is_library(family); });
+  if (all.empty()) fail(ErrorCode::internal, "No GPU kernel can run this task:\n{}", text(task));
+
+  std::ranges::stable_sort(all, {}, &Candidate::microseconds);
+  const auto own = std::ranges::find_if(all, [](const Candidate& one) { return !is_library(family_of(one.tactic)); });
+  if (own != all.end()) std::rotate(all.begin(), own, own + 1);
+  return all;
+}
+
+}  // namespace
+
+const Family& family_of(const Tactic& tactic) {
+  for (const Family* family : kFamilies) {
+    if (family && family->name == tactic.kernel) return *family;
+  }
+  fail(ErrorCode::invalid_engine, "There is no GPU kernel called '{}'. Build the engine again.", tactic.kernel);
+}
+
+std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, int effort, const Target& target) {
+  const std::vector<Candidate> ranked = ranked_candidates(task, typical, effort, target);
+  const std::size_t most = kMostCandidates[std::clamp<int>(effort, 0, kMostCandidates.size() - 1)];
+  std::vector<Tactic> chosen;
+  std::set<std::string> families;
+  for (const auto& [tactic, microseconds] : ranked) {
+    const bool leads_family = families.insert(tactic.kernel).second;
+    const bool has_a_chance = microseconds <= kHopeless * ranked.front().microseconds;
+    if (most == SIZE_MAX || (has_a_chance && (chosen.size() < most || (leads_family && effort > 0)))) {
+      chosen.push_back(tactic);
+    }
+  }
+  return chosen;
+}
+
+}  // namespace ingot::cuda

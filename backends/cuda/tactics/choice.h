@@ -1,0 +1,14 @@
+// The list of kernel families, and which of their candidates are worth timing.
+#pragma once
+
+#include "cuda/tactics/family.h"
+
+namespace ingot::cuda {
+
+/// Throws if no family has the tactic's name.
+const Family& family_of(const Tactic& tactic);
+
+/// As Backend::tactics. If INGOT_TACTICS lists families, with commas, the others run only what those cannot.
+std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, int effort, const Target& target);
+
+}  // namespace ingot::cuda
