@@ -48,9 +48,7 @@ target_include_directories(ingot_cuda_objects SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
 ingot_embed_headers(ingot_cuda_objects backends/cuda/kernels)
 
 ingot_glob(sources tools/exec)
-if(sources)
-  add_executable(ingotexec ${sources})
-  target_link_libraries(ingotexec PRIVATE ingot fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-endif()
+add_executable(ingotexec ${sources})
+target_link_libraries(ingotexec PRIVATE ingot fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 add_subdirectory(tests)

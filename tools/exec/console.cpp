@@ -1,0 +1,58 @@
+#include "console.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <ctime>
+#include <mutex>
+#include <string>
+
+namespace ingotexec {
+namespace {
+
+constexpr const char* kEraseLine = "\r\033[K";
+
+std::mutex console_mutex;
+bool progress_is_showing = false;
+
+std::string time_stamp() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%m/%d/%Y-%H:%M:%S", localtime_r(&now, &local));
+  return text.data();
+}
+
+}  // namespace
+
+void print(ingot::Severity severity, std::string_view text) {
+  const std::scoped_lock lock(console_mutex);
+  if (std::exchange(progress_is_showing, false)) std::fputs(kEraseLine, stderr);
+
+  std::FILE* const stream = severity <= ingot::Severity::warning ? stderr : stdout;
+  const std::string prefix = fmt::format("[{}] [{}]", time_stamp(), "EWIV"[static_cast<int>(severity)]);
+  do {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    std::fputs(fmt::format("{} {}\n", prefix, line).c_str(), stream);
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  } while (!text.empty());
+  std::fflush(stream);
+}
+
+void print_library_messages(bool verbose) {
+  ingot::set_log_sink(
+      [](ingot::Severity severity, std::string_view text) { print(severity, fmt::format("[Ingot] {}", text)); },
+      verbose ? ingot::Severity::verbose : ingot::Severity::info);
+}
+
+void show_progress(const ingot::Progress& progress) {
+  if (!isatty(STDERR_FILENO)) return;
+  const std::scoped_lock lock(console_mutex);
+  fmt::print(stderr, "{}{}", kEraseLine, progress.phase);
+  if (progress.total > 1) fmt::print(stderr, " {}/{}", progress.done, progress.total);
+  progress_is_showing = true;
+}
+
+}  // namespace ingotexec

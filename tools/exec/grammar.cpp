@@ -1,0 +1,112 @@
+#include "grammar.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace ingotexec {
+namespace {
+
+struct Item {
+  std::string_view name, value;
+};
+
+/// Names and paths may both hold colons, so the rightmost colon that ends a real name wins over the last one.
+Item split_item(std::string_view item, std::span<const ingot::TensorInfo> tensors, std::string_view flag) {
+  if (const std::size_t close = item.find("':", 1); item.starts_with('\'') && close != std::string_view::npos) {
+    return {item.substr(1, close - 1), item.substr(close + 2)};
+  }
+  std::size_t colon = 0;
+  for (const ingot::TensorInfo& tensor : tensors) {
+    if (item.starts_with(tensor.name + ':')) colon = std::max(colon, tensor.name.size());
+  }
+  if (colon == 0) colon = item.rfind(':');
+  if (colon == std::string_view::npos) {
+    fail("--{}: \"{}\" does not say which tensor it is for; write {}:{}", flag, item,
+         tensors.empty() ? "NAME" : tensors.front().name, item);
+  }
+  return {item.substr(0, colon), item.substr(colon + 1)};
+}
+
+bool matches(std::string_view pattern, std::string_view name) {
+  const std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == name;
+  return name.size() + 1 >= pattern.size() && name.starts_with(pattern.substr(0, star)) &&
+         name.ends_with(pattern.substr(star + 1));
+}
+
+ingot::Extents parse_shape(std::string_view text) {
+  ingot::Extents shape;
+  if (text.empty() || text == "scalar") return shape;
+  for (const std::string& extent : split(text, 'x')) shape.push_back(parse_number<std::int64_t>(extent, 0));
+  return shape;
+}
+
+}  // namespace
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> items;
+  while (true) {
+    const std::size_t end = text.find(separator, text.starts_with('\'') ? text.find('\'', 1) : 0);
+    items.emplace_back(text.substr(0, end));
+    if (end == std::string_view::npos) return items;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::string shape_text(const ingot::Extents& shape) {
+  std::vector<std::string> extents;
+  for (const std::int64_t extent : shape) extents.push_back(extent < 0 ? "?" : std::to_string(extent));
+  return shape.empty() ? "scalar" : fmt::to_string(fmt::join(extents, "x"));
+}
+
+std::map<std::string, std::string> resolve(const NamedValues& values, std::span<const ingot::TensorInfo> tensors) {
+  std::map<std::string, std::string> exact, covered;
+  for (const std::string& text : values.items) {
+    const Item item = split_item(text, tensors, values.flag);
+    bool found = false;
+    for (const ingot::TensorInfo& tensor : tensors) {
+      if (!matches(item.name, tensor.name)) continue;
+      found = true;
+      if (item.name != tensor.name) {
+        covered[tensor.name] = item.value;
+      } else if (!exact.emplace(tensor.name, item.value).second) {
+        fail("--{}: \"{}\" is given twice", values.flag, tensor.name);
+      }
+    }
+    if (!found) {
+      std::vector<std::string> names;
+      for (const ingot::TensorInfo& tensor : tensors) names.push_back('"' + tensor.name + '"');
+      fail("--{}: unknown name \"{}\"; the model has {}", values.flag, item.name,
+           names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
+    }
+  }
+  exact.merge(covered);
+  return exact;
+}
+
+std::map<std::string, ingot::Extents> resolve_shapes(const NamedValues& values,
+                                                     std::span<const ingot::TensorInfo> inputs) {
+  const std::map<std::string, std::string> texts = resolve(values, inputs);
+  std::map<std::string, ingot::Extents> shapes;
+  for (const ingot::TensorInfo& input : inputs) {
+    const auto text = texts.find(input.name);
+    if (text == texts.end()) continue;
+    try {
+      shapes[input.name] = parse_shape(text->second);
+    } catch (const ingot::Error& error) {
+      fail("--{}: \"{}\" is not a shape such as 1x3x224x224: {}", values.flag, text->second, error.what());
+    }
+    check_shape(input, shapes[input.name], "--" + values.flag);
+  }
+  return shapes;
+}
+
+void check_shape(const ingot::TensorInfo& input, const ingot::Extents& shape, std::string_view source) {
+  const auto allows = [](std::int64_t declared, std::int64_t given) { return declared < 0 || declared == given; };
+  if (std::ranges::equal(input.shape, shape, allows)) return;
+  fail("{} gives input \"{}\" the shape {} (rank {}), but the model takes {} (rank {})", source, input.name,
+       shape_text(shape), shape.size(), shape_text(input.shape), input.shape.size());
+}
+
+}  // namespace ingotexec

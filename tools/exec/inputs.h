@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ingot/engine.h"
+#include "options.h"
+
+namespace ingotexec {
+
+using Shapes = std::map<std::string, ingot::Extents>;
+
+/// The shapes and values to run with. It needs no engine, so that mistakes are found before a long build.
+class Inputs {
+ public:
+  /// Reads --shapes and the tensor files of --loadInputs.
+  Inputs(const Options& options, std::span<const ingot::TensorInfo> declared);
+
+  /// The shapes that --shapes and the tensor files gave.
+  const Shapes& given_shapes() const { return shapes_; }
+
+  /// Gives the other inputs the shapes that `profile` is tuned for, then reads raw files and generates the rest.
+  void complete(const ingot::Profile& profile);
+
+  /// Sets generated integers to 0, the one index that every table has. Returns false if there are none.
+  bool zero_generated_integers();
+
+  /// Host tensors, all present after complete().
+  const ingot::Tensors& tensors() const { return tensors_; }
+
+ private:
+  ingot::Extents shape_for(const ingot::TensorInfo& input, const ingot::Profile& profile) const;
+
+  std::vector<ingot::TensorInfo> declared_;
+  std::map<std::string, std::string> files_;
+  Shapes shapes_;
+  ingot::Tensors tensors_;
+};
+
+}  // namespace ingotexec

@@ -1,0 +1,98 @@
+// ingotexec: builds, runs and times an engine, with trtexec's flags, log lines and exit codes.
+
+#include <fmt/ranges.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <new>
+
+#include "console.h"
+#include "interrupt.h"
+#include "options.h"
+#include "outputs.h"
+#include "profile_report.h"
+#include "references.h"
+#include "runner.h"
+#include "setup.h"
+#include "timing_report.h"
+
+namespace ingotexec {
+namespace {
+
+/// Only the model knows which integers are indices, so generated ones become 0 if it refuses them.
+Runner start_runner(Setup& setup, const Options& options) {
+  try {
+    return {setup.engine, setup.inputs.tensors(), options};
+  } catch (const ingot::Error& error) {
+    if (error.code() != ingot::ErrorCode::invalid_argument || !setup.inputs.zero_generated_integers()) throw;
+    info("The model refused random integers, so they are now 0: {}", error.what());
+    return {setup.engine, setup.inputs.tensors(), options};
+  }
+}
+
+std::vector<Runner> start_runners(Setup& setup, const Options& options) {
+  try {
+    std::vector<Runner> runners;
+    while (std::ssize(runners) < options.streams) runners.push_back(start_runner(setup, options));
+    return runners;
+  } catch (const ingot::Error& error) {
+    fail("Inference set up failed: {}", error.what());
+  }
+}
+
+void run(const Options& options) {
+  print_library_messages(options.verbose);
+  catch_interrupts();
+  info("Ingot version: {}", ingot::version());
+
+  Setup setup = set_up(options);
+  if (options.dump_layer_info) info("Layer Information:\n{}", setup.engine.explain(options.use_profile));
+  const References references(options, setup.engine.outputs());
+  if (options.skip_inference) return;
+
+  std::vector<Runner> runners = start_runners(setup, options);
+  info("Starting inference");
+  const Trace trace = Runner::measure(runners, options);
+  report_timing(trace, setup.engine.device(), options);
+  if (options.duration_seconds >= 0) fail_if_interrupted();
+
+  Runner& runner = runners.front();
+  report_memory(runner);
+  report_profile(runner, options);
+  const std::vector<ingot::Tensor> outputs = runner.outputs();
+  report_outputs(setup.engine, setup.inputs.tensors(), outputs, options);
+  references.check(outputs);
+}
+
+void print_status(std::string_view status, std::span<const std::string_view> command) {
+  const std::string line =
+      fmt::format("&&&& {} Ingot.ingotexec [Ingot v{}] # {}", status, ingot::version(), fmt::join(command, " "));
+  std::puts(line.c_str());
+  std::fflush(stdout);
+}
+
+int run_command(std::span<const std::string_view> command) {
+  print_status("RUNNING", command);
+  try {
+    const Options options = parse_options(command.subspan(1));
+    if (options.help) {
+      std::fputs(help_text().c_str(), stdout);
+      return EXIT_SUCCESS;
+    }
+    run(options);
+    print_status("PASSED", command);
+    return EXIT_SUCCESS;
+  } catch (const std::bad_alloc&) {
+    print(ingot::Severity::error, "Out of host memory");
+  } catch (const std::exception& error) {
+    print(ingot::Severity::error, error.what());
+  }
+  print_status("FAILED", command);
+  return EXIT_FAILURE;
+}
+
+}  // namespace
+}  // namespace ingotexec
+
+int main(int argc, char** argv) { return ingotexec::run_command(std::vector<std::string_view>(argv, argv + argc)); }

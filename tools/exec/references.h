@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ingot/engine.h"
+#include "options.h"
+
+namespace ingotexec {
+
+/// The expected outputs that --loadRefOutputs names.
+class References {
+ public:
+  References(const Options& options, std::span<const ingot::TensorInfo> declared);
+
+  /// Compares `outputs`, which are in the engine's order, and fails with a line for each one that differs.
+  void check(std::span<const ingot::Tensor> outputs) const;
+
+ private:
+  std::vector<ingot::TensorInfo> declared_;
+  std::map<std::string, std::string> files_;
+  double atol_, rtol_;
+};
+
+}  // namespace ingotexec

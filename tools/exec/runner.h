@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "ingot/engine.h"
+#include "options.h"
+
+namespace ingotexec {
+
+/// In milliseconds since the measurement began.
+struct Interval {
+  double start = 0, length = 0;
+  double end() const { return start + length; }
+};
+
+struct RunTimes {
+  Interval enqueue, h2d, compute, d2h;
+  double latency() const { return h2d.length + compute.length + d2h.length; }
+};
+
+struct Trace {
+  std::size_t warm_up_runs = 0;
+  std::vector<RunTimes> runs;
+};
+
+/// One context with its inputs bound. On a GPU, the copies of one run overlap the computing of its neighbours.
+class Runner {
+ public:
+  /// Runs once, so that bad inputs fail here and no lazy set-up is ever timed.
+  Runner(const ingot::Engine& engine, const ingot::Tensors& inputs, const Options& options);
+
+  /// Times all `runners` at once, each on its own thread, and merges their runs in order of starting.
+  static Trace measure(std::span<Runner> runners, const Options& options);
+
+  /// The last run's outputs on the host, in the model's order.
+  std::vector<ingot::Tensor> outputs() const;
+  std::vector<ingot::StepTiming> profile() { return context_.profile(compute_); }
+  std::size_t memory_bytes() const { return context_.memory_bytes(); }
+
+ private:
+  struct Origin;
+  struct Marks {
+    ingot::Event start, end;
+  };
+  struct QueuedRun {
+    Interval enqueue;
+    Marks compute;
+    std::optional<Marks> h2d, d2h;
+  };
+  struct Copy {
+    ingot::Tensor host, device;
+  };
+
+  Trace measure(const Origin& origin, const Options& options);
+  QueuedRun queue_run(const Origin& origin, const QueuedRun* previous);
+  Marks queue_uploads();
+  Marks queue_downloads();
+
+  ingot::Engine engine_;
+  ingot::Stream upload_, compute_, download_;
+  bool transfers_;
+  std::vector<Copy> inputs_, outputs_;
+  ingot::Context context_;
+};
+
+}  // namespace ingotexec

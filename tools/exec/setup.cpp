@@ -1,0 +1,143 @@
+#include "setup.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "console.h"
+#include "files.h"
+#include "interrupt.h"
+
+namespace ingotexec {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+/// Puts trtexec's words for a failed stage in front of the cause.
+template <class Work>
+auto engine_stage(Work work) {
+  try {
+    return work();
+  } catch (const ingot::Error& error) {
+    const bool bad_model = error.code() == ingot::ErrorCode::invalid_model;
+    fail("{}: {}", bad_model ? "Failed to parse onnx file" : "Engine set up failed", error.what());
+  }
+}
+
+void check_output_paths(const Options& options) {
+  for (const Options::Path& path : {options.save_engine, options.timing_cache, options.export_output,
+                                    options.export_profile, options.export_times}) {
+    if (path.empty()) continue;
+    std::error_code missing;
+    if (std::filesystem::equivalent(path, options.onnx, missing))
+      fail("Cannot write {}: it is the model", path.string());
+    check_writable(path);
+  }
+}
+
+/// An input with no range is fixed at its given shape. With neither, its dynamic dimensions stay free.
+ingot::Profile make_profile(const RangeFlags& flags, std::span<const ingot::TensorInfo> inputs, const Shapes& given) {
+  const Shapes min = resolve_shapes(flags.min, inputs);
+  const Shapes opt = resolve_shapes(flags.opt, inputs);
+  const Shapes max = resolve_shapes(flags.max, inputs);
+  ingot::Profile profile;
+  for (const ingot::TensorInfo& input : inputs) {
+    const std::string& name = input.name;
+    const auto first_of = [&](std::initializer_list<const Shapes*> sources) {
+      return (*std::ranges::find_if(sources, [&](const Shapes* shapes) { return shapes->contains(name); }))->at(name);
+    };
+    const std::size_t stated = min.count(name) + opt.count(name) + max.count(name);
+    if (stated == 0 && !given.contains(name)) continue;
+
+    const ingot::ShapeRange range{.min = first_of({&min, &opt, &max, &given}),
+                                  .opt = first_of({&opt, &max, &min, &given}),
+                                  .max = first_of({&max, &opt, &min, &given})};
+    const std::string text =
+        fmt::format("min {}, opt {}, max {}", shape_text(range.min), shape_text(range.opt), shape_text(range.max));
+    if (!std::ranges::equal(range.min, range.opt, std::less_equal{}) ||
+        !std::ranges::equal(range.opt, range.max, std::less_equal{})) {
+      fail("Input \"{}\" has {}, but each dimension needs min <= opt <= max", name, text);
+    }
+    if (stated == 1 || stated == 2) warn("Input \"{}\" lacks part of its range; using {}", name, text);
+    profile[name] = range;
+  }
+  return profile;
+}
+
+std::vector<ingot::Profile> make_profiles(const Options& options, std::span<const ingot::TensorInfo> inputs,
+                                          const Shapes& given) {
+  if (options.profiles.empty()) return {make_profile({}, inputs, given)};
+  std::vector<ingot::Profile> profiles;
+  for (const auto& [index, flags] : options.profiles) {
+    if (index != std::ssize(profiles))
+      fail("--profile={} is given, but profile {} has no shapes", index, profiles.size());
+    profiles.push_back(make_profile(flags, inputs, given));
+  }
+  return profiles;
+}
+
+void complete_inputs(Inputs& inputs, const Options& options, std::span<const ingot::Profile> profiles) {
+  const std::ptrdiff_t count = std::max<std::ptrdiff_t>(std::ssize(profiles), 1);
+  if (options.use_profile >= count) fail("--useProfile={}: the last profile is {}", options.use_profile, count - 1);
+  if (!options.skip_inference) inputs.complete(profiles.empty() ? ingot::Profile{} : profiles[options.use_profile]);
+}
+
+ingot::Precision precision_of(const Options& options) {
+  if (options.fp16) return ingot::Precision::fp16;
+  return options.bf16 ? ingot::Precision::bf16 : ingot::Precision::as_model;
+}
+
+Setup build(const Options& options) {
+  const std::vector<ingot::TensorInfo> declared = engine_stage([&] { return ingot::model_inputs(options.onnx); });
+  Inputs inputs(options, declared);
+  const ingot::BuildOptions settings{
+      .device = options.device ? *options.device : ingot::Device::best(),
+      .precision = precision_of(options),
+      .tf32 = !options.no_tf32,
+      .profiles = make_profiles(options, declared, inputs.given_shapes()),
+      .effort = options.effort,
+      .timing_cache = options.timing_cache,
+      .progress =
+          [](const ingot::Progress& progress) {
+            show_progress(progress);
+            return !interrupted();
+          },
+  };
+  complete_inputs(inputs, options, settings.profiles);
+
+  info("Building {} for {}", options.onnx.string(), settings.device.name());
+  const Clock::time_point start = Clock::now();
+  ingot::Engine engine = engine_stage([&] { return ingot::Engine::build(options.onnx, settings); });
+  info("Engine built in {:g} sec.", seconds_since(start));
+  return {std::move(engine), std::move(inputs)};
+}
+
+Setup load(const Options& options) {
+  const ingot::LoadOptions settings{.device = options.device,
+                                    .require_matching_plan = options.require_matching_plan,
+                                    .ignore_plans = options.ignore_plans};
+  const Clock::time_point start = Clock::now();
+  ingot::Engine engine = engine_stage([&] { return ingot::Engine::load(options.load_engine, settings); });
+  info("Engine deserialized in {:g} sec.", seconds_since(start));
+
+  Inputs inputs(options, engine.inputs());
+  complete_inputs(inputs, options, engine.profiles());
+  return {std::move(engine), std::move(inputs)};
+}
+
+}  // namespace
+
+Setup set_up(const Options& options) {
+  check_output_paths(options);
+  Setup setup = options.load_engine.empty() ? build(options) : load(options);
+  fail_if_interrupted();
+  info("Device: {} ({})", setup.engine.device().name(), setup.engine.device().model());
+  if (!options.save_engine.empty()) {
+    setup.engine.save(options.save_engine);
+    info("Created engine with size: {:g} MiB", mebibytes(std::filesystem::file_size(options.save_engine)));
+  }
+  return setup;
+}
+
+}  // namespace ingotexec
