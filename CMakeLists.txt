@@ -10,6 +10,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(flatbuffers REQUIRED)
+set(CMAKE_DISABLE_FIND_PACKAGE_ZLIB ON)  # Protobuf looks for it, but has already linked it.
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(OpenMP REQUIRED)
@@ -51,4 +52,8 @@ ingot_glob(sources tools/exec)
 add_executable(ingotexec ${sources})
 target_link_libraries(ingotexec PRIVATE ingot fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
+add_executable(run_model examples/run_model.cpp)
+target_link_libraries(run_model PRIVATE ingot)
+
+enable_testing()
 add_subdirectory(tests)

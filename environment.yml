@@ -9,6 +9,7 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - mold=2.40
+  - patchelf=0.19
   # Libraries
   - libonnx=1.22
   - libprotobuf=7.35
@@ -29,6 +30,7 @@ dependencies:
   # Tests and lint
   - gtest=1.18
   - clang-tools=22.1
+  - clang-22=22.1  # For the headers that clang-tidy needs
   - python=3.11
   - onnx=1.22
   - onnxruntime=1.26.*=*cpu*

@@ -13,6 +13,8 @@ function(ingot_add_test target folder)
     add_executable(${target} ${sources})
     target_compile_options(${target} PRIVATE -O0)  # Tests take far longer to optimise than to run.
     target_link_libraries(${target} PRIVATE ingot_test_support ${ARGN})
+    add_test(NAME ${target} COMMAND ${target} --gtest_brief=1)
+    set_tests_properties(${target} PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests")
   endif()
 endfunction()
 

@@ -86,7 +86,7 @@ ingot::Extents Inputs::shape_for(const ingot::TensorInfo& input, const ingot::Pr
 }
 
 void Inputs::complete(const ingot::Profile& profile) {
-  std::minstd_rand generator;  // NOLINT(bugprone-random-generator-seed): every run gets the same values.
+  std::minstd_rand generator;  // Unseeded, so that every run gets the same values.
   for (const ingot::TensorInfo& input : declared_) {
     const ingot::Extents shape = shape_for(input, profile);
     const auto file = files_.find(input.name);
