@@ -1,0 +1,38 @@
+#include "compile/compile.h"
+
+#include "compile/schedule.h"
+#include "passes/passes.h"
+
+namespace ingot {
+namespace {
+
+DType narrow_type(Precision precision) {
+  return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : DType::f32;
+}
+
+}  // namespace
+
+Graph make_portable(const Graph& imported, Precision precision) {
+  Graph graph = simplify(imported);
+  return precision == Precision::as_model ? graph : narrow_weights(graph, narrow_type(precision));
+}
+
+Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildOptions& options, const Backend& backend,
+               const Target& target) {
+  const DType narrow = backend.operand_type(narrow_type(options.precision), target);
+  const auto operand_type = [&](const Node& heavy) {
+    const DType declared = heavy.results[0].dtype;
+    return declared == DType::f32 ? narrow : backend.operand_type(declared, target);
+  };
+
+  Graph graph = specialise(portable, profile.ranges);
+  graph = expand_attention(graph, [&](const Graph& scope, const Node& node) {
+    return backend.fuses_attention(scope, node, operand_type(node), target);
+  });
+  graph = merge_shortcuts(graph, [&](const Graph& scope, const Node& main, const Node& shortcut) {
+    return backend.fuses_shortcut(scope, main, shortcut, operand_type(main), target);
+  });
+  return schedule(graph, {backend, target, narrow, options.tf32});
+}
+
+}  // namespace ingot

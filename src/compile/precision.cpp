@@ -1,0 +1,118 @@
+#include "compile/precision.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ingot {
+namespace {
+
+/// What is known of the size of a value's elements.
+enum class Magnitude {
+  unknown,     ///< Inputs, coordinates, sums and squares: kept in FP32.
+  activation,  ///< What layers pass to one another, which trained networks keep moderate.
+  huge,        ///< Tainted by a constant that the narrow type cannot hold, such as a mask's lowest value.
+};
+
+bool overflows(double value, DType narrow) {
+  return std::isfinite(value) && !std::isfinite(convert({.real = value}, DType::f64, narrow).real);
+}
+
+bool overflows(const Tensor& constant, DType narrow) {
+  if (constant.dtype() != DType::f32) return false;
+  float largest = 0;
+  for (const float value : constant.values<float>()) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return overflows(largest, narrow);
+}
+
+bool may_leave_range(const Node& node) {
+  if (const auto* reduce = std::get_if<op::Reduce>(&node.op)) {
+    return !reduce->mean && (reduce->reduction == Reduction::sum || reduce->reduction == Reduction::product);
+  }
+  const auto* map = std::get_if<op::Map>(&node.op);
+  if (map == nullptr) return false;
+  switch (map->fn) {
+    case Fn::cast:  // The model asked for this type.
+    case Fn::exp:
+    case Fn::expm1:
+    case Fn::power:
+    case Fn::divide:
+    case Fn::sinh:
+    case Fn::cosh:
+      return true;
+    default:
+      return map->fn == Fn::multiply && node.inputs[0] == node.inputs[1];
+  }
+}
+
+std::vector<Magnitude> magnitudes(const Analysis& analysis, DType narrow) {
+  std::vector<Magnitude> result(analysis.size(), Magnitude::unknown);
+  for (int id = 0; id < analysis.size(); ++id) {
+    const Node& node = analysis.node(id);
+    if (node.results.size() != 1 || node.results[0].dtype != DType::f32 || runs_on_host(node.op)) continue;
+    // An attention's bias is added in FP32 whatever its other operands are.
+    const std::size_t relevant = is<op::Attention>(node.op) ? 3 : node.inputs.size();
+    Magnitude largest = Magnitude::unknown;
+    for (std::size_t i = 0; i < relevant; ++i) largest = std::max(largest, result[node.inputs[i].node]);
+
+    if (const auto* constant = std::get_if<op::Constant>(&node.op)) {
+      result[id] = overflows(constant->value, narrow) ? Magnitude::huge : Magnitude::unknown;
+    } else if (is<op::Softmax, op::Norm>(node.op)) {
+      result[id] = Magnitude::activation;
+    } else if (largest == Magnitude::huge) {
+      result[id] = largest;
+    } else if (is_heavy(node.op)) {
+      result[id] = Magnitude::activation;
+    } else if (!may_leave_range(node) && (!is<op::Custom>(node.op) || analysis.takes_epilogue(id))) {
+      result[id] = largest;
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Precisions choose_precisions(const Analysis& analysis, DType narrow, const Backend& backend, const Target& target) {
+  const int size = analysis.size();
+  const std::vector<Magnitude> magnitude =
+      narrow == DType::f32 ? std::vector<Magnitude>(size) : magnitudes(analysis, narrow);
+  Precisions result{std::vector<DType>(size, DType::f32), std::vector<DType>(size, DType::f32)};
+  // Values that lead to no heavy node, such as a detector's box arithmetic, are few and keep their precision.
+  std::vector<bool> leads_to_heavy(size);
+  // The type in which a value's readers all want it, where they are all heavy.
+  std::vector<std::optional<DType>> wanted(size);
+
+  for (int id = size; id-- > 0;) {
+    const Node& node = analysis.node(id);
+    if (node.results.empty()) continue;
+    const DType declared = node.results[0].dtype;
+    if (is_heavy(node.op)) {
+      const DType operands = analysis.graph().type(node.inputs[0]).dtype;
+      result.multiplied[id] = backend.operand_type(magnitude[id] == Magnitude::activation ? narrow : operands, target);
+    }
+
+    bool agreed = true;
+    for (const int user : analysis.users(id)) {
+      std::optional<DType> want;
+      if (user != kGraphOutput) {
+        const Node& reader = analysis.node(user);
+        const bool is_bias = is<op::Attention>(reader.op) && reader.inputs.size() > 3 && reader.inputs[3].node == id;
+        if (is_heavy(reader.op) && !is_bias) want = result.multiplied[user];
+        if (analysis.is_alias(user)) want = wanted[user];
+        if (is_heavy(reader.op) || leads_to_heavy[user]) leads_to_heavy[id] = true;
+      }
+      agreed = agreed && want && want == wanted[id].value_or(*want);
+      wanted[id] = want;
+    }
+    if (!agreed) wanted[id].reset();
+
+    const bool is_fixed = analysis.is_source(id) || runs_on_host(node.op) || analysis.is_output(id) ||
+                          (is<op::Custom>(node.op) && !analysis.takes_epilogue(id));
+    const bool narrows = magnitude[id] == Magnitude::activation && leads_to_heavy[id];
+    result.stored[id] = is_fixed ? declared : wanted[id].value_or(narrows ? narrow : declared);
+  }
+  return result;
+}
+
+}  // namespace ingot

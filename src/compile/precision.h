@@ -1,0 +1,20 @@
+// Precision belongs to buffers, not to the graph: arithmetic stays FP32, and this chooses what is stored narrower.
+#pragma once
+
+#include <vector>
+
+#include "compile/analysis.h"
+#include "plan/backend.h"
+
+namespace ingot {
+
+/// By node.
+struct Precisions {
+  std::vector<DType> stored;      ///< The type of its first result, should that be written to memory.
+  std::vector<DType> multiplied;  ///< For a heavy node, the type of its operands.
+};
+
+/// `narrow` is the type allowed in place of f32; f32 itself narrows nothing.
+Precisions choose_precisions(const Analysis& analysis, DType narrow, const Backend& backend, const Target& target);
+
+}  // namespace ingot
