@@ -13,7 +13,7 @@ dependencies:
   # Libraries
   - libonnx=1.22
   - libprotobuf=7.35
-  - onednn=3.13.*=omp*
+  - onednn 3.13.* omp*
   - libhwy=1.4
   - flatbuffers=25.12
   - xxhash=0.8
@@ -33,7 +33,7 @@ dependencies:
   - clang-22=22.1  # For the headers that clang-tidy needs
   - python=3.11
   - onnx=1.22
-  - onnxruntime=1.26.*=*cpu*
+  - onnxruntime 1.26.* *cpu*
   - numpy=2.4
   - pytest=9.1
   - ruff=0.16

@@ -32,6 +32,10 @@ void check_writable(const std::filesystem::path& path) {
   }
 }
 
+void check_readable(const std::filesystem::path& path) {
+  if (access(path.c_str(), R_OK) != 0) fail_to("read", path, errno);
+}
+
 void write_file(const std::filesystem::path& path, std::string_view bytes) {
   std::ofstream file(path, std::ios::binary);
   file << bytes << std::flush;

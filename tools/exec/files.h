@@ -13,6 +13,8 @@ namespace ingotexec {
 /// Fails unless write_file() could write `path`. Leaves the file system as it was.
 void check_writable(const std::filesystem::path& path);
 
+void check_readable(const std::filesystem::path& path);
+
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 /// True for the formats that state their own type and shape, which ingot::Tensor::load() reads.

@@ -85,6 +85,14 @@ std::map<std::string, std::string> resolve(const NamedValues& values, std::span<
   return exact;
 }
 
+std::vector<std::string> unambiguous_values(const NamedValues& values) {
+  std::vector<std::string> found;
+  for (const std::string& item : values.items) {
+    if (std::ranges::count(item, ':') == 1) found.push_back(item.substr(item.find(':') + 1));
+  }
+  return found;
+}
+
 std::map<std::string, ingot::Extents> resolve_shapes(const NamedValues& values,
                                                      std::span<const ingot::TensorInfo> inputs) {
   const std::map<std::string, std::string> texts = resolve(values, inputs);

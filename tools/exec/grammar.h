@@ -41,7 +41,10 @@ std::string shape_text(const ingot::Extents& shape);
 /// tensors that no other item names. Fails on a name that is not in `tensors`, and lists those that are.
 std::map<std::string, std::string> resolve(const NamedValues& values, std::span<const ingot::TensorInfo> tensors);
 
-/// The same for values that are shapes, each checked with check_shape().
+/// The values alone, for checks that come before the names are known. Leaves out any whose colons are ambiguous.
+std::vector<std::string> unambiguous_values(const NamedValues& values);
+
+/// resolve() for values that are shapes, each checked with check_shape().
 std::map<std::string, ingot::Extents> resolve_shapes(const NamedValues& values,
                                                      std::span<const ingot::TensorInfo> inputs);
 

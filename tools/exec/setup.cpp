@@ -25,7 +25,8 @@ auto engine_stage(Work work) {
   }
 }
 
-void check_output_paths(const Options& options) {
+void check_paths(const Options& options) {
+  for (const std::string& file : unambiguous_values(options.load_ref_outputs)) check_readable(file);
   for (const Options::Path& path : {options.save_engine, options.timing_cache, options.export_output,
                                     options.export_profile, options.export_times}) {
     if (path.empty()) continue;
@@ -129,7 +130,7 @@ Setup load(const Options& options) {
 }  // namespace
 
 Setup set_up(const Options& options) {
-  check_output_paths(options);
+  check_paths(options);
   Setup setup = options.load_engine.empty() ? build(options) : load(options);
   fail_if_interrupted();
   info("Device: {} ({})", setup.engine.device().name(), setup.engine.device().model());
