@@ -1,6 +1,7 @@
 """ONNX Runtime and OpenVINO on the CPU, in FP32 with every optimisation on."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -35,6 +36,7 @@ def onnx_runtime(model: Path, files: dict[str, Path], threads: int) -> Timer:
 
 
 def open_vino(model: Path, files: dict[str, Path], threads: int) -> Timer:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Or importing OpenVINO reports to Intel.
     import openvino
 
     core = openvino.Core()
