@@ -1,0 +1,15 @@
+#include "ir/origins.h"
+
+#include <algorithm>
+
+namespace ingot {
+
+void merge_origins(std::vector<std::string>& origins, const std::vector<std::string>& more) {
+  constexpr std::size_t kMaxOrigins = 64;  // Keeps the work linear when thousands of nodes collapse into one.
+  for (const std::string& origin : more) {
+    if (origins.size() >= kMaxOrigins) return;
+    if (std::ranges::find(origins, origin) == origins.end()) origins.push_back(origin);
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,69 @@
+#include "ir/task.h"
+
+#include <algorithm>
+
+namespace ingot {
+namespace {
+
+double count(std::span<const Expr> extents, const Bindings& symbols) {
+  double result = 1;
+  for (const Expr& extent : extents) result *= static_cast<double>(extent.evaluate(symbols));
+  return result;
+}
+
+double multiply_adds(const Task& task, const Bindings& symbols) {
+  const auto shape = [&](int input) { return std::span(task.inputs[input].shape); };
+  const double results = count(extents_of(task.nest.axes), symbols);
+  if (const auto* conv = std::get_if<op::Conv>(&*task.anchor)) {
+    const double shortcut = conv->shortcut_strides.empty() ? 0 : count(shape(3).subspan(1), symbols);
+    return (conv->transposed ? count(shape(0), symbols) : results) * (count(shape(1).subspan(1), symbols) + shortcut);
+  }
+  if (is<op::MatMul>(*task.anchor)) return results * count(shape(0).last(1), symbols);
+  return (count(shape(0), symbols) + results) * count(shape(1).subspan(2, 1), symbols);
+}
+
+}  // namespace
+
+std::vector<Expr> symbols_of(const Task& task) {
+  std::map<int, Interval> ranges;
+  map_exprs(task, [&](const Expr& expr) {
+    expr.for_each_leaf([&](const Atom& leaf) {
+      if (leaf.kind == Atom::Kind::symbol) ranges.emplace(leaf.id, leaf.range);
+    });
+    return expr;
+  });
+  std::vector<Expr> symbols;
+  for (const auto& [id, range] : ranges) symbols.push_back(Expr::symbol(id, range));
+  return symbols;
+}
+
+Cost cost_of(const Task& task, const Bindings& symbols) {
+  Cost cost;
+  if (task.anchor) cost.flops = 2 * multiply_adds(task, symbols);
+  const auto distinct_elements = [&](const Operand& operand) {
+    Shape distinct = operand.shape;
+    for (std::size_t axis = 0; axis < distinct.size(); ++axis) {
+      if (operand.strides[axis] == 0) distinct[axis] = 1;
+    }
+    return count(distinct, symbols);
+  };
+  // A lookup in a table moves only the elements that it reads.
+  std::vector<double> reads(task.inputs.size());
+  for (const Stage& stage : task.nest.stages) {
+    const double points = count(extents_of(task.nest.axes), symbols) * count(extents_of(stage.axes), symbols);
+    for (int i = stage.begin; i < stage.end; ++i) {
+      if (task.nest.code[i].opcode == Opcode::load) reads[task.nest.code[i].slot] += points;
+    }
+  }
+  for (int slot = 0; slot < std::ssize(task.inputs); ++slot) {
+    const double elements = distinct_elements(task.inputs[slot]);
+    const double moved = slot < task.anchor_inputs ? elements : std::min(elements, reads[slot]);
+    cost.bytes += moved * static_cast<double>(size_of(task.inputs[slot].dtype));
+  }
+  for (const Operand& output : task.outputs) {
+    cost.bytes += distinct_elements(output) * static_cast<double>(size_of(output.dtype));
+  }
+  return cost;
+}
+
+}  // namespace ingot
