@@ -39,7 +39,9 @@ class Arguments {
 ///       static constexpr int kWidth;   // neighbouring columns handled together
 ///       struct Loaded;                 // what they read from memory
 ///       static Loaded load(const Arguments& a, Index batch, Index row, Index column);
-///       static void store(const Arguments& a, Index batch, Index row, Index column, const Loaded&, const float* sums);
+///       static void store(const Arguments& a, Index batch, Index row, Index column, const Loaded&, const float* sums,
+///                         bool wanted = true);
+///       static void prefetch(const Arguments& a, Index column);   // starts to fetch the constants of these columns
 ///     };
 ///
 /// `column` is a multiple of `width`. Columns at or past `columns` are skipped; the caller skips rows and batches out
