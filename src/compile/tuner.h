@@ -5,10 +5,15 @@
 
 namespace ingot {
 
+inline constexpr int kMaxEffort = 5;
+
 /// Chooses and compiles a tactic for every routine of `plan` and of the plans inside it.
 ///
 /// With an executor and an effort above 0, rival tactics are checked against the reference evaluator and timed at
 /// `typical`, and a wrong or failing one is dropped. Otherwise the first that compiles is taken.
+///
+/// As an aid to testing, INGOT_TACTICS may list kernel families, separated by commas, to prefer wherever they are
+/// offered.
 void tune(Plan& plan, const Bindings& typical, const BuildOptions& options, const Backend& backend,
           const Target& target, Executor* executor);
 

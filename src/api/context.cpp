@@ -1,0 +1,158 @@
+#include <algorithm>
+
+#include "api/profile.h"
+#include "api/state.h"
+#include "base/fail.h"
+#include "base/memory.h"
+
+namespace ingot {
+namespace {
+
+using State = Context::State;
+
+struct Locked {
+  State& state;
+  std::lock_guard<std::mutex> lock;
+};
+
+Locked lock(const std::unique_ptr<State>& state) {
+  if (!state) fail(ErrorCode::invalid_argument, "the context has been moved from");
+  return {*state, std::lock_guard(state->mutex)};
+}
+
+std::optional<std::size_t> index_of(const std::vector<TensorInfo>& tensors, std::string_view name) {
+  const auto found = std::ranges::find(tensors, name, &TensorInfo::name);
+  return found == tensors.end() ? std::nullopt : std::optional<std::size_t>(found - tensors.begin());
+}
+
+void check_dtype(const TensorInfo& info, const Tensor& tensor) {
+  if (tensor.dtype() == info.dtype) return;
+  fail(ErrorCode::invalid_argument, "'{}' is {} in the model, but the tensor is {}", info.name, name_of(info.dtype),
+       name_of(tensor.dtype()));
+}
+
+void check_device(const State& state, std::string_view name, const Tensor& tensor) {
+  if (tensor.device() == state.engine->device) return;
+  fail(ErrorCode::invalid_argument, "the tensor for '{}' is on {}, but the engine is on {}. Copy it with Tensor::to()",
+       name, tensor.device().name(), state.engine->device.name());
+}
+
+void check_input(const State& state, std::size_t index, const Tensor& tensor) {
+  const TensorInfo& info = state.engine->inputs[index];
+  check_dtype(info, tensor);
+  if (contains(state.input_ranges[index], tensor.shape())) return;
+  const bool profiled = !state.engine->profiles[state.profile].ranges.empty();
+  fail(ErrorCode::invalid_argument, "input '{}' has shape {}, but {} takes {}", info.name, extents_text(tensor.shape()),
+       profiled ? "profile " + std::to_string(state.profile) : "the model", text(state.input_ranges[index]));
+}
+
+// Whether dynamic dimensions are large enough is known only when the model runs.
+void check_output(const TensorInfo& info, const Tensor& tensor) {
+  check_dtype(info, tensor);
+  const auto suits = [](std::int64_t declared, std::int64_t given) { return declared < 0 || declared == given; };
+  if (std::ranges::equal(info.shape, tensor.shape(), suits)) return;
+  fail(ErrorCode::invalid_argument, "output '{}' has shape {}, but the tensor has {}", info.name,
+       extents_text(info.shape), extents_text(tensor.shape()));
+}
+
+void check_ready(const State& state, const Stream& stream) {
+  if (stream.device() != state.engine->device) {
+    fail(ErrorCode::invalid_argument, "the stream is on {}, but the engine is on {}", stream.device().name(),
+         state.engine->device.name());
+  }
+  for (std::size_t i = 0; i < state.inputs.size(); ++i) {
+    if (!state.input_is_bound[i])
+      fail(ErrorCode::invalid_argument, "input '{}' is not bound", state.engine->inputs[i].name);
+  }
+}
+
+}  // namespace
+
+Context::State::State(std::shared_ptr<const Engine::State> shared, const ContextOptions& options)
+    : engine(std::move(shared)),
+      profile(options.profile),
+      inputs(engine->inputs.size()),
+      outputs(engine->outputs.size()),
+      input_is_bound(inputs.size()),
+      runner(*engine->programs[profile], engine->device, options.threads) {
+  const Graph& graph = engine->model.graph;
+  for (const Port& input : graph.inputs)
+    input_ranges.push_back(range_of(graph.type(input.value), engine->profiles[profile]));
+}
+
+Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+Tensors Context::run(const Tensors& inputs) {
+  const auto [state, guard] = lock(state_);
+  const Engine::State& engine = *state.engine;
+  for (const auto& [name, tensor] : inputs) {
+    if (index_of(engine.inputs, name)) continue;
+    fail(ErrorCode::invalid_argument, "'{}' is not an input. The inputs are {}", name, names_text(engine.inputs));
+  }
+  std::vector<Tensor> ordered;
+  for (const TensorInfo& info : engine.inputs) {
+    const auto given = inputs.find(info.name);
+    if (given == inputs.end()) {
+      fail(ErrorCode::invalid_argument, "input '{}' is missing. The inputs are {}", info.name,
+           names_text(engine.inputs));
+    }
+    if (given->second.device() != Device::cpu()) check_device(state, info.name, given->second);
+    check_input(state, ordered.size(), given->second);
+    ordered.push_back(given->second);
+  }
+
+  const std::vector<Tensor> results = state.runner.run(ordered);
+  Tensors outputs;
+  for (std::size_t i = 0; i < results.size(); ++i) outputs.emplace(engine.outputs[i].name, results[i]);
+  return outputs;
+}
+
+void Context::bind(std::string_view name, const Tensor& tensor) {
+  const auto [state, guard] = lock(state_);
+  const Engine::State& engine = *state.engine;
+  if (const auto input = index_of(engine.inputs, name)) {
+    check_device(state, name, tensor);
+    check_input(state, *input, tensor);
+    state.inputs[*input] = tensor;
+    state.input_is_bound[*input] = true;
+  } else if (const auto output = index_of(engine.outputs, name)) {
+    check_device(state, name, tensor);
+    check_output(engine.outputs[*output], tensor);
+    state.outputs[*output] = tensor;
+  } else {
+    fail(ErrorCode::invalid_argument, "the engine has nothing named '{}'. Its inputs are {}, and its outputs {}", name,
+         names_text(engine.inputs), names_text(engine.outputs));
+  }
+}
+
+void Context::enqueue(const Stream& stream) {
+  const auto [state, guard] = lock(state_);
+  check_ready(state, stream);
+  state.runner.enqueue(stream.handle(), state.inputs, state.outputs);
+}
+
+void Context::wait() { lock(state_).state.runner.wait(); }
+
+Tensor Context::output(std::string_view name) const {
+  const auto [state, guard] = lock(state_);
+  const std::vector<TensorInfo>& outputs = state.engine->outputs;
+  const auto index = index_of(outputs, name);
+  if (!index) fail(ErrorCode::invalid_argument, "'{}' is not an output. The outputs are {}", name, names_text(outputs));
+  return state.runner.output(*index);
+}
+
+std::vector<StepTiming> Context::profile(const Stream& stream) {
+  const auto [state, guard] = lock(state_);
+  check_ready(state, stream);
+  std::vector<StepTiming> timings;
+  state.runner.enqueue(stream.handle(), state.inputs, state.outputs, &timings);
+  state.runner.wait();
+  return timings;
+}
+
+std::size_t Context::memory_bytes() const { return lock(state_).state.runner.arena_bytes(); }
+
+}  // namespace ingot

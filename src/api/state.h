@@ -1,0 +1,41 @@
+// What the public classes hold.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "compile/compile.h"
+#include "format/codec.h"
+#include "ingot/engine.h"
+#include "runtime/runner.h"
+
+namespace ingot {
+
+struct Engine::State {
+  Model model;
+  Device device;
+  std::vector<TensorInfo> inputs, outputs;
+  // One of each for every profile. An engine that was given none has one that says nothing.
+  std::vector<SymbolProfile> profiles;
+  std::vector<Plan> plans;
+  std::vector<std::unique_ptr<const Program>> programs;
+};
+
+struct Context::State {
+  State(std::shared_ptr<const Engine::State> engine, const ContextOptions& options);
+
+  std::shared_ptr<const Engine::State> engine;
+  int profile;
+  std::vector<ShapeRange> input_ranges;
+  std::vector<Tensor> inputs, outputs;  ///< As bound.
+  std::vector<bool> input_is_bound;
+  std::mutex mutex;
+  Runner runner;  ///< Last, so that it waits for its work before anything else is released.
+};
+
+/// INGOT_DEVICE, if it is set.
+std::optional<Device> device_from_environment();
+
+}  // namespace ingot

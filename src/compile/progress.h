@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <string_view>
+
+#include "base/fail.h"
+#include "base/logging.h"
+#include "ingot/options.h"
+
+namespace ingot {
+
+/// One phase of a build. It reports progress to the user, and logs how long it took.
+class Phase {
+ public:
+  Phase(const BuildOptions& options, std::string_view name, std::size_t total = 1)
+      : options_(options), name_(name), total_(static_cast<int>(total)) {
+    report(0);
+  }
+
+  /// For the building thread only. Throws if the user cancels the build.
+  void report(std::size_t done) const {
+    if (options_.progress && !options_.progress({name_, static_cast<int>(done), total_})) {
+      fail(ErrorCode::cancelled, "the build was cancelled");
+    }
+  }
+
+  void finish() const {
+    report(total_);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
+    log(Severity::verbose, "{} took {:.3f} s", name_, elapsed.count());
+  }
+
+ private:
+  const BuildOptions& options_;
+  std::string_view name_;
+  int total_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// Runs `work` as a phase of a single part.
+template <class Work>
+void in_phase(const BuildOptions& options, std::string_view name, Work work) {
+  const Phase phase(options, name);
+  work();
+  phase.finish();
+}
+
+}  // namespace ingot

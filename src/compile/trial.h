@@ -1,0 +1,52 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "compile/workbench.h"
+#include "reference/evaluate.h"
+
+namespace ingot {
+
+struct Verdict {
+  /// The norm of the difference from the reference over the norm of the reference. Infinite for a stray NaN.
+  double error = 0;
+  bool right = false;       ///< The error is within what the task's types allow.
+  double microseconds = 0;  ///< Zero if it was not timed.
+};
+
+/// Checks and times routines for one task at one size. The task must outlive it.
+class Trial {
+ public:
+  /// False for a task that reloads, writes nothing, or would take the reference too long for even a few points.
+  static bool is_possible(const Problem& problem);
+
+  Trial(const Task& task, const Bindings& symbols, Executor& executor);
+  /// Computes the reference. Trials that share a workbench may be made in parallel, but must run one at a time.
+  Trial(Problem problem, std::shared_ptr<Workbench> workbench);
+
+  /// Loads the routine, runs it once over poisoned memory and, if it is right, times it. `budget` and `hopeless` are as
+  /// for Stopwatch::steady(), and a budget of zero times nothing. Throws if the routine fails.
+  Verdict run(const Routine& routine, double budget = 0,
+              double hopeless = std::numeric_limits<double>::infinity()) const;
+
+ private:
+  // A part of an output that is copied back to the host.
+  struct Piece {
+    int slot;
+    std::size_t from, to, bytes;
+  };
+
+  void choose_pieces();
+  double error_of(std::span<void* const> outputs) const;
+
+  Problem problem_;
+  std::shared_ptr<Workbench> workbench_;
+  Workbench::Inputs inputs_;
+  std::vector<reference::Sample> samples_;
+  std::vector<Piece> pieces_;
+  std::vector<std::size_t> positions_;  // Of each sample within the copied bytes.
+};
+
+}  // namespace ingot

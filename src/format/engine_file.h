@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "format/codec.h"
+
+namespace ingot {
+
+/// Raised whenever plans, tactics or the way that kernels are launched change within a release.
+inline constexpr int kPlanVersion = 1;
+
+/// An engine file, in pieces that share the memory of the weights.
+std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan>& plans);
+void save_pieces(const std::filesystem::path& file, const std::vector<SharedBytes>& pieces);
+
+/// An engine file that has passed its checksums, and whose graph is safe to compile. Errors are
+/// ErrorCode::invalid_engine, and start with `name`.
+class EngineFile {
+ public:
+  EngineFile(const SharedBytes& bytes, std::string name);
+  /// Keeps no reference to `bytes`, which need no alignment and may go on past the engine's end.
+  static EngineFile copy_of(std::span<const std::byte> bytes);
+
+  const Model& model() const { return model_; }
+  const std::string& name() const { return name_; }
+  /// Only for a model whose release and plan version are this one's.
+  std::vector<Plan> plans() const;
+
+  /// Plans that were made later for another target are kept in the user's cache, without the weights that this file
+  /// has. Reading gives none if the cache has none or is damaged, and writing throws if it cannot.
+  std::vector<Plan> cached_plans(const Target& target) const;
+  void cache_plans(const Target& target, const std::vector<Plan>& plans) const;
+
+ private:
+  std::filesystem::path cache_file(const Target& target) const;
+
+  std::string name_;
+  std::vector<Section> sections_;
+  Weights weights_;
+  Model model_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,22 @@
+// Short descriptions, for logs, errors and profiles. The complete forms are text() in plan.h and ir/.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "plan/plan.h"
+
+namespace ingot {
+
+/// Such as "3", "1 to 8" or "1 or more".
+std::string range_text(Interval range);
+/// Such as "NVIDIA H100 80GB HBM3 (cuda, architecture 90, 132 processors, 232448 shared bytes)". It is complete.
+std::string text(const Target& target);
+/// Such as "conv f16[1, 64, 56, 56], f16[64, 64, 3, 3] -> f16[1, 64, 56, 56]".
+std::string summary(const Task& task, const Bindings& symbols = {});
+/// Its task and tactic, or its host op.
+std::string summary(const Plan& plan, const Step& step, const Bindings& symbols = {});
+/// The first few of some ONNX nodes, in quotes.
+std::string summary(std::span<const std::string> origins);
+
+}  // namespace ingot

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ingot/engine.h"
+#include "runtime/program.h"
+#include "runtime/recent.h"
+#include "runtime/run_state.h"
+
+namespace ingot {
+
+/// A segment made ready for one set of symbol values: its kernels bound and its arena laid out.
+class BoundSegment {
+ public:
+  /// Uses the values now in `state`, and throws if they fail one of the segment's checks.
+  BoundSegment(const Program& program, const Segment& segment, RunState& state);
+
+  std::size_t arena_bytes() const { return layout_.bytes; }
+  /// Of Segment::scratch[i].
+  std::size_t offset(std::size_t i) const { return layout_.offsets[i]; }
+  /// Of Segment::outputs[i].
+  const Extents& output_shape(std::size_t i) const { return output_shapes_[i]; }
+
+  /// Queues the kernels, as one captured graph if they have met these addresses before. `buffers` holds the address of
+  /// each of the plan's buffers.
+  void launch(const std::vector<void*>& buffers, std::byte* arena);
+  /// Has the same effect, but runs the kernels one by one and times them.
+  void profile(const std::vector<void*>& buffers, std::byte* arena, std::vector<StepTiming>& timings) const;
+
+ private:
+  using Work = std::function<void(Handle)>;
+  static constexpr std::size_t kRecentAddresses = 8;
+
+  void test_checks() const;
+  Work step_work(int step, const std::vector<void*>& buffers, std::byte* arena) const;
+  Work all_work(const std::vector<void*>& buffers, std::byte* arena) const;
+
+  const Program& program_;
+  const Segment& segment_;
+  RunState& state_;
+  std::vector<BoundKernel> kernels_;
+  ArenaLayout layout_;  // The scratch buffers, then the workspace of each kernel.
+  std::vector<Extents> output_shapes_;
+  std::vector<void*> addresses_;  // The key of the current launch; a member only to save allocating it.
+  Recent<std::vector<void*>, Work, kRecentAddresses> graphs_;  // Empty for addresses that were met only once.
+};
+
+}  // namespace ingot

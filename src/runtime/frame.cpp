@@ -1,0 +1,130 @@
+#include "runtime/frame.h"
+
+#include <functional>
+
+#include "base/fail.h"
+#include "base/memory.h"
+
+namespace ingot {
+
+Frame::Frame(const Program& program, RunState& state)
+    : program_(program),
+      state_(state),
+      segments_(program.segments.size()),
+      staged_inputs_(program.plan.inputs.size()),
+      outputs_(program.plan.outputs.size()),
+      addresses_(program.plan.buffers.size()) {
+  for (int i = 0; i < std::ssize(addresses_); ++i) {
+    const Buffer& buffer = program.plan.buffers[i];
+    if (buffer.kind == Buffer::Kind::constant) addresses_[i] = program.device_constants[buffer.index];
+    if (buffer.kind == Buffer::Kind::input) inputs_.emplace_back(i, buffer.index);
+  }
+  for (std::size_t i = 1; i < segments_.size(); ++i) {
+    for (const auto& body : program.steps[program.segments[i].host_step].bodies) {
+      segments_[i].bodies.emplace_back(*body, state);
+    }
+  }
+}
+
+void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinations,
+                std::vector<StepTiming>* timings) {
+  static const Tensor& none = *new Tensor;
+  program_.inputs.bind([&](std::size_t i) -> const Extents& { return inputs[i].shape(); }, state_.symbols);
+  for (std::size_t i = 0; i < outputs_.size(); ++i)
+    outputs_[i].destination = destinations.empty() ? none : destinations[i];
+  place_inputs(inputs);
+
+  for (std::size_t index = 0; index < segments_.size(); ++index) {
+    const Segment& segment = program_.segments[index];
+    SegmentState& own = segments_[index];
+    const std::vector<Tensor> results = index > 0 ? run_host_step(segment, own, timings) : std::vector<Tensor>();
+
+    BoundSegment& bound = bind(segment, own);
+    std::byte* arena = state_.reserve(own.arena, bound.arena_bytes());
+    for (std::size_t i = 0; i < segment.scratch.size(); ++i) addresses_[segment.scratch[i]] = arena + bound.offset(i);
+    for (std::size_t i = 0; i < segment.outputs.size(); ++i) place_output(segment.outputs[i], bound.output_shape(i));
+
+    // Only now do the host step's results have somewhere to go. A copy from the host has read its source on return.
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      state_.copy(addresses_[program_.plan.steps[segment.host_step].outputs[i]], results[i].data(), results[i].bytes());
+    }
+    if (timings != nullptr) {
+      bound.profile(addresses_, arena, *timings);
+    } else {
+      bound.launch(addresses_, arena);
+    }
+  }
+
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const auto& [own, destination, shape] = outputs_[i];
+    if (destination.data() == nullptr || is_aligned(destination.data())) continue;
+    state_.copy(destination.data(), own.memory.get(), bytes_of(destination.dtype(), shape));
+  }
+}
+
+void Frame::place_inputs(std::span<const Tensor> inputs) {
+  for (const auto& [buffer, index] : inputs_) {
+    const Tensor& input = inputs[index];
+    if (input.device() == state_.device && is_aligned(input.data()) && !overlaps_an_output(input)) {
+      addresses_[buffer] = input.data();
+    } else {
+      addresses_[buffer] = state_.reserve(staged_inputs_[index], input.bytes());
+      state_.copy(addresses_[buffer], input.data(), input.bytes());
+    }
+  }
+}
+
+// As when a decoder is given its own last state, or a loop's body its last results.
+bool Frame::overlaps_an_output(const Tensor& input) const {
+  const auto begin = reinterpret_cast<std::uintptr_t>(input.data()), end = begin + input.bytes();
+  const auto overlaps = [&](const void* data, std::size_t bytes) {
+    const auto other = reinterpret_cast<std::uintptr_t>(data);
+    return other < end && begin < other + bytes;
+  };
+  return std::ranges::any_of(outputs_, [&](const Output& output) {
+    return overlaps(output.own.memory.get(), output.own.bytes) ||
+           overlaps(output.destination.data(), output.destination.bytes());
+  });
+}
+
+BoundSegment& Frame::bind(const Segment& segment, SegmentState& own) {
+  key_.clear();
+  for (const int id : segment.symbols) key_.push_back(state_.symbols.at(id));
+  if (own.bound.find(key_) == nullptr) {
+    state_.retire(own.bound.add(key_, std::make_shared<BoundSegment>(program_, segment, state_)));
+  }
+  const std::shared_ptr<BoundSegment>& bound = *own.bound.find(key_);
+  state_.use(bound);
+  return *bound;
+}
+
+void Frame::place_output(int buffer, const Extents& shape) {
+  const int index = program_.plan.buffers[buffer].index;
+  Output& output = outputs_[index];
+  const Tensor& destination = output.destination;
+  if (destination.data() != nullptr && !std::ranges::equal(shape, destination.shape(), std::less_equal())) {
+    fail(ErrorCode::invalid_argument, "output '{}' has shape {}, but the tensor bound to it is only {}",
+         program_.output_names.at(index), extents_text(shape), extents_text(destination.shape()));
+  }
+  output.shape = shape;
+  const std::size_t bytes = bytes_of(program_.plan.outputs[index].dtype, shape);
+  addresses_[buffer] = is_aligned(destination.data()) ? destination.data() : state_.reserve(output.own, bytes);
+}
+
+Tensor Frame::output(std::size_t index) const {
+  const auto& [own, destination, shape] = outputs_[index];
+  const DType dtype = program_.plan.outputs[index].dtype;
+  if (destination.data() == nullptr) return Tensor::borrow(own.memory.get(), dtype, shape, state_.device, own.memory);
+  return Tensor::borrow(destination.data(), dtype, shape, state_.device, std::make_shared<Tensor>(destination));
+}
+
+std::size_t Frame::arena_bytes() const {
+  std::size_t bytes = 0;
+  for (const SegmentState& segment : segments_) {
+    bytes += segment.arena.bytes;
+    for (const Frame& body : segment.bodies) bytes += body.arena_bytes();
+  }
+  return bytes;
+}
+
+}  // namespace ingot

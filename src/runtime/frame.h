@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/bound_segment.h"
+
+namespace ingot {
+
+/// One context's memory and caches for one program. The bodies of an If or Loop have frames of their own.
+class Frame {
+ public:
+  Frame(const Program& program, RunState& state);
+
+  /// Queues a run on the state's stream. `inputs` have the right types, but may be unaligned, on the host, or part of
+  /// an output, and are then copied. An output goes to its entry in `destinations` if that has memory, and otherwise
+  /// to the frame's own. With `timings`, it times each step.
+  void run(std::span<const Tensor> inputs, std::span<const Tensor> destinations = {},
+           std::vector<StepTiming>* timings = nullptr);
+  /// An output of the last run, in the frame's own memory unless it had a destination.
+  Tensor output(std::size_t index) const;
+  /// The size of its arenas and those of its bodies.
+  std::size_t arena_bytes() const;
+
+ private:
+  static constexpr std::size_t kRecentShapes = 32;
+
+  struct SegmentState {
+    Recent<std::vector<std::int64_t>, std::shared_ptr<BoundSegment>, kRecentShapes> bound;  // By symbol values.
+    Reserve arena;
+    std::vector<Frame> bodies;  // Of its host step.
+    std::vector<Reserve> loop_memory;
+  };
+
+  struct Output {
+    Reserve own;
+    Tensor destination;  // Without memory if there is none.
+    Extents shape;
+  };
+
+  // frame.cpp
+  void place_inputs(std::span<const Tensor> inputs);
+  bool overlaps_an_output(const Tensor& input) const;
+  BoundSegment& bind(const Segment& segment, SegmentState& own);
+  void place_output(int buffer, const Extents& shape);
+
+  // host_steps.cpp. These return the step's results, which stay valid until it runs again.
+  std::vector<Tensor> run_host_step(const Segment& segment, SegmentState& own, std::vector<StepTiming>* timings);
+  std::vector<Tensor> run_algorithm(const Step& step);
+  std::vector<Tensor> run_if(const Step& step, SegmentState& own, std::vector<StepTiming>* timings);
+  std::vector<Tensor> run_loop(const Step& step, const Segment& segment, SegmentState& own);
+  std::vector<Tensor> device_tensors(std::span<const int> buffers) const;
+  Tensor host_tensor(int buffer) const;
+
+  const Program& program_;
+  RunState& state_;
+  std::vector<SegmentState> segments_;
+  std::vector<Reserve> staged_inputs_;
+  std::vector<Output> outputs_;
+  std::vector<void*> addresses_;             // Of each of the plan's buffers, in this run.
+  std::vector<std::pair<int, int>> inputs_;  // Each input buffer, and its index among the inputs.
+  std::vector<std::int64_t> key_;            // A member only to save allocating it.
+};
+
+}  // namespace ingot

@@ -1,0 +1,161 @@
+// The steps that the host drives: algorithms, sizes taken from data, If and Loop.
+#include <chrono>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/memory.h"
+#include "plan/text.h"
+#include "reference/evaluate.h"
+#include "runtime/frame.h"
+
+namespace ingot {
+namespace {
+
+Tensor on_host(const Tensor& tensor, const RunState& state) {
+  if (tensor.device() == Device::cpu()) return tensor;
+  Tensor copy(tensor.dtype(), tensor.shape());
+  state.copy(copy.data(), tensor.data(), copy.bytes());
+  state.executor.synchronize(state.stream);
+  return copy;
+}
+
+Extents integers_of(const Tensor& tensor) {
+  Extents values(tensor.count());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = load_number(tensor.data(), tensor.dtype(), i).integer;
+  return values;
+}
+
+std::int64_t scalar_of(const Tensor& tensor, const Step& step) {
+  if (tensor.count() != 1) {
+    fail(ErrorCode::invalid_argument, "the condition or trip count of {} has shape {}, but must be a single value",
+         summary(step.origins), extents_text(tensor.shape()));
+  }
+  return load_number(tensor.data(), tensor.dtype(), 0).integer;
+}
+
+// The values that one output of a loop's body has had so far, end to end.
+class Stack {
+ public:
+  Stack(Reserve& memory, RunState& state) : memory_(memory), state_(state) {}
+
+  void push(const Tensor& value, const Step& step) {
+    if (count_ > 0 && value.shape() != element_) {
+      fail(ErrorCode::invalid_argument, "{} stacks values of different shapes, {} and {}", summary(step.origins),
+           extents_text(element_), extents_text(value.shape()));
+    }
+    element_ = value.shape();
+    const std::size_t used = count_++ * value.bytes();
+    if (used + value.bytes() > memory_.bytes) {
+      Reserve larger;
+      state_.copy(state_.reserve(larger, 2 * used + value.bytes()), memory_.memory.get(), used);
+      state_.retire(std::exchange(memory_, larger).memory);
+    }
+    state_.copy(state_.reserve(memory_, 0) + used, value.data(), value.bytes());
+  }
+
+  Tensor tensor(DType dtype) const {
+    Extents shape = element_;
+    shape.insert(shape.begin(), static_cast<std::int64_t>(count_));
+    return Tensor::borrow(memory_.memory.get(), dtype, shape, state_.device);
+  }
+
+ private:
+  Reserve& memory_;
+  RunState& state_;
+  Extents element_;
+  std::size_t count_ = 0;
+};
+
+}  // namespace
+
+std::vector<Tensor> Frame::run_host_step(const Segment& segment, SegmentState& own, std::vector<StepTiming>* timings) {
+  const Step& step = program_.plan.steps[segment.host_step];
+  const Op& op = *step.host_op;
+  const auto start = std::chrono::steady_clock::now();
+
+  std::vector<Tensor> results;
+  if (is<op::BindDims>(op)) {
+    const Extents sizes = integers_of(host_tensor(step.inputs[0]));
+    segment.results.bind([&](std::size_t) -> const Extents& { return sizes; }, state_.symbols);
+  } else {
+    results = is<op::If>(op)     ? run_if(step, own, timings)
+              : is<op::Loop>(op) ? run_loop(step, segment, own)
+                                 : run_algorithm(step);
+    segment.results.bind([&](std::size_t i) -> const Extents& { return results.at(i).shape(); }, state_.symbols);
+  }
+
+  if (timings != nullptr && !is<op::If>(op)) {  // An If appears as the steps of its branch.
+    state_.executor.synchronize(state_.stream);
+    const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+    timings->push_back({summary(program_.plan, step), step.origins, elapsed.count()});
+  }
+  return results;
+}
+
+std::vector<Tensor> Frame::run_algorithm(const Step& step) {
+  std::vector<Tensor> inputs;
+  for (const int buffer : step.inputs) inputs.push_back(host_tensor(buffer));
+  std::vector<Type> results;
+  for (const int buffer : step.outputs) results.push_back(program_.plan.buffers[buffer].type);
+  return reference::evaluate(*step.host_op, inputs, results, state_.symbols);
+}
+
+std::vector<Tensor> Frame::run_if(const Step& step, SegmentState& own, std::vector<StepTiming>* timings) {
+  Frame& branch = own.bodies[scalar_of(host_tensor(step.inputs[0]), step) != 0 ? 0 : 1];
+  branch.run(device_tensors(std::span(step.inputs).subspan(1)), {}, timings);
+  std::vector<Tensor> results;
+  for (std::size_t i = 0; i < step.outputs.size(); ++i) results.push_back(branch.output(i));
+  return results;
+}
+
+std::vector<Tensor> Frame::run_loop(const Step& step, const Segment& segment, SegmentState& own) {
+  const std::size_t carried = std::get<op::Loop>(*step.host_op).carried;
+  Frame& body = own.bodies[0];
+  const std::vector<Type>& parameters = body.program_.plan.inputs;
+  own.loop_memory.resize(step.outputs.size() - carried);
+  std::vector<Stack> stacks;
+  for (Reserve& memory : own.loop_memory) stacks.emplace_back(memory, state_);
+
+  const std::int64_t limit = scalar_of(host_tensor(step.inputs[0]), step);
+  bool going = scalar_of(host_tensor(step.inputs[1]), step) != 0;
+  // The body takes its trip number and condition from the host, like any input that is not on its device.
+  std::vector<Tensor> inputs = device_tensors(step.inputs);
+  for (const int i : {0, 1}) inputs[i] = Tensor(parameters[i].dtype, Extents(parameters[i].shape.size(), 1));
+  store_number(inputs[1].data(), inputs[1].dtype(), 0, {.integer = 1});
+
+  std::int64_t trip = 0;
+  for (; going && trip < limit; ++trip) {
+    store_number(inputs[0].data(), inputs[0].dtype(), 0, {.integer = trip});
+    body.run(inputs);
+    for (std::size_t i = 0; i < carried; ++i) inputs[2 + i] = body.output(1 + i);
+    for (std::size_t i = 0; i < stacks.size(); ++i) stacks[i].push(body.output(1 + carried + i), step);
+    going = scalar_of(on_host(body.output(0), state_), step) != 0;
+  }
+
+  std::vector<Tensor> results(inputs.begin() + 2, inputs.begin() + 2 + static_cast<std::ptrdiff_t>(carried));
+  for (const Stack& stack : stacks) {
+    const DType dtype = program_.plan.buffers[step.outputs[results.size()]].type.dtype;
+    // With no trips, nothing says how large the elements would have been.
+    results.push_back(trip > 0 ? stack.tensor(dtype)
+                               : Tensor(dtype, segment.results.smallest(results.size(), state_.symbols)));
+  }
+  return results;
+}
+
+std::vector<Tensor> Frame::device_tensors(std::span<const int> buffers) const {
+  std::vector<Tensor> tensors;
+  for (const int buffer : buffers) {
+    const Type& type = program_.plan.buffers[buffer].type;
+    tensors.push_back(
+        Tensor::borrow(addresses_[buffer], type.dtype, evaluate(type.shape, state_.symbols), state_.device));
+  }
+  return tensors;
+}
+
+Tensor Frame::host_tensor(int buffer) const {
+  const auto& [kind, index, type] = program_.plan.buffers[buffer];
+  if (kind != Buffer::Kind::constant) return on_host(device_tensors({&buffer, 1})[0], state_);
+  return Tensor::borrow(program_.host_constants[index].data(), type.dtype, evaluate(type.shape, state_.symbols));
+}
+
+}  // namespace ingot

@@ -1,0 +1,14 @@
+// The back ends are modules beside libingot. Each is opened when first needed, and it and its devices then stay for the
+// life of the process, so that nothing depends on the order of static destructors.
+#pragma once
+
+#include "ingot/device.h"
+#include "plan/backend.h"
+
+namespace ingot {
+
+/// Throws ErrorCode::device if the module is missing or cannot be loaded.
+const Backend& backend_for(Device::Kind kind);
+Executor& executor_for(Device device);
+
+}  // namespace ingot

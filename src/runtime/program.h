@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "plan/backend.h"
+#include "plan/memory.h"
+#include "runtime/signature.h"
+
+namespace ingot {
+
+bool is_aligned(const void* address);
+
+/// A host step, unless this is the plan's first segment, and the kernel steps up to the next one. The host step may
+/// bind symbols, so each segment does for itself whatever depends on shapes.
+struct Segment {
+  int host_step = -1;
+  int begin = 0, end = 0;  ///< Its kernel steps.
+  Signature results;       ///< Of its host step.
+
+  // What can be decided here and no earlier.
+  std::vector<int> checks;            ///< In Plan::checks.
+  std::vector<int> scratch, outputs;  ///< In Plan::buffers.
+
+  std::vector<int> symbols;   ///< All that its kernels, checks and sizes depend on.
+  std::vector<int> operands;  ///< The buffers that its kernels use.
+};
+
+/// A plan loaded on a device: kernels, constants, and what can be worked out without shapes. Immutable, and shared by
+/// contexts. The plan and the executor must outlive it.
+struct Program {
+  struct LoadedStep {
+    std::shared_ptr<const Kernel> kernel;
+    int fault = 0;  ///< Its flag, in the outermost program's `fault_steps`.
+    std::vector<std::unique_ptr<const Program>> bodies;
+  };
+
+  static std::unique_ptr<const Program> load(const Plan& plan, Executor& executor, std::vector<std::string> input_names,
+                                             std::vector<std::string> output_names);
+
+  const Plan& plan;
+  Executor& executor;
+  std::vector<std::string> input_names, output_names;  ///< For errors. A body names only its inputs.
+  Signature inputs;
+  std::vector<Segment> segments;
+  std::vector<Lifetime> lifetimes;
+
+  std::vector<Tensor> host_constants;  ///< The plan's, aligned.
+  std::shared_ptr<void> constant_memory;
+  std::vector<void*> device_constants;  ///< Null for one that is only packed, or only read on the host.
+  std::vector<LoadedStep> steps;
+  /// The steps that take indices from data, nested ones too. Each has its own flag, so that a fault names its node.
+  /// The first entry is null, and stands for all other steps.
+  std::vector<const Step*> fault_steps;
+};
+
+}  // namespace ingot

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <set>
+
+#include "plan/backend.h"
+
+namespace ingot {
+
+/// Device memory that only grows.
+struct Reserve {
+  std::shared_ptr<void> memory;
+  std::size_t bytes = 0;
+};
+
+/// What a context's plan and the plans nested in it share while they run.
+struct RunState {
+  Executor& executor;
+  Device device;
+  int threads = 0;
+  int* faults = nullptr;  ///< One flag for each of Program::fault_steps.
+  Bindings symbols;
+
+  Handle stream = nullptr;  ///< Of this run. It is ordered after all earlier runs.
+  bool capturing = false;   ///< The caller is recording `stream` into a graph of their own.
+  /// What the caller's graphs refer to. They may be launched at any time, so it stays for the life of the context.
+  std::set<std::shared_ptr<void>> captured;
+
+  /// Notes that this run's work uses `resource`.
+  void use(const std::shared_ptr<void>& resource);
+  /// Releases `resource` once no queued work can be using it.
+  void retire(std::shared_ptr<void> resource);
+  /// At least `bytes` of the reserve's memory, never null. Growing loses the contents.
+  std::byte* reserve(Reserve& reserve, std::size_t bytes);
+  void copy(void* to, const void* from, std::size_t bytes) const;
+};
+
+}  // namespace ingot

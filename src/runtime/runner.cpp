@@ -1,0 +1,99 @@
+#include "runtime/runner.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "plan/text.h"
+
+namespace ingot {
+
+Runner::Runner(const Program& program, Device device, int threads)
+    : program_(program), state_{program.executor, device, threads}, frame_(program, state_) {
+  Executor& executor = program.executor;
+  const auto entered = executor.enter();
+  faults_ = executor.allocate_pinned(program.fault_steps.size() * sizeof(int));
+  state_.faults = static_cast<int*>(faults_.get());
+  std::fill_n(state_.faults, program.fault_steps.size(), 0);
+  finished_ = executor.create_event(false);
+  own_stream_ = executor.create_stream();
+}
+
+Runner::~Runner() {
+  if (!queued_) return;
+  try {
+    const auto entered = program_.executor.enter();
+    program_.executor.wait(finished_.get());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the driver has failed or shut down, so nothing is running
+  }
+}
+
+void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations,
+                     std::vector<StepTiming>* timings) {
+  Executor& executor = program_.executor;
+  const auto entered = executor.enter();
+  has_outputs_ = false;
+  state_.stream = stream;
+  state_.capturing = executor.is_capturing(stream);
+  if (state_.capturing) {
+    // Nothing runs now, and it is for the caller to order the launches of their graph.
+    refuse_capture_of_host_steps();
+    frame_.run(inputs, destinations);
+    has_outputs_ = true;
+    return;
+  }
+
+  // Even an equal handle may be another stream: a per-thread default, or a new one in an old one's place.
+  if (queued_) executor.wait(finished_.get(), stream);
+  try {
+    frame_.run(inputs, destinations, timings);
+  } catch (...) {
+    // Leave nothing in flight. A bad index, if there was one, is the likelier cause and is reported instead.
+    executor.synchronize(stream);
+    wait();
+    throw;
+  }
+  executor.record(finished_.get(), stream);
+  queued_ = has_outputs_ = true;
+}
+
+void Runner::refuse_capture_of_host_steps() const {
+  if (program_.segments.size() == 1) return;
+  fail(ErrorCode::unsupported,
+       "this engine cannot be captured in a graph, because {} makes the host wait for data. Enqueue it outside the "
+       "capture",
+       summary(program_.plan.steps[program_.segments[1].host_step].origins));
+}
+
+void Runner::wait() {
+  if (queued_) {
+    const auto entered = program_.executor.enter();
+    program_.executor.wait(finished_.get());
+  }
+  const std::span flags(state_.faults, program_.fault_steps.size());
+  const auto raised = std::ranges::find_if(flags, [](int flag) { return flag != 0; });
+  if (raised == flags.end()) return;
+  const Step* step = program_.fault_steps[raised - flags.begin()];
+  std::ranges::fill(flags, 0);
+  fail(ErrorCode::invalid_argument, "an index in the data is out of range{}. Check the values of the integer inputs",
+       step != nullptr ? " at " + summary(step->origins) : "");
+}
+
+std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
+  const auto entered = program_.executor.enter();
+  enqueue(own_stream_.get(), inputs);
+  wait();
+  std::vector<Tensor> results;
+  for (std::size_t i = 0; i < program_.plan.outputs.size(); ++i) {
+    const Tensor output = frame_.output(i);
+    state_.copy(results.emplace_back(output.dtype(), output.shape()).data(), output.data(), output.bytes());
+  }
+  program_.executor.synchronize(own_stream_.get());
+  return results;
+}
+
+Tensor Runner::output(std::size_t index) const {
+  if (!has_outputs_) fail(ErrorCode::invalid_argument, "there are no outputs until an enqueue has succeeded");
+  return frame_.output(index);
+}
+
+}  // namespace ingot

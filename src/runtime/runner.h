@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/frame.h"
+
+namespace ingot {
+
+/// Runs one program again and again, each run ordered after the last whatever their streams. One thread at a time may
+/// use it. The program must outlive it, and destroying it waits for its work.
+class Runner {
+ public:
+  Runner(const Program& program, Device device, int threads);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner();
+
+  /// The arguments are as for Frame::run().
+  void enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations = {},
+               std::vector<StepTiming>* timings = nullptr);
+  /// Waits for the last run, and throws if any since the last wait met an index out of range.
+  void wait();
+  /// Runs on a stream of its own and waits. The results are new host tensors.
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+
+  /// Throws unless the last enqueue succeeded.
+  Tensor output(std::size_t index) const;
+  std::size_t arena_bytes() const { return frame_.arena_bytes(); }
+
+ private:
+  void refuse_capture_of_host_steps() const;
+
+  const Program& program_;
+  std::shared_ptr<void> faults_, finished_, own_stream_;
+  RunState state_;
+  Frame frame_;
+  bool queued_ = false;  // `finished_` has been recorded.
+  bool has_outputs_ = false;
+};
+
+}  // namespace ingot
