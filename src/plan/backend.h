@@ -22,6 +22,8 @@ struct Launch {
   int* fault = nullptr;            ///< Set to 1 on an index out of range. The host can read it too.
   Handle stream = nullptr;
   int threads = 0;  ///< For the CPU; 0 takes a fair share of the cores.
+  /// A hint, set on every other step: start from the end of the tensors, which the step before has left in the cache.
+  bool backwards = false;
 };
 
 /// A kernel made ready for one set of shapes. One context owns it, so it may keep state between launches.

@@ -18,6 +18,7 @@ struct NestSchedule {
       false;          ///< Lanes, and the members of a team, lie along the stages' axes instead of the parallel ones.
   int team = 1;       ///< Threads that share one point. With `inner_lanes`, a power of two or a multiple of 32.
   int threads = 128;  ///< In a block.
+  INGOT_FIELDS("nest", order, width, inner_lanes, team, threads)
 
   /// The number of teams that the Nest needs.
   Expr teams(const Nest& nest) const;

@@ -38,6 +38,31 @@ struct Family {
   std::unique_ptr<Kernel> (*load)(const Loading& loading);
 };
 
+/// Family::load for a Kernel that is constructed from a Loading.
+template <class K>
+std::unique_ptr<Kernel> load_as(const Loading& loading) {
+  return std::make_unique<K>(loading);
+}
+
+/// A struct of small integers, declared with INGOT_FIELDS, as a tactic and back.
+template <HasFields Settings>
+Tactic to_tactic(std::string kernel, const Settings& settings) {
+  Tactic tactic{std::move(kernel)};
+  for_each_field(settings, [&](std::string_view name, auto value) {
+    tactic.settings[std::string(name)] = static_cast<std::int64_t>(value);
+  });
+  return tactic;
+}
+
+template <HasFields Settings>
+Settings from_tactic(const Tactic& tactic) {
+  Settings settings;
+  for_each_field(settings, [&]<class T>(std::string_view name, T& value) {
+    value = static_cast<T>(tactic.settings.at(std::string(name)));
+  });
+  return settings;
+}
+
 extern const Family kNest;       // any Nest; MatMul and Conv as a last resort
 extern const Family kWgmma;      // Hopper: MatMul and Conv through TMA
 extern const Family kHalo;       // Hopper: 3x3 Conv over few channels, from one haloed tile

@@ -15,21 +15,6 @@ namespace {
 
 using Order = NestSchedule::Order;
 
-Tactic to_tactic(const NestSchedule& s) {
-  return {"nest",
-          {{"order", static_cast<int>(s.order)},
-           {"width", s.width},
-           {"inner", s.inner_lanes ? 1 : 0},
-           {"team", s.team},
-           {"threads", s.threads}}};
-}
-
-NestSchedule to_schedule(const Tactic& tactic) {
-  const auto setting = [&](const char* name) { return static_cast<int>(tactic.settings.at(name)); };
-  return {static_cast<Order>(setting("order")), setting("width"), setting("inner") != 0, setting("team"),
-          setting("threads")};
-}
-
 Task as_nest(const Task& task) { return task.anchor ? without_anchor(task) : task; }
 
 /// The most lanes, up to 16 bytes of the narrowest operand, that divide all of `counts`.
@@ -114,13 +99,13 @@ std::vector<Candidate> candidates(const Task& given, const Bindings& typical, co
   const bool is_product = given.anchor && cost_of(given, typical).flops > 20 * cost_of(given, typical).bytes;
   std::vector<Candidate> all;
   for (const NestSchedule& schedule : schedules(task, typical)) {
-    all.push_back({to_tactic(schedule), estimate(task, schedule, typical, target) * (is_product ? 4 : 1)});
+    all.push_back({to_tactic("nest", schedule), estimate(task, schedule, typical, target) * (is_product ? 4 : 1)});
   }
   return all;
 }
 
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
-  return print_nest_kernel(as_nest(task), to_schedule(tactic));
+  return print_nest_kernel(as_nest(task), from_tactic<NestSchedule>(tactic));
 }
 
 class NestKernel final : public Kernel {
@@ -129,7 +114,7 @@ class NestKernel final : public Kernel {
       : module_(loading.module),
         function_(module_->function("nest")),
         task_(as_nest(loading.task)),
-        schedule_(to_schedule(loading.tactic)) {}
+        schedule_(from_tactic<NestSchedule>(loading.tactic)) {}
 
   BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
     const Expr blocks = ceil_div(schedule_.teams(task_.nest), schedule_.threads / schedule_.team);
@@ -148,8 +133,6 @@ class NestKernel final : public Kernel {
 
 }  // namespace
 
-const Family kNest{"nest", candidates, source, [](const Loading& loading) -> std::unique_ptr<Kernel> {
-                     return std::make_unique<NestKernel>(loading);
-                   }};
+const Family kNest{"nest", candidates, source, load_as<NestKernel>};
 
 }  // namespace ingot::cuda

@@ -1,0 +1,182 @@
+#include "cuda/hopper/product.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace ingot::cuda {
+namespace {
+
+constexpr std::int64_t kVectorElements = 8;
+
+/// The one stride that steps through all of `axes`, given from the slowest.
+std::optional<Expr> uniform_stride(const Operand& operand, const std::vector<int>& axes) {
+  std::optional<Expr> fastest, expected;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    if (operand.shape[*axis] == 1) continue;
+    if (expected && operand.strides[*axis] != *expected) return std::nullopt;
+    if (!fastest) fastest = operand.strides[*axis];
+    expected = operand.strides[*axis] * operand.shape[*axis];
+  }
+  return fastest.value_or(kVectorElements);
+}
+
+/// Gives a 1-D convolution's tensor a height of 1.
+Operand with_height(Operand operand) {
+  if (operand.shape.size() == 3) {
+    operand.shape.insert(operand.shape.begin() + 2, 1);
+    operand.strides.insert(operand.strides.begin() + 2, 0);
+  }
+  return operand;
+}
+
+Yx to_yx(const Ints& values, std::int64_t missing) { return {values.size() == 2 ? values[0] : missing, values.back()}; }
+
+std::optional<Product> from_conv(const Task& task, const op::Conv& conv) {
+  const op::Window& window = conv.window;
+  if (conv.transposed || window.size.size() > 2) return std::nullopt;
+  Ints before, after;
+  for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
+    if (!window.pads_before[axis].constant() || !window.pads_after[axis].constant()) return std::nullopt;
+    before.push_back(window.pads_before[axis].offset());
+    after.push_back(window.pads_after[axis].offset());
+  }
+  const Shape shape = extents_of(task.nest.axes);
+  const Shape pixels = shape.size() == 3 ? Shape{shape[0], shape[2]} : Shape{shape[0], shape[2], shape[3]};
+  Product result{
+      .groups = conv.groups, .images = shape[0], .height = shape.size() == 3 ? 1 : shape[2], .width = shape.back()};
+  result.view = {
+      .rows = product(pixels), .columns = shape[1], .at = [pixels](const Expr&, const Expr& row, const Expr& column) {
+        Coords at = unflatten(row, pixels);
+        at.insert(at.begin() + 1, column);
+        return at;
+      }};
+  result.sources.push_back({0, with_height(task.inputs[0]), with_height(task.inputs[1]), 0, to_yx(window.size, 1),
+                            to_yx(window.strides, 1), to_yx(window.dilations, 1), to_yx(before, 0), to_yx(after, 0)});
+  if (!conv.shortcut_strides.empty()) {
+    result.sources.push_back({.slot = 2,
+                              .x = with_height(task.inputs[2]),
+                              .weights = with_height(task.inputs[3]),
+                              .strides = to_yx(conv.shortcut_strides, 1)});
+  }
+  return result;
+}
+
+std::optional<Product> from_matmul(const Task& task) {
+  const Operand &a = task.inputs[0], &b = task.inputs[1];
+  const std::size_t k = b.shape.size() - 2;
+  if (product(std::span(b.shape).first(k)) != 1) return std::nullopt;
+  std::vector<int> row_axes(a.shape.size() - 1);
+  std::ranges::generate(row_axes, [axis = 0]() mutable { return axis++; });
+  const std::optional<Expr> row_stride = uniform_stride(a, row_axes);
+  if (!row_stride) return std::nullopt;
+
+  Shape rows = extents_of(task.nest.axes);
+  rows.pop_back();
+  Product result{.images = 1, .height = 1, .width = product(rows)};
+  result.view = {
+      .rows = result.width, .columns = b.shape[k + 1], .at = [rows](const Expr&, const Expr& row, const Expr& column) {
+        Coords at = unflatten(row, rows);
+        at.push_back(column);
+        return at;
+      }};
+  result.sources.push_back(
+      {.x = {a.dtype, {1, a.shape.back(), 1, result.width}, {0, a.strides.back(), 0, *row_stride}, a.offset},
+       .weights = {
+           b.dtype, {b.shape[k + 1], b.shape[k], 1, 1}, {b.strides[k + 1], b.strides[k], 0, 0}, b.offset, b.constant}});
+  return result;
+}
+
+std::optional<Product> describe(const Task& task) {
+  if (!task.anchor || is<op::Attention>(*task.anchor)) return std::nullopt;
+  const auto* conv = std::get_if<op::Conv>(&*task.anchor);
+  std::optional<Product> result = conv != nullptr ? from_conv(task, *conv) : from_matmul(task);
+  if (!result) return std::nullopt;
+  const auto is_positive = [](const Expr& extent) { return extent.constant() > 0; };
+  const auto is_fixed = [](const Expr& expr) { return expr.constant().has_value(); };
+  for (Source& source : result->sources) {
+    const Operand& weights = source.weights;
+    if (!weights.constant || !std::ranges::all_of(weights.shape, is_positive) ||
+        !std::ranges::all_of(weights.strides, is_fixed) || !is_fixed(weights.offset)) {
+      return std::nullopt;
+    }
+    source.channels = weights.shape[1].offset() * result->groups;
+  }
+  result->columns = result->sources[0].weights.shape[0].offset();
+  result->dtype = task.operand_type;
+  return result;
+}
+
+std::string print_source(std::string_view name, const Source& s, std::int64_t channel_steps) {
+  return fmt::format(
+      "  struct {} {{\n    static constexpr bool kIsMatrix = {};\n"
+      "    static constexpr int kChannelSteps = {}, kTapsY = {}, kTapsX = {}, kStrideY = {}, kStrideX = {};\n"
+      "    static constexpr int kDilationY = {}, kDilationX = {}, kPadY = {}, kPadX = {};\n  }};\n",
+      name, s.row_stride().has_value(), channel_steps, s.taps[0], s.taps[1], s.strides[0], s.strides[1], s.dilations[0],
+      s.dilations[1], s.pads_before[0], s.pads_before[1]);
+}
+
+/// wgmma names each of its sums as an operand, so every width needs its own text.
+std::string print_mma(DType dtype, int columns) {
+  const int count = columns / 2;
+  std::vector<std::string> names, operands;
+  for (int i = 0; i < count; ++i) {
+    names.push_back(fmt::format("%{}", i));
+    operands.push_back(fmt::format("\"+f\"(d[{}])", i));
+  }
+  return fmt::format(
+      "  static DEVICE void mma(float (&d)[{0}], u64 a, u64 b, int add) {{\n"
+      "    asm volatile(\"{{.reg .pred p; setp.ne.b32 p, %{2}, 0; wgmma.mma_async.sync.aligned.m64n{3}k16.f32.{4}.{4} "
+      "\"\n"
+      "        \"{{{5}}}, %{0}, %{1}, p, 1, 1, 0, 0;}}\"\n        : {6}\n        : \"l\"(a), \"l\"(b), \"r\"(add));\n  "
+      "}}\n",
+      count, count + 1, count + 2, columns, name_of(dtype), fmt::join(names, ","), fmt::join(operands, ","));
+}
+
+}  // namespace
+
+std::optional<Expr> Source::row_stride() const {
+  const bool is_pointwise = taps == Yx{1, 1} && strides == Yx{1, 1} && pads_before == Yx{} && pads_after == Yx{};
+  return is_pointwise ? uniform_stride(x, {0, 2, 3}) : std::nullopt;
+}
+
+bool Source::is_aligned(DType dtype) const {
+  const auto steps_well = [&](int axis) {
+    return x.shape[axis] == 1 || (x.strides[axis] != 0 && x.strides[axis] % kVectorElements == 0);
+  };
+  return x.dtype == dtype && x.strides[1] == 1 && x.offset % kVectorElements == 0 && steps_well(0) && steps_well(2) &&
+         steps_well(3);
+}
+
+std::optional<Product> as_product(const Task& task, const Target& target) {
+  const bool is_16_bit = task.operand_type == DType::f16 || task.operand_type == DType::bf16;
+  return target.architecture == 90 && is_16_bit ? describe(task) : std::nullopt;
+}
+
+Product product_of(const Task& task) { return describe(task).value(); }
+
+int row_bytes_for(std::int64_t channels) {
+  if (channels <= 16) return 32;
+  return 8 * steps_for(channels, 64) <= 13 * steps_for(channels, 128) ? 64 : 128;
+}
+
+std::string print_settings(const Task& task, const Product& product, int tile_columns, int row_bytes,
+                           std::span<const std::int64_t> channels) {
+  std::string text = print_arguments(task) + print_epilogue(task, product.view, kVectorElements);
+  text += fmt::format(
+      "\nstruct Settings {{\n  using Element = {};\n"
+      "  static constexpr int kColumns = {}, kTileColumns = {}, kRowBytes = {};\n",
+      storage_type(product.dtype), product.columns, tile_columns, row_bytes);
+  for (const auto& [name, extent] : {std::pair{"images", product.images},
+                                     {"height", product.height},
+                                     {"width", product.width},
+                                     {"rows", product.view.rows}}) {
+    text += fmt::format("  static DEVICE Index {}(const Arguments& a) {{ return {}; }}\n", name, print(extent));
+  }
+  return text + print_source("Main", product.sources.front(), steps_for(channels.front(), row_bytes)) +
+         print_source("Shortcut", product.sources.back(), steps_for(channels.back(), row_bytes)) +
+         print_mma(product.dtype, tile_columns);
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,55 @@
+// A MatMul or Conv with constant weights, as all the Hopper kernels see it: a 2-D convolution over channels-last
+// pixels.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cuda/emit/body.h"
+
+namespace ingot::cuda {
+
+/// A pair of {y, x}.
+using Yx = std::array<std::int64_t, 2>;
+
+/// One tensor of activations, and the weights that multiply it.
+struct Source {
+  int slot = 0;     ///< Of the activations; the weights are the task's next input.
+  Operand x;        ///< [images, channels, height, width]
+  Operand weights;  ///< [columns, channels / groups, taps y, taps x]
+  std::int64_t channels = 0;
+  Yx taps{1, 1}, strides{1, 1}, dilations{1, 1}, pads_before{}, pads_after{};
+
+  /// The stride between pixels, if they are simply the rows of a matrix with one row for each row of the result.
+  std::optional<Expr> row_stride() const;
+  /// Whether TMA can load it: contiguous channels, and everything else in multiples of 16 bytes.
+  bool is_aligned(DType dtype) const;
+};
+
+struct Product {
+  DType dtype = DType::f16;
+  std::int64_t columns = 0, groups = 1;
+  Expr images, height, width;   ///< Of the result.
+  std::vector<Source> sources;  ///< The main one, then a shortcut.
+  MatrixView view;
+};
+
+/// Null unless the target is Hopper and the task is such a product in a 16-bit type.
+std::optional<Product> as_product(const Task& task, const Target& target);
+/// For a task that is known to be one.
+Product product_of(const Task& task);
+
+/// The bytes of each row that one step of K takes: 128, or fewer where that wastes much less on padding.
+int row_bytes_for(std::int64_t channels);
+inline std::int64_t steps_for(std::int64_t channels, int row_bytes) {
+  return (2 * channels + row_bytes - 1) / row_bytes;
+}
+
+/// The start of a kernel's source, up to and including `struct Settings {` and the members that all the kernels need:
+/// the product's shape, `Main`, `Shortcut` and `mma`. `channels` are those of each source that one tile reads.
+std::string print_settings(const Task& task, const Product& product, int tile_columns, int row_bytes,
+                           std::span<const std::int64_t> channels);
+
+}  // namespace ingot::cuda

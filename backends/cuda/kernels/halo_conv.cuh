@@ -1,0 +1,84 @@
+// A convolution of stride 1 over few channels, on Hopper.
+//
+// Loading every tap on its own would read each input pixel from the L2 cache once for each tap. Here a patch is loaded
+// once with its halo, and each tap is the same shared memory from a shifted address: the swizzle depends only on
+// address bits, so wgmma can start at any pixel.
+#pragma once
+
+#include "patches.cuh"
+
+template <class S, class Epilogue>
+DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
+  using Source = typename S::Main;
+  constexpr int kSlabs = S::kPatchHeight / 8;
+  constexpr int kPitch = (8 + (Source::kTapsX - 1) * Source::kDilationX) * S::kRowBytes;
+  constexpr int kLoadBytes = kPitch * (S::kPatchHeight + (Source::kTapsY - 1) * Source::kDilationY);
+  constexpr int kPlaneBytes = (kLoadBytes + 1023) / 1024 * 1024, kStageBytes = kPlaneBytes * Source::kChannelSteps;
+  using Sums = wgmma::Sums<kSlabs, S::kTileColumns>;
+
+  __shared__ u64 barriers[1 + S::kGroups * S::kStages];
+  release_next_kernel();
+  const Patches<S> patches{a, feed};
+  const Barrier weights_in{shared_address(barriers)}, full = weights_in[1 + patches.group * S::kStages];
+  const u32 weights = aligned_shared_memory();
+  const u32 ring = weights + Patches<S>::kWeightBytes + patches.group * S::kStages * kStageBytes;
+  if (threadIdx.x == 0) {
+    tma::prefetch(feed.source);
+    for (int i = 0; i <= S::kGroups * S::kStages; ++i) weights_in[i].init(1);
+    publish_barriers();
+    patches.load_weights(weights, weights_in);
+  }
+  if (threadIdx.x * 8 < S::kTileColumns) Epilogue::prefetch(a, patches.column + threadIdx.x * 8);
+  __syncthreads();
+  wait_for_previous_kernel();
+
+  const auto load = [&](u32 stage, int index) {
+    if (threadIdx.x % 128 != 0 || index >= patches.count) return;
+    const auto patch = patches.at(index);
+    full[stage].arrive_expecting(kLoadBytes * Source::kChannelSteps);
+#pragma unroll
+    for (int plane = 0; plane < Source::kChannelSteps; ++plane) {
+      tma::load_patch(ring + stage * kStageBytes + plane * kPlaneBytes, feed.source,
+                      (S::kIsDiagonal ? patches.column : 0) + plane * S::kRowBytes / 2, patch.x - Source::kPadX,
+                      patch.y - Source::kPadY, patch.image, full[stage]);
+    }
+  };
+  for (int stage = 0; stage < S::kStages; ++stage) load(stage, patches.first + stage * patches.stride);
+  weights_in.wait(0);
+
+  u32 turn = 0;
+  for (int index = patches.first; index < patches.count; index += patches.stride, ++turn) {
+    const auto patch = patches.at(index);
+    const auto spot_of = [&](int piece) { return patches.template spot<Sums>(patch.image, patch.x, patch.y, piece); };
+    wgmma::Finisher<Epilogue, Sums, S::kRegisters - kSlabs * S::kTileColumns / 2 - 48> finisher;
+    finisher.fetch(a, spot_of);
+
+    const u32 stage = turn % S::kStages;
+    const u64 input = wgmma::matrix<S::kRowBytes, kPitch>(ring + stage * kStageBytes);
+    const u64 filters = wgmma::matrix<S::kRowBytes>(weights);
+    Sums sums;
+    full[stage].wait(turn / S::kStages);
+    wgmma::begin();
+#pragma unroll
+    for (int step = 0; step < S::kSteps; ++step) {
+      const int tap = step / Source::kChannelSteps;
+      const int shift = step % Source::kChannelSteps * kPlaneBytes +
+                        tap / Source::kTapsX * Source::kDilationY * kPitch +
+                        tap % Source::kTapsX * Source::kDilationX * S::kRowBytes;
+#pragma unroll
+      for (int k = 0; k < S::kRowBytes; k += 32) {
+#pragma unroll
+        for (int slab = 0; slab < kSlabs; ++slab) {
+          S::mma(sums.values[slab], wgmma::advance(input, shift + slab * 8 * kPitch + k),
+                 wgmma::advance(filters, step * Patches<S>::kStepBytes + k), step + k > 0);
+        }
+      }
+    }
+    wgmma::commit();
+    wgmma::wait<0>();
+    sums.settle();
+    sync_warpgroup(patches.group);
+    load(stage, index + S::kStages * patches.stride);
+    finisher.finish(a, sums, spot_of);
+  }
+}

@@ -1,0 +1,196 @@
+// Hopper's asynchronous machinery: barriers in shared memory, the copy engine (TMA), clusters and wgmma.
+#pragma once
+
+#include "common.cuh"
+
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+/// Dynamic shared memory, aligned as the widest swizzle needs. Launches allow 1024 bytes for that.
+DEVICE u32 aligned_shared_memory() {
+  extern __shared__ char dynamic_shared[];
+  return (shared_address(dynamic_shared) + 1023) & ~1023u;
+}
+
+/// The same for every lane, in a way that the compiler can see, so that what follows from it uses uniform registers.
+DEVICE int warp_number() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+/// A barrier among the four warps of one warpgroup.
+DEVICE void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
+
+/// Orders this thread's ordinary writes to shared memory before the reads of the copy engine and tensor cores.
+DEVICE void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+DEVICE u32 cluster_rank() {
+  u32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+/// The same address in another block of the cluster.
+DEVICE u32 in_block(u32 address, u32 rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+/// An mbarrier. A phase ends when all its arrivals and expected bytes have come.
+struct Barrier {
+  u32 address;
+
+  DEVICE Barrier operator[](u32 index) const { return {address + 8 * index}; }
+  DEVICE void init(u32 arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+  }
+  DEVICE void arrive() const { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
+  DEVICE void arrive_in(u32 rank) const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(address, rank)) : "memory");
+  }
+  DEVICE void arrive_expecting(u32 bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  }
+  /// Waits for the end of a phase, counted from 0. Only its parity is compared, so it must be the current or last one.
+  DEVICE void wait(u32 phase) const {
+    asm volatile("{.reg .pred p; L: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra L;}" ::"r"(address),
+                 "r"(phase & 1)
+                 : "memory");
+  }
+};
+
+/// Makes new barriers visible to the copy engine and to the cluster.
+DEVICE void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  fence_async();
+}
+
+namespace tma {
+
+DEVICE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+DEVICE void prefetch_to_l2(const void* from, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+DEVICE void load(u32 to, const void* from, u32 bytes, Barrier done) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(done.address)
+               : "memory");
+}
+/// To the same place in both blocks of a pair, counting on the barrier of each.
+DEVICE void load_to_pair(u32 to, const void* from, u32 bytes, Barrier done) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, [%3], "
+      "%4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(done.address), "h"(u16(3))
+      : "memory");
+}
+DEVICE void load_rows(u32 to, const TensorMap& map, int column, int row, Barrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];" ::"r"(
+          to),
+      "l"(&map), "r"(done.address), "r"(column), "r"(row)
+      : "memory");
+}
+DEVICE void load_patch(u32 to, const TensorMap& map, int channel, int x, int y, int image, Barrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "
+      "[%2];" ::"r"(to),
+      "l"(&map), "r"(done.address), "r"(channel), "r"(x), "r"(y), "r"(image)
+      : "memory");
+}
+/// One tap of the windows of consecutive output pixels, the first window's corner being at (x, y).
+DEVICE void load_tap(u32 to, const TensorMap& map, int channel, int x, int y, int image, u16 dx, u16 dy, Barrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(done.address), "r"(channel), "r"(x), "r"(y), "r"(image), "h"(dx), "h"(dy)
+      : "memory");
+}
+
+}  // namespace tma
+
+namespace wgmma {
+
+/// Describes a matrix whose rows are `kRowBytes` apart and swizzled to match, in groups of eight rows that are
+/// `kGroupBytes` apart. Rows of 16 bytes are not swizzled, and continue `kChunkBytes` further on.
+template <int kRowBytes, int kGroupBytes = 8 * kRowBytes, int kChunkBytes = 16>
+DEVICE u64 matrix(u32 address) {
+  constexpr u64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : kRowBytes == 32 ? 3 : 0;
+  return (kSwizzle << 30 | kGroupBytes >> 4) << 32 | u32(kChunkBytes >> 4 << 16 | (address & 0x3ffff) >> 4);
+}
+/// The matrix that starts `bytes` further on.
+DEVICE u64 advance(u64 matrix, u32 bytes) { return (matrix & ~0ull << 32) | (u32(matrix) + (bytes >> 4)); }
+
+DEVICE void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int kStillRunning>
+DEVICE void wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning) : "memory");
+}
+
+/// A warpgroup's sums for `kSlabs` slabs of 64 rows. Weights are packed so that each thread holds runs of 8
+/// neighbouring columns, which go to memory in one piece.
+template <int kSlabs, int kColumns>
+struct Sums {
+  static constexpr int kRuns = kColumns / 32;
+  float values[kSlabs][kColumns / 2];
+
+  /// Call after wait(): it stops the compiler from reading the sums any sooner.
+  DEVICE void settle() {
+#pragma unroll
+    for (int i = 0; i < kSlabs * kColumns / 2; ++i)
+      asm volatile("" : "+f"(values[i / (kColumns / 2)][i % (kColumns / 2)])::"memory");
+  }
+
+  /// This thread has 8 columns in each of kPieces pieces.
+  static constexpr int kPieces = kSlabs * kRuns * 2;
+  static DEVICE int row(int piece) {
+    return piece / (2 * kRuns) * 64 + threadIdx.x % 128 / 32 * 16 + piece % 2 * 8 + threadIdx.x % 32 / 4;
+  }
+  static DEVICE int column(int piece) { return piece / 2 % kRuns * 32 + threadIdx.x % 4 * 8; }
+  DEVICE void get(int piece, float (&run)[8]) const {
+#pragma unroll
+    for (int i = 0; i < 8; ++i)
+      run[i] = values[piece / (2 * kRuns)][piece / 2 % kRuns * 16 + i / 2 * 4 + piece % 2 * 2 + i % 2];
+  }
+};
+
+/// Where one piece of a thread's sums belongs in the result. A piece that is not `wanted` still has a valid row.
+template <class Index>
+struct Spot {
+  Index row, column;
+  bool wanted;
+};
+
+/// Runs the epilogue over a thread's sums. What it reads is fetched before the products if `kSpareRegisters` can hold
+/// it, and otherwise a few pieces ahead.
+template <class Epilogue, class Sums, int kSpareRegisters>
+struct Finisher {
+  static constexpr int kFit = kSpareRegisters * 4 / int(sizeof(typename Epilogue::Loaded));
+  static constexpr int kAhead = kFit < 1 ? 1 : kFit < Sums::kPieces ? kFit : Sums::kPieces;
+  typename Epilogue::Loaded loaded[kAhead];
+
+  template <class Arguments, class SpotOf>
+  DEVICE void fetch(const Arguments& a, const SpotOf& spot_of) {
+#pragma unroll
+    for (int piece = 0; piece < kAhead; ++piece) {
+      const auto spot = spot_of(piece);
+      loaded[piece] = Epilogue::load(a, 0, spot.row, spot.column);
+    }
+  }
+
+  template <class Arguments, class SpotOf>
+  DEVICE void finish(const Arguments& a, const Sums& sums, const SpotOf& spot_of) {
+#pragma unroll
+    for (int piece = 0; piece < Sums::kPieces; ++piece) {
+      float run[8];
+      sums.get(piece, run);
+      const auto spot = spot_of(piece);
+      Epilogue::store(a, 0, spot.row, spot.column, loaded[piece % kAhead], run, spot.wanted);
+      if (piece + kAhead < Sums::kPieces) {
+        const auto later = spot_of(piece + kAhead);
+        loaded[piece % kAhead] = Epilogue::load(a, 0, later.row, later.column);
+      }
+    }
+  }
+};
+
+}  // namespace wgmma

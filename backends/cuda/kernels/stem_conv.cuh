@@ -1,0 +1,97 @@
+// A convolution over an image of at most four channels, in whatever type and layout it comes, on Hopper.
+//
+// A warpgroup converts its patch into entries of 16 bytes: two neighbouring pixels of four channels, one entry for each
+// output column. Eight entries in a row are then one of wgmma's unswizzled core matrices, and the rest of a window's
+// row lies in the entries further on, so the patch is multiplied where it is, with no im2col copy.
+#pragma once
+
+#include "patches.cuh"
+
+template <class S, class Epilogue>
+DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
+  using Source = typename S::Main;
+  using Element = typename S::Element;
+  constexpr int kRowSteps = S::kSteps / Source::kTapsY;  // Each step takes four pixels of a window's row.
+  constexpr int kPairEntries = 2 / Source::kStrideX;     // From one pair of pixels to the next.
+  constexpr int kAcross = S::kPatchWidth + (2 * kRowSteps - 1) * kPairEntries, kPitch = 16 * kAcross;
+  constexpr int kEntries = kAcross * ((S::kPatchHeight - 1) * Source::kStrideY + Source::kTapsY);
+  constexpr int kTrips = (kEntries + 127) / 128;
+  using Sums = wgmma::Sums<S::kPatchHeight / 8, S::kTileColumns>;
+
+  __shared__ u64 barrier;
+  release_next_kernel();
+  const Patches<S> patches{a, feed};
+  const Barrier weights_in{shared_address(&barrier)};
+  const u32 weights = aligned_shared_memory();
+  const u32 entries = weights + Patches<S>::kWeightBytes + patches.group * kTrips * 128 * 16;
+  if (threadIdx.x == 0) {
+    weights_in.init(1);
+    publish_barriers();
+    patches.load_weights(weights, weights_in);
+  }
+  if (threadIdx.x * 8 < S::kTileColumns) Epilogue::prefetch(a, patches.column + threadIdx.x * 8);
+  __syncthreads();
+  wait_for_previous_kernel();
+
+  // The next patch waits in registers, so that its loads are in flight while this one is multiplied.
+  float pixels[kTrips][2][4];
+  const auto fetch = [&](int index) {
+    if (index >= patches.count) return;
+    const auto patch = patches.at(index);
+#pragma unroll
+    for (int trip = 0; trip < kTrips; ++trip) {
+      const u32 entry = threadIdx.x % 128 + 128 * trip;
+      const int y = patch.y * Source::kStrideY - Source::kPadY + int(entry / kAcross);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int x = (patch.x + int(entry % kAcross)) * Source::kStrideX - Source::kPadX + i / 4;
+        pixels[trip][i / 4][i % 4] = entry < kEntries ? S::pixel(a, patch.image, i % 4, y, x) : 0.f;
+      }
+    }
+  };
+  fetch(patches.first);
+  weights_in.wait(0);
+
+  for (int index = patches.first; index < patches.count; index += patches.stride) {
+#pragma unroll
+    for (int trip = 0; trip < kTrips; ++trip) {
+      const auto& [left, right] = pixels[trip];
+      asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(entries + 16 * (threadIdx.x % 128 + 128 * trip)),
+                   "r"(Element::pack(left[0], left[1])), "r"(Element::pack(left[2], left[3])),
+                   "r"(Element::pack(right[0], right[1])), "r"(Element::pack(right[2], right[3]))
+                   : "memory");
+    }
+    fence_async();
+    sync_warpgroup(patches.group);
+    fetch(index + patches.stride);
+
+    const auto patch = patches.at(index);
+    const u64 filters = wgmma::matrix<32>(weights);
+#pragma unroll 1
+    for (int x = 0; x < S::kPatchWidth; x += 8) {
+      const auto spot_of = [&](int piece) {
+        return patches.template spot<Sums>(patch.image, patch.x + x, patch.y, piece);
+      };
+      const u64 input = wgmma::matrix<16, Source::kStrideY * kPitch, 16 * kPairEntries>(entries + 16 * x);
+      wgmma::Finisher<Epilogue, Sums, 0> finisher;
+      finisher.fetch(a, spot_of);
+      Sums sums;
+      wgmma::begin();
+#pragma unroll
+      for (int step = 0; step < S::kSteps; ++step) {
+#pragma unroll
+        for (int slab = 0; slab < S::kPatchHeight / 8; ++slab) {
+          const int shift =
+              (slab * 8 * Source::kStrideY + step / kRowSteps) * kPitch + step % kRowSteps * 32 * kPairEntries;
+          S::mma(sums.values[slab], wgmma::advance(input, shift),
+                 wgmma::advance(filters, step * Patches<S>::kStepBytes), step > 0);
+        }
+      }
+      wgmma::commit();
+      wgmma::wait<0>();
+      sums.settle();
+      finisher.finish(a, sums, spot_of);
+    }
+    sync_warpgroup(patches.group);
+  }
+}
