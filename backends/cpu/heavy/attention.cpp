@@ -1,0 +1,156 @@
+// Attention, one head at a time: its keys and values are packed into panels, and then serve a few queries at once.
+#include <algorithm>
+#include <limits>
+
+#include "cpu/heavy/epilogue.h"
+#include "cpu/heavy/methods.h"
+#include "cpu/simd/elementwise.h"
+#include "cpu/threads.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr std::int64_t kQueriesAtOnce = 24;
+
+/// Packs matrix[depth, columns], which has any strides, into panels.
+void pack(const float* matrix, std::int64_t depth, std::int64_t depth_stride, std::int64_t columns,
+          std::int64_t column_stride, int panel, float* to) {
+  for (std::int64_t first = 0; first < columns; first += panel, to += depth * panel) {
+    const std::int64_t width = std::min<std::int64_t>(panel, columns - first);
+    if (width < panel) std::fill_n(to, depth * panel, 0.f);
+    if (column_stride == 1) {
+      for (std::int64_t k = 0; k < depth; ++k) std::copy_n(matrix + k * depth_stride + first, width, to + k * panel);
+      continue;
+    }
+    for (std::int64_t column = 0; column < width; ++column) {
+      const float* from = matrix + (first + column) * column_stride;
+#pragma GCC unroll 4
+      for (std::int64_t k = 0; k < depth; ++k) to[k * panel + column] = from[k * depth_stride];
+    }
+  }
+}
+
+class Attention {
+ public:
+  Attention(const Task& task, const Bindings& symbols, int threads, Workspace& workspace)
+      : op_(std::get<op::Attention>(*task.anchor)),
+        limit_(thread_limit(threads)),
+        epilogue_(task, symbols, threads, workspace) {
+    for (int i = 0; i < task.anchor_inputs; ++i) {
+      const View view = View::of(task.inputs[i], symbols);
+      inputs_.emplace_back(i, view, view.has_dense_rows(), threads, workspace);
+      views_.push_back(inputs_.back().view().broadcastable(4));
+    }
+    keys_ = views_[kKeys].shape[2];
+    key_size_ = views_[kKeys].shape[3];
+    value_size_ = views_[kValues].shape[3];
+    const std::int64_t queries = epilogue_.shape()[2];
+    queries_ = {queries, std::min(divide_up(2 * limit_, heads()), divide_up(queries, kQueriesAtOnce))};
+    scores_stride_ = round_up(keys_, kWidestPanel) | 16;
+    packed_keys_ = workspace.reserve<float>(round_up(keys_, gemm_.panel) * key_size_, limit_);
+    packed_values_ = workspace.reserve<float>(round_up(value_size_, gemm_.panel) * keys_, limit_);
+    scores_ = workspace.reserve<float>(kQueriesAtOnce * scores_stride_, limit_);
+  }
+
+  void operator()(const Launch& launch) const {
+    Data data{};
+    for (std::size_t i = 0; i < inputs_.size(); ++i) data[i] = inputs_[i].fetch(launch);
+    for_each_item(thread_share(launch.threads, limit_), heads() * queries_.parts,
+                  [&](std::int64_t item, int thread) { run(item, data, launch, thread); });
+    epilogue_.complete(launch);
+  }
+
+ private:
+  enum Input : std::uint8_t { kQueries, kKeys, kValues, kBias };
+  using Data = std::array<const float*, 4>;
+
+  /// Over the whole batch.
+  std::int64_t heads() const { return epilogue_.shape()[0] * epilogue_.shape()[1]; }
+
+  const float* row_of(const Data& data, Input input, const RowCoords& at) const {
+    const Ints& strides = views_[input].strides;
+    return data[input] + (at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2]);
+  }
+
+  void run(std::int64_t item, const Data& data, const Launch& launch, int thread) const {
+    const std::int64_t heads = epilogue_.shape()[1], part = item % queries_.parts;
+    const std::int64_t batch = item / queries_.parts / heads, head = item / queries_.parts % heads;
+    const RowCoords group{batch, head / (heads / views_[kKeys].shape[1])};
+    pack(row_of(data, kKeys, group), key_size_, 1, keys_, views_[kKeys].strides[2], gemm_.panel,
+         packed_keys_.in(launch, thread));
+    pack(row_of(data, kValues, group), keys_, views_[kValues].strides[2], value_size_, 1, gemm_.panel,
+         packed_values_.in(launch, thread));
+    const std::int64_t count = queries_.size(part);
+    for (std::int64_t done = 0; done < count; done += kQueriesAtOnce) {
+      attend({batch, head, queries_.begin(part) + done}, std::min(kQueriesAtOnce, count - done), data, launch, thread);
+    }
+  }
+
+  void attend(const RowCoords& first, std::int64_t rows, const Data& data, const Launch& launch, int thread) const {
+    float* scores = scores_.in(launch, thread);
+    for (std::int64_t key = 0; key < keys_; key += gemm_.panel) {
+      gemm_.multiply({.a = row_of(data, kQueries, first),
+                      .a_stride = views_[kQueries].strides[2],
+                      .b = packed_keys_.in(launch, thread) + key * key_size_,
+                      .sums = scores + key,
+                      .sums_stride = scores_stride_,
+                      .rows = rows,
+                      .depth = key_size_});
+    }
+
+    float scales[kQueriesAtOnce];
+    std::int64_t scale_offsets[kQueriesAtOnce];
+    const bool biased = inputs_.size() > kBias;
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const float* bias = biased ? row_of(data, kBias, {first[0], first[1], first[2] + row}) : nullptr;
+      const float sum = elementwise_.softmax_terms(scores + row * scores_stride_, keys_, static_cast<float>(op_.scale),
+                                                   bias, biased ? views_[kBias].strides[3] : 0);
+      // An empty row's terms are zeros, which an infinite scale turns into NaN.
+      scales[row] = sum == 0 && (op_.zero_empty_rows || keys_ == 0) ? 0 : 1 / sum;
+      scale_offsets[row] = row;
+    }
+
+    std::int64_t table[BlockFinish::table_size(kQueriesAtOnce)];
+    BlockFinish results(epilogue_, launch, table, kQueriesAtOnce);
+    results.add_rows(first, rows);
+    // Attention's own epilogue has no post-ops.
+    Finish& finish = results.finish();
+    finish.count = 1;
+    finish.ops[0] = {PostOp::Kind::multiply};
+    finish.operands[0] = {scales, scale_offsets, 0};
+    for (std::int64_t column = 0; column < value_size_; column += gemm_.panel) {
+      gemm_.multiply({.a = scores,
+                      .a_stride = scores_stride_,
+                      .b = packed_values_.in(launch, thread) + column * keys_,
+                      .rows = rows,
+                      .depth = keys_,
+                      .finish = &finish,
+                      .column = column});
+    }
+  }
+
+  const GemmKernels& gemm_ = gemm_kernels();
+  const ElementwiseKernels& elementwise_ = elementwise_kernels();
+  op::Attention op_;
+  int limit_;
+  Epilogue epilogue_;
+  std::vector<Source> inputs_;
+  std::vector<View> views_;
+  std::int64_t keys_, key_size_, value_size_, scores_stride_;
+  Split queries_;  ///< Those of one head are shared out only if there are few heads.
+  Region<float> packed_keys_, packed_values_, scores_;
+};
+
+}  // namespace
+
+bool suits_attention(const Task& task) { return is<op::Attention>(*task.anchor); }
+
+Binder load_attention(const Task& task, Constants /*constants*/) {
+  return [&task](const Bindings& symbols, int threads) {
+    Workspace workspace;
+    Attention attention(task, symbols, threads, workspace);
+    return BoundKernel{workspace.bytes(), std::move(attention)};
+  };
+}
+
+}  // namespace ingot::cpu

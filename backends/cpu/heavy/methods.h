@@ -1,0 +1,30 @@
+// The ways to run a heavy operation in FP32. Each has a test of whether it can run a task for all values of its
+// symbols, and a loader that does whatever does not depend on them.
+#pragma once
+
+#include "plan/backend.h"
+
+namespace ingot::cpu {
+
+/// Kernel::bind, for a task that is not empty. The task that it was loaded for must outlive it.
+using Binder = std::function<BoundKernel(const Bindings& symbols, int threads)>;
+/// As in Executor::load.
+using Constants = std::span<const void* const>;
+
+/// MatMul, and Conv without groups, with constant weights: one matrix product over packed panels.
+bool suits_direct(const Task& task);
+Binder load_direct(const Task& task, Constants constants);
+
+/// 3x3 Conv with strides of 1 and constant weights, with a quarter of the multiplications.
+bool suits_winograd(const Task& task);
+Binder load_winograd(const Task& task, Constants constants);
+
+/// Any MatMul, and Conv in up to three dimensions.
+bool suits_onednn(const Task& task);
+Binder load_onednn(const Task& task, Constants constants);
+
+/// Attention, a few rows of one head at a time, so that the scores never leave the cache.
+bool suits_attention(const Task& task);
+Binder load_attention(const Task& task, Constants constants);
+
+}  // namespace ingot::cpu

@@ -1,0 +1,82 @@
+#include "cpu/kernels.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "cpu/heavy/methods.h"
+#include "cpu/nest/interpreter.h"
+#include "lower/lower.h"
+
+namespace ingot::cpu {
+namespace {
+
+struct Method {
+  std::string_view name;
+  bool (*suits)(const Task&);
+  Binder (*load)(const Task&, Constants);
+  bool packs_weights = false;
+
+  bool runs(const Task& task) const {
+    return !suits || (task.anchor && compute_type(task.operand_type) == DType::f32 && suits(task));
+  }
+};
+
+Binder load_nest(const Task& task, Constants /*constants*/) {
+  return [nest = task.anchor ? without_anchor(task) : task](const Bindings& symbols, int threads) {
+    return bind_nest(nest, symbols, threads);
+  };
+}
+
+/// In order of preference.
+constexpr Method kMethods[] = {
+    {"attention", suits_attention, load_attention},
+    {"winograd", suits_winograd, load_winograd, true},
+    {"direct", suits_direct, load_direct, true},
+    {"onednn", suits_onednn, load_onednn},
+    {"nest", nullptr, load_nest},
+};
+
+class LoadedKernel final : public Kernel {
+ public:
+  LoadedKernel(const Method& method, Task task, Constants constants)
+      : task_(std::move(task)), packs_weights_(method.packs_weights), bind_(method.load(task_, constants)) {}
+
+  bool packs(int input) const override { return packs_weights_ && input == 1; }
+
+  BoundKernel bind(const Bindings& symbols, int threads) const override {
+    return is_empty(task_, symbols) ? BoundKernel{0, [](const Launch&) {}} : bind_(symbols, threads);
+  }
+
+ private:
+  Task task_;
+  bool packs_weights_;
+  Binder bind_;
+};
+
+/// Winograd's transforms are repaid only by enough pixels and filters.
+bool winograd_pays(const Task& task, const Bindings& typical) {
+  const Extents result = evaluate(extents_of(task.nest.axes), typical);
+  return result[1] >= 8 && result[2] >= 3 && result[3] >= 3 && result[0] * result[2] * result[3] >= 36;
+}
+
+}  // namespace
+
+std::vector<Tactic> all_tactics(const Task& task, const Bindings& typical) {
+  std::vector<Tactic> tactics;
+  for (const Method& method : kMethods) {
+    if (method.runs(task)) tactics.push_back({std::string(method.name)});
+  }
+  if (tactics[0].kernel == "winograd" && !winograd_pays(task, typical)) std::swap(tactics[0], tactics[1]);
+  return tactics;
+}
+
+std::unique_ptr<Kernel> load_kernel(const Routine& routine, std::span<const void* const> constants) {
+  const Method* method = std::ranges::find(kMethods, routine.tactic.kernel, &Method::name);
+  if (method == std::end(kMethods) || !method->runs(routine.task)) {
+    fail(ErrorCode::invalid_engine, "the CPU kernel '{}' cannot run this step; build the engine again",
+         routine.tactic.kernel);
+  }
+  return std::make_unique<LoadedKernel>(*method, routine.task, constants);
+}
+
+}  // namespace ingot::cpu
