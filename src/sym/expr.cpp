@@ -21,21 +21,7 @@ std::int64_t evaluate_atom(const Atom& atom, const Bindings& symbols) {
     if (found != symbols.end()) return found->second;
     fail(ErrorCode::internal, "{}{} has no value", atom.kind == Kind::symbol ? 's' : 'i', atom.id);
   }
-  const std::int64_t a = atom.a.evaluate(symbols), b = atom.b.evaluate(symbols);
-  switch (atom.kind) {
-    case Kind::divide:
-      return floor_divide(a, b);
-    case Kind::modulo:
-      return floor_modulo(a, b);
-    case Kind::min:
-      return std::min(a, b);
-    case Kind::max:
-      return std::max(a, b);
-    case Kind::nonnegative:
-      return a >= 0 ? 1 : 0;
-    default:
-      return a == 0 ? 1 : 0;
-  }
+  return apply(atom.kind, atom.a.evaluate(symbols), atom.b.evaluate(symbols));
 }
 
 /// One substitution. It rewrites each atom once, however often the atom is shared.

@@ -55,6 +55,23 @@ std::int64_t checked_multiply(std::int64_t a, std::int64_t b) {
   return result;
 }
 
+std::int64_t apply(Atom::Kind kind, std::int64_t a, std::int64_t b) {
+  switch (kind) {
+    case Atom::Kind::divide:
+      return floor_divide(a, b);
+    case Atom::Kind::modulo:
+      return floor_modulo(a, b);
+    case Atom::Kind::min:
+      return std::min(a, b);
+    case Atom::Kind::max:
+      return std::max(a, b);
+    case Atom::Kind::nonnegative:
+      return a >= 0 ? 1 : 0;
+    default:
+      return a == 0 ? 1 : 0;
+  }
+}
+
 Interval operator+(Interval a, Interval b) {
   return {saturating_add(a.min, b.min, kNoMin), saturating_add(a.max, b.max, kNoMax)};
 }

@@ -1,0 +1,58 @@
+#include <array>
+#include <cmath>
+
+#include "reference/interpreter.h"
+
+namespace ingot::reference {
+namespace {
+
+double read(const Array& array, std::initializer_list<std::int64_t> at) {
+  return load_number(array.data, array.dtype, array.address(at)).real;
+}
+
+void attend(const op::Attention& attention, const Memory& memory, const Array* bias, std::array<std::int64_t, 3> at) {
+  const auto [batch, head, row] = at;
+  const Array &q = memory.inputs[0], &k = memory.inputs[1], &v = memory.inputs[2];
+  const std::int64_t group = head / (q.shape[1] / k.shape[1]);
+  std::vector<double> scores(k.shape[2]);
+  double peak = -INFINITY, total = 0;
+  bool empty = true;
+  for (std::int64_t key = 0; key < k.shape[2]; ++key) {
+    double sum = 0;
+    for (std::int64_t d = 0; d < q.shape[3]; ++d) sum += read(q, {batch, head, row, d}) * read(k, {batch, group, key, d});
+    // In FP32 a mask near the lowest float swallows the score, and models rely on that.
+    scores[key] = sum * attention.scale + (bias ? read(*bias, {batch, head, row, key}) : 0);
+    if (q.dtype != DType::f64) scores[key] = static_cast<float>(scores[key]);
+    peak = std::fmax(peak, scores[key]);
+    empty = empty && scores[key] == -INFINITY;
+  }
+  for (double& score : scores) total += score = std::exp(score - peak);
+  if (empty && attention.zero_empty_rows) scores.clear();
+  for (std::int64_t d = 0; d < v.shape[3]; ++d) {
+    double sum = 0;
+    for (std::int64_t key = 0; key < std::ssize(scores); ++key) sum += scores[key] / total * read(v, {batch, group, key, d});
+    memory.store(0, memory.outputs[0].address({batch, head, row, d}), {.real = sum}, DType::f64);
+  }
+}
+
+}  // namespace
+
+Work prepare_attention(const op::Attention& attention, int inputs, const Memory& memory) {
+  const Extents &q = memory.inputs[0].shape, &v = memory.inputs[2].shape;
+  const Extents rows(q.begin(), q.end() - 1);
+  std::optional<Array> bias = inputs > 3 ? std::optional(memory.inputs[3]) : std::nullopt;
+  for (std::size_t axis = 0; bias && axis < bias->shape.size(); ++axis) {
+    if (bias->shape[axis] == 1) bias->strides[axis] = 0;
+  }
+  const auto run = [=, &memory](std::int64_t begin, std::int64_t end) {
+    std::array<std::int64_t, 3> at{};
+    for (std::int64_t row = begin; row < end; ++row) {
+      locate(row, rows, at.data());
+      attend(attention, memory, bias ? &*bias : nullptr, at);
+    }
+    return true;
+  };
+  return {count_of(rows), static_cast<double>(v[2] * (q[3] + v[3])), run};
+}
+
+}  // namespace ingot::reference

@@ -1,0 +1,41 @@
+// Operands whose symbols have been given values.
+#pragma once
+
+#include "ir/task.h"
+#include "reference/evaluate.h"
+
+namespace ingot::reference {
+
+/// A strided array in host memory.
+struct Array {
+  void* data = nullptr;
+  DType dtype = DType::f32;
+  Extents shape, strides;
+  std::int64_t offset = 0;
+
+  static Array of(const Operand& operand, const void* data, const Bindings& symbols);
+  static Array of(const Tensor& tensor);
+
+  std::int64_t address(std::initializer_list<std::int64_t> at) const;
+  /// The lowest and highest address, which cross if the array is empty.
+  Interval bounds() const;
+};
+
+/// The arrays of a task. With `samples`, stores are recorded there instead of being made.
+struct Memory {
+  std::vector<Array> inputs, outputs;
+  std::vector<Sample>* samples = nullptr;
+
+  /// `value` is in compute_type(from).
+  void store(int slot, std::int64_t address, Number value, DType from) const;
+};
+
+std::int64_t count_of(const Extents& shape);
+/// Sets `at` to the coordinates of the element numbered `index` in row-major order.
+void locate(std::int64_t index, const Extents& shape, std::int64_t* at);
+/// Moves `at` to the next element. After the last, it returns false and is back at the first.
+bool advance(const Extents& shape, std::int64_t* at);
+/// Covers [0, count) with calls of `work(begin, end)`, on all cores if that is worth it at this `cost` for each item.
+void for_each_chunk(std::int64_t count, double cost, const std::function<void(std::int64_t, std::int64_t)>& work);
+
+}  // namespace ingot::reference
