@@ -1,0 +1,235 @@
+#include "onnx/files.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <fstream>
+#include <functional>
+
+#include "base/fail.h"
+#include "base/number.h"
+#include "onnx/element_types.h"
+#include "onnx/import.h"
+#include "onnx/limits.h"
+
+namespace ingot::importer {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// Refuses the files that downloads and mix-ups leave where a model or its weights should be.
+void refuse_impostor(const fs::path& file, std::string_view content) {
+  static constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
+      {"version https://git-lfs", "a Git LFS pointer, not the real file: run `git lfs pull` or download it again"},
+      {"<!doctype html", "an HTML page: download the raw file, not the page that shows it"},
+      {"<html", "an HTML page: download the raw file, not the page that shows it"},
+      {"pk\x03\x04", "a ZIP archive, perhaps a PyTorch checkpoint: export the model to ONNX first"},
+      {"ftrt", "a TensorRT engine: give Ingot the ONNX model that it was built from"},
+      {"ingot", "an Ingot engine, not an ONNX model: load it instead of building it"},
+  };
+  std::string head(content.substr(0, 64));
+  std::ranges::transform(head, head.begin(), [](unsigned char c) { return std::tolower(c); });
+  head.erase(0, head.find_first_not_of(" \t\r\n\x89"));
+  for (const auto& [signature, verdict] : kSignatures) {
+    if (head.starts_with(signature)) fail(ErrorCode::invalid_model, "{} is {}", file.string(), verdict);
+  }
+}
+
+/// Streams the file, so that memory holds one copy of its weights at a time.
+bool parse(const fs::path& file, google::protobuf::MessageLite& message) {
+  std::ifstream stream(file, std::ios::binary);
+  return message.ParseFromIstream(&stream);
+}
+
+struct Layout {
+  DType dtype;
+  Extents shape;
+  std::int64_t count = 1;
+
+  Layout(std::int64_t code, Extents extents) : dtype(element_type(code)), shape(std::move(extents)) {
+    if (std::ssize(shape) > kMaxRank) fail(ErrorCode::unsupported, "a tensor's rank is over the limit of {}", kMaxRank);
+    for (const std::int64_t extent : shape) {
+      if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > (std::int64_t{1} << 48)) {
+        fail(ErrorCode::invalid_model, "a tensor has the impossible dimension {}", extent);
+      }
+    }
+  }
+  explicit Layout(const onnx::TensorProto& proto)
+      : Layout(proto.data_type(), {proto.dims().begin(), proto.dims().end()}) {}
+
+  /// Files pack the types that are narrower than a byte.
+  std::size_t stored_bytes() const { return (count * bit_width(dtype) + 7) / 8; }
+};
+
+Tensor unpack(const Layout& layout, std::span<const std::byte> bytes) {
+  Tensor tensor(layout.dtype, layout.shape);
+  const int bits = bit_width(layout.dtype);
+  const bool extend_sign = is_integer(layout.dtype) && is_signed(layout.dtype);
+  const auto values = tensor.values<std::int8_t>();
+  for (std::int64_t i = 0; i < layout.count; ++i) {
+    const int code = (static_cast<int>(bytes[i * bits / 8]) >> (i * bits % 8)) & ((1 << bits) - 1);
+    values[i] = static_cast<std::int8_t>(extend_sign && code >> (bits - 1) ? code - (1 << bits) : code);
+  }
+  return tensor;
+}
+
+/// Shares the bytes if they have an owner and are aligned.
+Tensor from_bytes(const onnx::TensorProto& proto, const SharedBytes& data) {
+  const Layout layout(proto);
+  if (data.bytes.size() != layout.stored_bytes()) {
+    fail(ErrorCode::invalid_model, "tensor '{}' holds {} bytes, but its shape needs {}", proto.name(),
+         data.bytes.size(), layout.stored_bytes());
+  }
+  if (bit_width(layout.dtype) < 8) return unpack(layout, data.bytes);
+  if (data.owner && layout.count > 0 &&
+      reinterpret_cast<std::uintptr_t>(data.bytes.data()) % size_of(layout.dtype) == 0) {
+    return Tensor::borrow(const_cast<std::byte*>(data.bytes.data()), layout.dtype, layout.shape, Device::cpu(),
+                          data.owner);
+  }
+  Tensor tensor(layout.dtype, layout.shape);
+  std::ranges::copy(data.bytes, static_cast<std::byte*>(tensor.data()));
+  return tensor;
+}
+
+/// The typed fields hold each element, or each packed byte, in the low bytes of a wider number.
+template <class Field>
+std::string low_bytes(const Field& field, std::size_t size) {
+  std::string bytes(field.size() * size, '\0');
+  for (int i = 0; i < field.size(); ++i) std::memcpy(&bytes[i * size], &field[i], size);
+  return bytes;
+}
+
+std::string typed_bytes(const onnx::TensorProto& proto) {
+  const DType dtype = element_type(proto.data_type());
+  switch (dtype) {
+    case DType::f32:
+      return low_bytes(proto.float_data(), 4);
+    case DType::f64:
+      return low_bytes(proto.double_data(), 8);
+    case DType::i64:
+      return low_bytes(proto.int64_data(), 8);
+    case DType::u32:
+    case DType::u64:
+      return low_bytes(proto.uint64_data(), size_of(dtype));
+    default:
+      return low_bytes(proto.int32_data(), size_of(dtype));
+  }
+}
+
+std::size_t byte_count(const std::string& text) {
+  std::size_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    fail(ErrorCode::invalid_model, "'{}' is not an offset or length of external data", text);
+  }
+  return count;
+}
+
+bool lies_in(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+}  // namespace
+
+onnx::ModelProto read_model(const fs::path& file) {
+  const SharedBytes mapped = map_file(file);
+  const std::string_view content = as_text(mapped.bytes);
+  refuse_impostor(file, content);
+  if (content.empty()) fail(ErrorCode::invalid_model, "{} is empty: download or export it again", file.string());
+  onnx::ModelProto model;
+  // A model starts with its IR version and ends with its opsets, so a file that lacks only the second was cut.
+  if (parse(file, model) && model.has_graph() && model.opset_import_size() > 0) return model;
+  if (content.front() == '\x08' && model.ir_version() > 0) {
+    fail(ErrorCode::invalid_model, "{} is cut short or damaged ({} bytes): download or export it again", file.string(),
+         content.size());
+  }
+  fail(ErrorCode::invalid_model, "{} is not an ONNX model", file.string());
+}
+
+TensorReader::TensorReader(const fs::path& file)
+    : folder_(fs::canonical(fs::absolute(file).parent_path())), real_folder_(fs::canonical(file).parent_path()) {}
+
+SharedBytes TensorReader::external_bytes(const onnx::TensorProto& proto) {
+  std::string location;
+  std::size_t offset = 0, length = Layout(proto).stored_bytes();
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = byte_count(entry.value());
+    if (entry.key() == "length") length = byte_count(entry.value());
+  }
+  if (!mapped_.contains(location)) {
+    const fs::path written = (folder_ / location).lexically_normal();
+    std::error_code error;
+    const fs::path real = fs::weakly_canonical(written, error);
+    if (error || !lies_in(written, folder_) || !(lies_in(real, folder_) || lies_in(real, real_folder_))) {
+      fail(ErrorCode::invalid_model, "the weights file '{}' is outside the model's folder: move it beside the model",
+           location);
+    }
+    if (!fs::is_regular_file(real, error)) {
+      fail(ErrorCode::io, "the weights file {} is missing: it must be copied along with the model", written.string());
+    }
+    mapped_[location] = map_file(real);
+  }
+  const SharedBytes& file = mapped_[location];
+  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
+    refuse_impostor(location, as_text(file.bytes));
+    fail(ErrorCode::invalid_model,
+         "the weights file '{}' is cut short: it has {} bytes, and '{}' needs {} from byte {}", location,
+         file.bytes.size(), proto.name(), length, offset);
+  }
+  return {file.bytes.subspan(offset, length), file.owner};
+}
+
+Tensor TensorReader::read(const onnx::TensorProto& proto) {
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) return from_bytes(proto, external_bytes(proto));
+  if (proto.has_raw_data()) return from_bytes(proto, {std::as_bytes(std::span(proto.raw_data()))});
+  const std::string bytes = typed_bytes(proto);
+  return from_bytes(proto, {std::as_bytes(std::span(bytes))});
+}
+
+Tensor TensorReader::take(onnx::TensorProto& proto) {
+  if (!proto.has_raw_data() || proto.data_location() == onnx::TensorProto::EXTERNAL) return read(proto);
+  const std::shared_ptr<std::string> bytes(proto.release_raw_data());
+  return from_bytes(proto, {std::as_bytes(std::span(*bytes)), bytes});
+}
+
+Tensor TensorReader::read(const onnx::SparseTensorProto& proto) {
+  const Tensor values = read(proto.values()), indices = read(proto.indices()).to(DType::i64);
+  const Layout layout(proto.values().data_type(), {proto.dims().begin(), proto.dims().end()});
+  // Each value has either one position in the flat tensor or one coordinate for each axis.
+  const Extents radices = indices.shape().size() == 1 ? Extents{layout.count} : layout.shape;
+  if (indices.count() != values.count() * std::ssize(radices)) {
+    fail(ErrorCode::invalid_model, "sparse tensor '{}' has the wrong number of indices", proto.values().name());
+  }
+  Tensor dense(layout.dtype, layout.shape);
+  auto* target = static_cast<std::byte*>(dense.data());
+  std::fill_n(target, dense.bytes(), std::byte{0});
+  const std::size_t size = size_of(layout.dtype);
+  auto index = indices.values<const std::int64_t>().begin();
+  for (std::int64_t i = 0; i < values.count(); ++i) {
+    std::int64_t position = 0;
+    for (const std::int64_t radix : radices) {
+      if (*index < 0 || *index >= radix) {
+        fail(ErrorCode::invalid_model, "sparse tensor '{}' has an index out of range", proto.values().name());
+      }
+      position = position * radix + *index++;
+    }
+    std::copy_n(static_cast<const std::byte*>(values.data()) + i * size, size, target + position * size);
+  }
+  return dense;
+}
+
+}  // namespace ingot::importer
+
+ingot::Tensor ingot::read_onnx_tensor(const std::filesystem::path& file) {
+  importer::refuse_impostor(file, importer::as_text(map_file(file).bytes));
+  onnx::TensorProto proto;
+  if (!importer::parse(file, proto) || proto.data_type() == 0) {
+    fail(ErrorCode::invalid_argument, "{} is cut short or is not an ONNX tensor", file.string());
+  }
+  return importer::TensorReader(file).take(proto);
+}

@@ -1,0 +1,103 @@
+#include "onnx/import.h"
+
+#include <algorithm>
+#include <set>
+
+#include "onnx/element_types.h"
+#include "onnx/limits.h"
+#include "onnx/translator.h"
+
+namespace ingot {
+namespace {
+
+using namespace importer;  // NOLINT(google-build-using-namespace)
+
+struct DeclaredInput {
+  TensorInfo info;
+  std::vector<std::string> dimension_names;
+};
+
+DeclaredInput declare(const onnx::ValueInfoProto& input) {
+  if (!input.type().has_tensor_type()) unsupported("only tensors can be inputs, not sequences, maps or optionals");
+  const onnx::TypeProto::Tensor& type = input.type().tensor_type();
+  DeclaredInput declared{{input.name(), element_type(type.elem_type())}};
+  if (!type.has_shape()) unsupported("it has no shape: declare one, with names for the dynamic dimensions");
+  if (type.shape().dim_size() > kMaxRank) unsupported("its rank is over the limit of {}", kMaxRank);
+  for (const auto& dimension : type.shape().dim()) {
+    declared.info.shape.push_back(dimension.has_dim_value() ? std::max<std::int64_t>(dimension.dim_value(), -1) : -1);
+    declared.dimension_names.push_back(dimension.dim_param());
+  }
+  return declared;
+}
+
+std::vector<DeclaredInput> declared_inputs(const onnx::GraphProto& graph) {
+  std::set<std::string_view> initialisers, names;
+  for (const auto& weights : graph.initializer()) initialisers.insert(weights.name());
+  for (const auto& weights : graph.sparse_initializer()) initialisers.insert(weights.values().name());
+  std::vector<DeclaredInput> inputs;
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (initialisers.contains(input.name())) continue;
+    try {
+      if (!names.insert(input.name()).second) invalid("it is declared twice");
+      inputs.push_back(declare(input));
+    } catch (const Error& error) {
+      fail(error.code(), "input '{}': {}", input.name(), error.what());
+    }
+  }
+  return inputs;
+}
+
+/// The dimension names that promise equal sizes. Exporters also use a name just to say "dynamic", as in an image of
+/// [batch, 3, size, size] that need not be square, so a name counts only where it ties one input to another.
+std::set<std::string> shared_names(const std::vector<DeclaredInput>& inputs) {
+  std::set<std::string> seen, shared;
+  for (const DeclaredInput& input : inputs) {
+    for (const std::string& name : input.dimension_names) {
+      if (seen.contains(name)) shared.insert(name);
+    }
+    seen.insert(input.dimension_names.begin(), input.dimension_names.end());
+  }
+  for (const char* placeholder : {"", "?", "*", "-1", "None", "none", "unk", "unknown", "dynamic"}) {
+    shared.erase(placeholder);
+  }
+  return shared;
+}
+
+std::vector<std::pair<std::string, Value>> add_inputs(Region& region, const std::vector<DeclaredInput>& inputs) {
+  std::map<std::string, Expr> symbols;
+  for (const std::string& name : shared_names(inputs)) symbols[name] = region.new_symbol();
+  std::vector<std::pair<std::string, Value>> values;
+  for (const auto& [info, names] : inputs) {
+    Shape shape = to_shape(info.shape);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == -1) shape[axis] = symbols.contains(names[axis]) ? symbols[names[axis]] : region.new_symbol();
+    }
+    values.emplace_back(info.name, region.builder().input(info.name, {info.dtype, shape}));
+  }
+  return values;
+}
+
+}  // namespace
+
+Graph import_onnx(const std::filesystem::path& file) {
+  onnx::ModelProto model = read_model(file);
+  Region region;
+  const auto inputs = add_inputs(region, declared_inputs(model.graph()));
+  const Items outputs = Translator(model, file).translate(region, inputs);
+  if (outputs.empty()) invalid("the model has no outputs");
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const std::string& name = model.graph().output(i).name();
+    const auto* value = std::get_if<Value>(&outputs[i]);
+    if (!value) unsupported("output '{}': only tensors can be outputs, not sequences or optionals", name);
+    region.builder().output(name, *value);
+  }
+  return region.finish();
+}
+
+std::vector<TensorInfo> read_onnx_inputs(const std::filesystem::path& file) {
+  std::vector<TensorInfo> inputs;
+  for (DeclaredInput& input : declared_inputs(read_model(file).graph())) inputs.push_back(std::move(input.info));
+  return inputs;
+}
+
+}  // namespace ingot

@@ -1,0 +1,117 @@
+// Attention and rotary embeddings.
+#include <cmath>
+
+#include "onnx/ops/common.h"
+#include "onnx/ops/heads.h"
+
+namespace ingot::importer {
+
+Value split_heads(Value x, const Expr& heads) {
+  if (x.rank() != 3) invalid("expected [batch, tokens, features], not {}", text(x.shape()));
+  return move_axis(x.builder->reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), 2, 1);
+}
+
+Value merge_heads(Value x) { return x.builder->reshape(move_axis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)}); }
+
+Value after_past(NodeContext& n, int past, Value x) { return n.has(past) ? n.b.concat({n.input(past), x}, 2) : x; }
+
+void ScoreBias::add(Value bias) {
+  if (bias.rank() > 4) invalid("a mask of shape {} has too many axes", text(bias.shape()));
+  bias = bias.builder->reshape(bias, joined(Shape(4 - bias.rank(), 1), bias.shape()));
+  sum_ = sum_ ? widen(*sum_) + cast(bias, compute_type(sum_->dtype())) : bias;
+}
+
+void ScoreBias::allow(Value allowed, double penalty) {
+  Builder& b = *allowed.builder;
+  add(where(cast(allowed, DType::boolean), b.scalar(DType::f32, 0), b.scalar(DType::f32, penalty)));
+}
+
+void ScoreBias::make_causal(Value q, Value k, Value offset) {
+  Builder& b = *q.builder;
+  allow(call(Fn::less_equal, iota(b, k.dim(2)), along(iota(b, q.dim(2)), 0, 2) + offset), -kInfinity);
+}
+
+Value ScoreBias::attend(NodeContext& n, Value q, Value k, Value v) const {
+  double scale = n.real("scale", 0);
+  if (const auto size = q.dim(3).constant(); scale == 0) {
+    scale = 1 / std::sqrt(static_cast<double>(size.value_or(1)));
+    if (!size) q = q / call(Fn::sqrt, to_value(n.b, q.dim(3), q.dtype()));
+  }
+  std::optional<Value> bias = sum_;
+  if (bias) {
+    Shape shape = with(q.shape(), 3, k.dim(2));
+    for (int axis = 0; axis < 4; ++axis) {
+      if (bias->dim(axis) == 1) shape[axis] = 1;
+    }
+    bias = n.b.broadcast(*bias, shape);
+  }
+  return n.b.attention(q, k, v, bias, {scale, bias.has_value()});
+}
+
+Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
+  Builder& b = *x.builder;
+  const Expr pairs = cosines.dim(-1);
+  b.require(less_equal(2 * pairs, x.dim(3)), "more features are rotated than a head has");
+  cosines = b.broadcast(cosines, {x.dim(0), x.dim(2), pairs});
+  sines = b.broadcast(sines, cosines.shape());
+  return b.generate(x.shape(), [&](CustomBuilder& nest, const Coords& at) {
+    const Expr rotated = less(at[3], 2 * pairs);
+    const Expr pair = interleaved ? at[3] / 2 : at[3] % pairs, second = interleaved ? at[3] % 2 : at[3] / pairs;
+    const Expr partner = interleaved ? 2 * pair + 1 - second : (at[3] + pairs) % (2 * pairs);
+    const Scalar own = nest.read(x, at), other = nest.read(x, with(at, 3, partner), rotated);
+    const auto angle = [&](Value table) { return cast(nest.read(table, {at[0], at[2], pair}, rotated), own.dtype); };
+    return select(rotated, own * angle(cosines) + select(equal(second, 0), -other, other) * angle(sines), own);
+  });
+}
+
+namespace {
+
+Items attention(NodeContext& n) {
+  // These need the scores themselves, which a fused kernel never stores.
+  if (n.real("softcap", 0) != 0 || n.wants(3)) return n.inline_function();
+  n.ignore({"qk_matmul_output_mode", "softmax_precision", "q_num_heads", "kv_num_heads"});
+  const bool merged = n.input(0, 3, 4).rank() == 3;
+  const auto heads = [&](int input, std::string_view count) {
+    return merged ? split_heads(n.input(input), n.positive(count)) : n.input(input, 4, 4);
+  };
+  const Value q = heads(0, "q_num_heads"), new_keys = heads(1, "kv_num_heads");
+  const Value k = after_past(n, 4, new_keys), v = after_past(n, 5, heads(2, "kv_num_heads"));
+  ScoreBias bias;
+  if (n.has(3)) {
+    Value mask = n.input(3, 1, 4);
+    const bool boolean = mask.dtype() == DType::boolean;
+    if (n.opset() >= 24) {  // A short mask hides the keys that it does not reach.
+      const Coords none(mask.rank(), 0), after = with(none, mask.rank() - 1, k.dim(2) - mask.dim(-1));
+      if (mask.dim(-1) != 1) mask = n.b.pad(mask, like(mask, boolean ? 0 : -kInfinity), none, after);
+    }
+    boolean ? bias.allow(mask, -kInfinity) : bias.add(is_float(mask.dtype()) ? mask : cast(mask, DType::f32));
+  }
+  if (n.flag("is_causal")) bias.make_causal(q, k, to_value(n.b, k.dim(2) - new_keys.dim(2)));
+  if (n.has(6)) bias.allow(call(Fn::less, iota(n.b, k.dim(2)), along(n.input(6), 0, 4)), -kInfinity);
+  const Value y = bias.attend(n, q, k, v);
+  return {merged ? merge_heads(y) : y, k, v};
+}
+
+Items rotary_embedding(NodeContext& n) {
+  const bool merged = n.input(0, 3, 4).rank() == 3;
+  n.ignore({"num_heads"});
+  const Value x = merged ? split_heads(n.input(0), n.positive("num_heads")) : n.input(0);
+  const std::int64_t width = n.integer("rotary_embedding_dim", 0);
+  const auto angles = [&](int input) {
+    const Value table = n.has(3) ? n.b.gather(n.input(input, 2, 2), n.input(3, 2, 2), 0) : n.input(input, 3, 3);
+    return n.b.slice(table, 2, 0, (width == 0 ? x.dim(3) : width) / 2);
+  };
+  const Value y = rotate(x, angles(1), angles(2), n.flag("interleaved"));
+  return {merged ? merge_heads(y) : y};
+}
+
+}  // namespace
+
+Operators attention_operators() {
+  return {
+      {"Attention", attention, "Fused unless it has a soft cap or its scores are an output."},
+      {"RotaryEmbedding", rotary_embedding},
+  };
+}
+
+}  // namespace ingot::importer

@@ -1,0 +1,35 @@
+// The parts of attention that ONNX's operators and Microsoft's have in common.
+#pragma once
+
+#include "onnx/node_context.h"
+
+namespace ingot::importer {
+
+/// [batch, tokens, heads * size] as [batch, heads, tokens, size], and back.
+Value split_heads(Value x, const Expr& heads);
+Value merge_heads(Value x);
+
+/// The keys or values of input `past`, if the node has it, followed by the new ones.
+Value after_past(NodeContext& n, int past, Value x);
+
+/// The sum of everything that is added to the scores.
+class ScoreBias {
+ public:
+  void add(Value bias);
+  /// Adds `penalty` where `allowed` is false.
+  void allow(Value allowed, double penalty);
+  /// Lets query i see the keys up to i + `offset`.
+  void make_causal(Value q, Value k, Value offset);
+
+  /// Attends, with the node's attribute "scale" if it is there and not 0.
+  Value attend(NodeContext& n, Value q, Value k, Value v) const;
+
+ private:
+  std::optional<Value> sum_;
+};
+
+/// Rotates pairs of the first features of each head of [batch, heads, tokens, size]. The pairs are neighbours if
+/// `interleaved`, and otherwise half the rotated width apart. The angles are given as [batch, tokens, pairs].
+Value rotate(Value x, Value cosines, Value sines, bool interleaved);
+
+}  // namespace ingot::importer

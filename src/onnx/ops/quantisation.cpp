@@ -1,0 +1,122 @@
+// Quantised operators, exactly as ONNX defines them.
+#include "onnx/element_types.h"
+#include "onnx/ops/common.h"
+#include "onnx/ops/products.h"
+
+namespace ingot::importer {
+namespace {
+
+/// Spreads a scale or zero point, which is one for the tensor, for each index of an axis, or for each block of it.
+class Granularity {
+ public:
+  explicit Granularity(NodeContext& n)
+      : x_(n.input(0)), axis_(n.integer("axis", 1)), block_(n.integer("block_size", 0)) {}
+
+  Value operator()(Value parameter) const {
+    Builder& b = *x_.builder;
+    if (product(parameter.shape()) == 1) return b.reshape(parameter, {});
+    const int axis = checked_axis(axis_, x_.rank());
+    if (block_ <= 0) return along(parameter, axis, x_.rank());
+    const Value blocks = b.reshape(parameter, with(x_.shape(), axis, ceil_div(x_.dim(axis), block_)));
+    return b.generate(x_.shape(), [&](CustomBuilder& nest, const Coords& at) {
+      return nest.read(blocks, with(at, axis, at[axis] / block_));
+    });
+  }
+
+ private:
+  Value x_;
+  std::int64_t axis_, block_;
+};
+
+/// `steps` is the value divided by its scale.
+Value quantise(Value steps, std::optional<Value> zero, DType dtype, bool saturate = true) {
+  steps = widen(steps);
+  if (is_integer(dtype)) steps = call(Fn::round, steps);
+  if (zero) steps = steps + cast(*zero, steps.dtype());
+  const auto [lowest, highest] = bounds_of(dtype);
+  return cast(saturate || is_integer(dtype) ? clamp(steps, lowest, highest) : steps, dtype);
+}
+
+Items quantize_linear(NodeContext& n) {
+  const Granularity spread(n);
+  const Value scale = spread(n.input(1));
+  const DType precision =
+      n.dtype("precision", size_of(scale.dtype()) > 1 && is_float(scale.dtype()) ? scale.dtype() : DType::f32);
+  const DType working = compute_type(precision),
+              dtype = n.dtype("output_dtype", n.has(2) ? n.input(2).dtype() : DType::u8);
+  const auto rounded = [&](Value x) { return cast(cast(x, precision), working); };
+  const std::optional<Value> zero = n.has(2) ? std::optional(spread(n.input(2))) : std::nullopt;
+  return {quantise(rounded(rounded(n.input(0)) / rounded(scale)), zero, dtype, n.flag("saturate", true))};
+}
+
+Items dequantize_linear(NodeContext& n) {
+  const Granularity spread(n);
+  Value steps = widen(n.input(0));
+  if (n.has(2)) steps = steps - widen(spread(n.input(2)));
+  const Value y = cast(steps, DType::f32) * cast(spread(n.input(1)), DType::f32);
+  return {cast(y, n.dtype("output_dtype", n.input(1).dtype()))};
+}
+
+Items dynamic_quantize_linear(NodeContext& n) {
+  const Value x = n.input(0);
+  const auto extreme = [&](Reduction reduction, Fn fn) {
+    return call(fn, n.b.reshape(n.b.reduce(flatten(x), {reduction, {0}}), {}), like(x, 0));
+  };
+  const Value lowest = extreme(Reduction::min, Fn::min), span = extreme(Reduction::max, Fn::max) - lowest;
+  const Value scale = where(call(Fn::equal, span, like(x, 0)), like(x, 1), span / 255);
+  const Value zero = quantise(-lowest / scale, std::nullopt, DType::u8);
+  return {quantise(x / scale, zero, DType::u8), scale, zero};
+}
+
+/// A parameter that is one number, or a vector along the axis `from_end` places from the end (1 is the last).
+Value parameter(NodeContext& n, int input, int from_end) {
+  const Value values = n.input(input);
+  if (values.rank() > 1) return values;
+  return product(values.shape()) == 1 ? n.scalar(input) : along(values, 0, from_end);
+}
+
+/// An operand less its zero point, in the type that its products are summed in.
+Value centred(NodeContext& n, int input, int zero, int from_end) {
+  const Value x = widen(n.input(input));
+  return n.has(zero) ? x - widen(parameter(n, zero, from_end)) : x;
+}
+
+Value requantise(NodeContext& n, Value sums, Value left_scale, Value right_scale) {
+  const Value factor = widen(left_scale) * widen(right_scale) / widen(n.scalar(6));
+  return quantise(cast(sums, DType::f32) * factor, n.scalar(7), n.input(7).dtype());
+}
+
+Items matmul_integer(NodeContext& n) { return {matrix_product(centred(n, 0, 2, 2), centred(n, 1, 3, 1))}; }
+
+Items qlinear_matmul(NodeContext& n) {
+  const Value sums = matrix_product(centred(n, 0, 2, 2), centred(n, 3, 5, 1));
+  return {requantise(n, sums, parameter(n, 1, 2), parameter(n, 4, 1))};
+}
+
+Items conv_integer(NodeContext& n) {
+  return {convolve(n, centred(n, 0, 2, 1), centred(n, 1, 3, n.input(1, 3, kMaxRank).rank()))};
+}
+
+Items qlinear_conv(NodeContext& n) {
+  const int rank = n.input(3, 3, kMaxRank).rank();
+  Value sums = convolve(n, centred(n, 0, 2, 1), centred(n, 3, 5, rank));
+  if (n.has(8)) sums = sums + along(n.input(8), 1, rank);
+  return {requantise(n, sums, n.scalar(1), parameter(n, 4, rank - 1))};
+}
+
+}  // namespace
+
+Operators quantisation_operators() {
+  constexpr std::string_view kGeneral = "Exact, but on the general kernel.";
+  return {
+      {"ConvInteger", conv_integer, kGeneral},
+      {"DequantizeLinear", dequantize_linear},
+      {"DynamicQuantizeLinear", dynamic_quantize_linear},
+      {"MatMulInteger", matmul_integer, kGeneral},
+      {"QLinearConv", qlinear_conv, kGeneral},
+      {"QLinearMatMul", qlinear_matmul, kGeneral},
+      {"QuantizeLinear", quantize_linear},
+  };
+}
+
+}  // namespace ingot::importer

@@ -1,0 +1,169 @@
+// RNN, GRU and LSTM: one product for the inputs of all steps, then a Loop for each direction.
+#include <cctype>
+
+#include "onnx/ops/activations.h"
+#include "onnx/ops/common.h"
+#include "onnx/ops/loop.h"
+
+namespace ingot::importer {
+namespace {
+
+using Activation = std::function<Value(Value)>;
+
+/// The node's activations, in order. Each takes the next alpha and beta if it has such a parameter.
+std::vector<Activation> read_activations(NodeContext& n, const std::vector<std::string>& defaults, int directions) {
+  std::vector<std::string> names = n.get("activations", std::vector<std::string>{});
+  for (int direction = 0; !n.has("activations") && direction < directions; ++direction) {
+    names.insert(names.end(), defaults.begin(), defaults.end());
+  }
+  if (names.size() < defaults.size() * directions) invalid("there are too few activations");
+  auto alphas = n.get("activation_alpha", std::vector<double>{}),
+       betas = n.get("activation_beta", std::vector<double>{});
+  const auto next = [](std::vector<double>& list, double otherwise) {
+    if (list.empty()) return otherwise;
+    const double first = list.front();
+    list.erase(list.begin());
+    return first;
+  };
+  const auto named = [&](const std::string& name) -> Activation {
+    if (name == "sigmoid") return [](Value x) { return call(Fn::sigmoid, x); };
+    if (name == "tanh") return [](Value x) { return call(Fn::tanh, x); };
+    if (name == "relu") return relu;
+    if (name == "softsign") return softsign;
+    if (name == "softplus") return softplus<Value>;
+    if (name == "elu") return [a = next(alphas, 1)](Value x) { return elu(x, a); };
+    if (name == "leakyrelu") return [a = next(alphas, 0.01)](Value x) { return leaky_relu(x, like(x, a)); };
+    if (name == "thresholdedrelu") return [a = next(alphas, 1)](Value x) { return thresholded_relu(x, a); };
+    if (name == "affine") return [a = next(alphas, 1), b = next(betas, 0)](Value x) { return x * a + b; };
+    if (name == "scaledtanh")
+      return [a = next(alphas, 1), b = next(betas, 1)](Value x) { return call(Fn::tanh, x * b) * a; };
+    if (name == "hardsigmoid")
+      return [a = next(alphas, 0.2), b = next(betas, 0.5)](Value x) { return hard_sigmoid(x, a, b); };
+    invalid("'{}' is not an activation", name);
+  };
+  std::vector<Activation> activations;
+  for (std::string name : names) {
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    activations.push_back(named(name));
+  }
+  return activations;
+}
+
+/// One step of one direction. Gates lie side by side on the last axis.
+struct Step {
+  NodeContext& n;
+  Value from_input;  ///< [batch, gates], with its bias.
+  Value weights;     ///< [hidden, gates]
+  Value bias;        ///< Of the product with `weights`.
+  std::optional<Value> peepholes;
+  std::span<const Activation> activations;
+
+  Value gates(Value x, int first, int count = 1) const {
+    return x.builder->slice(x, x.rank() - 1, first * weights.dim(0), count * weights.dim(0));
+  }
+  Value from_state(Value h, int first, int count) const {
+    return h.builder->matmul(h, gates(weights, first, count)) + gates(bias, first, count);
+  }
+  Value activate(int which, Value x) const {
+    return activations[which](n.has("clip") ? clamp(x, -n.get<double>("clip"), n.get<double>("clip")) : x);
+  }
+};
+
+struct Cell {
+  int gates, states;
+  std::vector<std::string> activations;
+  std::vector<Value> (*next_state)(const Step&, const std::vector<Value>& state);
+};
+
+std::vector<Value> rnn_step(const Step& step, const std::vector<Value>& state) {
+  return {step.activate(0, step.from_input + step.from_state(state[0], 0, 1))};
+}
+
+std::vector<Value> gru_step(const Step& step, const std::vector<Value>& state) {
+  const bool reset_last = step.n.flag("linear_before_reset");
+  const Value h = state[0], from_state = step.from_state(h, 0, reset_last ? 3 : 2);
+  const auto gate = [&](int i) { return step.activate(0, step.gates(step.from_input, i) + step.gates(from_state, i)); };
+  const Value update = gate(0), reset = gate(1);
+  const Value recalled = reset_last ? reset * step.gates(from_state, 2) : step.from_state(reset * h, 2, 1);
+  return {(like(h, 1) - update) * step.activate(1, step.gates(step.from_input, 2) + recalled) + update * h};
+}
+
+std::vector<Value> lstm_step(const Step& step, const std::vector<Value>& state) {
+  const Value sums = step.from_input + step.from_state(state[0], 0, 4);
+  const auto gate = [&](int i, Value cell) {
+    return step.activate(
+        0, step.peepholes ? step.gates(sums, i) + step.gates(*step.peepholes, i) * cell : step.gates(sums, i));
+  };
+  const Value input = gate(0, state[1]),
+              forget = step.n.flag("input_forget") ? like(input, 1) - input : gate(2, state[1]);
+  const Value cell = forget * state[1] + input * step.activate(1, step.gates(sums, 3));
+  return {gate(1, cell) * step.activations[2](cell), cell};
+}
+
+/// Gives the last states, then the output of every step. `x` is [steps, batch, features].
+std::vector<Value> run_direction(NodeContext& n, const Cell& cell, Value x, int direction, bool backward,
+                                 std::span<const Activation> activations) {
+  const Value weights = transposed(pick(n.input(2, 3, 3), 0, direction));
+  const Expr hidden = weights.dim(0), width = cell.gates * hidden;
+  n.b.require(equal(weights.dim(1), width), "the recurrent weights must be square for each gate");
+  if (n.has("hidden_size"))
+    n.b.require(equal(hidden, n.positive("hidden_size")), "hidden_size must be that of the weights");
+  const Value biases = n.has(3) ? pick(n.input(3, 2, 2), 0, direction) : filled(n.b, {2 * width}, x.dtype(), 0);
+  const Value state_bias = n.b.slice(biases, 0, width, width);
+  Value from_inputs = n.b.matmul(x, transposed(pick(n.input(1, 3, 3), 0, direction))) + n.b.slice(biases, 0, 0, width);
+  if (backward) from_inputs = reversed(from_inputs);
+  std::vector<Value> initial;
+  for (int input = 5; input < 5 + cell.states; ++input) {
+    const Value given = n.has(input) ? pick(n.input(input, 3, 3), n.flag("layout") ? 1 : 0, direction) : like(x, 0);
+    initial.push_back(n.b.broadcast(given, {x.dim(1), hidden}));
+  }
+  const std::optional<Value> peepholes = n.has(7) ? std::optional(pick(n.input(7, 2, 2), 0, direction)) : std::nullopt;
+  std::optional<Value> active;
+  if (n.has(4)) {
+    const Value steps = along(iota(n.b, x.dim(0)), 0, 3), lengths = n.b.reshape(n.input(4), {x.dim(1), 1});
+    active = call(Fn::less, backward ? reversed(steps) : steps, cast(lengths, DType::i64));
+  }
+
+  const auto build_trip = [&](Region& body, Value number, const std::vector<Value>& state) {
+    const auto current = [&](Value series) { return body.builder().gather(body.adopt(series), number, 0); };
+    Step step{n, current(from_inputs), body.adopt(weights), body.adopt(state_bias), std::nullopt, activations};
+    if (peepholes) step.peepholes = body.adopt(*peepholes);
+    Trip trip{cell.next_state(step, state)};
+    trip.stacked = {active ? where(current(*active), trip.carried[0], like(state[0], 0)) : trip.carried[0]};
+    for (int i = 0; active && i < cell.states; ++i)
+      trip.carried[i] = where(current(*active), trip.carried[i], state[i]);
+    return trip;
+  };
+  std::vector<Value> results = build_loop(n, n.region, x.dim(0), initial, build_trip);
+  if (backward) results.back() = reversed(results.back());
+  return results;
+}
+
+Items recur(NodeContext& n, const Cell& cell) {
+  const bool batch_first = n.flag("layout");
+  const Value x = move_axis(n.input(0, 3, 3), batch_first ? 1 : 0, 0);
+  const std::string_view way = n.choice("direction", {"forward", "reverse", "bidirectional"});
+  const int directions = way == "bidirectional" ? 2 : 1;
+  const std::vector<Activation> activations = read_activations(n, cell.activations, directions);
+  std::vector<std::vector<Value>> results(cell.states + 1);
+  for (int direction = 0; direction < directions; ++direction) {
+    const std::vector<Value> own = run_direction(n, cell, x, direction, way == "reverse" || direction == 1,
+                                                 std::span(activations).subspan(direction * cell.activations.size()));
+    for (std::size_t i = 0; i < own.size(); ++i) results[i].push_back(own[i]);
+  }
+  Items outputs{move_axis(stack(results.back(), 1), 2, batch_first ? 0 : 2)};
+  for (int i = 0; i < cell.states; ++i) outputs.emplace_back(stack(results[i], batch_first ? 1 : 0));
+  return outputs;
+}
+
+}  // namespace
+
+Operators recurrent_operators() {
+  return {
+      {"GRU", [](NodeContext& n) { return recur(n, {3, 1, {"Sigmoid", "Tanh"}, gru_step}); }},
+      {"LSTM", [](NodeContext& n) { return recur(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}); }},
+      {"RNN", [](NodeContext& n) { return recur(n, {1, 1, {"Tanh"}, rnn_step}); }},
+  };
+}
+
+}  // namespace ingot::importer

@@ -1,0 +1,142 @@
+// Sequences and optionals, which import resolves into plain tensors.
+#include "onnx/ops/sequences.h"
+
+#include "onnx/ops/common.h"
+
+namespace ingot::importer {
+
+Value stacked(const Sequence& sequence) {
+  if (sequence.stack) return *sequence.stack;
+  if (sequence.items.empty()) unsupported("the shape of an empty sequence's items is not known");
+  return stack(sequence.items, 0);
+}
+
+namespace {
+
+Sequence sequence_input(NodeContext& n) {
+  const auto* sequence = std::get_if<Sequence>(&n.item(0));
+  if (!sequence) invalid("input 0 must be a sequence");
+  return *sequence;
+}
+
+Expr length_of(const Sequence& sequence) {
+  return sequence.stack ? sequence.stack->dim(0) : std::ssize(sequence.items);
+}
+
+/// Counted from the front. `slack` is 1 where the place after the last item is allowed.
+Expr position(NodeContext& n, int input, const Sequence& sequence, int slack) {
+  const Expr length = length_of(sequence), given = n.has(input) ? n.expr(input) : length - 1 + slack;
+  const Expr place = n.has(input) ? given + less(given, 0) * length : given;
+  const Expr valid = within(place, length + slack);
+  if (valid == 0) invalid("position {} is outside a sequence of {}", given, length);
+  n.b.require(valid, "a position is outside its sequence");
+  return place;
+}
+
+/// Replaces `removed` items, which is 0 or 1, at a place that is known only when the model runs.
+Sequence splice(Value items, const Expr& place, int removed, std::optional<Value> added) {
+  Builder& b = *items.builder;
+  std::vector<Value> pieces{b.slice(items, 0, 0, max(place, 0))};
+  if (added) pieces.push_back(stack({*added}, 0));
+  const Expr rest = max(items.dim(0) - place - removed, 0);
+  if (rest != 0) pieces.push_back(b.slice(items, 0, place + removed, rest));
+  return {{}, b.concat(pieces, 0)};
+}
+
+Items insert(NodeContext& n) {
+  Sequence sequence = sequence_input(n);
+  const Expr place = position(n, 2, sequence, 1);
+  if (sequence.stack || !place.constant()) return {splice(stacked(sequence), place, 0, n.input(1))};
+  if (std::ssize(sequence.items) == kMaxListLength) unsupported("a sequence is over the limit of {}", kMaxListLength);
+  sequence.items.insert(sequence.items.begin() + *place.constant(), n.input(1));
+  return {sequence};
+}
+
+Items erase(NodeContext& n) {
+  Sequence sequence = sequence_input(n);
+  const Expr place = position(n, 1, sequence, 0);
+  if (sequence.stack || !place.constant()) return {splice(stacked(sequence), place, 1, std::nullopt)};
+  sequence.items.erase(sequence.items.begin() + *place.constant());
+  return {sequence};
+}
+
+Items at(NodeContext& n) {
+  const Sequence sequence = sequence_input(n);
+  if (sequence.stack || !n.constant_ints(1)) return {n.b.gather(stacked(sequence), n.scalar(1), 0)};
+  return {sequence.items[position(n, 1, sequence, 0).evaluate({})]};
+}
+
+Items concat(NodeContext& n) {
+  const Sequence sequence = sequence_input(n);
+  const bool new_axis = n.flag("new_axis");
+  const auto given = n.get<std::int64_t>("axis");
+  if (!sequence.items.empty()) {
+    const int axis = checked_axis(given, sequence.items[0].rank() + (new_axis ? 1 : 0));
+    return {new_axis ? stack(sequence.items, axis) : n.b.concat(sequence.items, axis)};
+  }
+  const Value items = stacked(sequence);
+  const int axis = checked_axis(given, items.rank() - (new_axis ? 0 : 1));
+  const Value y = move_axis(items, 0, axis);
+  return {new_axis ? y : n.b.reshape(y, with(without(y.shape(), axis), axis, y.dim(axis) * y.dim(axis + 1)))};
+}
+
+Items split(NodeContext& n) {
+  const Value x = n.input(0);
+  const int axis = n.axis(0, x.rank());
+  const bool keep = n.flag("keepdims", true) || n.has(1);
+  Shape sizes = n.has(1) ? n.sizes(1) : Shape{1};
+  if (!n.has(1) || n.input(1).rank() == 0) {
+    const Expr chunk = sizes[0], count = ceil_div(x.dim(axis), chunk);
+    n.b.require(less(0, chunk), "the size of the pieces must be positive");
+    if (!count.constant() || *count.constant() > kMaxListLength) {
+      n.b.require(equal(count * chunk, x.dim(axis)), "a dynamic number of pieces must all have one size");
+      const Value pieces = keep ? n.b.reshape(x, inserted(with(x.shape(), axis, chunk), axis, count)) : x;
+      return {Sequence{{}, move_axis(pieces, axis, 0)}};
+    }
+    sizes.clear();
+    for (std::int64_t i = 0; i < *count.constant(); ++i) sizes.push_back(min(chunk, x.dim(axis) - i * chunk));
+  }
+  Sequence pieces;
+  Expr start = 0;
+  for (const Expr& size : sizes) {
+    pieces.items.push_back(keep ? n.b.slice(x, axis, start, size) : pick(x, axis, start));
+    start = start + size;
+  }
+  n.b.require(equal(start, x.dim(axis)), "the sizes must add up to the dimension that is split");
+  return {pieces};
+}
+
+Items empty(NodeContext& n) {
+  n.ignore({"dtype"});
+  return {Sequence{}};
+}
+
+Items optional(NodeContext& n) {
+  n.ignore({"type"});
+  return {n.has(0) ? n.item(0) : Item{}};
+}
+
+Items optional_element(NodeContext& n) {
+  if (!n.has(0)) invalid("the optional is empty");
+  return {n.item(0)};
+}
+
+}  // namespace
+
+Operators sequence_operators() {
+  return {
+      {"ConcatFromSequence", concat},
+      {"Optional", optional},
+      {"OptionalGetElement", optional_element},
+      {"OptionalHasElement", [](NodeContext& n) -> Items { return {n.b.scalar(DType::boolean, n.has(0) ? 1 : 0)}; }},
+      {"SequenceAt", at},
+      {"SequenceConstruct", [](NodeContext& n) -> Items { return {Sequence{n.inputs()}}; }},
+      {"SequenceEmpty", empty},
+      {"SequenceErase", erase},
+      {"SequenceInsert", insert},
+      {"SequenceLength", [](NodeContext& n) -> Items { return {to_value(n.b, length_of(sequence_input(n)))}; }},
+      {"SplitToSequence", split},
+  };
+}
+
+}  // namespace ingot::importer

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace ingot::importer {
+
+/// One graph under construction (the model's, a branch or a loop body), and what can be known of its values before it
+/// runs. All its questions together take time linear in the size of the graph.
+class Region {
+ public:
+  /// A nested region may use the values and symbols of those around it.
+  explicit Region(Region* outer = nullptr);
+
+  Builder& builder() { return builder_; }
+  /// Ends the region.
+  Graph finish() { return std::move(graph_); }
+
+  Expr new_symbol(Interval range = {});
+  /// Whether `expr` uses a symbol that was made after this region began, and so means nothing outside it.
+  bool is_local(const Expr& expr) const;
+
+  /// The stand-in here for a value of this region or an outer one.
+  Value adopt(Value value);
+  /// Makes a value of the next region out an input of this one, unless it is one already.
+  Value capture(Value outer);
+  /// The outer values behind the last inputs of this region, in order.
+  const std::vector<Value>& captures() const { return captures_; }
+
+  /// The value's elements, if they depend on no input and no symbol.
+  std::optional<Tensor> constant(Value value);
+  /// The same value, as a Constant or Dims if it is a small integer tensor that can be worked out now.
+  Value fold(Value value);
+  /// The elements of an integer tensor of fixed size. Those that are real data are read when the model runs.
+  std::vector<Expr> integers(Value value);
+  /// Reads a tensor of one element when the model runs.
+  Expr bind(Value value, Interval range);
+
+ private:
+  bool is_constant(int node);
+  std::vector<Expr> work_out_integers(Value value, int depth);
+
+  Region* outer_;
+  Graph graph_;
+  Builder builder_{graph_};
+  std::shared_ptr<int> symbol_count_;
+  int first_symbol_;
+
+  std::vector<Value> captures_;
+  std::map<ValueId, Value> stand_ins_;
+  std::vector<bool> constant_nodes_;
+  std::map<int, std::vector<Tensor>> evaluated_;
+  std::map<ValueId, std::vector<Expr>> integers_;
+};
+
+}  // namespace ingot::importer

@@ -1,0 +1,17 @@
+// The function bodies with which ONNX's specification defines some of its operators.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <string>
+
+#include "onnx/node_context.h"
+
+namespace ingot::importer {
+
+bool has_standard_function(const std::string& domain, const std::string& op_type, int opset);
+
+/// The body for this node and these inputs. It lists the operator's attributes, with their defaults.
+onnx::FunctionProto standard_function(const onnx::NodeProto& node, int opset, const Items& inputs);
+
+}  // namespace ingot::importer

@@ -1,0 +1,293 @@
+#include "onnx/translator.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "onnx/limits.h"
+#include "onnx/operators.h"
+#include "onnx/standard_functions.h"
+
+namespace ingot::importer {
+namespace {
+
+/// Thrown in place of an item whose node failed, and has been reported.
+struct Skipped {};
+
+class Deeper {
+ public:
+  explicit Deeper(int& depth) : depth_(depth) {
+    if (depth_ == kMaxNesting) unsupported("subgraphs and functions nest deeper than the limit of {}", kMaxNesting);
+    ++depth_;
+  }
+  Deeper(const Deeper&) = delete;
+  Deeper& operator=(const Deeper&) = delete;
+  ~Deeper() { --depth_; }
+
+ private:
+  int& depth_;
+};
+
+std::string canonical_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+std::string qualified(const std::string& domain, const std::string& name) {
+  return canonical_domain(domain).empty() ? name : domain + "." + name;
+}
+
+std::string function_key(const std::string& domain, const std::string& name, const std::string& overload) {
+  return qualified(domain, name) + ":" + overload;
+}
+
+std::string name_of(const onnx::NodeProto& node) {
+  if (!node.name().empty()) return node.name();
+  return node.output().empty() ? node.op_type() : node.op_type() + ":" + node.output(0);
+}
+
+void add_opsets(std::map<std::string, int>& opsets, const auto& imports) {
+  for (const onnx::OperatorSetIdProto& opset : imports) {
+    opsets[canonical_domain(opset.domain())] = static_cast<int>(std::clamp<std::int64_t>(opset.version(), 0, 1 << 20));
+  }
+}
+
+int opset_of(const onnx::NodeProto& node, const std::map<std::string, int>& opsets) {
+  const auto found = opsets.find(canonical_domain(node.domain()));
+  if (found == opsets.end()) invalid("the model imports no opset for the domain '{}'", node.domain());
+  return found->second;
+}
+
+}  // namespace
+
+Translator::Translator(onnx::ModelProto& model, const std::filesystem::path& file) : model_(model), tensors_(file) {
+  for (const onnx::FunctionProto& function : model.functions()) {
+    functions_[function_key(function.domain(), function.name(), function.overload())] = &function;
+  }
+}
+
+Items Translator::translate(Region& region, const std::vector<std::pair<std::string, Value>>& inputs) {
+  Frame frame;
+  add_opsets(frame.opsets, model_.opset_import());
+  if (frame.opsets.contains("") && frame.opsets[""] > kNewestOpset) {
+    unsupported("the model uses opset {}, and this release reads up to {}: export it with an older opset",
+                frame.opsets[""], kNewestOpset);
+  }
+  Scope scope{frame};
+  scope.names.insert(inputs.begin(), inputs.end());
+  for (onnx::TensorProto& weights : *model_.mutable_graph()->mutable_initializer()) {
+    scope.names[weights.name()] = region.builder().constant(tensors_.take(weights));
+  }
+  model_.mutable_graph()->clear_initializer();
+  model_.mutable_graph()->clear_input();
+  try {
+    Items outputs = translate_subgraph(model_.graph(), region, scope, {});
+    if (problems_.empty()) return outputs;
+  } catch (const Skipped&) {
+    throw_problems();
+  }
+  throw_problems();
+}
+
+Items Translator::translate_subgraph(const onnx::GraphProto& graph, Region& region, const Scope& outer,
+                                     const Items& arguments) {
+  const Deeper deeper(depth_);
+  Scope scope{outer.frame, &outer};
+  for (const auto& weights : graph.initializer()) {
+    scope.names[weights.name()] = region.builder().constant(tensors_.read(weights));
+  }
+  for (const auto& weights : graph.sparse_initializer()) {
+    scope.names[weights.values().name()] = region.builder().constant(tensors_.read(weights));
+  }
+  for (int i = 0; i < std::max<int>(graph.input_size(), static_cast<int>(arguments.size())); ++i) {
+    if (i >= graph.input_size() || (i >= std::ssize(arguments) && !scope.names.contains(graph.input(i).name()))) {
+      invalid("graph '{}' takes {} inputs, but is given {}", graph.name(), graph.input_size(), arguments.size());
+    }
+    if (i < std::ssize(arguments)) scope.names[graph.input(i).name()] = arguments[i];
+  }
+  translate_nodes(graph.node(), region, scope);
+  Items outputs;
+  for (const auto& output : graph.output()) outputs.push_back(look_up(output.name(), region, scope));
+  return outputs;
+}
+
+void Translator::translate_nodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, Region& region,
+                                 Scope& scope) {
+  for (const onnx::NodeProto& node : nodes) {
+    if (++node_count_ > kMaxNodes) {
+      problems_ = {Error(ErrorCode::unsupported, fmt::format("the model has over {} nodes, the limit", kMaxNodes))};
+      throw Skipped{};
+    }
+    std::optional<Items> outputs;
+    try {
+      outputs = translate_node(node, region, scope);
+    } catch (const Skipped&) {
+      survey(node, scope.frame);
+    } catch (const Error& error) {
+      report(node, scope.frame, error);
+    }
+    for (int i = 0; i < node.output_size(); ++i) {
+      if (!node.output(i).empty()) scope.names[node.output(i)] = outputs ? std::optional((*outputs)[i]) : std::nullopt;
+    }
+  }
+}
+
+Items Translator::translate_node(const onnx::NodeProto& node, Region& region, const Scope& scope) {
+  require_operator(node, scope.frame);
+  Items inputs;
+  for (const std::string& name : node.input()) inputs.push_back(name.empty() ? Item{} : look_up(name, region, scope));
+  const std::string name = scope.frame.caller.empty() ? name_of(node) : scope.frame.caller;
+  region.builder().set_origins({name});
+
+  Items outputs;
+  if (const auto local = functions_.find(function_key(node.domain(), node.op_type(), node.overload()));
+      local != functions_.end()) {
+    outputs = inline_call(*local->second, {scope.frame.opsets, attributes_of(node, scope)}, region, inputs);
+  } else if (const Operator* row = find_operator(qualified(node.domain(), node.op_type()))) {
+    NodeContext::Definition definition{name, opset_of(node, scope.frame.opsets), inputs};
+    for (const std::string& output : node.output()) definition.wanted.push_back(!output.empty());
+    for (const auto& [key, attribute] : attributes_of(node, scope)) {
+      definition.attributes[key] = read_attribute(*attribute, scope);
+    }
+    definition.inline_function = [&] { return inline_standard(node, region, scope, inputs); };
+    NodeContext context(region, std::move(definition));
+    outputs = row->rule(context);
+    context.check_consumed();
+  } else {
+    outputs = inline_standard(node, region, scope, inputs);
+  }
+
+  for (int i = static_cast<int>(outputs.size()); i < node.output_size(); ++i) {
+    if (!node.output(i).empty()) unsupported("output {} ('{}') is not supported", i, node.output(i));
+    outputs.emplace_back();
+  }
+  for (Item& output : outputs) {
+    if (auto* value = std::get_if<Value>(&output)) {
+      if (value->rank() > kMaxRank) unsupported("rank {} is over the limit of {}", value->rank(), kMaxRank);
+      if (!value->as<op::Constant>()) *value = region.fold(*value);
+    }
+  }
+  return outputs;
+}
+
+Items Translator::inline_standard(const onnx::NodeProto& node, Region& region, const Scope& scope,
+                                  const Items& inputs) {
+  Frame frame{scope.frame.opsets, attributes_of(node, scope),
+              scope.frame.caller.empty() ? name_of(node) : scope.frame.caller};
+  onnx::NodeProto resolved = node;
+  resolved.set_domain(canonical_domain(node.domain()));
+  resolved.clear_attribute();
+  for (const auto& [name, attribute] : frame.arguments) (*resolved.add_attribute() = *attribute).set_name(name);
+  const onnx::FunctionProto function = standard_function(resolved, opset_of(node, frame.opsets), inputs);
+  return inline_call(function, std::move(frame), region, inputs);
+}
+
+Items Translator::inline_call(const onnx::FunctionProto& function, Frame frame, Region& region, const Items& inputs) {
+  const Deeper deeper(depth_);
+  for (const auto& [name, attribute] : frame.arguments) {
+    if (std::ranges::count(function.attribute(), name) == 0 &&
+        std::ranges::count(function.attribute_proto(), name, &onnx::AttributeProto::name) == 0) {
+      unsupported("attribute '{}' is unknown", name);
+    }
+  }
+  for (const auto& fallback : function.attribute_proto()) frame.arguments.try_emplace(fallback.name(), &fallback);
+  add_opsets(frame.opsets, function.opset_import());
+  if (std::ssize(inputs) > function.input_size()) invalid("the function takes only {} inputs", function.input_size());
+
+  Scope scope{frame};
+  for (int i = 0; i < function.input_size(); ++i) {
+    scope.names[function.input(i)] = i < std::ssize(inputs) ? inputs[i] : Item{};
+  }
+  translate_nodes(function.node(), region, scope);
+  Items outputs;
+  for (const std::string& name : function.output()) {
+    // A body that is made for one node leaves out the outputs which that node does not want.
+    const bool left_out = !frame.caller.empty() && !scope.names.contains(name);
+    outputs.push_back(left_out ? Item{} : look_up(name, region, scope));
+  }
+  return outputs;
+}
+
+Item Translator::look_up(const std::string& name, Region& region, const Scope& scope) {
+  const auto found = scope.names.find(name);
+  if (found == scope.names.end()) {
+    if (!scope.outer) invalid("'{}' is not an input, an initialiser or the output of an earlier node", name);
+    return look_up(name, region, *scope.outer);
+  }
+  if (!found->second) throw Skipped{};
+  return adopt(region, *found->second);
+}
+
+Translator::AttributeProtos Translator::attributes_of(const onnx::NodeProto& node, const Scope& scope) {
+  AttributeProtos attributes;
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    if (attribute.name().starts_with("__")) continue;  // ONNX reserves these for tools' own notes.
+    if (attribute.ref_attr_name().empty()) {
+      attributes[attribute.name()] = &attribute;
+    } else if (scope.frame.arguments.contains(attribute.ref_attr_name())) {
+      attributes[attribute.name()] = scope.frame.arguments.at(attribute.ref_attr_name());
+    }
+  }
+  return attributes;
+}
+
+Attribute Translator::read_attribute(const onnx::AttributeProto& attribute, const Scope& scope) {
+  using Proto = onnx::AttributeProto;
+  switch (attribute.type()) {
+    case Proto::INT:
+      return attribute.i();
+    case Proto::FLOAT:
+      return double{attribute.f()};
+    case Proto::STRING:
+      return attribute.s();
+    case Proto::INTS:
+      return Ints(attribute.ints().begin(), attribute.ints().end());
+    case Proto::FLOATS:
+      return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    case Proto::STRINGS:
+      return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
+    case Proto::TENSOR:
+      return tensors_.read(attribute.t());
+    case Proto::SPARSE_TENSOR:
+      return tensors_.read(attribute.sparse_tensor());
+    case Proto::GRAPH:
+      return Subgraph([this, &attribute, &scope](Region& region, const Items& arguments) {
+        return translate_subgraph(attribute.g(), region, scope, arguments);
+      });
+    default:
+      return {};
+  }
+}
+
+void Translator::require_operator(const onnx::NodeProto& node, const Frame& frame) const {
+  if (functions_.contains(function_key(node.domain(), node.op_type(), node.overload()))) return;
+  if (find_operator(qualified(node.domain(), node.op_type()))) return;
+  const std::string domain = canonical_domain(node.domain());
+  if (!frame.opsets.contains(domain) || !has_standard_function(domain, node.op_type(), frame.opsets.at(domain))) {
+    unsupported("this operator is not supported");
+  }
+}
+
+void Translator::survey(const onnx::NodeProto& node, const Frame& frame) {
+  try {
+    require_operator(node, frame);
+  } catch (const Error& error) {
+    report(node, frame, error);
+  }
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    for (const onnx::NodeProto& inner : attribute.g().node()) survey(inner, frame);
+  }
+}
+
+void Translator::report(const onnx::NodeProto& node, const Frame& frame, const Error& error) {
+  if (node_count_ > kMaxNodes) return;
+  const std::string message = fmt::format("node '{}' ({}): {}", frame.caller.empty() ? name_of(node) : frame.caller,
+                                          qualified(node.domain(), node.op_type()), error.what());
+  if (reported_.insert(message).second) problems_.emplace_back(error.code(), message);
+}
+
+void Translator::throw_problems() const {
+  if (problems_.size() == 1) throw Error(problems_.front());
+  std::string message = fmt::format("{} nodes cannot be imported:", problems_.size());
+  for (const Error& problem : problems_) message += fmt::format("\n  {}", problem.what());
+  throw Error(problems_.front().code(), message);
+}
+
+}  // namespace ingot::importer

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "onnx/files.h"
+#include "onnx/node_context.h"
+
+namespace ingot::importer {
+
+/// Walks a model's graphs and function bodies, and applies each node's rule. A node that fails does not stop the walk.
+class Translator {
+ public:
+  /// Takes the model's weights. The model must outlive the translator.
+  Translator(onnx::ModelProto& model, const std::filesystem::path& file);
+
+  /// Imports the main graph, whose inputs are already in `region`. One error lists every node that failed.
+  Items translate(Region& region, const std::vector<std::pair<std::string, Value>>& inputs);
+
+ private:
+  using AttributeProtos = std::map<std::string, const onnx::AttributeProto*>;
+
+  /// The main graph or one call of a function, with the subgraphs in it.
+  struct Frame {
+    std::map<std::string, int> opsets;
+    AttributeProtos arguments;
+    std::string caller;  ///< The node that errors and profiles name in place of a standard function's own nodes.
+  };
+
+  /// The names of one graph. A name with no item is the output of a node that failed.
+  struct Scope {
+    const Frame& frame;
+    const Scope* outer = nullptr;
+    std::unordered_map<std::string, std::optional<Item>> names;
+  };
+
+  Items translate_subgraph(const onnx::GraphProto& graph, Region& region, const Scope& outer, const Items& arguments);
+  void translate_nodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, Region& region, Scope& scope);
+  Items translate_node(const onnx::NodeProto& node, Region& region, const Scope& scope);
+  Items inline_standard(const onnx::NodeProto& node, Region& region, const Scope& scope, const Items& inputs);
+  Items inline_call(const onnx::FunctionProto& function, Frame frame, Region& region, const Items& inputs);
+
+  static Item look_up(const std::string& name, Region& region, const Scope& scope);
+  static AttributeProtos attributes_of(const onnx::NodeProto& node, const Scope& scope);
+  Attribute read_attribute(const onnx::AttributeProto& attribute, const Scope& scope);
+
+  /// Throws unless the operator has a rule or a function body.
+  void require_operator(const onnx::NodeProto& node, const Frame& frame) const;
+  /// Finds the unknown operators in a node that cannot be imported because its inputs failed.
+  void survey(const onnx::NodeProto& node, const Frame& frame);
+  void report(const onnx::NodeProto& node, const Frame& frame, const Error& error);
+  [[noreturn]] void throw_problems() const;
+
+  onnx::ModelProto& model_;
+  TensorReader tensors_;
+  std::unordered_map<std::string, const onnx::FunctionProto*> functions_;
+  int depth_ = 0;
+  std::int64_t node_count_ = 0;
+  std::vector<Error> problems_;
+  std::unordered_set<std::string> reported_;
+};
+
+}  // namespace ingot::importer
