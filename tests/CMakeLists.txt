@@ -29,3 +29,9 @@ foreach(folder ${folders})
 endforeach()
 
 ingot_add_test(ingot-gpu-tests tests/gpu ingot_cuda_objects)
+
+ingot_glob(sources tests/conformance/runner)
+add_executable(ingot-conformance ${sources})
+target_include_directories(ingot-conformance PRIVATE .)
+target_compile_options(ingot-conformance PRIVATE -O1)
+target_link_libraries(ingot-conformance PRIVATE ingot ingot_internal)

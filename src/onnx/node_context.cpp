@@ -135,7 +135,7 @@ DType NodeContext::dtype(std::string_view attribute, DType otherwise) {
 std::string_view NodeContext::choice(std::string_view attribute, std::initializer_list<std::string_view> options) {
   const std::string given = get(attribute, std::string(*options.begin()));
   const auto* found = std::ranges::find(options, given);
-  if (found == options.end()) invalid("{} is '{}', but must be one of {}", attribute, given, fmt::join(options, ", "));
+  if (found == options.end()) invalid("{} is '{}', but must be one of {}", attribute, given, fmt::join(std::span(options), ", "));
   return *found;
 }
 
