@@ -192,15 +192,7 @@ void Engine::save(const std::filesystem::path& file) const {
 }
 
 std::vector<std::byte> Engine::serialize() const {
-  return translating_errors("serialising the engine", [&] {
-    const std::vector<SharedBytes> pieces = write_engine(state_->model, state_->plans);
-    std::size_t size = 0;
-    for (const SharedBytes& piece : pieces) size += piece.bytes.size();
-    std::vector<std::byte> bytes;
-    bytes.reserve(size);
-    for (const SharedBytes& piece : pieces) bytes.insert(bytes.end(), piece.bytes.begin(), piece.bytes.end());
-    return bytes;
-  });
+  return translating_errors("serialising the engine", [&] { return join_pieces(write_engine(state_->model, state_->plans)); });
 }
 
 Device Engine::device() const { return state_->device; }

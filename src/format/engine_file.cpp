@@ -50,6 +50,15 @@ std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan
   return pack_sections(sections);
 }
 
+std::vector<std::byte> join_pieces(const std::vector<SharedBytes>& pieces) {
+    std::size_t size = 0;
+    for (const SharedBytes& piece : pieces) size += piece.bytes.size();
+    std::vector<std::byte> bytes;
+    bytes.reserve(size);
+    for (const SharedBytes& piece : pieces) bytes.insert(bytes.end(), piece.bytes.begin(), piece.bytes.end());
+    return bytes;
+}
+
 void save_pieces(const std::filesystem::path& file, const std::vector<SharedBytes>& pieces) {
   std::vector<std::span<const std::byte>> spans;
   for (const SharedBytes& piece : pieces) spans.push_back(piece.bytes);

@@ -13,6 +13,7 @@ inline constexpr int kPlanVersion = 1;
 
 /// An engine file, in pieces that share the memory of the weights.
 std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan>& plans);
+std::vector<std::byte> join_pieces(const std::vector<SharedBytes>& pieces);
 void save_pieces(const std::filesystem::path& file, const std::vector<SharedBytes>& pieces);
 
 /// An engine file that has passed its checksums, and whose graph is safe to compile. Errors are

@@ -1,0 +1,192 @@
+// What a Context promises on every device. Each test executable includes this once and instantiates ContextTest.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <thread>
+
+#include "support/expectations.h"
+#include "support/sample_graphs.h"
+
+namespace ingot::test {
+
+class ContextTest : public testing::TestWithParam<Device> {
+ protected:
+  void SetUp() override {
+    try {
+      device().model();
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  static Device device() { return GetParam(); }
+
+  // Three times, since a run is first launched, then captured, then replayed.
+  static void check_run(Context& context, const Graph& graph, const std::vector<Tensor>& inputs) {
+    Tensors named;
+    for (const Port& input : graph.inputs) named.emplace(input.name, inputs[named.size()]);
+    for (int run = 0; run < 3; ++run) {
+      const Tensors results = context.run(named);
+      std::vector<Tensor> outputs;
+      for (const Port& output : graph.outputs) outputs.push_back(results.at(output.name));
+      expect_outputs(graph, inputs, outputs);
+    }
+  }
+
+  const Graph layer_ = layer_graph();
+};
+
+TEST_P(ContextTest, RunsAtAnyShape) {
+  Context context = engine_of(layer_, device()).context();
+  for (const int batch : {3, 0, 70, 1, 3}) check_run(context, layer_, {floats({batch, 32}, batch)});
+}
+
+TEST_P(ContextTest, SizesMayDependOnData) {
+  const Graph graph = filter_graph();
+  Context context = engine_of(graph, device()).context();
+  for (const int size : {9, 0, 300, 1}) check_run(context, graph, {floats({size}, size)});
+}
+
+TEST_P(ContextTest, BranchesMayDifferInShape) {
+  const Graph graph = branch_graph();
+  Context context = engine_of(graph, device()).context();
+  for (const int flag : {1, 0, 1}) check_run(context, graph, {integers({}, {flag}, DType::boolean), floats({5})});
+}
+
+TEST_P(ContextTest, LoopsMayGrow) {
+  const Graph graph = loop_graph();
+  Context context = engine_of(graph, device()).context();
+  for (const int trips : {3, 0, 80, 1}) check_run(context, graph, {integers({}, {trips}), floats({2})});
+}
+
+TEST_P(ContextTest, AnIndexOutOfRangeNamesItsNode) {
+  const Graph graph = lookup_graph();
+  Context context = engine_of(graph, device()).context();
+  EXPECT_THAT([&] { context.run({{"ids", integers({2}, {3, 10})}}); },
+              fails(ErrorCode::invalid_argument, "out of range", "'lookup'"));
+  check_run(context, graph, {integers({2}, {9, -10})});
+}
+
+TEST_P(ContextTest, TakesUnalignedMemory) {
+  const Stream stream(device());
+  const Tensor x = floats({3, 32}), memory(DType::f32, {200}, device());
+  const auto at = [&](int offset) {
+    return Tensor::borrow(static_cast<float*>(memory.data()) + offset, DType::f32, {3, 32}, device());
+  };
+  at(1).copy_from(x, stream);
+  Context context = engine_of(layer_, device()).context();
+  context.bind("x", at(1));
+  context.bind("y", at(99));
+  context.enqueue(stream);
+  context.wait();
+  expect_outputs(layer_, {x}, {at(99)});
+}
+
+TEST_P(ContextTest, AnOutputMayBeTheNextInput) {
+  const Stream stream(device());
+  Context context = engine_of(layer_, device()).context();
+  Tensor x = floats({3, 32}).to(device());
+  for (int run = 0; run < 4; ++run) {
+    const Tensor before(DType::f32, x.shape());
+    before.copy_from(x, stream);
+    context.bind("x", x);
+    context.enqueue(stream);
+    context.wait();
+    x = context.output("y");
+    expect_outputs(layer_, {before}, {x});
+  }
+}
+
+TEST_P(ContextTest, ProfilingLeavesTheRightOutputs) {
+  Context context = engine_of(layer_, device()).context();
+  const Tensor x = floats({3, 32});
+  context.bind("x", x.to(device()));
+  const std::vector<StepTiming> steps = context.profile(Stream(device()));
+  ASSERT_FALSE(steps.empty());
+  EXPECT_THAT(steps[0].nodes, testing::Contains("dense"));
+  EXPECT_EQ(steps[0].flops, 2 * 3 * 32 * 32);
+  EXPECT_GT(steps[0].milliseconds, 0);
+  expect_outputs(layer_, {x}, {context.output("y")});
+}
+
+TEST_P(ContextTest, SurvivesEveryOrderOfDestructionWithWorkInFlight) {
+  const std::vector<std::byte> bytes = engine_of(layer_, device()).serialize();
+  const Tensor x = floats({4, 32});
+  std::array order{0, 1, 2, 3, 4};
+  do {
+    const auto hold = [](auto object) { return std::make_shared<decltype(object)>(std::move(object)); };
+    auto engine = hold(Engine::load(bytes, {.device = device()}));
+    auto context = hold(engine->context());
+    auto stream = hold(Stream(device()));
+    auto input = hold(x.to(device()));
+    context->bind("x", *input);
+    for (int run = 0; run < 3; ++run) context->enqueue(*stream);
+    auto event = hold(stream->record());
+    const Tensor y = context->output("y");
+
+    std::array<std::shared_ptr<void>, 5> objects{std::move(engine), std::move(context), std::move(stream),
+                                                 std::move(input), std::move(event)};
+    for (const int object : order) objects[object].reset();
+    expect_outputs(layer_, {x}, {y});
+  } while (std::ranges::next_permutation(order).found);
+}
+
+TEST_P(ContextTest, SixteenThreadsShareAnEngineAndAContext) {
+  const Engine engine = engine_of(layer_, device());
+  Context shared = engine.context();
+  std::vector<std::jthread> threads;
+  for (int id = 0; id < 16; ++id) {
+    threads.emplace_back([&, id] {
+      for (int round = 0; round < 3; ++round) {
+        Context own = engine.context();
+        for (Context* context : {&own, &shared}) check_run(*context, layer_, {floats({1 + (id + round) % 5, 32}, id)});
+      }
+    });
+  }
+}
+
+TEST_P(ContextTest, RunsOnDifferentStreamsAreOrdered) {
+  // Each run reads what the one before it wrote, in place, so any overlap changes the result.
+  constexpr int kThreads = 4, kRuns = 8;
+  const Engine engine = engine_of(layer_, device());
+  const auto run_in_place = [&](int threads, int runs) {
+    const Tensor state = floats({64, 32}).to(device());
+    Context context = engine.context({.threads = 1});
+    context.bind("x", state);
+    context.bind("y", state);
+    std::vector<std::jthread> pool;
+    for (int i = 0; i < threads; ++i) {
+      pool.emplace_back([&] {
+        for (int run = 0; run < runs; ++run) context.enqueue(Stream(device()));
+      });
+    }
+    pool.clear();
+    context.wait();
+    const Tensor host = state.to(Device::cpu());
+    return std::vector(host.values<float>().begin(), host.values<float>().end());
+  };
+  EXPECT_EQ(run_in_place(kThreads, kRuns), run_in_place(1, kThreads * kRuns));
+}
+
+TEST_P(ContextTest, RunningOutOfMemoryLeavesTheProcessUsable) {
+  Context context = engine_of(layer_, device()).context();
+  EXPECT_THAT([&] { Tensor(DType::f32, {std::int64_t{1} << 43}, device()); }, fails(ErrorCode::out_of_memory, "iB"));
+  check_run(context, layer_, {floats({2, 32})});
+}
+
+// Constructed before any back end or driver is loaded, and so destroyed after they have shut down.
+inline std::optional<Context> immortal;
+
+TEST_P(ContextTest, MayOutliveMain) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exit_with_work_in_flight = [&] {
+    immortal = engine_of(layer_, device()).context();
+    immortal->bind("x", floats({4, 32}).to(device()));
+    for (int run = 0; run < 3; ++run) immortal->enqueue(Stream(device()));
+    std::exit(0);
+  };
+  EXPECT_EXIT(exit_with_work_in_flight(), testing::ExitedWithCode(0), "");
+}
+
+}  // namespace ingot::test
