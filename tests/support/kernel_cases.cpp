@@ -1,0 +1,257 @@
+#include "support/kernel_cases.h"
+
+#include <algorithm>
+
+namespace ingot::test {
+namespace {
+
+using Build = std::function<Value(Builder&, DType)>;
+constexpr DType kF16 = DType::f16, kBf16 = DType::bf16, kF32 = DType::f32;
+
+Expr batch() { return Expr::symbol(0, {1, 8}); }
+Expr length() { return Expr::symbol(1, {1, 512}); }
+
+Value input(Builder& b, DType dtype, Shape shape) {
+  return b.input("input" + std::to_string(b.graph().inputs.size()), {dtype, std::move(shape)});
+}
+
+/// Tests supply their own data, so these need only differ enough not to be folded.
+Value weights(Builder& b, DType dtype, const Extents& shape) {
+  const Tensor tensor(kF32, shape);
+  std::size_t counter = b.graph().nodes.size();
+  for (float& value : tensor.values<float>()) value = static_cast<float>(++counter % 13) / 16 - 0.4F;
+  return b.constant(tensor.to(dtype));
+}
+
+Value relu(Value x) { return x.builder->map(Fn::max, {x, x.builder->scalar(x.dtype(), 0)}); }
+
+op::Window window(std::size_t rank, std::int64_t size, std::int64_t stride, std::int64_t pad, std::int64_t dilation = 1) {
+  return {Ints(rank, size), Ints(rank, stride), Ints(rank, dilation), Coords(rank, pad), Coords(rank, pad)};
+}
+
+// ---- Convolutions
+
+struct Conv {
+  std::int64_t filters, size = 1, stride = 1, dilation = 1, groups = 1;
+  bool transposed = false;
+
+  Value operator()(Value x) const {
+    Builder& b = *x.builder;
+    const std::size_t rank = x.shape().size() - 2;
+    const std::int64_t channels = x.dim(1).offset();
+    Extents shape = transposed ? Extents{channels, filters / groups} : Extents{filters, channels / groups}, bias{filters};
+    shape.resize(rank + 2, size);
+    bias.resize(rank + 1, 1);
+    const op::Conv conv{window(rank, size, stride, (size - 1) * dilation / 2, dilation), groups, transposed};
+    return b.conv(x, weights(b, x.dtype(), shape), conv) + weights(b, x.dtype(), bias);
+  }
+};
+
+/// The pooling gives the convolution a channels-last output, as it would have inside a network.
+Value then_pool(Value x) {
+  return x.builder->pool(relu(x), {op::Pool::Mode::average, window(x.shape().size() - 2, 2, 2, 0)});
+}
+
+Build conv(Shape image, Conv layer) {
+  return [=](Builder& b, DType dtype) { return then_pool(layer(input(b, dtype, image))); };
+}
+
+Build last_conv(Shape image, Conv layer) {
+  return [=](Builder& b, DType dtype) { return layer(input(b, dtype, image)); };
+}
+
+Build stem(Shape image, Conv layer) {
+  return [=](Builder& b, DType dtype) {
+    const Value x = relu(layer(b.cast(input(b, kF32, image), dtype)));
+    return b.pool(x, {op::Pool::Mode::max, window(2, 3, 2, 1)});
+  };
+}
+
+Value residual(Builder& b, DType dtype) {
+  const Value x = relu(input(b, dtype, {batch(), 128, 13, 11}));
+  return then_pool(Conv{128}(relu(Conv{64}(x))) + x);
+}
+
+Value shortcut(Builder& b, DType dtype) {
+  const Value main = input(b, dtype, {batch(), 64, 7, 6}), x = input(b, dtype, {batch(), 128, 13, 11});
+  return then_pool(Conv{192}(main) + Conv{192, 1, 2}(x));
+}
+
+Value computed_weights(Builder& b, DType dtype) {
+  const Value x = input(b, dtype, {2, 12, 9, 10});
+  return b.conv(x, input(b, dtype, {10, 12, 2, 3}), {{{2, 3}, {1, 2}, {2, 1}, {0, 2}, {1, 0}}});
+}
+
+// ---- Matrix products
+
+Build dense(Shape left, std::int64_t columns, Value (*activation)(Value)) {
+  return [=](Builder& b, DType dtype) {
+    const Value x = input(b, dtype, left);
+    return activation(b.matmul(x, weights(b, dtype, {left.back().offset(), columns})) + weights(b, dtype, {columns}));
+  };
+}
+
+Value unchanged(Value x) { return x; }
+Value gelu(Value x) { return x.builder->map(Fn::gelu, {x}); }
+Value plus_input(Value x) { return x + input(*x.builder, x.dtype(), x.shape()); }
+
+Value swap_last(Value x) {
+  Ints order;
+  for (int axis = 0; axis < x.rank(); ++axis) order.push_back(axis);
+  std::swap(order[x.rank() - 1], order[x.rank() - 2]);
+  return x.builder->transpose(x, order);
+}
+
+Build matmul(Shape left, Shape right, bool transposed = false) {
+  return [=](Builder& b, DType dtype) {
+    const Value x = input(b, dtype, left), y = input(b, dtype, right);
+    return transposed ? b.matmul(swap_last(x), swap_last(y)) : b.matmul(x, y);
+  };
+}
+
+// ---- Attention
+
+/// Queries, keys and values are parts of one buffer, and heads are merged afterwards, as in a transformer.
+Build self_attention(Expr batches, Expr tokens, std::int64_t depth, std::optional<Shape> mask = {}) {
+  return [=](Builder& b, DType dtype) {
+    constexpr std::int64_t kHeads = 3;
+    const Value all = input(b, dtype, {batches, tokens, 3 * kHeads, depth});
+    const auto part = [&](int i) { return b.transpose(b.slice(all, 2, i * kHeads, kHeads), {0, 2, 1, 3}); };
+    const auto bias = mask ? std::optional(input(b, kF32, *mask)) : std::nullopt;
+    return b.transpose(b.attention(part(0), part(1), part(2), bias, {0.5}), {0, 2, 1, 3});
+  };
+}
+
+Build cross_attention(Shape queries, Shape keys, std::int64_t value_depth, Shape mask, op::Attention attention) {
+  return [=](Builder& b, DType dtype) {
+    const Value q = input(b, dtype, queries), k = input(b, dtype, keys);
+    const Value v = input(b, dtype, {keys[0], keys[1], keys[2], value_depth});
+    return b.cast(b.attention(q, k, v, input(b, dtype, mask), attention), kF32);
+  };
+}
+
+// ---- Loops
+
+Build unary(Shape shape, std::function<Value(Builder&, Value)> apply) {
+  return [shape = std::move(shape), apply = std::move(apply)](Builder& b, DType dtype) {
+    return apply(b, input(b, dtype, shape));
+  };
+}
+
+Value layer_norm(Builder& b, Value x) {
+  const Extents row{x.dim(-1).offset()};
+  return b.norm(plus_input(x), {{x.rank() - 1}, 1e-5}) * weights(b, x.dtype(), row) + weights(b, x.dtype(), row);
+}
+
+Build softmax(Shape shape, op::Softmax op) {
+  return unary(std::move(shape), [=](Builder& b, Value x) { return b.softmax(x, op); });
+}
+
+Build reduce(Shape shape, const op::Reduce& op) {
+  return unary(std::move(shape), [=](Builder& b, Value x) { return b.reduce(x, op); });
+}
+
+Value embedding(Builder& b, DType dtype) {
+  return b.gather(weights(b, dtype, {50, 72}), input(b, DType::i64, {batch(), length()}), 0);
+}
+
+Value pad_and_concat(Builder& b, Value x) {
+  return b.concat({b.pad(x, b.scalar(x.dtype(), 2), {0, 1, 0}, {0, 2, 0}), relu(x)}, 1);
+}
+
+std::vector<KernelCase> make_cases() {
+  const Expr n = batch(), s = length();
+  return {
+      {"conv_1x1", kF16, conv({n, 128, 14, 13}, {256})},
+      {"conv_1x1_strided", kBf16, conv({3, 64, 15, 13}, {128, 1, 2})},
+      {"conv_3x3", kF16, conv({n, 128, 9, 11}, {128, 3})},
+      {"conv_3x3_strided", kF16, conv({2, 64, 21, 18}, {192, 3, 2})},
+      {"conv_3x3_over_32", kF16, conv({n, 32, 35, 70}, {64, 3})},
+      {"conv_3x3_over_64", kF16, conv({2, 64, 37, 29}, {64, 3})},
+      {"conv_dilated", kBf16, conv({1, 64, 17, 19}, {40, 3, 1, 2})},
+      {"conv_ragged", kF16, last_conv({n, 20, 9, 7}, {255, 3})},
+      {"conv_odd_channels", kF16, conv({1, 7, 12, s + 1}, {9, 5})},
+      {"conv_large", kF16, conv({8, 64, 56, 56}, {128, 3})},
+      {"conv_tf32", kF32, conv({4, 64, 56, 56}, {72, 3}), true},
+      {"conv_f32", kF32, conv({n, 10, 11, 9}, {37, 3, 2})},
+      {"conv_1d", kF16, conv({n, 24, s + 8}, {48, 5, 2})},
+      {"conv_3d", kF16, conv({1, 16, 5, 6, 7}, {24, 3})},
+      {"conv_residual", kF16, residual},
+      {"conv_shortcut", kF16, shortcut},
+      {"conv_computed_weights", kF16, computed_weights},
+      {"conv_grouped", kF16, conv({n, 80, 9, 8}, {96, 3, 1, 1, 2})},
+      {"conv_narrow_groups", kF16, conv({2, 48, 9, 8}, {72, 3, 2, 1, 12})},
+      {"conv_depthwise", kF16, conv({n, 40, 13, 12}, {40, 3, 2, 1, 40})},
+      {"conv_transposed_2x2", kF16, conv({n, 128, 9, 8}, {64, 2, 2, 1, 1, true})},
+      {"conv_transposed_4x4", kBf16, conv({2, 24, 5, 7}, {20, 4, 2, 1, 2, true})},
+      {"conv_transposed_5x5", kF16, conv({2, 16, 5, 6}, {16, 5, 3, 1, 1, true})},
+      {"conv_transposed_dilated", kF32, last_conv({1, 6, 5, 6}, {5, 3, 2, 2, 1, true})},
+      {"stem_7x7", kF16, stem({n, 3, 45, 52}, {64, 7, 2})},
+      {"stem_3x3", kF16, stem({2, 3, 30, 41}, {32, 3})},
+      {"stem_of_4", kBf16, stem({1, 4, 32, 64}, {32, 3})},
+      {"stem_patches", kF16, stem({2, 3, 64, 48}, {96, 16, 16})},
+
+      {"dense_gelu", kF16, dense({n, s, 192}, 320, gelu)},
+      {"dense_residual", kBf16, dense({2, 197, 256}, 192, plus_input)},
+      {"dense_one_row", kF16, dense({1, 2048}, 1000, unchanged)},
+      {"dense_ragged", kF16, dense({37, 75}, 51, relu)},
+      {"dense_large", kF16, dense({2100, 768}, 768, relu)},
+      {"dense_large_gelu", kF32, dense({2100, 512}, 1024, gelu), true},
+      {"dense_f32", kF32, dense({n, 45, 70}, 130, gelu)},
+      {"matmul_batched", kF16, matmul({n, 3, 70, 64}, {n, 3, 64, 88})},
+      {"matmul_broadcast", kF16, matmul({2, 1, 33, s}, {3, s, 26})},
+      {"matmul_transposed", kBf16, matmul({2, 40, 136}, {2, 72, 40}, true)},
+      {"matmul_transposed_tf32", kF32, matmul({2, 41, 68}, {2, 35, 41}, true), true},
+      {"matmul_f32", kF32, matmul({3, s, 19}, {3, 19, 44})},
+
+      {"attention_masked", kF16, self_attention(n, 128, 64, Shape{n, 1, 1, 128})},
+      {"attention_197", kF16, self_attention(2, 197, 64)},
+      {"attention_any_length", kBf16, self_attention(n, s, 32, Shape{n, 1, s, s})},
+      {"attention_long", kF16, self_attention(1, 700, 80)},
+      {"attention_deep", kF16, self_attention(1, 70, 256)},
+      {"attention_grouped", kF16, cross_attention({2, 4, 1, 128}, {2, 2, s, 128}, 40, {1, 4, 1, s}, {0.25, true})},
+      {"attention_unaligned", kF16, cross_attention({1, 2, 21, 13}, {1, 1, 50, 13}, 6, {1, 1, 21, 50}, {-1})},
+
+      {"layer_norm", kF16, unary({n, s, 768}, layer_norm)},
+      {"layer_norm_ragged", kF32, unary({5, 1027}, layer_norm)},
+      {"softmax_rows", kF16, softmax({n, 5, s}, {2})},
+      {"softmax_columns", kBf16, softmax({2, 21, 40}, {1, true})},
+      {"mean_of_images", kF16, reduce({n, 72, 7, 7}, {Reduction::sum, {2, 3}, true})},
+      {"max_of_columns", kF32, reduce({300, 24}, {Reduction::max, {0}})},
+      {"sum_of_all", DType::i64, reduce({s, 101}, {Reduction::sum, {0, 1}})},
+      {"embedding", kF16, embedding},
+      {"transpose", kF16, unary({n, 50, 72}, [](Builder&, Value x) { return swap_last(gelu(x)); })},
+      {"pad_and_concat", DType::f64, unary({n, 5, 9}, pad_and_concat)},
+  };
+}
+
+}  // namespace
+
+Plan KernelCase::plan(const Backend& backend, const Target& target) const {
+  Graph graph;
+  Builder builder(graph);
+  builder.output("output", build(builder, dtype));
+  const BuildOptions options{.device = Device::cuda(), .tf32 = tf32};
+  return make_plan(make_portable(graph, options.precision), {{}, typical_sizes()}, options, backend, target);
+}
+
+const std::vector<KernelCase>& kernel_cases() {
+  static const std::vector<KernelCase> cases = make_cases();
+  return cases;
+}
+
+const KernelCase& kernel_case(std::string_view name) {
+  return kernel_cases().at(std::ranges::find(kernel_cases(), name, &KernelCase::name) - kernel_cases().begin());
+}
+
+const Bindings& typical_sizes() {
+  static const Bindings sizes{{0, 2}, {1, 100}};
+  return sizes;
+}
+
+const std::vector<Bindings>& other_sizes() {
+  static const std::vector<Bindings> sizes{{{0, 1}, {1, 1}}, {{0, 3}, {1, 261}}};
+  return sizes;
+}
+
+}  // namespace ingot::test

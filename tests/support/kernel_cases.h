@@ -1,0 +1,32 @@
+// Small graphs with awkward sizes, which between them reach every kernel family and most of its branches.
+#pragma once
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "compile/compile.h"
+#include "ir/builder.h"
+
+namespace ingot::test {
+
+struct KernelCase {
+  std::string name;
+  DType dtype;
+  /// Makes inputs of `dtype`, and returns the graph's output.
+  std::function<Value(Builder&, DType)> build;
+  bool tf32 = false;
+
+  Plan plan(const Backend& backend, const Target& target) const;
+  friend void PrintTo(const KernelCase& one, std::ostream* out) { *out << one.name; }
+};
+
+const std::vector<KernelCase>& kernel_cases();
+const KernelCase& kernel_case(std::string_view name);
+
+/// The values of the cases' symbols at which tactics are chosen.
+const Bindings& typical_sizes();
+/// Others, at which those tactics must be right too.
+const std::vector<Bindings>& other_sizes();
+
+}  // namespace ingot::test
