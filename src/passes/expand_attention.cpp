@@ -1,0 +1,49 @@
+#include "passes/match.h"
+#include "passes/passes.h"
+
+namespace ingot {
+namespace passes {
+namespace {
+
+Value spell_out(Value attention) {
+  Builder& builder = *attention.builder;
+  const op::Attention& op = *attention.as<op::Attention>();
+  const Value q = attention.input(0), k = attention.input(1), v = attention.input(2);
+  // Types are given and not inferred, because dimensions that are only required to be equal would broadcast.
+  const auto add = [&](Op kind, const std::vector<Value>& inputs, DType dtype, Shape shape) {
+    return builder.add(std::move(kind), inputs, {{dtype, std::move(shape)}})[0];
+  };
+  const auto reshape = [&](Value x, Shape shape) { return add(op::Reshape{}, {x}, x.dtype(), std::move(shape)); };
+
+  // The heads of one group share their keys and values, so their queries are the rows of one product.
+  const Expr batch = q.dim(0), groups = k.dim(1), rows = q.dim(1) / groups * q.dim(2), keys = k.dim(2);
+  const Value products = add(op::MatMul{},
+                             {reshape(q, {batch, groups, rows, q.dim(3)}),
+                              transposed(reshape(k, {batch, groups, keys, q.dim(3)}))},
+                             q.dtype(), {batch, groups, rows, keys});
+  const DType wide = compute_type(q.dtype());
+  Value scores = builder.cast(reshape(products, {batch, q.dim(1), q.dim(2), keys}), wide);
+  if (op.scale != 1) scores = scores * op.scale;
+  if (attention.node().inputs.size() > 3) scores = scores + builder.cast(attention.input(3), wide);
+
+  Value weights = builder.softmax(scores, {.axis = 3});
+  if (op.zero_empty_rows) {
+    weights = builder.map(Fn::select, {builder.map(Fn::equal, {weights, weights}), weights, builder.scalar(wide, 0)});
+  }
+  weights = reshape(builder.cast(weights, q.dtype()), products.shape());
+  const Value values = reshape(v, {batch, groups, keys, v.dim(3)});
+  return reshape(add(op::MatMul{}, {weights, values}, q.dtype(), {batch, groups, rows, v.dim(3)}), attention.shape());
+}
+
+}  // namespace
+}  // namespace passes
+
+Graph expand_attention(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep) {
+  const auto rule = [&](Value value, const passes::Sweep& /*sweep*/) -> passes::Replacement {
+    if (!value.as<op::Attention>() || keep(value.builder->graph(), value.node())) return std::nullopt;
+    return passes::spell_out(value);
+  };
+  return passes::at_every_level(graph, [&](const Graph& level) { return passes::sweep(level, {rule}); });
+}
+
+}  // namespace ingot

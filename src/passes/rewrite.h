@@ -1,0 +1,40 @@
+// The rewrite driver. It copies a graph node by node through a Builder, and offers each copy to some rules. A rule
+// therefore sees inputs that have already been rewritten, and equal nodes are shared as it goes.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace ingot::passes {
+
+/// What a rule may ask about the sweep that calls it.
+class Sweep {
+ public:
+  /// How often a value's node is read. It is an estimate, so it may decide whether a rewrite pays but not whether it is
+  /// right.
+  int uses(Value value) const { return value.id.node < std::ssize(uses_) ? uses_[value.id.node] : 0; }
+  bool is_shared(Value value) const { return uses(value) > 1; }
+  /// The node being copied, as an index into the graph that is being swept.
+  int source() const { return source_; }
+
+ protected:
+  std::vector<int> uses_;
+  int source_ = 0;
+};
+
+using Replacement = std::optional<Value>;
+/// Gives another way to compute a node's only result. One that is not provably of the same type is ignored.
+using Rule = std::function<Replacement(Value, const Sweep&)>;
+using Rules = std::vector<Rule>;
+
+/// Offers each node to the rules once, and drops what is then unused. Nested graphs stay as they are.
+Graph sweep(const Graph& graph, const Rules& rules);
+/// Sweeps until nothing changes.
+Graph settle(const Graph& graph, const Rules& rules);
+/// Applies `pass` to each nested graph, innermost first, and then to the graph itself.
+Graph at_every_level(Graph graph, const std::function<Graph(const Graph&)>& pass);
+
+}  // namespace ingot::passes
