@@ -24,8 +24,7 @@ find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQ
 add_library(ingot_internal INTERFACE)
 target_include_directories(ingot_internal INTERFACE include src backends ${CMAKE_BINARY_DIR}/generated)
 target_compile_definitions(ingot_internal INTERFACE INGOT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ingot_internal INTERFACE
-  fmt::fmt nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ingot_internal INTERFACE fmt::fmt ${XXHASH_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
 # libingot.so: the compiler and the runtime.
 add_library(ingot SHARED)
@@ -36,21 +35,33 @@ foreach(folder base sym ir lower reference passes onnx plan compile runtime form
   target_link_libraries(ingot PRIVATE ingot_${folder})
 endforeach()
 target_link_libraries(ingot_onnx PUBLIC ONNX::onnx)
-target_precompile_headers(ingot_onnx PRIVATE <onnx/onnx_pb.h> <fmt/format.h> <algorithm> <functional> <span>)
+ingot_precompile(ingot_onnx -O1 <onnx/onnx_pb.h> <ir/builder.h>)
 target_link_libraries(ingot_format PUBLIC flatbuffers::flatbuffers)
-ingot_generate_schemas(ingot_format src/format)
+
+# Most code runs once for each node of a model, so it is optimised lightly, which compiles much faster.
+ingot_add_precompiled(ingot_graph_headers -O1 <ir/graph.h>)
+foreach(folder ir lower passes plan compile runtime format api)
+  ingot_use_precompiled(ingot_${folder} ingot_graph_headers)
+endforeach()
 
 # The back ends are modules, so that libingot loads without their dependencies.
 ingot_add_backend(cpu)
 target_link_libraries(ingot_cpu_objects PUBLIC DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+ingot_precompile(ingot_cpu_objects -O2 <ir/graph.h>)
+ingot_glob(sources backends/cpu/simd)  # Each includes itself once for every instruction set.
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 ingot_add_backend(cuda)
 target_include_directories(ingot_cuda_objects SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
 ingot_embed_headers(ingot_cuda_objects backends/cuda/kernels)
+ingot_use_precompiled(ingot_cuda_objects ingot_graph_headers)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS backends/cuda/*weights.cpp backends/cuda/*packing.cpp)  # These loop over weights.
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 ingot_glob(sources tools/exec)
 add_executable(ingotexec ${sources})
 target_link_libraries(ingotexec PRIVATE ingot fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+ingot_precompile(ingotexec -O1 <ingot/ingot.h>)
 
 add_executable(run_model examples/run_model.cpp)
 target_link_libraries(run_model PRIVATE ingot)

@@ -1,7 +1,7 @@
 # Functions that turn folders into targets. Sources are globbed, so a new file needs no edit here.
 
 function(ingot_glob out folder)
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
   set(${out} ${found} PARENT_SCOPE)
 endfunction()
 
@@ -22,17 +22,27 @@ function(ingot_add_backend name)
   target_link_libraries(ingot_${name} PRIVATE ingot_${name}_objects ingot)
 endfunction()
 
-# Compiles each FlatBuffers schema <folder>/<name>.fbs to the header "format/<name>_generated.h".
-function(ingot_generate_schemas target folder)
-  file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.fbs)
-  set(destination ${CMAKE_BINARY_DIR}/generated/format)
-  foreach(schema ${schemas})
-    cmake_path(GET schema STEM name)
-    add_custom_command(OUTPUT ${destination}/${name}_generated.h
-      COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums -o ${destination} ${schema}
-      DEPENDS ${schemas})
-    target_sources(${target} PRIVATE ${destination}/${name}_generated.h)
-  endforeach()
+# Compiles a target at an optimisation level, with the standard library, fmt and any further headers precompiled.
+# <chrono> is left out because it would add a second to every file.
+function(ingot_precompile target level)
+  target_compile_options(${target} PRIVATE ${level} -fPIC)
+  set_target_properties(${target} PROPERTIES INGOT_LEVEL ${level})
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <cmath> <cstring> <deque> <filesystem> <functional> <map> <memory> <numeric> <optional> <set>
+    <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> <fmt/ranges.h> ${ARGN})
+endfunction()
+
+# Precompiled headers for several targets to share.
+function(ingot_add_precompiled name level)
+  file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/generated/empty.cpp CONTENT "")
+  add_library(${name} OBJECT ${CMAKE_BINARY_DIR}/generated/empty.cpp)
+  target_link_libraries(${name} PRIVATE ingot_internal)
+  ingot_precompile(${name} ${level} ${ARGN})
+endfunction()
+
+function(ingot_use_precompiled target name)
+  target_compile_options(${target} PRIVATE $<TARGET_PROPERTY:${name},INGOT_LEVEL> -fPIC)
+  target_precompile_headers(${target} REUSE_FROM ${name})
 endfunction()
 
 # Defines ingot::cuda::embedded_headers() from the .cuh files in a folder.

@@ -1,9 +1,14 @@
 # One executable test_<folder> for each folder of unit/, and ingot-gpu-tests from gpu/.
 
+# Tests take far longer to optimise than to run.
+ingot_add_precompiled(ingot_test_headers -O0 <gmock/gmock.h> <random> <ir/graph.h>)
+target_link_libraries(ingot_test_headers PRIVATE GTest::gmock)
+
 # A static library, so that each executable takes only the helpers it uses.
 ingot_add_objects(ingot_test_support_objects tests/support)
 target_include_directories(ingot_test_support_objects PUBLIC .)
 target_link_libraries(ingot_test_support_objects PUBLIC ingot GTest::gmock GTest::gtest_main)
+ingot_use_precompiled(ingot_test_support_objects ingot_test_headers)
 add_library(ingot_test_support STATIC)
 target_link_libraries(ingot_test_support PUBLIC ingot_test_support_objects)
 
@@ -11,7 +16,11 @@ function(ingot_add_test target folder)
   ingot_glob(sources ${folder})
   if(sources)
     add_executable(${target} ${sources})
-    target_compile_options(${target} PRIVATE -O0)  # Tests take far longer to optimise than to run.
+    if(target STREQUAL test_cpu)  # OpenMP needs precompiled headers of its own.
+      ingot_precompile(${target} -O0 <gmock/gmock.h> <ir/graph.h>)
+    else()
+      ingot_use_precompiled(${target} ingot_test_headers)
+    endif()
     target_link_libraries(${target} PRIVATE ingot_test_support ${ARGN})
     add_test(NAME ${target} COMMAND ${target} --gtest_brief=1)
     set_tests_properties(${target} PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests")
@@ -33,5 +42,5 @@ ingot_add_test(ingot-gpu-tests tests/gpu ingot_cuda_objects)
 ingot_glob(sources tests/conformance/runner)
 add_executable(ingot-conformance ${sources})
 target_include_directories(ingot-conformance PRIVATE .)
-target_compile_options(ingot-conformance PRIVATE -O1)
+ingot_use_precompiled(ingot-conformance ingot_graph_headers)
 target_link_libraries(ingot-conformance PRIVATE ingot ingot_internal)

@@ -33,6 +33,14 @@ struct StepTiming {
   double bytes = 0;  ///< The least memory traffic that it needs.
 };
 
+/// How an engine compares with its model, run in FP32 without optimisation.
+struct Verification {
+  bool passed = false;
+  double error = 0;    ///< Of the worst output: the norm of the difference over the norm of the model's.
+  std::string report;  ///< For people. After a failure it names the first node that went wrong, and why.
+  std::vector<std::string> fp32_nodes;  ///< What BuildOptions::fp32_nodes should be, if that would help.
+};
+
 class Context;
 
 /// A compiled model. Immutable, cheap to copy, and safe to share between threads.
@@ -54,6 +62,9 @@ class Engine {
   std::span<const Profile> profiles() const;
   /// The plan as text for people: steps, kernels, memory, and the ONNX nodes behind each step.
   std::string explain(int profile = 0) const;
+
+  /// Checks the engine on these inputs against `onnx`, or against the graph that it stores if no model is named.
+  Verification verify(const Tensors& inputs, const std::filesystem::path& onnx = {}, int profile = 0) const;
 
   Context context(const ContextOptions& options = {}) const;
 

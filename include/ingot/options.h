@@ -44,10 +44,12 @@ struct BuildOptions {
   std::filesystem::path timing_cache;
   /// Called on the building thread. Returning false stops the build with ErrorCode::cancelled.
   std::function<bool(const Progress&)> progress;
+  /// ONNX nodes whose operands and results stay in FP32 whatever the precision. A * in a name stands for any text.
+  std::vector<std::string> fp32_nodes;
 };
 
 struct LoadOptions {
-  /// Where to run. By default, INGOT_DEVICE if it is set, and otherwise the kind of device that the engine was built for.
+  /// Where to run. By default INGOT_DEVICE if it is set, and otherwise the kind of device that it was built for.
   std::optional<Device> device;
   /// An engine built for other hardware is specialised again, with a warning. Set this to get an error instead.
   bool require_matching_plan = false;

@@ -24,6 +24,8 @@ struct Launch {
   int threads = 0;  ///< For the CPU; 0 takes a fair share of the cores.
   /// A hint, set on every other step: start from the end of the tensors, which the step before has left in the cache.
   bool backwards = false;
+  /// A hint: the weights() of the next step that has any, wrapping round to the first. Worth fetching into the cache.
+  std::span<const std::byte> upcoming;
 };
 
 /// A kernel made ready for one set of shapes. One context owns it, so it may keep state between launches.
@@ -39,6 +41,8 @@ class Kernel {
   virtual ~Kernel() = default;
   /// True for a constant input of which the kernel keeps its own rearranged copy, so needs no buffer.
   virtual bool packs(int /*input*/) const { return false; }
+  /// The device memory of its own that it streams through on every launch.
+  virtual std::span<const std::byte> weights() const { return {}; }
   /// `symbols` may be any values within their ranges. `threads` is as in Launch.
   virtual BoundKernel bind(const Bindings& symbols, int threads) const = 0;
 };

@@ -31,12 +31,21 @@ struct Tactic {
 /// Such as "wgmma rows=128 columns=64".
 std::string text(const Tactic& tactic);
 
+/// Another way to run a routine, for when the product of the task's symbols is from `least` to `most`.
+struct Variant {
+  Tactic tactic;
+  std::string code;
+  double least = 0, most = 0;
+  INGOT_FIELDS("variant", tactic, code, least, most)
+};
+
 /// A task and how to run it. Steps that do the same work share one.
 struct Routine {
   Task task;
   Tactic tactic;
   std::string code;  ///< Bytes that the back end made: a cubin, or nothing.
-  INGOT_FIELDS("routine", task, tactic, code)
+  std::vector<Variant> variants;  ///< The runtime loads each as a routine of its own, so back ends never see them.
+  INGOT_FIELDS("routine", task, tactic, code, variants)
 };
 
 struct Buffer {

@@ -31,18 +31,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--no-cpu", action="store_true", help="leave out the CPU back end, which is most of the size")
-    parser.add_argument("--tests", action="store_true", help="add bin/ingot-gpu-tests")
+    parser.add_argument("--tests", action="store_true", help="add the GPU tests, and ONNX's node tests with their runner")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--environment", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
 
     files = ["bin/ingotexec", "lib/libingot.so", "lib/libingot_cuda.so"]
     files += [] if arguments.no_cpu else ["lib/libingot_cpu.so"]
-    files += ["bin/ingot-gpu-tests"] if arguments.tests else []
+    files += ["bin/ingot-gpu-tests", "bin/ingot-conformance"] if arguments.tests else []
     for file in files:
         copy_binary(arguments.build / file, (arguments.folder / file).parent, arguments.environment)
     shutil.copytree(ROOT / "include", arguments.folder / "include", dirs_exist_ok=True)
     shutil.copy(ROOT / "LICENSE", arguments.folder)
+    if arguments.tests:
+        data = next(arguments.environment.glob("lib/python3*/site-packages/onnx/backend/test/data"))
+        shutil.make_archive(str(arguments.folder / "node-tests"), "gztar", data, "node")
 
     size = sum(file.stat().st_size for file in arguments.folder.rglob("*") if file.is_file())
     print(f"{arguments.folder}: {size / 2**20:.1f} MiB")
