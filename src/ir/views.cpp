@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+#include "base/memory.h"
+
 namespace ingot {
 namespace {
 
@@ -65,6 +68,9 @@ bool is_identity(const Op& view, const Shape& from, const Shape& to) {
 }
 
 Tensor reshaped(const Tensor& tensor, Extents shape) {
+  if (bytes_of(tensor.dtype(), shape) != tensor.bytes()) {
+    fail(ErrorCode::invalid_argument, "cannot reshape {} to {}", extents_text(tensor.shape()), extents_text(shape));
+  }
   if (tensor.count() == 0) return {tensor.dtype(), std::move(shape)};
   return Tensor::borrow(tensor.data(), tensor.dtype(), std::move(shape), tensor.device(),
                         std::make_shared<Tensor>(tensor));

@@ -13,16 +13,15 @@ Value spell_out(Value attention) {
   const auto add = [&](Op kind, const std::vector<Value>& inputs, DType dtype, Shape shape) {
     return builder.add(std::move(kind), inputs, {{dtype, std::move(shape)}})[0];
   };
-  const auto reshape = [&](Value x, Shape shape) { return add(op::Reshape{}, {x}, x.dtype(), std::move(shape)); };
 
   // The heads of one group share their keys and values, so their queries are the rows of one product.
   const Expr batch = q.dim(0), groups = k.dim(1), rows = q.dim(1) / groups * q.dim(2), keys = k.dim(2);
   const Value products = add(op::MatMul{},
-                             {reshape(q, {batch, groups, rows, q.dim(3)}),
-                              transposed(reshape(k, {batch, groups, keys, q.dim(3)}))},
+                             {reshaped(q, {batch, groups, rows, q.dim(3)}),
+                              transposed(reshaped(k, {batch, groups, keys, q.dim(3)}))},
                              q.dtype(), {batch, groups, rows, keys});
   const DType wide = compute_type(q.dtype());
-  Value scores = builder.cast(reshape(products, {batch, q.dim(1), q.dim(2), keys}), wide);
+  Value scores = builder.cast(reshaped(products, {batch, q.dim(1), q.dim(2), keys}), wide);
   if (op.scale != 1) scores = scores * op.scale;
   if (attention.node().inputs.size() > 3) scores = scores + builder.cast(attention.input(3), wide);
 
@@ -30,9 +29,9 @@ Value spell_out(Value attention) {
   if (op.zero_empty_rows) {
     weights = builder.map(Fn::select, {builder.map(Fn::equal, {weights, weights}), weights, builder.scalar(wide, 0)});
   }
-  weights = reshape(builder.cast(weights, q.dtype()), products.shape());
-  const Value values = reshape(v, {batch, groups, keys, v.dim(3)});
-  return reshape(add(op::MatMul{}, {weights, values}, q.dtype(), {batch, groups, rows, v.dim(3)}), attention.shape());
+  weights = reshaped(builder.cast(weights, q.dtype()), products.shape());
+  const Value values = reshaped(v, {batch, groups, keys, v.dim(3)});
+  return reshaped(add(op::MatMul{}, {weights, values}, q.dtype(), {batch, groups, rows, v.dim(3)}), attention.shape());
 }
 
 }  // namespace

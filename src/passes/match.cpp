@@ -1,5 +1,6 @@
 #include "passes/match.h"
 
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -21,6 +22,11 @@ Value remade(Value value, const std::vector<Value>& inputs, Shape shape) {
   return value.builder->add(value.node().op, inputs, {{value.dtype(), std::move(shape)}})[0];
 }
 
+Value remapped(Value value, const std::vector<Value>& inputs) {
+  Builder& builder = *value.builder;
+  return is_map(value, Fn::cast) ? builder.cast(inputs[0], value.dtype()) : builder.map(value.as<op::Map>()->fn, inputs);
+}
+
 bool is_real(DType dtype) { return is_float(dtype) && size_of(dtype) > 1; }
 
 std::optional<double> uniform(Value value) {
@@ -34,10 +40,23 @@ std::optional<double> uniform(Value value) {
   return to_double(load_number(bytes, tensor.dtype(), 0), tensor.dtype());
 }
 
+bool is_about(double number, double target, DType dtype) {
+  const double tolerance = dtype == DType::bf16 ? 1e-2 : dtype == DType::f16 ? 2e-3 : dtype == DType::f32 ? 2e-5 : 1e-12;
+  return std::abs(number - target) <= tolerance * std::abs(target);
+}
+
+Value reshaped(Value value, Shape shape) {
+  return value.builder->add(op::Reshape{}, {value}, {{value.dtype(), std::move(shape)}})[0];
+}
+
+Value stretched(Value value, Shape shape) {
+  return value.builder->add(op::Broadcast{}, {value}, {{value.dtype(), std::move(shape)}})[0];
+}
+
 Value with_rank(Value value, int rank) {
   Shape shape = value.shape();
   shape.insert(shape.begin(), rank - value.rank(), 1);
-  return value.builder->reshape(value, std::move(shape));
+  return reshaped(value, std::move(shape));
 }
 
 Value transposed(Value matrices) {

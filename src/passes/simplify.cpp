@@ -3,14 +3,28 @@
 
 #include "passes/constants.h"
 #include "passes/passes.h"
+#include "passes/rules.h"
 
 namespace ingot {
 namespace passes {
 namespace {
 
-Graph simplify_level(const Graph& graph) { return settle(graph, {fold_constants}); }
+Rules tidying_and_recognition(const Rule& fold) {
+  return {fold,           tidy_arithmetic,   tidy_views,     resolve_positions,   fold_padding,
+          recognise_norm, recognise_softmax, recognise_gelu, recognise_attention, tidy_attention};
+}
+
+/// Recognition comes first, because restructuring would hide its patterns.
+Graph simplify_level(const Graph& graph) {
+  Rules rules = tidying_and_recognition(fold_constants);
+  Graph result = settle(graph, rules);
+  rules.insert(rules.end(), {fold_into_weights, push_slice});
+  result = settle(result, rules);
+  return settle(merge_siblings(rewrite_convolutions(result)), rules);
+}
+
 Graph specialise_level(const Graph& graph) {
-  Graph result = settle(graph, {fold_small_constants});
+  Graph result = settle(graph, tidying_and_recognition(fold_small_constants));
   std::erase_if(result.checks, [](const Check& check) { return provably(check.condition); });
   return result;
 }

@@ -119,6 +119,13 @@ void run_as_task(const Op& op, std::span<const Tensor> inputs, const TensorList&
   if (!run(task, buffers, symbols)) fail(ErrorCode::invalid_argument, "an index is out of range");
 }
 
+/// Weights are cast in bulk.
+bool is_plain_cast(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results) {
+  const auto* map = std::get_if<op::Map>(&op);
+  return map && map->fn == Fn::cast && (inputs[0].dtype() == DType::f32 || results[0].dtype == DType::f32) &&
+         to_shape(inputs[0].shape()) == results[0].shape;
+}
+
 /// Tests the checks whose symbols are all bound, and leaves the others.
 void test_checks(std::vector<const Check*>& pending, const Bindings& symbols) {
   std::erase_if(pending, [&](const Check* check) {
@@ -134,6 +141,7 @@ TensorList evaluate(const Op& op, std::span<const Tensor> inputs, std::span<cons
   if (const auto* constant = std::get_if<op::Constant>(&op)) return {constant->value};
   if (is<op::BindDims, op::If, op::Loop>(op)) return run_control(op, inputs, results, symbols);
   if (is<op::Reshape>(op)) return {reshaped(inputs[0], ingot::evaluate(results[0].shape, symbols))};
+  if (is_plain_cast(op, inputs, results)) return {inputs[0].to(results[0].dtype)};
   TensorList outputs;
   for (const Type& result : results) outputs.emplace_back(result.dtype, ingot::evaluate(result.shape, symbols));
   if (const auto* order = std::get_if<op::Sort>(&op)) {

@@ -69,10 +69,18 @@ void copy(const Array& to, const Array& from) {
   // clang-format on
 }
 
+[[noreturn]] void misfit(const Tensor& input) {
+  fail(ErrorCode::invalid_argument, "an input of shape {} does not fit its operation", text(to_shape(input.shape())));
+}
+
 Array broadcast(const Tensor& tensor, const Extents& shape) {
   Array array = Array::of(tensor);
   for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
-    if (array.shape[axis] == 1) array.strides[axis] = 0;
+    if (array.shape[axis] == 1) {
+      array.strides[axis] = 0;
+    } else if (array.shape[axis] != shape[axis + shape.size() - array.shape.size()]) {
+      misfit(tensor);
+    }
   }
   array.strides.insert(array.strides.begin(), shape.size() - array.shape.size(), 0);
   array.shape = shape;
@@ -92,15 +100,15 @@ Array view(const Op& op, const Tensor& tensor, const Extents& shape, const Bindi
       array.strides[axis] = source.strides[std::get<op::Transpose>(op).order[axis]];
     }
   }
-  if (array.bounds().min < 0 || array.bounds().max >= tensor.count()) {
-    fail(ErrorCode::invalid_argument, "a slice reaches outside a tensor of shape {}", text(to_shape(tensor.shape())));
-  }
+  if (array.bounds().min < 0 || array.bounds().max >= tensor.count()) misfit(tensor);
   return array;
 }
 
 void concatenate(std::span<const Tensor> inputs, int axis, Array target) {
+  const Interval room = target.bounds();
   for (const Tensor& input : inputs) {
     target.shape = input.shape();
+    if (target.bounds().max > room.max) misfit(input);
     copy(target, Array::of(input));
     target.offset += target.shape[axis] * target.strides[axis];
   }
