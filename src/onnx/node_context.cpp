@@ -18,6 +18,7 @@ Item adopt(Region& region, Item item) {
   if (auto* sequence = std::get_if<Sequence>(&item)) {
     for (Value& value : sequence->items) value = region.adopt(value);
     if (sequence->stack) sequence->stack = region.adopt(*sequence->stack);
+    if (auto& ragged = sequence->ragged) ragged = {region.adopt(ragged->joined), region.adopt(ragged->bounds), ragged->axis};
   }
   return item;
 }

@@ -15,11 +15,20 @@
 
 namespace ingot::importer {
 
-/// An ONNX sequence, which exists only during import.
+/// Tensors that differ in size on one axis, joined along it. Tensor i lies from bounds[i] up to bounds[i + 1].
+struct Ragged {
+  Value joined, bounds;
+  int axis = 0;
+};
+
+/// An ONNX sequence, which exists only during import. If its length is known only at run time, it has one of the other
+/// two forms in place of `items`.
 struct Sequence {
   std::vector<Value> items;
-  /// In place of `items` when their number is known only at run time: the items, all of one shape, along axis 0.
-  std::optional<Value> stack;
+  std::optional<Value> stack;  ///< Items of one shape, along axis 0.
+  std::optional<Ragged> ragged;
+
+  bool is_list() const { return !stack && !ragged; }
 };
 
 /// What a name in a model stands for. An optional is its content, or nothing.

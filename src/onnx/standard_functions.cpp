@@ -2,6 +2,8 @@
 
 #include <onnx/defs/schema.h>
 
+#include "onnx/limits.h"
+
 namespace ingot::importer {
 namespace {
 
@@ -23,6 +25,10 @@ onnx::TypeProto type_of(const Item& item) {
 bool has_standard_function(const std::string& domain, const std::string& op_type, int opset) {
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(op_type, opset, domain);
   return schema && (schema->HasFunction() || schema->HasContextDependentFunction());
+}
+
+bool is_unchanged_since(const std::string& op_type, int opset) {
+  return onnx::OpSchemaRegistry::Schema(op_type, opset) == onnx::OpSchemaRegistry::Schema(op_type, kOldestOpset);
 }
 
 onnx::FunctionProto standard_function(const onnx::NodeProto& node, int opset, const Items& inputs) {

@@ -11,6 +11,9 @@ namespace ingot::importer {
 
 bool has_standard_function(const std::string& domain, const std::string& op_type, int opset);
 
+/// Whether the operator meant the same in this older opset as in kOldestOpset.
+bool is_unchanged_since(const std::string& op_type, int opset);
+
 /// The body for this node and these inputs. It lists the operator's attributes, with their defaults.
 onnx::FunctionProto standard_function(const onnx::NodeProto& node, int opset, const Items& inputs);
 

@@ -258,10 +258,13 @@ Attribute Translator::read_attribute(const onnx::AttributeProto& attribute, cons
 
 void Translator::require_operator(const onnx::NodeProto& node, const Frame& frame) const {
   if (functions_.contains(function_key(node.domain(), node.op_type(), node.overload()))) return;
-  if (find_operator(qualified(node.domain(), node.op_type()))) return;
   const std::string domain = canonical_domain(node.domain());
-  if (!frame.opsets.contains(domain) || !has_standard_function(domain, node.op_type(), frame.opsets.at(domain))) {
+  const int opset = frame.opsets.contains(domain) ? frame.opsets.at(domain) : kNewestOpset;
+  if (!find_operator(qualified(domain, node.op_type())) && !has_standard_function(domain, node.op_type(), opset)) {
     unsupported("this operator is not supported");
+  }
+  if (domain.empty() && opset < kOldestOpset && !is_unchanged_since(node.op_type(), opset)) {
+    unsupported("its form in opset {} is too old: use onnx.version_converter to reach opset {}", opset, kOldestOpset);
   }
 }
 

@@ -13,6 +13,35 @@ Value pack(const Item& item) { return is_sequence(item) ? stacked(std::get<Seque
 
 Item unpack(Value value, const Item& model) { return is_sequence(model) ? Item(Sequence{{}, value}) : Item(value); }
 
+const Ragged* as_ragged(const Item& item) {
+  const auto* sequence = std::get_if<Sequence>(&item);
+  return sequence && sequence->ragged ? &*sequence->ragged : nullptr;
+}
+
+/// A loop can carry ragged sequences too, as two tensors.
+std::vector<Value> pack_state(const Items& state) {
+  std::vector<Value> values;
+  for (const Item& item : state) {
+    const Ragged* ragged = as_ragged(item);
+    values.push_back(ragged ? ragged->joined : pack(item));
+    if (ragged) values.push_back(ragged->bounds);
+  }
+  return values;
+}
+
+/// Values beyond those of `model` stay tensors.
+Items unpack_state(const std::vector<Value>& values, const Items& model) {
+  Items state;
+  auto next = values.begin();
+  for (const Item& item : model) {
+    const Ragged* ragged = as_ragged(item);
+    state.push_back(ragged ? Sequence{.ragged = Ragged{next[0], next[1], ragged->axis}} : unpack(*next, item));
+    next += ragged ? 2 : 1;
+  }
+  state.insert(state.end(), next, values.end());
+  return state;
+}
+
 // ---- If
 
 /// Gives two branches' results as one output of each.
@@ -84,20 +113,14 @@ class LoopNode {
       if (const auto unrolled = unroll(limit)) return *unrolled;
       shape_empty_sequences();
     }
-    std::vector<Value> packed;
-    for (const Item& item : initial_) packed.push_back(pack(item));
     const auto build_trip = [&](Region& region, Value number, const std::vector<Value>& carried) {
-      Items state;
-      for (const Value value : carried) state.push_back(unpack(value, initial_[state.size()]));
+      Items state = unpack_state(carried, initial_);
       Trip trip = run_body(region, number, state);
-      for (const Item& item : state) trip.carried.push_back(pack(item));
+      trip.carried = pack_state(state);
+      if (trip.carried.size() != carried.size()) unsupported("a carried sequence changes the form of its items");
       return trip;
     };
-    Items results;
-    for (const Value result : build_loop(n_, n_.region, limit, packed, build_trip, n_.optional(1))) {
-      results.push_back(results.size() < initial_.size() ? unpack(result, initial_[results.size()]) : result);
-    }
-    return results;
+    return unpack_state(build_loop(n_, n_.region, limit, pack_state(initial_), build_trip, n_.optional(1)), initial_);
   }
 
  private:
@@ -139,13 +162,18 @@ class LoopNode {
     run_body(trial, trial.builder().input("trip", {DType::i64, {}}), state);
     for (std::size_t i = 0; i < state.size(); ++i) {
       auto* sequence = std::get_if<Sequence>(&initial_[i]);
-      if (!sequence || sequence->stack || !sequence->items.empty()) continue;
-      const Value items = pack(state[i]);
-      if (std::ranges::any_of(items.shape(), [&](const Expr& extent) { return trial.is_local(extent); })) {
-        unsupported("the items of a sequence of dynamic length must all have one shape");
-      }
-      sequence->stack = filled(n_.b, with(items.shape(), 0, 0), items.dtype(), 0);
+      if (sequence && sequence->is_list() && sequence->items.empty()) *sequence = empty_like(pack(state[i]), trial);
     }
+  }
+
+  Sequence empty_like(Value items, const Region& trial) const {
+    const Shape item = part(items.shape(), 1);
+    const auto varies = [&](const Expr& extent) { return trial.is_local(extent); };
+    const auto count = std::ranges::count_if(item, varies);
+    if (count == 0) return {.stack = filled(n_.b, inserted(item, 0, 0), items.dtype(), 0)};
+    if (count > 1) unsupported("the items of a sequence of dynamic length may differ in size on only one axis");
+    const int axis = static_cast<int>(std::ranges::find_if(item, varies) - item.begin());
+    return {.ragged = Ragged{filled(n_.b, with(item, axis, 0), items.dtype(), 0), n_.b.dims({0}, {1}), axis}};
   }
 
   NodeContext& n_;

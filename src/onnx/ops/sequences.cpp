@@ -7,6 +7,7 @@ namespace ingot::importer {
 
 Value stacked(const Sequence& sequence) {
   if (sequence.stack) return *sequence.stack;
+  if (sequence.ragged) unsupported("the sequence's items differ in size, and their number is not fixed");
   if (sequence.items.empty()) unsupported("the shape of an empty sequence's items is not known");
   return stack(sequence.items, 0);
 }
@@ -20,6 +21,7 @@ Sequence sequence_input(NodeContext& n) {
 }
 
 Expr length_of(const Sequence& sequence) {
+  if (sequence.ragged) return sequence.ragged->bounds.dim(0) - 1;
   return sequence.stack ? sequence.stack->dim(0) : std::ssize(sequence.items);
 }
 
@@ -43,10 +45,17 @@ Sequence splice(Value items, const Expr& place, int removed, std::optional<Value
   return {{}, b.concat(pieces, 0)};
 }
 
+Sequence append(const Ragged& ragged, Value item) {
+  Builder& b = *item.builder;
+  const Value joined = b.concat({ragged.joined, item}, ragged.axis);
+  return {.ragged = Ragged{joined, b.concat({ragged.bounds, b.dims({joined.dim(ragged.axis)}, {1})}, 0), ragged.axis}};
+}
+
 Items insert(NodeContext& n) {
   Sequence sequence = sequence_input(n);
+  if (sequence.ragged && !n.has(2)) return {append(*sequence.ragged, n.input(1))};
   const Expr place = position(n, 2, sequence, 1);
-  if (sequence.stack || !place.constant()) return {splice(stacked(sequence), place, 0, n.input(1))};
+  if (!sequence.is_list() || !place.constant()) return {splice(stacked(sequence), place, 0, n.input(1))};
   if (std::ssize(sequence.items) == kMaxListLength) unsupported("a sequence is over the limit of {}", kMaxListLength);
   sequence.items.insert(sequence.items.begin() + *place.constant(), n.input(1));
   return {sequence};
@@ -55,13 +64,19 @@ Items insert(NodeContext& n) {
 Items erase(NodeContext& n) {
   Sequence sequence = sequence_input(n);
   const Expr place = position(n, 1, sequence, 0);
-  if (sequence.stack || !place.constant()) return {splice(stacked(sequence), place, 1, std::nullopt)};
+  if (!sequence.is_list() || !place.constant()) return {splice(stacked(sequence), place, 1, std::nullopt)};
   sequence.items.erase(sequence.items.begin() + *place.constant());
   return {sequence};
 }
 
 Items at(NodeContext& n) {
   const Sequence sequence = sequence_input(n);
+  if (const auto& ragged = sequence.ragged) {
+    const Shape ends = n.region.integers(n.b.slice(ragged->bounds, 0, position(n, 1, sequence, 0), 2));
+    n.b.require(both(less_equal(0, ends[0]), less_equal(ends[1], ragged->joined.dim(ragged->axis))),
+                "the sizes must add up to the dimension that is split");
+    return {n.b.slice(ragged->joined, ragged->axis, ends[0], max(ends[1] - ends[0], 0))};
+  }
   if (sequence.stack || !n.constant_ints(1)) return {n.b.gather(stacked(sequence), n.scalar(1), 0)};
   return {sequence.items[position(n, 1, sequence, 0).evaluate({})]};
 }
@@ -74,6 +89,9 @@ Items concat(NodeContext& n) {
     const int axis = checked_axis(given, sequence.items[0].rank() + (new_axis ? 1 : 0));
     return {new_axis ? stack(sequence.items, axis) : n.b.concat(sequence.items, axis)};
   }
+  if (const auto& ragged = sequence.ragged; ragged && !new_axis && checked_axis(given, ragged->joined.rank()) == ragged->axis) {
+    return {ragged->joined};
+  }
   const Value items = stacked(sequence);
   const int axis = checked_axis(given, items.rank() - (new_axis ? 0 : 1));
   const Value y = move_axis(items, 0, axis);
@@ -84,8 +102,16 @@ Items split(NodeContext& n) {
   const Value x = n.input(0);
   const int axis = n.axis(0, x.rank());
   const bool keep = n.flag("keepdims", true) || n.has(1);
-  Shape sizes = n.has(1) ? n.sizes(1) : Shape{1};
-  if (!n.has(1) || n.input(1).rank() == 0) {
+  Value given = n.has(1) ? n.input(1, 0, 1) : to_value(n.b, 1);
+  if (!product(given.shape()).constant()) {
+    if (!given.as<op::Broadcast>() || given.input(0).rank() > 0) {
+      const Value bounds = n.b.concat({n.b.dims({0}, {1}), cumulative(cast(given, DType::i64), 0, Fn::add)}, 0);
+      return {Sequence{.ragged = Ragged{x, bounds, axis}}};
+    }
+    given = given.input(0);  // One size, repeated.
+  }
+  Shape sizes = n.region.integers(given);
+  if (given.rank() == 0) {
     const Expr chunk = sizes[0], count = ceil_div(x.dim(axis), chunk);
     n.b.require(less(0, chunk), "the size of the pieces must be positive");
     if (!count.constant() || *count.constant() > kMaxListLength) {
@@ -99,7 +125,8 @@ Items split(NodeContext& n) {
   Sequence pieces;
   Expr start = 0;
   for (const Expr& size : sizes) {
-    pieces.items.push_back(keep ? n.b.slice(x, axis, start, size) : pick(x, axis, start));
+    n.b.require(less_equal(0, size), "a size must not be negative");
+    pieces.items.push_back(keep ? n.b.slice(x, axis, start, max(size, 0)) : pick(x, axis, start));
     start = start + size;
   }
   n.b.require(equal(start, x.dim(axis)), "the sizes must add up to the dimension that is split");

@@ -3,14 +3,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <functional>
 #include <memory>
 
+#include "api/profile.h"
 #include "base/number.h"
+#include "compile/tuner.h"
 #include "ingot/ingot.h"
 #include "onnx/import.h"
 #include "reference/evaluate.h"
+#include "runtime/modules.h"
+#include "support/cuda_targets.h"
 
 namespace ingot::conformance {
 namespace {
@@ -24,16 +29,26 @@ Model on_reference(const fs::path& file) {
   return [graph = std::move(graph)](const std::vector<Tensor>& inputs) { return reference::evaluate(graph, inputs); };
 }
 
+BuildOptions build_options(Device device, const Settings& settings) {
+  return {.device = device, .precision = settings.precision, .tf32 = false, .effort = settings.effort};
+}
+
+void compile_for_h100(const fs::path& file, const Settings& settings) {
+  const BuildOptions options = build_options(Device::cuda(), settings);
+  const Backend& backend = backend_for(Device::Kind::cuda);
+  const Graph graph = make_portable(import_onnx(file), options.precision);
+  const SymbolProfile profile = symbol_profile(graph, {});
+  Plan plan = make_plan(graph, profile, options, backend, test::h100());
+  tune(plan, profile.typical, options, backend, test::h100(), nullptr);
+}
+
 Model on_device(const fs::path& file, const Settings& settings) {
   const Device device = settings.device.empty() ? Device::best() : Device::parse(settings.device);
-  const BuildOptions options{.device = device, .precision = settings.precision, .tf32 = false, .effort = settings.effort};
-  const Engine engine = Engine::load(Engine::build(file, options).serialize(), {.device = device});
+  const Engine engine = Engine::load(Engine::build(file, build_options(device, settings)).serialize(), {.device = device});
   const auto context = std::make_shared<Context>(engine.context({.threads = settings.threads}));
   return [engine, context](const std::vector<Tensor>& inputs) {
     Tensors named;
-    for (std::size_t i = 0; i < std::min(inputs.size(), engine.inputs().size()); ++i) {
-      named[engine.inputs()[i].name] = inputs[i];
-    }
+    for (const TensorInfo& input : engine.inputs()) named.emplace(input.name, inputs.at(named.size()));
     const Tensors results = context->run(named);
     std::vector<Tensor> outputs;
     for (const TensorInfo& output : engine.outputs()) outputs.push_back(results.at(output.name));
@@ -51,7 +66,12 @@ std::vector<Tensor> load_all(const fs::path& data_set, std::string_view prefix) 
 /// ONNX's tests round every step to a 16-bit type, where Ingot rounds only what it stores.
 double rounding_allowance(DType dtype) { return dtype == DType::bf16 ? 0x1p-6 : dtype == DType::f16 ? 0x1p-9 : 0; }
 
-Result compare_floats(const Tensor& actual, const Tensor& expected, const Settings& settings) {
+struct Difference {
+  std::string fault;    ///< Empty if the tensors agree.
+  double relative = 0;  ///< The norm of the difference over the norm of what was expected.
+};
+
+Difference compare_floats(const Tensor& actual, const Tensor& expected, const Settings& settings) {
   const double rtol = std::max(settings.rtol, rounding_allowance(expected.dtype()));
   double error = 0, size = 0;
   for (std::int64_t i = 0; i < expected.count(); ++i) {
@@ -60,54 +80,68 @@ Result compare_floats(const Tensor& actual, const Tensor& expected, const Settin
     if (std::isfinite(e)) size += e * e;
     if (a == e || (std::isnan(a) && std::isnan(e))) continue;
     if (!std::isfinite(a - e) || (!settings.norm && std::abs(a - e) > settings.atol + rtol * std::abs(e))) {
-      return {Outcome::wrong, fmt::format("element {} is {}, not {}", i, a, e)};
+      return {fmt::format("element {} is {}, not {}", i, a, e)};
     }
     error += (a - e) * (a - e);
   }
-  if (!settings.norm || error == 0) return {Outcome::passed};
-  const double relative = std::sqrt(error / size);
-  return {relative <= *settings.norm ? Outcome::passed : Outcome::wrong, fmt::format("error {:.1e}", relative)};
+  const double relative = error == 0 ? 0 : std::sqrt(error / size);
+  return {settings.norm && relative > *settings.norm ? fmt::format("error {:.1e}", relative) : "", relative};
 }
 
-Result compare(const Tensor& actual, const Tensor& expected, const Settings& settings) {
+Difference compare(const Tensor& actual, const Tensor& expected, const Settings& settings) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
-    return {Outcome::wrong, fmt::format("is {}{}, not {}{}", name_of(actual.dtype()), actual.shape(),
-                                        name_of(expected.dtype()), expected.shape())};
+    return {fmt::format("is {}{}, not {}{}", name_of(actual.dtype()), actual.shape(), name_of(expected.dtype()),
+                        expected.shape())};
   }
   if (is_float(expected.dtype())) return compare_floats(actual, expected, settings);
   for (std::int64_t i = 0; i < expected.count(); ++i) {
     const std::int64_t a = load_number(actual.data(), actual.dtype(), i).integer;
     const std::int64_t e = load_number(expected.data(), expected.dtype(), i).integer;
-    if (a != e) return {Outcome::wrong, fmt::format("element {} is {}, not {}", i, a, e)};
+    if (a != e) return {fmt::format("element {} is {}, not {}", i, a, e)};
   }
-  return {Outcome::passed};
+  return {};
 }
 
 Result check_data_sets(const Model& model, const fs::path& folder, const Settings& settings) {
-  Result result{Outcome::failed, "there is no test_data_set_0"};
-  for (int set = 0; fs::exists(folder / fmt::format("test_data_set_{}", set)); ++set) {
-    const fs::path data_set = folder / fmt::format("test_data_set_{}", set);
-    const std::vector<Tensor> actual = model(load_all(data_set, "input")), expected = load_all(data_set, "output");
+  const auto data_set = [&](int set) { return folder / fmt::format("test_data_set_{}", set); };
+  if (!fs::exists(data_set(0))) return {Outcome::failed, "there is no test_data_set_0"};
+  double worst = 0;
+  for (int set = 0; fs::exists(data_set(set)); ++set) {
+    const std::vector<Tensor> actual = model(load_all(data_set(set), "input"));
+    const std::vector<Tensor> expected = load_all(data_set(set), "output");
     if (actual.size() != expected.size()) {
       return {Outcome::wrong, fmt::format("there are {} outputs, not {}", actual.size(), expected.size())};
     }
     for (std::size_t i = 0; i < actual.size(); ++i) {
-      const Result one = compare(actual[i], expected[i], settings);
-      if (one.outcome != Outcome::passed) return {one.outcome, fmt::format("set {}, output {}: {}", set, i, one.detail)};
-      if (i == 0) result = one;
+      const auto [fault, relative] = compare(actual[i], expected[i], settings);
+      if (!fault.empty()) return {Outcome::wrong, fmt::format("set {}, output {}: {}", set, i, fault)};
+      worst = std::max(worst, relative);
     }
   }
-  return result;
+  return {Outcome::passed, fmt::format("error {:.1e}", worst)};
 }
 
 }  // namespace
 
 Result check(const fs::path& folder, const Settings& settings) {
+  const fs::path file = folder / "model.onnx";
+  const auto start = std::chrono::steady_clock::now();
+  const auto build_time = [&] {
+    return fmt::format("built in {:.1f} s", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  };
   try {
-    const fs::path file = folder / "model.onnx";
-    return check_data_sets(settings.reference ? on_reference(file) : on_device(file, settings), folder, settings);
+    if (settings.mode == Mode::compile) {
+      compile_for_h100(file, settings);
+      return {Outcome::passed, build_time()};
+    }
+    const Model model = settings.mode == Mode::reference ? on_reference(file) : on_device(file, settings);
+    const std::string built = build_time();
+    const Result result = check_data_sets(model, folder, settings);
+    return {result.outcome, result.detail + ", " + built};
   } catch (const Error& error) {
     return {error.code() == ErrorCode::unsupported ? Outcome::refused : Outcome::failed, error.what()};
+  } catch (const std::exception& error) {
+    return {Outcome::failed, fmt::format("an exception that is not ingot::Error: {}", error.what())};
   }
 }
 

@@ -9,9 +9,14 @@
 
 namespace ingot::conformance {
 
+enum class Mode {
+  engine,     ///< Builds, saves, loads and runs an engine.
+  reference,  ///< Runs the imported graph on the reference evaluator.
+  compile,    ///< Plans for an H100 and compiles the kernels, which needs no GPU. Nothing is run.
+};
+
 struct Settings {
-  /// Runs the imported graph on the reference evaluator instead of building an engine.
-  bool reference = false;
+  Mode mode = Mode::engine;
   std::string device;  ///< Empty for the default.
   Precision precision = Precision::as_model;
   int effort = 0, threads = 0;

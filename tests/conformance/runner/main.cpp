@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "conformance/runner/workers.h"
+#include "onnx/operators.h"
 
 namespace ingot::conformance {
 namespace {
@@ -18,13 +19,17 @@ constexpr std::string_view kUsage = R"(Usage: ingot-conformance FOLDER... [OPTIO
 Each FOLDER holds model.onnx and test_data_set_N/, or holds such folders.
   --device=cpu|cuda|N  --fp16  --effort=0..5  --jobs=N  --timeout=SECONDS (for each model)
   --reference          run the imported graph on the reference evaluator, with no back end
+  --compile            only plan for an H100 and compile the kernels, which needs no GPU
   --rtol=X --atol=X    tolerances for each element (1e-3 and 1e-7)
   --norm=X             instead, bound the norm of the difference over the norm of the expected output
   --expected=FILE      the tests that must still fail, and how
   --verbose            list the tests that pass too
+With --operators alone, it prints the importer's table: a name, a tab and a note on each line.
 )";
 
-constexpr std::array<std::string_view, 4> kOutcomes = {"passed", "refused", "wrong", "failed"};
+std::string_view name_of(Outcome outcome) {
+  return std::array{"passed", "refused", "wrong", "failed"}[static_cast<int>(outcome)];
+}
 
 struct Command {
   std::vector<fs::path> folders;
@@ -59,7 +64,8 @@ void set_option(Command& command, const std::string& name, const std::string& va
       {"--device", [&] { settings.device = value; }},
       {"--fp16", [&] { settings.precision = Precision::fp16; }},
       {"--effort", [&] { settings.effort = std::stoi(value); }},
-      {"--reference", [&] { settings.reference = true; }},
+      {"--reference", [&] { settings.mode = Mode::reference; }},
+      {"--compile", [&] { settings.mode = Mode::compile; }},
       {"--rtol", [&] { settings.rtol = std::stod(value); }},
       {"--atol", [&] { settings.atol = std::stod(value); }},
       {"--norm", [&] { settings.norm = std::stod(value); }},
@@ -89,30 +95,38 @@ Command parse(std::span<char*> arguments) {
 }
 
 int run(const Command& command) {
-  const std::vector<Result> results =
-      run_in_workers(static_cast<int>(command.folders.size()), command.jobs, command.timeout,
-                     [&](int index) { return check(command.folders[index], command.settings); });
-  int passed = 0, surprises = 0;
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    const std::string name = command.folders[i].filename();
-    const std::string_view outcome = kOutcomes[static_cast<int>(results[i].outcome)];
-    const bool listed = command.expected.contains(name);
-    const bool surprising = outcome != (listed ? command.expected.at(name) : "passed");
-    passed += results[i].outcome == Outcome::passed ? 1 : 0;
-    surprises += surprising ? 1 : 0;
-    if (surprising || command.verbose) {
-      fmt::print("{} {}: {}{}\n", outcome, name, results[i].detail,
-                 listed ? " (listed as " + command.expected.at(name) + ")" : "");
-    }
-  }
-  fmt::print("{} of {} passed; {} results were unexpected\n", passed, results.size(), surprises);
+  const auto expected = [&](int index) -> std::string_view {
+    const auto listed = command.expected.find(command.folders[index].filename());
+    return listed == command.expected.end() ? name_of(Outcome::passed) : listed->second;
+  };
+  const auto report = [&](int index, const Result& result) {
+    const bool surprising = name_of(result.outcome) != expected(index);
+    if (!surprising && !command.verbose) return;
+    const bool listed = surprising && expected(index) != name_of(Outcome::passed);
+    fmt::print("{} {}: {:.1500}{}\n", name_of(result.outcome), command.folders[index].filename().string(), result.detail,
+               listed ? fmt::format(" (listed as {})", expected(index)) : "");
+    std::fflush(stdout);
+  };
+  const Work work{static_cast<int>(command.folders.size()),
+                  [&](int index) { return check(command.folders[index], command.settings); }, report};
+  const std::vector<Outcome> outcomes = run_in_workers(work, command.jobs, command.timeout);
+  int surprises = 0;
+  for (int index = 0; index < work.count; ++index) surprises += name_of(outcomes[index]) != expected(index) ? 1 : 0;
+  fmt::print("{} of {} passed; {} results were unexpected\n", std::ranges::count(outcomes, Outcome::passed), work.count,
+             surprises);
   return surprises == 0 ? 0 : 1;
+}
+
+int list_operators() {
+  for (const importer::Operator& row : importer::all_operators()) fmt::print("{}\t{}\n", row.name, row.note);
+  return 0;
 }
 
 }  // namespace
 }  // namespace ingot::conformance
 
 int main(int argc, char** argv) {
+  if (argc == 2 && std::string_view(argv[1]) == "--operators") return ingot::conformance::list_operators();
   try {
     return ingot::conformance::run(ingot::conformance::parse(std::span(argv + 1, argc - 1)));
   } catch (const std::exception& error) {

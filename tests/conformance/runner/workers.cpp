@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cstring>
 #include <span>
@@ -18,48 +17,51 @@ struct Slot {
   std::atomic<pid_t> worker;
   bool finished;
   Outcome outcome;
-  std::array<char, 1000> detail;
-
-  void finish(const Result& result) {
-    outcome = result.outcome;
-    result.detail.copy(detail.data(), detail.size() - 1);
-    finished = true;
-  }
 };
 
-void start_worker(std::span<Slot> slots, unsigned seconds, const std::function<Result(int)>& work) {
+void finish(std::span<Slot> slots, int index, const Work& work, const Result& result) {
+  slots[index].outcome = result.outcome;
+  slots[index].finished = true;
+  work.report(index, result);
+}
+
+void start_worker(std::span<Slot> slots, unsigned seconds, const Work& work) {
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
   if (child > 0) return;
-  for (int index = 0; index < std::ssize(slots); ++index) {
+  for (int index = 0; index < work.count; ++index) {
     if (pid_t nobody = 0; !slots[index].worker.compare_exchange_strong(nobody, getpid())) continue;
     alarm(seconds);
-    slots[index].finish(work(index));
+    finish(slots, index, work, work.run(index));
     if (slots[index].outcome == Outcome::failed) break;
   }
   _exit(0);
 }
 
+std::string cause_of_end(int status) {
+  if (!WIFSIGNALED(status)) return "exited with code " + std::to_string(WEXITSTATUS(status));
+  return WTERMSIG(status) == SIGALRM ? "timed out" : std::string("crashed: ") + strsignal(WTERMSIG(status));
+}
+
 }  // namespace
 
-std::vector<Result> run_in_workers(int count, int jobs, unsigned seconds, const std::function<Result(int)>& work) {
-  void* memory = mmap(nullptr, count * sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+std::vector<Outcome> run_in_workers(const Work& work, int jobs, unsigned seconds) {
+  void* memory = mmap(nullptr, work.count * sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  const std::span slots(static_cast<Slot*>(memory), count);
-  for (int job = 0; job < std::min(jobs, count); ++job) start_worker(slots, seconds, work);
+  const std::span slots(static_cast<Slot*>(memory), work.count);
+  for (int job = 0; job < std::min(jobs, work.count); ++job) start_worker(slots, seconds, work);
   int status = 0;
   for (pid_t ended = 0; (ended = wait(&status)) > 0;) {
-    for (Slot& slot : slots) {
-      if (slot.worker != ended || slot.finished) continue;
-      const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-      slot.finish({Outcome::failed, signal == SIGALRM ? "timed out" : std::string("crashed: ") + strsignal(signal)});
+    for (int index = 0; index < work.count; ++index) {
+      if (slots[index].worker != ended || slots[index].finished) continue;
+      finish(slots, index, work, {Outcome::failed, cause_of_end(status)});
     }
     if (slots.back().worker == 0) start_worker(slots, seconds, work);
   }
-  std::vector<Result> results;
-  for (const Slot& slot : slots) results.push_back({slot.outcome, slot.detail.data()});
+  std::vector<Outcome> outcomes;
+  for (const Slot& slot : slots) outcomes.push_back(slot.outcome);
   munmap(memory, slots.size_bytes());
-  return results;
+  return outcomes;
 }
 
 }  // namespace ingot::conformance

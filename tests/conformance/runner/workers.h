@@ -7,9 +7,16 @@
 
 namespace ingot::conformance {
 
-/// Runs `work(0)` to `work(count - 1)` in `jobs` processes. One that crashes, takes over `seconds` on an item, or meets
-/// an error that may have spoilt its device is replaced, so a fault costs only its own item. Call it before anything
-/// has started a thread or opened a GPU.
-std::vector<Result> run_in_workers(int count, int jobs, unsigned seconds, const std::function<Result(int)>& work);
+struct Work {
+  int count = 0;
+  std::function<Result(int)> run;
+  /// Called once for each item as soon as its result is known, in whichever process knows it.
+  std::function<void(int, const Result&)> report;
+};
+
+/// Runs the items in `jobs` processes. One that crashes, takes over `seconds` on an item, or meets an error that may
+/// have spoilt its device is replaced, so a fault costs only its own item. Call it before anything has started a thread
+/// or opened a GPU.
+std::vector<Outcome> run_in_workers(const Work& work, int jobs, unsigned seconds);
 
 }  // namespace ingot::conformance

@@ -1,0 +1,97 @@
+"""Writes folders in ONNX's test layout, with ONNX Runtime's answers, and checks them with ingot-conformance.
+
+INGOT_DEVICE chooses the device. INGOTEXEC chooses the build: ingot-conformance is found beside it.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+
+ROOT = Path(__file__).resolve().parents[2]
+INGOTEXEC = Path(os.environ.get("INGOTEXEC", ROOT / "build/bin/ingotexec")).resolve()
+CONFORMANCE = INGOTEXEC.with_name("ingot-conformance")
+
+
+def conformance(*arguments):
+    return subprocess.run([CONFORMANCE, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def check(*arguments):
+    result = conformance(*arguments)
+    print(result.stdout)
+    assert result.returncode == 0, result.stdout
+
+
+def oracle(folder, threads=1):
+    """ONNX Runtime with its rewrites off, as a function from named inputs to named outputs."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
+    inputs, outputs = ([port.name for port in ports] for ports in (session.get_inputs(), session.get_outputs()))
+
+    def run(feeds):
+        """Also saves the run as the folder's next data set. Feeds that the model does not take are left out."""
+        feeds = {name: np.asarray(feeds[name]) for name in inputs}
+        results = dict(zip(outputs, session.run(None, feeds), strict=True))
+        data_set = folder / f"test_data_set_{len(list(folder.glob('test_data_set_*')))}"
+        data_set.mkdir()
+        for kind, tensors in ("input", feeds), ("output", results):
+            for index, (name, array) in enumerate(tensors.items()):
+                onnx.save_tensor(onnx.numpy_helper.from_array(array, name), data_set / f"{kind}_{index}.pb")
+        return results
+
+    return run
+
+
+def parse(graph, opset=21):
+    """A model from a graph in ONNX's text syntax, which functions of the domain "local" may follow."""
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1, "local" : 1]>'
+    return onnx.parser.parse_model(f"{header} g {graph}")
+
+
+def draw(declared, given, generator):
+    """The array or the function of (generator, shape) that `given` has for an input, or else random values."""
+    tensor = declared.type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    if declared.name in given and not callable(given[declared.name]):
+        return np.asarray(given[declared.name], dtype)
+    shape = [given[dim.dim_param] if dim.dim_param else dim.dim_value for dim in tensor.shape.dim]
+    if declared.name in given:
+        return np.asarray(given[declared.name](generator, shape), dtype)
+    if dtype.kind == "f":
+        return np.asarray(generator.standard_normal(shape), dtype)
+    return np.asarray(generator.integers(0, 2 if dtype.kind == "b" else 256, shape)).astype(dtype)
+
+
+def write(folder, graph, *data_sets, weights="", opset=21, **save_options):
+    """Saves a graph given as text. The inputs named in `weights` become initialisers, drawn from the first data set.
+
+    A data set gives sizes to dimension names, and values to inputs as `draw` reads them.
+    """
+    model, generator, data_sets = parse(graph, opset), np.random.default_rng(0), data_sets or [{}]
+    for declared in [each for each in model.graph.input if each.name in weights.split()]:
+        values = draw(declared, data_sets[0], generator)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, declared.name))
+        model.graph.input.remove(declared)
+    onnx.save(model, folder / "model.onnx", **save_options)
+    run = oracle(folder)
+    for given in data_sets:
+        run({declared.name: draw(declared, given, generator) for declared in model.graph.input})
+    return folder
+
+
+def below(limit):
+    """For `draw`: integers from 0 up to `limit`."""
+    return lambda generator, shape: generator.integers(0, limit, shape)
+
+
+def scaled(deviation):
+    """For `draw`: normal values."""
+    return lambda generator, shape: generator.normal(0, deviation, shape)
