@@ -1,4 +1,5 @@
 // Every kernel that can run a heavy operation, against the reference evaluator, with random shapes and epilogues.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -33,7 +34,7 @@ Task with_tail(const Op& anchor, std::vector<Operand> inputs, const Operand& res
   NestBuilder nest(result.shape);
   const auto load = [&](const Operand& operand, const Coords& at) {
     task.inputs.push_back(operand);
-    return nest.load(static_cast<int>(task.inputs.size()) - 1, operand.dtype, at);
+    return nest.load(static_cast<int>(task.inputs.size()) - 1, DType::f32, at);
   };
   const auto by_column = [&] { return load(dense(DType::f32, {result.shape[column_axis]}), {nest.axes()[column_axis]}); };
   const auto constant = [&](double value) { return nest.constant(DType::f32, value); };
