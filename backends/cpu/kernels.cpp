@@ -17,7 +17,8 @@ struct Method {
   bool packs_weights = false;
 
   bool runs(const Task& task) const {
-    return !suits || (task.anchor && compute_type(task.operand_type) == DType::f32 && suits(task));
+    if (!suits) return !task.anchor || !is<op::Attention>(*task.anchor);
+    return task.anchor && compute_type(task.operand_type) == DType::f32 && suits(task);
   }
 };
 

@@ -68,8 +68,8 @@ struct GemmKernels {
   int panel;      ///< The columns in a panel.
   int tile_rows;  ///< The rows that are multiplied at once.
   void (*multiply)(const PanelProduct& product);
-  /// Finishes sums[rows, panel], which it may overwrite, as the block's rows from `row` and columns from `column`.
-  void (*finish)(const Finish& finish, float* sums, std::int64_t row, std::int64_t rows, std::int64_t column);
+  /// Finishes sums[rows, panel] as the block's rows from `row` and columns from `column`.
+  void (*finish)(const Finish& finish, const float* sums, std::int64_t row, std::int64_t rows, std::int64_t column);
 };
 
 const GemmKernels& gemm_kernels();

@@ -41,9 +41,13 @@ HWY_INLINE Vector polynomial(Vector x, float first, Rest... rest) {
   }
 }
 
-/// These two pass on a NaN in `x`.
-HWY_INLINE Vector at_least(Vector x, Vector low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
-HWY_INLINE Vector at_most(Vector x, Vector high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+/// These two pass on a NaN in `x`, as x86's own instructions do for their second operand.
+HWY_INLINE Vector at_least(Vector x, Vector low) {
+  return HWY_TARGET <= HWY_SSE2 ? hn::Max(low, x) : hn::IfThenElse(hn::Lt(x, low), low, x);
+}
+HWY_INLINE Vector at_most(Vector x, Vector high) {
+  return HWY_TARGET <= HWY_SSE2 ? hn::Min(high, x) : hn::IfThenElse(hn::Gt(x, high), high, x);
+}
 HWY_INLINE Vector keep_nan(Vector x, Vector result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
 
 HWY_INLINE Vector exp(Vector x) { return keep_nan(x, hn::Exp(kFloats, at_most(x, splat(89)))); }

@@ -1,0 +1,100 @@
+// A few rows of one panel of a result, held in registers, and the post-ops that finish them.
+// Highway includes this file once for each instruction set, hence the unusual guard.
+#if defined(INGOT_CPU_SIMD_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef INGOT_CPU_SIMD_TILE_INL_H
+#undef INGOT_CPU_SIMD_TILE_INL_H
+#else
+#define INGOT_CPU_SIMD_TILE_INL_H
+#endif
+
+#include <algorithm>
+
+#include "cpu/simd/gemm.h"
+#include "cpu/simd/math-inl.h"
+
+// Without this, a tile would live in memory.
+#define INGOT_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+
+/// The post-ops that need too many registers to share them with a tile.
+void apply_curve(PostOp op, float* values, int count);
+/// GemmKernels::finish.
+void finish_rows(const Finish& finish, const float* sums, std::int64_t row, std::int64_t rows, std::int64_t column);
+
+template <int kRows>
+struct Tile {
+  Vector values[2 * kRows];
+
+  /// Calls `visit(vector, row, first column)` for each.
+  template <class Visit>
+  HWY_INLINE void each(const Visit& visit) {
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * kRows; ++i) visit(values[i], i / 2, i % 2 * kLanes);
+  }
+
+  HWY_INLINE void clear() {
+    each([](Vector& x, int, int) INGOT_INLINE_LAMBDA { x = splat(0); });
+  }
+  HWY_INLINE void read(const float* from, std::int64_t stride = kPanel) {
+    each([=](Vector& x, int row, int lane) INGOT_INLINE_LAMBDA { x = load(from + row * stride + lane); });
+  }
+  HWY_INLINE void write(float* to, std::int64_t stride = kPanel) {
+    each([=](Vector& x, int row, int lane) INGOT_INLINE_LAMBDA { store(to + row * stride + lane, x); });
+  }
+
+  /// As the block's rows from `first` and columns from `column`. `kWhole` says that the last column does not cut the
+  /// panel short.
+  template <bool kWhole>
+  HWY_INLINE void finish(const Finish& finish, std::int64_t first, std::int64_t column) {
+    const auto width = [&](int lane) INGOT_INLINE_LAMBDA -> std::size_t {
+      return std::clamp<std::int64_t>(finish.columns - column - lane, 0, kLanes);
+    };
+    const auto combine = [&](const Finish::Matrix& operand, const auto& function) INGOT_INLINE_LAMBDA {
+      const std::int64_t* offsets = operand.offsets + first;
+      if (operand.column_stride == 0) {
+        return each([&](Vector& x, int row, int) INGOT_INLINE_LAMBDA { x = function(x, splat(operand.data[offsets[row]])); });
+      }
+      each([&](Vector& x, int row, int lane) INGOT_INLINE_LAMBDA {
+        const float* from = operand.data + column + offsets[row] + lane;
+        x = function(x, kWhole ? load(from) : hn::LoadN(kFloats, from, width(lane)));
+      });
+    };
+    for (int i = 0; i < finish.count; ++i) {
+      const PostOp& op = finish.ops[i];
+      if (op.kind == PostOp::Kind::add) {
+        combine(finish.operands[i], [](Vector x, Vector y) INGOT_INLINE_LAMBDA { return hn::Add(x, y); });
+      } else if (op.kind == PostOp::Kind::clip) {
+        each([&](Vector& x, int, int) INGOT_INLINE_LAMBDA { x = at_most(at_least(x, splat(op.alpha)), splat(op.beta)); });
+      } else if (op.kind == PostOp::Kind::leaky) {
+        each([&](Vector& x, int, int) INGOT_INLINE_LAMBDA { x = hn::IfNegativeThenElse(x, hn::Mul(x, splat(op.alpha)), x); });
+      } else if (op.kind == PostOp::Kind::multiply) {
+        combine(finish.operands[i], [](Vector x, Vector y) INGOT_INLINE_LAMBDA { return hn::Mul(x, y); });
+      } else {
+        HWY_ALIGN float spilled[kRows * kPanel];
+        write(spilled);
+        apply_curve(op, spilled, kRows * kPanel);
+        read(spilled);
+      }
+    }
+    float* data = finish.destination.data + column;
+    float* rows[kRows];
+    each([&](Vector&, int row, int) INGOT_INLINE_LAMBDA { rows[row] = data + finish.destination.offsets[first + row]; });
+    each([&](Vector& x, int row, int lane) INGOT_INLINE_LAMBDA {
+      kWhole ? store(rows[row] + lane, x) : hn::StoreN(x, kFloats, rows[row] + lane, width(lane));
+    });
+  }
+
+  HWY_INLINE void finish(const Finish& how, std::int64_t first, std::int64_t column) {
+    if (how.columns - column >= kPanel) return finish<true>(how, first, column);
+    HWY_ALIGN float spilled[kRows * kPanel];
+    write(spilled);
+    finish_rows(how, spilled, first, kRows, column);
+  }
+};
+
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
