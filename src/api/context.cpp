@@ -4,18 +4,17 @@
 #include "api/state.h"
 #include "base/fail.h"
 #include "base/memory.h"
+#include "runtime/profiler.h"
 
 namespace ingot {
 namespace {
 
-using State = Context::State;
-
 struct Locked {
-  State& state;
+  Context::State& state;
   std::lock_guard<std::mutex> lock;
 };
 
-Locked lock(const std::unique_ptr<State>& state) {
+Locked lock(const std::unique_ptr<Context::State>& state) {
   if (!state) fail(ErrorCode::invalid_argument, "the context has been moved from");
   return {*state, std::lock_guard(state->mutex)};
 }
@@ -31,19 +30,19 @@ void check_dtype(const TensorInfo& info, const Tensor& tensor) {
        name_of(tensor.dtype()));
 }
 
-void check_device(const State& state, std::string_view name, const Tensor& tensor) {
-  if (tensor.device() == state.engine->device) return;
+void check_device(const Engine::State& engine, std::string_view name, const Tensor& tensor) {
+  if (tensor.device() == engine.device) return;
   fail(ErrorCode::invalid_argument, "the tensor for '{}' is on {}, but the engine is on {}. Copy it with Tensor::to()",
-       name, tensor.device().name(), state.engine->device.name());
+       name, tensor.device().name(), engine.device.name());
 }
 
-void check_input(const State& state, std::size_t index, const Tensor& tensor) {
-  const TensorInfo& info = state.engine->inputs[index];
+void check_input(const Engine::State& engine, int profile, std::size_t index, const Tensor& tensor) {
+  const TensorInfo& info = engine.inputs[index];
+  const ShapeRange& range = engine.input_ranges[profile][index];
   check_dtype(info, tensor);
-  if (contains(state.input_ranges[index], tensor.shape())) return;
-  const bool profiled = !state.engine->profiles[state.profile].ranges.empty();
+  if (contains(range, tensor.shape())) return;
   fail(ErrorCode::invalid_argument, "input '{}' has shape {}, but {} takes {}", info.name, extents_text(tensor.shape()),
-       profiled ? "profile " + std::to_string(state.profile) : "the model", text(state.input_ranges[index]));
+       engine.profiles[profile].ranges.empty() ? "the model" : "profile " + std::to_string(profile), text(range));
 }
 
 // Whether dynamic dimensions are large enough is known only when the model runs.
@@ -55,7 +54,7 @@ void check_output(const TensorInfo& info, const Tensor& tensor) {
        extents_text(info.shape), extents_text(tensor.shape()));
 }
 
-void check_ready(const State& state, const Stream& stream) {
+void check_ready(const Context::State& state, const Stream& stream) {
   if (stream.device() != state.engine->device) {
     fail(ErrorCode::invalid_argument, "the stream is on {}, but the engine is on {}", stream.device().name(),
          state.engine->device.name());
@@ -68,26 +67,7 @@ void check_ready(const State& state, const Stream& stream) {
 
 }  // namespace
 
-Context::State::State(std::shared_ptr<const Engine::State> shared, const ContextOptions& options)
-    : engine(std::move(shared)),
-      profile(options.profile),
-      inputs(engine->inputs.size()),
-      outputs(engine->outputs.size()),
-      input_is_bound(inputs.size()),
-      runner(*engine->programs[profile], engine->device, options.threads) {
-  const Graph& graph = engine->model.graph;
-  for (const Port& input : graph.inputs)
-    input_ranges.push_back(range_of(graph.type(input.value), engine->profiles[profile]));
-}
-
-Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
-Context::Context(Context&&) noexcept = default;
-Context& Context::operator=(Context&&) noexcept = default;
-Context::~Context() = default;
-
-Tensors Context::run(const Tensors& inputs) {
-  const auto [state, guard] = lock(state_);
-  const Engine::State& engine = *state.engine;
+std::vector<Tensor> checked_inputs(const Engine::State& engine, int profile, const Tensors& inputs) {
   for (const auto& [name, tensor] : inputs) {
     if (index_of(engine.inputs, name)) continue;
     fail(ErrorCode::invalid_argument, "'{}' is not an input. The inputs are {}", name, names_text(engine.inputs));
@@ -99,27 +79,47 @@ Tensors Context::run(const Tensors& inputs) {
       fail(ErrorCode::invalid_argument, "input '{}' is missing. The inputs are {}", info.name,
            names_text(engine.inputs));
     }
-    if (given->second.device() != Device::cpu()) check_device(state, info.name, given->second);
-    check_input(state, ordered.size(), given->second);
+    if (given->second.device() != Device::cpu()) check_device(engine, info.name, given->second);
+    check_input(engine, profile, ordered.size(), given->second);
     ordered.push_back(given->second);
   }
+  return ordered;
+}
 
-  const std::vector<Tensor> results = state.runner.run(ordered);
-  Tensors outputs;
-  for (std::size_t i = 0; i < results.size(); ++i) outputs.emplace(engine.outputs[i].name, results[i]);
-  return outputs;
+Context::State::State(std::shared_ptr<const Engine::State> shared, const ContextOptions& options)
+    : engine(std::move(shared)),
+      profile(options.profile),
+      inputs(engine->inputs.size()),
+      outputs(engine->outputs.size()),
+      input_is_bound(inputs.size()),
+      runner(*engine->programs[profile], engine->device, options.threads) {}
+
+Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+Tensors Context::run(const Tensors& inputs) {
+  const auto [state, guard] = lock(state_);
+  const Engine::State& engine = *state.engine;
+  return translating_errors("running the engine", [&] {
+    const std::vector<Tensor> results = state.runner.run(checked_inputs(engine, state.profile, inputs));
+    Tensors outputs;
+    for (std::size_t i = 0; i < results.size(); ++i) outputs.emplace(engine.outputs[i].name, results[i]);
+    return outputs;
+  });
 }
 
 void Context::bind(std::string_view name, const Tensor& tensor) {
   const auto [state, guard] = lock(state_);
   const Engine::State& engine = *state.engine;
   if (const auto input = index_of(engine.inputs, name)) {
-    check_device(state, name, tensor);
-    check_input(state, *input, tensor);
+    check_device(engine, name, tensor);
+    check_input(engine, state.profile, *input, tensor);
     state.inputs[*input] = tensor;
     state.input_is_bound[*input] = true;
   } else if (const auto output = index_of(engine.outputs, name)) {
-    check_device(state, name, tensor);
+    check_device(engine, name, tensor);
     check_output(engine.outputs[*output], tensor);
     state.outputs[*output] = tensor;
   } else {
@@ -131,7 +131,7 @@ void Context::bind(std::string_view name, const Tensor& tensor) {
 void Context::enqueue(const Stream& stream) {
   const auto [state, guard] = lock(state_);
   check_ready(state, stream);
-  state.runner.enqueue(stream.handle(), state.inputs, state.outputs);
+  translating_errors("running the engine", [&] { state.runner.enqueue(stream.handle(), state.inputs, state.outputs); });
 }
 
 void Context::wait() { lock(state_).state.runner.wait(); }
@@ -147,10 +147,10 @@ Tensor Context::output(std::string_view name) const {
 std::vector<StepTiming> Context::profile(const Stream& stream) {
   const auto [state, guard] = lock(state_);
   check_ready(state, stream);
-  std::vector<StepTiming> timings;
-  state.runner.enqueue(stream.handle(), state.inputs, state.outputs, &timings);
+  Profiler profiler;
+  state.runner.enqueue(stream.handle(), state.inputs, state.outputs, &profiler);
   state.runner.wait();
-  return timings;
+  return std::move(profiler.timings);
 }
 
 std::size_t Context::memory_bytes() const { return lock(state_).state.runner.arena_bytes(); }

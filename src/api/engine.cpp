@@ -2,11 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <future>
+
+#include "api/node_names.h"
 #include "api/profile.h"
 #include "api/state.h"
+#include "api/verify.h"
 #include "base/fail.h"
 #include "base/logging.h"
 #include "base/memory.h"
+#include "base/timer.h"
 #include "compile/progress.h"
 #include "compile/tuner.h"
 #include "format/engine_file.h"
@@ -17,20 +22,8 @@
 namespace ingot {
 namespace {
 
-using State = Engine::State;
-
-// Runs `work`, so that running out of memory in a library reaches the user as the one exception that Ingot throws.
-template <class Work>
-auto translating_errors(std::string_view activity, Work work) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    fail(ErrorCode::out_of_memory, "out of host memory while {}", activity);
-  }
-}
-
-std::shared_ptr<State> make_state(Model model, Device device) {
-  auto state = std::make_shared<State>(std::move(model), device);
+std::shared_ptr<Engine::State> make_state(Model model, Device device) {
+  auto state = std::make_shared<Engine::State>(std::move(model), device);
   state->model.target = executor_for(device).target();
   state->model.release = version();
   state->model.plan_version = kPlanVersion;
@@ -39,10 +32,15 @@ std::shared_ptr<State> make_state(Model model, Device device) {
   state->outputs = describe(graph, graph.outputs);
   for (const Profile& profile : state->model.profiles) state->profiles.push_back(symbol_profile(graph, profile));
   if (state->profiles.empty()) state->profiles.push_back(symbol_profile(graph, {}));
+  for (const SymbolProfile& profile : state->profiles) {
+    std::vector<ShapeRange>& ranges = state->input_ranges.emplace_back();
+    for (const Port& input : graph.inputs) ranges.push_back(range_of(graph.type(input.value), profile));
+  }
   return state;
 }
 
-std::vector<Plan> make_plans(const State& state, const BuildOptions& options) {
+std::vector<Plan> make_plans(const Engine::State& state, BuildOptions options) {
+  options.fp32_nodes = state.model.fp32_nodes;
   const Backend& backend = backend_for(state.device.kind);
   std::vector<Plan> plans;
   for (const SymbolProfile& profile : state.profiles) {
@@ -59,7 +57,7 @@ std::vector<std::string> names_of(const std::vector<TensorInfo>& tensors) {
   return names;
 }
 
-void install(State& state, std::vector<Plan> plans) {
+void install(Engine::State& state, std::vector<Plan> plans) {
   if (plans.size() != state.profiles.size()) fail(ErrorCode::invalid_engine, "it lacks a plan for a profile");
   state.programs.clear();
   state.plans = std::move(plans);
@@ -70,7 +68,7 @@ void install(State& state, std::vector<Plan> plans) {
 }
 
 // Returns why the plans cannot be loaded here, such as a missing library, or nothing if they have been.
-std::optional<std::string> try_install(State& state, std::vector<Plan> plans) {
+std::optional<std::string> try_install(Engine::State& state, std::vector<Plan> plans) {
   try {
     install(state, std::move(plans));
     return std::nullopt;
@@ -97,7 +95,7 @@ Device device_to_load_on(const EngineFile& file, const LoadOptions& options) {
 }
 
 // Returns how the file's plans differ from what this machine needs, or nothing if they have been loaded.
-std::optional<std::string> try_stored_plans(State& state, const EngineFile& file) {
+std::optional<std::string> try_stored_plans(Engine::State& state, const EngineFile& file) {
   const Model& stored = file.model();
   if (stored.target != state.model.target) {
     return fmt::format("was built for {}, but this device is {}", text(stored.target), text(state.model.target));
@@ -109,13 +107,13 @@ std::optional<std::string> try_stored_plans(State& state, const EngineFile& file
   return try_install(state, file.plans());
 }
 
-void specialise_again(State& state) {
+void specialise_again(Engine::State& state) {
   const Model& model = state.model;
   install(state, make_plans(state, {state.device, model.precision, model.tf32, model.profiles, model.effort}));
 }
 
-std::shared_ptr<State> load_file(const EngineFile& file, const LoadOptions& options) {
-  std::shared_ptr<State> state = make_state(file.model(), device_to_load_on(file, options));
+std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, const LoadOptions& options) {
+  std::shared_ptr<Engine::State> state = make_state(file.model(), device);
   if (options.ignore_plans) {
     specialise_again(*state);
     return state;
@@ -143,24 +141,39 @@ std::shared_ptr<State> load_file(const EngineFile& file, const LoadOptions& opti
   return state;
 }
 
-std::shared_ptr<State> build_model(const std::filesystem::path& onnx, const BuildOptions& options) {
+// `timer` was started before the file was read.
+std::shared_ptr<Engine::State> load_file(const Timer& timer, const EngineFile& file, const LoadOptions& options) {
+  const double read = timer.milliseconds();
+  const Device device = device_to_load_on(file, options);
+  executor_for(device);
+  const double starting = timer.milliseconds() - read;
+  std::shared_ptr<Engine::State> state = load_on(device, file, options);
+  log(Severity::info, "Loaded {} in {:.1f} ms, {:.1f} of them to read and check it. Starting {} took another {:.1f} ms.",
+      file.name(), timer.milliseconds() - starting, read, device.name(), starting);
+  return state;
+}
+
+std::shared_ptr<Engine::State> build_model(const std::filesystem::path& onnx, const BuildOptions& options) {
   if (options.effort < 0 || options.effort > kMaxEffort) {
     fail(ErrorCode::invalid_argument, "the effort is {}, but must be from 0 to {}", options.effort, kMaxEffort);
   }
-  executor_for(options.device);  // A missing device is reported before any slow work.
+  // A missing device is reported before any slow work. One that is there starts meanwhile.
+  if (options.device.ordinal >= backend_for(options.device.kind).device_count()) executor_for(options.device);
+  const std::future<void> starting = std::async(std::launch::async, [&] { executor_for(options.device); });
   Model model{
       .profiles = options.profiles, .precision = options.precision, .tf32 = options.tf32, .effort = options.effort};
   in_phase(options, "Importing", [&] { model.graph = import_onnx(onnx); });
-  for (const Profile& profile : options.profiles) symbol_profile(model.graph, profile);  // And so is a bad profile.
+  for (const Profile& profile : options.profiles) symbol_profile(model.graph, profile);  // A bad profile is, too.
+  model.fp32_nodes = matching_nodes(model.graph, options.fp32_nodes);
   in_phase(options, "Simplifying", [&] { model.graph = make_portable(model.graph, options.precision); });
 
-  std::shared_ptr<State> state = make_state(std::move(model), options.device);
+  std::shared_ptr<Engine::State> state = make_state(std::move(model), options.device);
   std::vector<Plan> plans = make_plans(*state, options);
   in_phase(options, "Loading", [&] { install(*state, std::move(plans)); });
   return state;
 }
 
-void check_profile_number(const State& state, int profile) {
+void check_profile_number(const Engine::State& state, int profile) {
   if (profile >= 0 && profile < std::ssize(state.plans)) return;
   fail(ErrorCode::invalid_argument, "there is no profile {}: the engine has {}, numbered from 0", profile,
        state.plans.size());
@@ -178,13 +191,16 @@ Engine Engine::build(const std::filesystem::path& onnx, const BuildOptions& opti
 
 Engine Engine::load(const std::filesystem::path& file, const LoadOptions& options) {
   return Engine(translating_errors("loading the engine", [&] {
-    return load_file(EngineFile(read_file(file), fmt::format("'{}'", file.string())), options);
+    const Timer timer;
+    return load_file(timer, EngineFile(read_file(file), fmt::format("'{}'", file.string())), options);
   }));
 }
 
 Engine Engine::load(std::span<const std::byte> bytes, const LoadOptions& options) {
-  return Engine(
-      translating_errors("loading the engine", [&] { return load_file(EngineFile::copy_of(bytes), options); }));
+  return Engine(translating_errors("loading the engine", [&] {
+    const Timer timer;
+    return load_file(timer, EngineFile::copy_of(bytes), options);
+  }));
 }
 
 void Engine::save(const std::filesystem::path& file) const {
@@ -211,10 +227,27 @@ std::string Engine::explain(int profile) const {
       size_text(constants), size_text(scratch_bytes(plan, state_->profiles[profile].typical)), text(plan));
 }
 
+Verification Engine::verify(const Tensors& inputs, const std::filesystem::path& onnx, int profile) const {
+  check_profile_number(*state_, profile);
+  return translating_errors("verifying the engine", [&] {
+    std::vector<Tensor> ordered = checked_inputs(*state_, profile, inputs);
+    for (Tensor& input : ordered) input = input.to(Device::cpu());
+    const Graph original = onnx.empty() ? state_->model.graph : import_onnx(onnx);
+    const auto same = [](const TensorInfo& a, const TensorInfo& b) { return a.name == b.name && a.dtype == b.dtype; };
+    if (!std::ranges::equal(describe(original, original.inputs), state_->inputs, same) ||
+        !std::ranges::equal(describe(original, original.outputs), state_->outputs, same)) {
+      fail(ErrorCode::invalid_argument, "the engine was not built from '{}': their inputs or outputs differ",
+           onnx.string());
+    }
+    return verify_program(*state_->programs[profile], state_->device, state_->model, original, ordered);
+  });
+}
+
 Context Engine::context(const ContextOptions& options) const {
   check_profile_number(*state_, options.profile);
   if (options.threads < 0) fail(ErrorCode::invalid_argument, "a context cannot have {} threads", options.threads);
-  return Context(std::make_unique<Context::State>(state_, options));
+  return Context(
+      translating_errors("making a context", [&] { return std::make_unique<Context::State>(state_, options); }));
 }
 
 }  // namespace ingot

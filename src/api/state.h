@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/fail.h"
 #include "compile/compile.h"
 #include "format/codec.h"
 #include "ingot/engine.h"
@@ -19,6 +20,7 @@ struct Engine::State {
   std::vector<TensorInfo> inputs, outputs;
   // One of each for every profile. An engine that was given none has one that says nothing.
   std::vector<SymbolProfile> profiles;
+  std::vector<std::vector<ShapeRange>> input_ranges;
   std::vector<Plan> plans;
   std::vector<std::unique_ptr<const Program>> programs;
 };
@@ -28,12 +30,24 @@ struct Context::State {
 
   std::shared_ptr<const Engine::State> engine;
   int profile;
-  std::vector<ShapeRange> input_ranges;
   std::vector<Tensor> inputs, outputs;  ///< As bound.
   std::vector<bool> input_is_bound;
   std::mutex mutex;
   Runner runner;  ///< Last, so that it waits for its work before anything else is released.
 };
+
+/// Runs `work`, so that running out of memory in a library reaches the user as the one exception that Ingot throws.
+template <class Work>
+auto translating_errors(std::string_view activity, Work work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::out_of_memory, "out of host memory while {}", activity);
+  }
+}
+
+/// In the model's order. Throws unless they are all there, and suit the engine and the profile.
+std::vector<Tensor> checked_inputs(const Engine::State& engine, int profile, const Tensors& inputs);
 
 /// INGOT_DEVICE, if it is set.
 std::optional<Device> device_from_environment();

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <string_view>
 
 #include "base/fail.h"
 #include "base/logging.h"
+#include "base/timer.h"
 #include "ingot/options.h"
 
 namespace ingot {
@@ -24,17 +24,18 @@ class Phase {
     }
   }
 
+  double milliseconds() const { return timer_.milliseconds(); }
+
   void finish() const {
     report(total_);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
-    log(Severity::verbose, "{} took {:.3f} s", name_, elapsed.count());
+    log(Severity::verbose, "{} took {:.3f} s", name_, milliseconds() / 1000);
   }
 
  private:
   const BuildOptions& options_;
   std::string_view name_;
   int total_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Timer timer_;
 };
 
 /// Runs `work` as a phase of a single part.

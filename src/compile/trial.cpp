@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/discrepancy.h"
 #include "base/memory.h"
 #include "plan/memory.h"
 #include "plan/stopwatch.h"
@@ -30,12 +31,14 @@ double terms_per_point(const Problem& problem) {
   return std::max(terms, 1.0);
 }
 
+}  // namespace
+
 int points_to_check(const Problem& problem) {
   const double terms = terms_per_point(problem);
   return static_cast<int>(std::min(std::clamp(kUsualTerms / terms, kUsualPoints, kMostPoints), kMostTerms / terms));
 }
 
-// About ten roundings' worth. Rounding differently may also flip a comparison or a conversion to a very narrow type.
+// Rounding differently may also flip a comparison or a conversion to a very narrow type.
 double tolerance_of(const Task& task) {
   constexpr double kF32 = 1e-4, kF16 = 5e-3, kBf16 = 3e-2, kCoarse = 0.1;
   const auto of_type = [&](DType dtype) {
@@ -52,8 +55,6 @@ double tolerance_of(const Task& task) {
   for (const Operand& output : task.outputs) tolerance = std::max(tolerance, of_type(output.dtype));
   return rounds ? tolerance : 0;
 }
-
-}  // namespace
 
 bool Trial::is_possible(const Problem& problem) {
   const bool writes = std::ranges::all_of(
@@ -99,17 +100,14 @@ double Trial::error_of(std::span<void* const> outputs) const {
   }
   executor.synchronize(workbench_->stream());
 
-  double difference = 0, norm = 0;
+  Discrepancy discrepancy;
   for (std::size_t i = 0; i < samples_.size(); ++i) {
     const DType dtype = problem_.task.outputs[samples_[i].slot].dtype;
     const double expected = convert(samples_[i].value, dtype, DType::f64).real;
-    const double actual = convert(load_number(copied + positions_[i], dtype, 0), dtype, DType::f64).real;
-    if (!std::isfinite(expected)) continue;  // Random data has left a function's domain, which proves nothing.
-    if (!std::isfinite(actual)) return std::numeric_limits<double>::infinity();
-    difference += (actual - expected) * (actual - expected);
-    norm += expected * expected;
+    // Where random data has left a function's domain, nothing is proved.
+    if (std::isfinite(expected)) discrepancy.add(expected, real_at(copied + positions_[i], dtype, 0));
   }
-  return difference == 0 ? 0 : std::sqrt(difference / norm);
+  return discrepancy.error();
 }
 
 Verdict Trial::run(const Routine& routine, double budget, double hopeless) const {
@@ -128,22 +126,25 @@ Verdict Trial::run(const Routine& routine, double budget, double hopeless) const
   const auto append = [&](std::size_t bytes) { offsets.push_back(offsets.back() + align_up(bytes, kArenaAlignment)); };
   append(bound.workspace_bytes);
   for (const Operand& output : task.outputs) append(reach_bytes(output, symbols));
-  std::byte* memory = workbench_->poisoned(offsets.back());
+  std::byte* memory = workbench_->scratch(offsets.back());
 
   std::vector<void*> buffers;
   for (int i = 0; i < std::ssize(task.inputs); ++i) buffers.push_back(kernel->packs(i) ? nullptr : inputs_.device[i]);
   for (std::size_t i = 0; i < task.outputs.size(); ++i) buffers.push_back(memory + offsets[2 + i]);
-  const Stopwatch::Work launch = [&](Handle stream) {
-    bound.launch({buffers, memory + offsets[1], reinterpret_cast<int*>(memory), stream, 0});
+  const Stopwatch::Work launch = [&](Handle stream, bool flipped) {
+    bound.launch({buffers, memory + offsets[1], reinterpret_cast<int*>(memory), stream, 0, flipped, kernel->weights()});
   };
   const auto judge = [&] {
     const double error = error_of(std::span(buffers).subspan(task.inputs.size()));
     return Verdict{error, error <= tolerance_of(task)};
   };
 
-  launch(workbench_->stream());
-  const Verdict first = judge();
-  if (!first.right || budget == 0) return first;
+  for (const bool flipped : {true, false}) {
+    workbench_->poison(memory, offsets.back());
+    launch(workbench_->stream(), flipped);
+    const Verdict verdict = judge();
+    if (!verdict.right || (budget == 0 && !flipped)) return verdict;
+  }
   const double microseconds = Stopwatch(executor, workbench_->stream()).steady(launch, budget, hopeless);
   // Judged again, because launches that follow each other closely can go wrong where a single one does not.
   Verdict last = judge();

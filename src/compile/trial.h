@@ -16,6 +16,11 @@ struct Verdict {
   double microseconds = 0;  ///< Zero if it was not timed.
 };
 
+/// At how many points the reference can compute the task in a moment. It may be none.
+int points_to_check(const Problem& problem);
+/// The relative error that the task's types allow: about ten roundings' worth.
+double tolerance_of(const Task& task);
+
 /// Checks and times routines for one task at one size. The task must outlive it.
 class Trial {
  public:
@@ -26,7 +31,7 @@ class Trial {
   /// Computes the reference. Trials that share a workbench may be made in parallel, but must run one at a time.
   Trial(Problem problem, std::shared_ptr<Workbench> workbench);
 
-  /// Loads the routine, runs it once over poisoned memory and, if it is right, times it. `budget` and `hopeless` are as
+  /// Loads the routine, runs it each way over poisoned memory and, if it is right, times it. `budget` and `hopeless` are as
   /// for Stopwatch::steady(), and a budget of zero times nothing. Throws if the routine fails.
   Verdict run(const Routine& routine, double budget = 0,
               double hopeless = std::numeric_limits<double>::infinity()) const;

@@ -1,57 +1,31 @@
 #include "compile/tuner.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <atomic>
+#include <cmath>
 #include <cstdlib>
-#include <thread>
+#include <list>
 
-#include "base/system.h"
+#include "base/background.h"
+#include "compile/contest.h"
 #include "compile/progress.h"
+#include "compile/rehearsal.h"
 #include "compile/timing_cache.h"
-#include "compile/trial.h"
+#include "compile/tuning_sizes.h"
+#include "plan/memory.h"
 #include "plan/text.h"
+#include "plan/variant.h"
 
 namespace ingot {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr int kEffortToRehearse = 3;
 
-struct Entrant {
-  Tactic tactic;
-  std::string code;
-  std::string failure;  // Why it was dropped.
-  double error = kInfinity;
-};
-
-// The choice of a tactic for all the routines that do one task.
-struct Contest {
-  Problem problem;
-  std::string key;
+// All that concerns one task.
+struct Subject {
   std::vector<Routine*> routines;
-  std::vector<Entrant> entrants;
-  bool timed = false;
-  const Entrant* winner = nullptr;
-
-  std::string name() const { return summary(problem.task, problem.symbols); }
+  std::map<std::string, Contender> contenders;  // By the tactic's text.
+  std::list<Contest> contests;                  // The first is at the typical size.
 };
-
-// ---- Candidates
-
-// Sizes that depend on data are not known at all, so any modest value serves.
-std::int64_t typical_value(const Atom& symbol, const Bindings& typical) {
-  constexpr std::int64_t kGuess = 64;
-  const auto known = typical.find(symbol.id);
-  return std::clamp(known != typical.end() ? known->second : kGuess, symbol.range.min, symbol.range.max);
-}
-
-// Guessed sizes may be ones that the model cannot have, at which a kernel could read out of bounds.
-bool checks_hold(const Plan& plan, const Bindings& typical) {
-  return std::ranges::all_of(plan.checks, [&](const Check& check) {
-    return check.condition.substitute([&](const Atom& atom) { return Expr(typical_value(atom, typical)); }) != 0;
-  });
-}
 
 // Keeps the families that INGOT_TACTICS names, if there are any here. Returns whether it has dropped something.
 bool prefer_named_families(std::vector<Tactic>& tactics) {
@@ -63,201 +37,245 @@ bool prefer_named_families(std::vector<Tactic>& tactics) {
   return !std::ranges::all_of(tactics, unnamed) && std::erase_if(tactics, unnamed) > 0;
 }
 
+Problem problem_at(const Task& task, const Bindings& values) {
+  Problem problem{task, {}};
+  for (const Expr& symbol : symbols_of(task)) problem.symbols[symbol.atom()->id] = value_or_guess(*symbol.atom(), values);
+  return problem;
+}
+
+// A profile's largest shapes are often only a generous bound, which the device could not hold.
+bool is_affordable(const Problem& problem) {
+  constexpr double kMostBytes = 1 << 30;
+  return cost_of(problem.task, problem.symbols).bytes <= kMostBytes;
+}
+
+// Each size's winner serves as far as the geometric mean of it and the next size.
+std::vector<Variant> variants_of(const Subject& subject) {
+  std::map<double, const Contender*> winners;
+  for (const Contest& contest : subject.contests) {
+    if (contest.winner) winners.emplace(problem_size(contest.problem.task, contest.problem.symbols), contest.winner);
+  }
+  std::vector<Variant> variants;
+  double least = 0;
+  for (auto size = winners.begin(); size != winners.end(); ++size) {
+    const auto next = std::next(size);
+    if (next != winners.end() && next->second == size->second) continue;
+    const double most = next == winners.end() ? Contest::kNever : std::floor(std::sqrt(size->first * next->first));
+    const Contender* winner = size->second;
+    if (winner != subject.contests.front().winner) variants.push_back({winner->tactic, winner->code, least, most});
+    least = most + 1;
+  }
+  return variants;
+}
+
+// The winner, and those so close behind that they might win among their real neighbours.
+std::vector<const Contest::Entrant*> finalists_of(const Contest& contest) {
+  constexpr std::size_t kMostFinalists = 3;
+  constexpr double kClose = 1.2, kCloseMicroseconds = 0.5;
+  std::vector<const Contest::Entrant*> finalists = contest.ranking();
+  const double limit = kClose * finalists[0]->microseconds + kCloseMicroseconds;
+  finalists.resize(limit == Contest::kNever ? 1 : std::min(finalists.size(), kMostFinalists));
+  std::erase_if(finalists, [&](const Contest::Entrant* entrant) { return entrant->microseconds > limit; });
+  return finalists;
+}
+
 class Tuner {
  public:
   Tuner(const BuildOptions& options, const Backend& backend, const Target& target, Executor* executor)
       : options_(options), backend_(backend), target_(target), executor_(executor), cache_(options.timing_cache) {}
 
   void tune(Plan& plan, const Bindings& typical) {
-    in_phase(options_, "Listing kernels", [&] { enrol(plan, typical, executor_ != nullptr && options_.effort > 0); });
-    compile_all();
-    time_all();
-    for (const Contest& contest : contests_) {
-      for (Routine* routine : contest.routines) {
-        routine->tactic = contest.winner->tactic;
-        routine->code = contest.winner->code;
-      }
-    }
+    const bool may_time = executor_ != nullptr && options_.effort > 0;
+    // A CPU kernel divides its work anew for each shape, so it needs no variants.
+    const bool on_gpu = may_time && !is_host(*executor_);
+    in_phase(options_, "Listing kernels", [&] {
+      enrol(plan, typical, may_time, true);
+      if (!on_gpu) return;
+      for (const Bindings& size : further_sizes(plan, typical)) enrol(plan, size, true, false);
+    });
+    compile_and_time();
+    for (Subject& subject : subjects_) choose_winners(subject);
+    if (on_gpu && options_.effort >= kEffortToRehearse) hold_final(plan, typical);
+    for (const Subject& subject : subjects_) conclude(subject);
     cache_.save();
   }
 
  private:
-  void enrol(Plan& plan, const Bindings& typical, bool may_time) {
-    const bool sizes_are_valid = checks_hold(plan, typical);
+  // ---- Candidates
+
+  void enrol(Plan& plan, const Bindings& size, bool may_time, bool is_typical) {
+    const bool size_is_valid = checks_hold(plan, size);
     for (Routine& routine : plan.routines) {
-      Problem problem{routine.task, {}};
-      for (const Expr& symbol : symbols_of(routine.task)) {
-        problem.symbols[symbol.atom()->id] = typical_value(*symbol.atom(), typical);
-      }
-      const std::string key = TimingCache::key(routine.task, problem.symbols, target_);
-      const auto [entry, is_new] = by_key_.emplace(key, contests_.size());
-      if (is_new) {
-        const bool timed = may_time && (sizes_are_valid || problem.symbols.empty()) && Trial::is_possible(problem);
-        invite(contests_.emplace_back(std::move(problem), key), timed);
-      }
-      contests_[entry->second].routines.push_back(&routine);
+      if (is_typical) subject_of(routine).routines.push_back(&routine);
+      Subject& subject = subject_of(routine);
+      const Problem problem = problem_at(routine.task, size);
+      const auto is_known = [&](const Contest& contest) { return contest.problem.symbols == problem.symbols; };
+      if (std::ranges::any_of(subject.contests, is_known) || !(is_typical || is_affordable(problem))) continue;
+      const bool timed = may_time && (size_is_valid || problem.symbols.empty()) && Trial::is_possible(problem);
+      if (!is_typical && !timed) continue;
+      invite(subject, subject.contests.emplace_back(problem), timed,
+             is_typical ? options_.effort : std::max(options_.effort - 1, 1));
     }
     for (const Step& step : plan.steps) {
-      for (const auto& body : step.bodies) enrol(*body, typical, may_time && sizes_are_valid);
+      for (const auto& body : step.bodies) enrol(*body, size, may_time && size_is_valid, is_typical);
     }
   }
 
-  void invite(Contest& contest, bool may_time) const {
-    const auto offers = [&](int effort) {
-      return backend_.tactics(contest.problem.task, contest.problem.symbols, effort, target_);
-    };
-    std::vector<Tactic> tactics = offers(options_.effort);
-    const std::string cached = cache_.find(contest.key);
-    if (prefer_named_families(tactics)) {
-      contest.key.clear();  // A forced choice neither comes from the cache nor goes there.
-    } else if (!cached.empty()) {
+  Subject& subject_of(const Routine& routine) {
+    Subject*& subject = by_routine_[&routine];
+    if (subject != nullptr) return *subject;
+    Subject*& same_task = by_task_[text(routine.task)];
+    if (same_task == nullptr) same_task = &subjects_.emplace_back();
+    return *(subject = same_task);
+  }
+
+  void invite(Subject& subject, Contest& contest, bool may_time, int effort) const {
+    const auto& [task, symbols] = contest.problem;
+    std::vector<Tactic> tactics = backend_.tactics(task, symbols, effort, target_);
+    // A forced choice neither comes from the cache nor goes there.
+    if (!prefer_named_families(tactics)) contest.key = TimingCache::key(task, symbols, target_);
+    if (const std::string cached = cache_.find(contest.key); !cached.empty()) {
       const auto is_cached = [&](const Tactic& tactic) { return text(tactic) == cached; };
       // It may have won at a higher effort than this build's.
-      const std::vector<Tactic> all = std::ranges::any_of(tactics, is_cached) ? tactics : offers(kMaxEffort);
+      const std::vector<Tactic> all =
+          std::ranges::any_of(tactics, is_cached) ? tactics : backend_.tactics(task, symbols, kMaxEffort, target_);
       if (const auto found = std::ranges::find_if(all, is_cached); found != all.end()) {
         tactics.insert(tactics.begin(), *found);
         may_time = false;
       }
     }
     contest.timed = may_time && tactics.size() > 1;
-    for (Tactic& tactic : tactics) contest.entrants.push_back({std::move(tactic)});
+    for (const Tactic& tactic : tactics) {
+      contest.entrants.push_back({&subject.contenders.try_emplace(text(tactic), task, tactic).first->second});
+    }
   }
 
-  // ---- Compiling
+  // ---- Compiling and timing
 
-  // parallel_for() as a phase, whose progress is reported whenever this thread finishes a part.
-  void in_parallel(std::string_view name, std::size_t count, const std::function<void(std::size_t)>& work) const {
-    const Phase phase(options_, name, count);
-    const std::thread::id builder = std::this_thread::get_id();
-    std::atomic<std::size_t> done = 0;
-    parallel_for(count, [&](std::size_t i) {
-      work(i);
-      ++done;
-      if (std::this_thread::get_id() == builder) phase.report(done);
+  bool compile_first_that_will(const Contest& contest) const {
+    return std::ranges::any_of(contest.entrants, [&](const Contest::Entrant& entrant) {
+      return !entrant.contender->fault && entrant.contender->compile(backend_, target_);
     });
-    phase.finish();
   }
 
-  static void drop(const Contest& contest, Entrant& entrant, std::string why) {
-    log(Severity::warning, "Dropped the tactic [{}] for {}: {}", text(entrant.tactic), contest.name(), why);
-    entrant.failure = std::move(why);
-  }
-
-  [[noreturn]] static void no_winner(const Contest& contest) {
-    const Entrant& first = contest.entrants.at(0);
-    fail(ErrorCode::device, "no kernel works for {}. The first of {} was [{}]: {}", contest.name(),
-         contest.entrants.size(), text(first.tactic), first.failure);
-  }
-
-  bool compile(const Contest& contest, Entrant& entrant) const {
-    try {
-      entrant.code = backend_.compile(contest.problem.task, entrant.tactic, target_);
-      return true;
-    } catch (const Error& error) {
-      // A missing compiler is not this tactic's fault.
-      if (error.code() == ErrorCode::device) throw;
-      drop(contest, entrant, error.what());
-      return false;
+  void prepare(Contest& contest, const std::shared_ptr<Workbench>& workbench, Background& background) const {
+    const auto add = [&](std::function<void()> job) { return background.add(std::move(job)); };
+    for (const Contest::Entrant& entrant : std::span(contest.entrants).first(contest.timed ? contest.entrants.size() : 1)) {
+      Contender* contender = entrant.contender;
+      if (!contender->compiled.valid()) contender->compiled = add([=, this] { contender->compile(backend_, target_); });
+      contest.preparations.push_back(contender->compiled);
     }
+    if (!contest.timed) return;
+    contest.preparations.push_back(add([&contest, workbench] { contest.trial.emplace(contest.problem, workbench); }));
   }
 
-  void take_first_that_compiles(Contest& contest) const {
-    const auto first =
-        std::ranges::find_if(contest.entrants, [&](Entrant& entrant) { return compile(contest, entrant); });
-    if (first == contest.entrants.end()) no_winner(contest);
-    contest.winner = &*first;
-  }
-
-  void compile_all() {
-    // The timed ones are the slow ones to compile, and go first so that all cores finish together.
-    std::vector<std::function<void()>> jobs;
-    for (Contest& contest : contests_) {
-      if (!contest.timed) continue;
-      for (Entrant& entrant : contest.entrants) jobs.emplace_back([&] { compile(contest, entrant); });
-    }
-    for (Contest& contest : contests_) {
-      if (!contest.timed) jobs.emplace_back([&] { take_first_that_compiles(contest); });
-    }
-    log(Severity::verbose, "Compiling {} kernels for {} tasks", jobs.size(), contests_.size());
-    in_parallel("Compiling kernels", jobs.size(), [&](std::size_t i) { jobs[i](); });
-  }
-
-  // ---- Timing
-
-  void time_all() {
-    std::vector<Contest*> timed;
+  void compile_and_time() {
+    // The timed ones go first, so that the device is never left with work when the cores have none.
+    std::vector<Contest*> contests;
     std::vector<Problem> problems;
-    for (Contest& contest : contests_) {
-      if (!contest.timed) continue;
-      timed.push_back(&contest);
-      problems.push_back(contest.problem);
+    for (Subject& subject : subjects_) {
+      for (Contest& contest : subject.contests) {
+        contests.insert(contest.timed ? contests.begin() + std::ssize(problems) : contests.end(), &contest);
+        if (contest.timed) problems.push_back(contest.problem);
+      }
     }
-    if (timed.empty()) return;
-
     std::shared_ptr<Workbench> workbench;
-    in_phase(options_, "Generating test data", [&] { workbench = std::make_shared<Workbench>(*executor_, problems); });
-    std::vector<std::optional<Trial>> trials(timed.size());
-    in_parallel("Computing references", timed.size(),
-                [&](std::size_t i) { trials[i].emplace(problems[i], workbench); });
+    if (!problems.empty()) {
+      in_phase(options_, "Generating test data", [&] { workbench = std::make_shared<Workbench>(*executor_, problems); });
+    }
 
-    const Phase phase(options_, "Timing kernels", timed.size());
-    for (std::size_t i = 0; i < timed.size(); ++i) {
-      decide(*timed[i], *trials[i], *workbench);
+    const Phase phase(options_, problems.empty() ? "Compiling kernels" : "Compiling and timing kernels",
+                      contests.size());
+    Background background;
+    for (Contest* contest : contests) prepare(*contest, workbench, background);
+    background.start();
+    double timing_ms = 0;
+    for (std::size_t i = 0; i < contests.size(); ++i) {
+      // The host's own kernels need the cores to themselves.
+      const std::size_t needed = contests[i]->timed && is_host(*executor_) ? contests.size() - i : 1;
+      for (const Contest* contest : std::span(contests).subspan(i, needed)) {
+        for (const auto& preparation : contest->preparations) preparation.get();
+      }
+      constexpr double kMicrosecondsPerEffort = 500;
+      const Timer timer;
+      if (contests[i]->timed) contests[i]->hold(*workbench, kMicrosecondsPerEffort * options_.effort);
+      timing_ms += timer.milliseconds();
       phase.report(i + 1);
     }
+    log(Severity::verbose, "{} tasks made {} contests, of which {} were timed, in {:.3f} s", subjects_.size(),
+        contests.size(), problems.size(), timing_ms / 1000);
     phase.finish();
   }
 
-  std::optional<Verdict> attempt(const Contest& contest, Entrant& entrant, const Trial& trial, Workbench& workbench,
-                                 double best) const {
-    constexpr double kMicrosecondsPerEffort = 500, kLaunchLatency = 50;
-    try {
-      return trial.run({contest.problem.task, entrant.tactic, entrant.code}, kMicrosecondsPerEffort * options_.effort,
-                       2 * best + kLaunchLatency);
-    } catch (const Error& error) {
-      drop(contest, entrant, error.what());
-    }
-    // Some faults leave a GPU unusable, and then every later tactic would take the blame.
-    try {
-      const auto entered = executor_->enter();
-      executor_->synchronize(workbench.stream());
-    } catch (const Error&) {
-      fail(ErrorCode::device, "the device failed while running [{}] for {}: {}", text(entrant.tactic), contest.name(),
-           entrant.failure);
-    }
-    return std::nullopt;
-  }
+  // ---- Choosing
 
-  // When all miss narrowly, the likely cause is a task that magnifies rounding errors on random data.
-  static void settle_for_closest(Contest& contest) {
-    constexpr double kNarrowMiss = 0.02;
-    contest.winner = &*std::ranges::min_element(contest.entrants, {}, &Entrant::error);
-    if (contest.winner->error > kNarrowMiss) no_winner(contest);
-    log(Severity::warning, "No tactic for {} is within tolerance. Using the closest, [{}].", contest.name(),
-        text(contest.winner->tactic));
-  }
-
-  void decide(Contest& contest, const Trial& trial, Workbench& workbench) {
-    log(Severity::verbose, "Timing {} tactics for {}", contest.entrants.size(), contest.name());
-    double best = kInfinity;
-    for (Entrant& entrant : contest.entrants) {
-      if (!entrant.failure.empty()) continue;
-      const std::optional<Verdict> verdict = attempt(contest, entrant, trial, workbench, best);
-      if (!verdict) continue;
-      entrant.error = verdict->error;
-      if (!verdict->right) {
-        drop(contest, entrant, fmt::format("its result is wrong, with a relative error of {:.2g}", verdict->error));
-        continue;
+  void choose_winners(Subject& subject) const {
+    for (Contest& contest : subject.contests) {
+      if (!contest.timed) compile_first_that_will(contest);
+      const std::vector<const Contest::Entrant*> ranking = contest.ranking();
+      if (ranking.empty() && &contest == &subject.contests.front()) contest.fail_without_winner();
+      if (ranking.empty()) continue;
+      contest.winner = ranking[0]->contender;
+      if (!contest.timed) continue;
+      if (ranking[0]->microseconds == Contest::kNever) {
+        log(Severity::warning, "No tactic for {} is within tolerance. Using the closest, [{}].", contest.name(),
+            text(contest.winner->tactic));
+      } else {
+        log(Severity::verbose, "Chose [{}] at {:.2f} us for {}", text(contest.winner->tactic), ranking[0]->microseconds,
+            contest.name());
       }
-      log(Severity::verbose, "  {:9.2f} us  error {:.1e}  {}", verdict->microseconds, verdict->error,
-          text(entrant.tactic));
-      if (verdict->microseconds >= best) continue;
-      best = verdict->microseconds;
-      contest.winner = &entrant;
     }
-    if (contest.winner == nullptr) return settle_for_closest(contest);
-    log(Severity::verbose, "Chose [{}] at {:.2f} us for {}", text(contest.winner->tactic), best, contest.name());
-    if (!contest.key.empty()) cache_.add(contest.key, contest.winner->tactic);
+  }
+
+  // Alone, a kernel finds its weights in the cache and overlaps with itself. In the plan it does neither.
+  void hold_final(const Plan& plan, const Bindings& typical) {
+    if (std::ranges::any_of(plan.steps, [](const Step& step) { return step.routine < 0; })) return;
+    if (!checks_hold(plan, typical)) return;
+    Plan cast = plan;
+    std::vector<std::vector<const Contest::Entrant*>> finalists;
+    std::multimap<double, int, std::greater<>> by_time;
+    for (int i = 0; i < std::ssize(plan.routines); ++i) {
+      const auto& own = finalists.emplace_back(finalists_of(subject_of(plan.routines[i]).contests.front()));
+      Routine& routine = cast.routines[i];
+      routine = {routine.task, own[0]->contender->tactic, own[0]->contender->code};
+      for (const auto* rival : std::span(own).subspan(1)) {
+        routine.variants.push_back({rival->contender->tactic, rival->contender->code});
+      }
+      const auto uses = static_cast<double>(std::ranges::count(plan.steps, i, &Step::routine));
+      if (own.size() > 1) by_time.emplace(uses * own[0]->microseconds, i);
+    }
+    if (by_time.empty()) return;
+
+    constexpr double kMillisecondsPerEffort = 3000;
+    const double budget = kMillisecondsPerEffort * (options_.effort - kEffortToRehearse + 1);
+    const Phase phase(options_, "Timing the whole plan", by_time.size());
+    try {
+      Rehearsal rehearsal(std::move(cast), typical, *executor_);
+      std::size_t done = 0;
+      for (const auto& [microseconds, i] : by_time) {
+        if (phase.milliseconds() > budget) break;
+        subject_of(plan.routines[i]).contests.front().winner = finalists[i][rehearsal.choose_way(i)]->contender;
+        phase.report(++done);
+      }
+      log(Severity::verbose, "After the finals of {} of {} routines, the plan takes {:.1f} us", done, by_time.size(),
+          rehearsal.microseconds());
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::out_of_memory) throw;
+      log(Severity::verbose, "The plan was not timed as a whole: {}", error.what());
+    }
+    phase.finish();
+  }
+
+  void conclude(const Subject& subject) {
+    for (const Contest& contest : subject.contests) {
+      if (contest.timed && contest.winner && !contest.key.empty()) cache_.add(contest.key, contest.winner->tactic);
+    }
+    const Contender& winner = *subject.contests.front().winner;
+    for (Routine* routine : subject.routines) {
+      routine->tactic = winner.tactic;
+      routine->code = winner.code;
+      routine->variants = variants_of(subject);
+    }
   }
 
   const BuildOptions& options_;
@@ -265,8 +283,9 @@ class Tuner {
   const Target& target_;
   Executor* executor_;
   TimingCache cache_;
-  std::vector<Contest> contests_;
-  std::map<std::string, std::size_t> by_key_;
+  std::list<Subject> subjects_;
+  std::map<std::string, Subject*> by_task_;
+  std::map<const Routine*, Subject*> by_routine_;
 };
 
 }  // namespace

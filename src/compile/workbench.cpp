@@ -99,14 +99,17 @@ Workbench::Inputs Workbench::inputs(const Problem& problem) const {
   return inputs;
 }
 
-std::byte* Workbench::poisoned(std::size_t bytes) {
+std::byte* Workbench::scratch(std::size_t bytes) {
   bytes = std::max(bytes, kArenaAlignment);
   if (scratch_.bytes < bytes) {
     scratch_ = {};
     scratch_ = {executor_.allocate(bytes), bytes};
   }
-  repeat(scratch_.begin(), poison_.begin(), poison_.bytes, bytes);
   return scratch_.begin();
+}
+
+void Workbench::poison(std::byte* memory, std::size_t bytes) const {
+  repeat(memory, poison_.begin(), poison_.bytes, bytes);
 }
 
 std::byte* Workbench::pinned(std::size_t bytes) {

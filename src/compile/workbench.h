@@ -33,8 +33,10 @@ class Workbench {
   };
   /// For one of the problems that it was made for. No two inputs overlap. Safe to call from many threads.
   Inputs inputs(const Problem& problem) const;
-  /// Device memory for outputs and workspace, which is queued to be filled with NaN. Valid until the next call.
-  std::byte* poisoned(std::size_t bytes);
+  /// Device memory for outputs and workspace. Valid until the next call.
+  std::byte* scratch(std::size_t bytes);
+  /// Queues the filling of device memory with NaN.
+  void poison(std::byte* memory, std::size_t bytes) const;
   /// Pinned host memory. Valid until the next call.
   std::byte* pinned(std::size_t bytes);
 

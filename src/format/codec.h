@@ -17,11 +17,12 @@ struct Model {
   Precision precision = Precision::as_model;
   bool tf32 = true;
   int effort = 0;
+  std::vector<std::string> fp32_nodes;  ///< Exact names, sorted.
   // What the plans beside it were made for, and by.
   Target target;
   std::string release;
   int plan_version = 0;
-  INGOT_FIELDS("model", graph, profiles, precision, tf32, effort, target, release, plan_version)
+  INGOT_FIELDS("model", graph, profiles, precision, tf32, effort, fp32_nodes, target, release, plan_version)
 };
 
 /// The elements of tensors are left to `weights`.

@@ -6,7 +6,8 @@ namespace ingot {
 namespace {
 
 constexpr int kRounds = 3;
-constexpr double kMostRepeats = 32;  // More would take longer to capture than they add in accuracy.
+constexpr double kMostPairs = 16;  // More would take longer to capture than they add in accuracy.
+constexpr double kLongestInterruption = 20000;
 
 }  // namespace
 
@@ -20,7 +21,7 @@ Stopwatch::Stopwatch(Executor& executor, Handle stream) : executor_(executor), s
 
 double Stopwatch::once(const Work& work) const {
   executor_.record(events_[0].get(), stream_);
-  work(stream_);
+  work(stream_, false);
   executor_.record(events_[1].get(), stream_);
   executor_.synchronize(stream_);
   return 1000 * executor_.milliseconds(events_[0].get(), events_[1].get());
@@ -28,14 +29,14 @@ double Stopwatch::once(const Work& work) const {
 
 double Stopwatch::steady(const Work& work, double budget, double hopeless) const {
   double estimate = once(work);
-  if (estimate > 10 * hopeless) return estimate;
   // One slow run may only mean that this thread was interrupted while launching it.
-  estimate = std::min(estimate, once(work));
-  if (estimate > std::min(hopeless, budget)) return estimate;
+  if (estimate < hopeless + kLongestInterruption) estimate = std::min(estimate, once(work));
+  if (estimate > std::min(hopeless, 2 * budget)) return estimate;
 
-  const int repeats = static_cast<int>(std::clamp(budget / (kRounds + 1) / std::max(estimate, 1.0), 1.0, kMostRepeats));
-  const Work round = executor_.capture([&](Handle stream) {
-    for (int i = 0; i < repeats; ++i) work(stream);
+  const double pairs = budget / (kRounds + 1) / 2 / std::max(estimate, 1.0);
+  const int repeats = 2 * static_cast<int>(std::clamp(pairs, 1.0, kMostPairs));
+  const std::function<void(Handle)> round = executor_.capture([&](Handle stream) {
+    for (int i = 0; i < repeats; ++i) work(stream, i % 2 == 0);
   });
   // The round before the first event keeps the device busy while the timed ones are queued, which hides their latency.
   for (const auto& event : events_) {

@@ -45,6 +45,9 @@ void print(const Plan& plan, const std::string& indent, std::string& out) {
     const Step& step = plan.steps[i];
     out += fmt::format("{}step {}: {}\n", indent, i, summary(plan, step));
     out += fmt::format("{}  ({}) -> ({})\n", indent, buffers_text(plan, step.inputs), buffers_text(plan, step.outputs));
+    for (const Variant& variant : step.host_op ? std::vector<Variant>() : plan.routines[step.routine].variants) {
+      out += fmt::format("{}  at sizes {} to {} [{}]\n", indent, variant.least, variant.most, text(variant.tactic));
+    }
     if (!step.origins.empty()) out += fmt::format("{}  from {}\n", indent, fmt::join(step.origins, ", "));
     for (const auto& body : step.bodies) {
       out += indent + "  body\n";

@@ -4,8 +4,7 @@
 
 #include "base/fail.h"
 #include "base/memory.h"
-#include "plan/stopwatch.h"
-#include "plan/text.h"
+#include "plan/variant.h"
 
 namespace ingot {
 
@@ -22,10 +21,23 @@ BoundSegment::BoundSegment(const Program& program, const Segment& segment, RunSt
     blocks.push_back({bytes_of(type.dtype, evaluate(type.shape, state.symbols)), program.lifetimes[buffer]});
   }
   for (int step = segment.begin; step < segment.end; ++step) {
-    kernels_.push_back(program.steps[step].kernel->bind(state.symbols, state.threads));
-    blocks.push_back({kernels_.back().workspace_bytes, {step, step}});
+    const std::size_t way = way_to_run(plan.routines[plan.steps[step].routine], state.symbols);
+    const Kernel& kernel = *program.steps[step].kernels[way];
+    steps_.push_back({way, &kernel, kernel.bind(state.symbols, state.threads)});
+    blocks.push_back({steps_.back().bound.workspace_bytes, {step, step}});
   }
+  find_upcoming_weights();
   layout_ = plan_arena(blocks);
+}
+
+void BoundSegment::find_upcoming_weights() {
+  std::span<const std::byte> next;
+  for (int lap = 0; lap < 2; ++lap) {  // The first lap finds what follows the last steps.
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      step->upcoming = next;
+      if (const auto weights = step->kernel->weights(); !weights.empty()) next = weights;
+    }
+  }
 }
 
 void BoundSegment::test_checks() const {
@@ -42,30 +54,32 @@ void BoundSegment::test_checks() const {
   }
 }
 
-BoundSegment::Work BoundSegment::step_work(int step, const std::vector<void*>& buffers, std::byte* arena) const {
-  const Program::LoadedStep& loaded = program_.steps[step];
+Stopwatch::Work BoundSegment::step_work(int step, const std::vector<void*>& buffers, std::byte* arena) const {
+  const std::size_t position = step - segment_.begin;
+  const BoundStep& own = steps_[position];
   std::vector<void*> operands;
   for (const int buffer : program_.plan.steps[step].inputs) {
-    operands.push_back(loaded.kernel->packs(static_cast<int>(operands.size())) ? nullptr : buffers[buffer]);
+    operands.push_back(own.kernel->packs(static_cast<int>(operands.size())) ? nullptr : buffers[buffer]);
   }
   for (const int buffer : program_.plan.steps[step].outputs) operands.push_back(buffers[buffer]);
 
-  const std::size_t position = step - segment_.begin;
   void* workspace = arena + layout_.offsets[segment_.scratch.size() + position];
-  return [&kernel = kernels_[position], operands = std::move(operands), workspace, fault = state_.faults + loaded.fault,
-          threads = state_.threads](Handle stream) { kernel.launch({operands, workspace, fault, stream, threads}); };
+  return [&own, operands = std::move(operands), workspace, fault = state_.faults + program_.steps[step].fault,
+          threads = state_.threads, odd = step % 2 == 1](Handle stream, bool flipped) {
+    own.bound.launch({operands, workspace, fault, stream, threads, odd != flipped, own.upcoming});
+  };
 }
 
 BoundSegment::Work BoundSegment::all_work(const std::vector<void*>& buffers, std::byte* arena) const {
-  std::vector<Work> steps;
+  std::vector<Stopwatch::Work> steps;
   for (int step = segment_.begin; step < segment_.end; ++step) steps.push_back(step_work(step, buffers, arena));
   return [steps = std::move(steps)](Handle stream) {
-    for (const Work& step : steps) step(stream);
+    for (const Stopwatch::Work& step : steps) step(stream, false);
   };
 }
 
 void BoundSegment::launch(const std::vector<void*>& buffers, std::byte* arena) {
-  if (kernels_.empty()) return;
+  if (steps_.empty()) return;
   if (state_.capturing) return all_work(buffers, arena)(state_.stream);
 
   addresses_.assign(1, arena);
@@ -80,19 +94,13 @@ void BoundSegment::launch(const std::vector<void*>& buffers, std::byte* arena) {
   (*graph)(state_.stream);
 }
 
-void BoundSegment::profile(const std::vector<void*>& buffers, std::byte* arena,
-                           std::vector<StepTiming>& timings) const {
-  constexpr double kMicrosecondsPerStep = 4000;
+void BoundSegment::observe(const std::vector<void*>& buffers, std::byte* arena, Observer& observer) const {
   const Plan& plan = program_.plan;
-  const Stopwatch stopwatch(state_.executor, state_.stream);
   for (int i = segment_.begin; i < segment_.end; ++i) {
-    const Step& step = plan.steps[i];
-    const Task& task = plan.routines[step.routine].task;
-    const Work work = step_work(i, buffers, arena);
-    const double microseconds =
-        is_repeatable(task) ? stopwatch.steady(work, kMicrosecondsPerStep) : stopwatch.once(work);
-    const Cost cost = cost_of(task, state_.symbols);
-    timings.push_back({summary(plan, step, state_.symbols), step.origins, microseconds / 1000, cost.flops, cost.bytes});
+    const Routine& routine = plan.routines[plan.steps[i].routine];
+    const std::size_t way = steps_[i - segment_.begin].way;
+    observer.run({plan, plan.steps[i], way == 0 ? routine.tactic : routine.variants[way - 1].tactic, state_.symbols,
+                  buffers, state_.executor, state_.stream, step_work(i, buffers, arena)});
   }
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "ingot/engine.h"
+#include "runtime/observer.h"
 #include "runtime/program.h"
 #include "runtime/recent.h"
 #include "runtime/run_state.h"
@@ -25,21 +25,29 @@ class BoundSegment {
   /// Queues the kernels, as one captured graph if they have met these addresses before. `buffers` holds the address of
   /// each of the plan's buffers.
   void launch(const std::vector<void*>& buffers, std::byte* arena);
-  /// Has the same effect, but runs the kernels one by one and times them.
-  void profile(const std::vector<void*>& buffers, std::byte* arena, std::vector<StepTiming>& timings) const;
+  /// Has the same effect, but hands the steps to the observer one by one.
+  void observe(const std::vector<void*>& buffers, std::byte* arena, Observer& observer) const;
 
  private:
   using Work = std::function<void(Handle)>;
   static constexpr std::size_t kRecentAddresses = 8;
 
+  struct BoundStep {
+    std::size_t way;  // As from way_to_run().
+    const Kernel* kernel;
+    BoundKernel bound;
+    std::span<const std::byte> upcoming;
+  };
+
   void test_checks() const;
-  Work step_work(int step, const std::vector<void*>& buffers, std::byte* arena) const;
+  void find_upcoming_weights();
+  Stopwatch::Work step_work(int step, const std::vector<void*>& buffers, std::byte* arena) const;
   Work all_work(const std::vector<void*>& buffers, std::byte* arena) const;
 
   const Program& program_;
   const Segment& segment_;
   RunState& state_;
-  std::vector<BoundKernel> kernels_;
+  std::vector<BoundStep> steps_;
   ArenaLayout layout_;  // The scratch buffers, then the workspace of each kernel.
   std::vector<Extents> output_shapes_;
   std::vector<void*> addresses_;  // The key of the current launch; a member only to save allocating it.

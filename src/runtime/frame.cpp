@@ -27,7 +27,7 @@ Frame::Frame(const Program& program, RunState& state)
 }
 
 void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinations,
-                std::vector<StepTiming>* timings) {
+                Observer* observer) {
   static const Tensor& none = *new Tensor;
   program_.inputs.bind([&](std::size_t i) -> const Extents& { return inputs[i].shape(); }, state_.symbols);
   for (std::size_t i = 0; i < outputs_.size(); ++i)
@@ -37,7 +37,7 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
   for (std::size_t index = 0; index < segments_.size(); ++index) {
     const Segment& segment = program_.segments[index];
     SegmentState& own = segments_[index];
-    const std::vector<Tensor> results = index > 0 ? run_host_step(segment, own, timings) : std::vector<Tensor>();
+    const std::vector<Tensor> results = index > 0 ? run_host_step(segment, own, observer) : std::vector<Tensor>();
 
     BoundSegment& bound = bind(segment, own);
     std::byte* arena = state_.reserve(own.arena, bound.arena_bytes());
@@ -48,8 +48,8 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
     for (std::size_t i = 0; i < results.size(); ++i) {
       state_.copy(addresses_[program_.plan.steps[segment.host_step].outputs[i]], results[i].data(), results[i].bytes());
     }
-    if (timings != nullptr) {
-      bound.profile(addresses_, arena, *timings);
+    if (observer != nullptr) {
+      bound.observe(addresses_, arena, *observer);
     } else {
       bound.launch(addresses_, arena);
     }
@@ -116,6 +116,10 @@ Tensor Frame::output(std::size_t index) const {
   const DType dtype = program_.plan.outputs[index].dtype;
   if (destination.data() == nullptr) return Tensor::borrow(own.memory.get(), dtype, shape, state_.device, own.memory);
   return Tensor::borrow(destination.data(), dtype, shape, state_.device, std::make_shared<Tensor>(destination));
+}
+
+void Frame::forget_shapes() {
+  for (SegmentState& segment : segments_) segment.bound = {};
 }
 
 std::size_t Frame::arena_bytes() const {

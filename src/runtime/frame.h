@@ -15,13 +15,15 @@ class Frame {
 
   /// Queues a run on the state's stream. `inputs` have the right types, but may be unaligned, on the host, or part of
   /// an output, and are then copied. An output goes to its entry in `destinations` if that has memory, and otherwise
-  /// to the frame's own. With `timings`, it times each step.
+  /// to the frame's own. An `observer` is handed each step.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> destinations = {},
-           std::vector<StepTiming>* timings = nullptr);
+           Observer* observer = nullptr);
   /// An output of the last run, in the frame's own memory unless it had a destination.
   Tensor output(std::size_t index) const;
   /// The size of its arenas and those of its bodies.
   std::size_t arena_bytes() const;
+  /// Makes the next run bind its kernels again, in the same memory.
+  void forget_shapes();
 
  private:
   static constexpr std::size_t kRecentShapes = 32;
@@ -46,9 +48,9 @@ class Frame {
   void place_output(int buffer, const Extents& shape);
 
   // host_steps.cpp. These return the step's results, which stay valid until it runs again.
-  std::vector<Tensor> run_host_step(const Segment& segment, SegmentState& own, std::vector<StepTiming>* timings);
+  std::vector<Tensor> run_host_step(const Segment& segment, SegmentState& own, Observer* observer);
   std::vector<Tensor> run_algorithm(const Step& step);
-  std::vector<Tensor> run_if(const Step& step, SegmentState& own, std::vector<StepTiming>* timings);
+  std::vector<Tensor> run_if(const Step& step, SegmentState& own, Observer* observer);
   std::vector<Tensor> run_loop(const Step& step, const Segment& segment, SegmentState& own);
   std::vector<Tensor> device_tensors(std::span<const int> buffers) const;
   Tensor host_tensor(int buffer) const;

@@ -1,9 +1,9 @@
 // The steps that the host drives: algorithms, sizes taken from data, If and Loop.
-#include <chrono>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/memory.h"
+#include "base/timer.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
 #include "runtime/frame.h"
@@ -68,26 +68,25 @@ class Stack {
 
 }  // namespace
 
-std::vector<Tensor> Frame::run_host_step(const Segment& segment, SegmentState& own, std::vector<StepTiming>* timings) {
+std::vector<Tensor> Frame::run_host_step(const Segment& segment, SegmentState& own, Observer* observer) {
   const Step& step = program_.plan.steps[segment.host_step];
   const Op& op = *step.host_op;
-  const auto start = std::chrono::steady_clock::now();
+  const Timer timer;
 
   std::vector<Tensor> results;
   if (is<op::BindDims>(op)) {
     const Extents sizes = integers_of(host_tensor(step.inputs[0]));
     segment.results.bind([&](std::size_t) -> const Extents& { return sizes; }, state_.symbols);
   } else {
-    results = is<op::If>(op)     ? run_if(step, own, timings)
+    results = is<op::If>(op)     ? run_if(step, own, observer)
               : is<op::Loop>(op) ? run_loop(step, segment, own)
                                  : run_algorithm(step);
     segment.results.bind([&](std::size_t i) -> const Extents& { return results.at(i).shape(); }, state_.symbols);
   }
 
-  if (timings != nullptr && !is<op::If>(op)) {  // An If appears as the steps of its branch.
+  if (observer != nullptr && !is<op::If>(op)) {  // An If appears as the steps of its branch.
     state_.executor.synchronize(state_.stream);
-    const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-    timings->push_back({summary(program_.plan, step), step.origins, elapsed.count()});
+    observer->host_step_took(program_.plan, step, timer.milliseconds());
   }
   return results;
 }
@@ -100,9 +99,9 @@ std::vector<Tensor> Frame::run_algorithm(const Step& step) {
   return reference::evaluate(*step.host_op, inputs, results, state_.symbols);
 }
 
-std::vector<Tensor> Frame::run_if(const Step& step, SegmentState& own, std::vector<StepTiming>* timings) {
+std::vector<Tensor> Frame::run_if(const Step& step, SegmentState& own, Observer* observer) {
   Frame& branch = own.bodies[scalar_of(host_tensor(step.inputs[0]), step) != 0 ? 0 : 1];
-  branch.run(device_tensors(std::span(step.inputs).subspan(1)), {}, timings);
+  branch.run(device_tensors(std::span(step.inputs).subspan(1)), {}, observer);
   std::vector<Tensor> results;
   for (std::size_t i = 0; i < step.outputs.size(); ++i) results.push_back(branch.output(i));
   return results;

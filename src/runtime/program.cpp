@@ -100,16 +100,26 @@ void load_kernels(Program& program) {
     sharers[{step.routine, std::move(constants)}].push_back(i);
   }
 
-  const std::vector<std::pair<Key, std::vector<int>>> jobs(sharers.begin(), sharers.end());
-  const auto load = [&](std::size_t job) {
-    const auto& [key, steps] = jobs[job];
-    const auto entered = program.executor.enter();
-    const std::shared_ptr<const Kernel> kernel = program.executor.load(plan.routines[key.first], key.second);
-    for (const int step : steps) program.steps[step].kernel = kernel;
-  };
-  if (!is_host(program.executor)) return parallel_for(jobs.size(), load);
+  std::vector<std::function<void()>> jobs;
+  for (const auto& [key, steps] : sharers) {
+    const Routine& routine = plan.routines[key.first];
+    for (const int step : steps) program.steps[step].kernels.resize(1 + routine.variants.size());
+    // One job for all the ways, so that a later one can share the weights that an earlier one has packed.
+    jobs.emplace_back([&] {
+      const auto entered = program.executor.enter();
+      auto& kernels = program.steps[steps[0]].kernels;
+      kernels[0] = program.executor.load(routine, key.second);
+      for (std::size_t i = 0; i < routine.variants.size(); ++i) {
+        const Variant& variant = routine.variants[i];
+        kernels[i + 1] = program.executor.load({routine.task, variant.tactic, variant.code}, key.second);
+      }
+      for (const int step : steps) program.steps[step].kernels = kernels;
+    });
+  }
+  // The largest weights come last in most networks, and go first here so that all cores finish together.
+  if (!is_host(program.executor)) return parallel_for(jobs.size(), [&](std::size_t i) { jobs.rbegin()[i](); });
   // A CPU kernel already uses every core to pack its weights.
-  for (std::size_t job = 0; job < jobs.size(); ++job) load(job);
+  for (const auto& job : jobs) job();
 }
 
 std::set<int> constants_read_on_device(const Program& program) {
@@ -118,7 +128,8 @@ std::set<int> constants_read_on_device(const Program& program) {
     const Step& step = program.plan.steps[i];
     for (int slot = 0; slot < std::ssize(step.inputs); ++slot) {
       const Buffer& buffer = program.plan.buffers[step.inputs[slot]];
-      const bool read = step.host_op ? !step.bodies.empty() : !program.steps[i].kernel->packs(slot);
+      const auto packs = [&](const auto& kernel) { return kernel->packs(slot); };
+      const bool read = step.host_op ? !step.bodies.empty() : !std::ranges::all_of(program.steps[i].kernels, packs);
       if (buffer.kind == Buffer::Kind::constant && read) constants.insert(buffer.index);
     }
   }

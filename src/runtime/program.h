@@ -31,7 +31,7 @@ struct Segment {
 /// contexts. The plan and the executor must outlive it.
 struct Program {
   struct LoadedStep {
-    std::shared_ptr<const Kernel> kernel;
+    std::vector<std::shared_ptr<const Kernel>> kernels;  ///< Its routine's own, then one for each variant.
     int fault = 0;  ///< Its flag, in the outermost program's `fault_steps`.
     std::vector<std::unique_ptr<const Program>> bodies;
   };

@@ -28,7 +28,7 @@ Runner::~Runner() {
 }
 
 void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations,
-                     std::vector<StepTiming>* timings) {
+                     Observer* observer) {
   Executor& executor = program_.executor;
   const auto entered = executor.enter();
   has_outputs_ = false;
@@ -45,7 +45,7 @@ void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<co
   // Even an equal handle may be another stream: a per-thread default, or a new one in an old one's place.
   if (queued_) executor.wait(finished_.get(), stream);
   try {
-    frame_.run(inputs, destinations, timings);
+    frame_.run(inputs, destinations, observer);
   } catch (...) {
     // Leave nothing in flight. A bad index, if there was one, is the likelier cause and is reported instead.
     executor.synchronize(stream);
@@ -78,9 +78,9 @@ void Runner::wait() {
        step != nullptr ? " at " + summary(step->origins) : "");
 }
 
-std::vector<Tensor> Runner::run(std::span<const Tensor> inputs) {
+std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, Observer* observer) {
   const auto entered = program_.executor.enter();
-  enqueue(own_stream_.get(), inputs);
+  enqueue(own_stream_.get(), inputs, {}, observer);
   wait();
   std::vector<Tensor> results;
   for (std::size_t i = 0; i < program_.plan.outputs.size(); ++i) {

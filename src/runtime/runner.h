@@ -19,15 +19,17 @@ class Runner {
 
   /// The arguments are as for Frame::run().
   void enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations = {},
-               std::vector<StepTiming>* timings = nullptr);
+               Observer* observer = nullptr);
   /// Waits for the last run, and throws if any since the last wait met an index out of range.
   void wait();
   /// Runs on a stream of its own and waits. The results are new host tensors.
-  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  std::vector<Tensor> run(std::span<const Tensor> inputs, Observer* observer = nullptr);
 
   /// Throws unless the last enqueue succeeded.
   Tensor output(std::size_t index) const;
   std::size_t arena_bytes() const { return frame_.arena_bytes(); }
+  /// For when the ranges of the plan's variants have changed. Nothing may be in flight.
+  void forget_shapes() { frame_.forget_shapes(); }
 
  private:
   void refuse_capture_of_host_steps() const;

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "compile/compile.h"
 #include "compile/tuner.h"
+#include "plan/variant.h"
 #include "reference/evaluate.h"
 
 namespace ingot::test {
@@ -16,21 +17,29 @@ class FakeDevice::FakeKernel final : public Kernel {
 
   BoundKernel bind(const Bindings& symbols, int) const override {
     ++device_.binds;
-    return {kWorkspaceBytes, [this, symbols](const Launch& launch) { run(launch, symbols); }};
+    return {kWorkspaceBytes, [this, symbols](const Launch& launch) {
+              const auto work = [=, this, buffers = std::vector(launch.buffers.begin(), launch.buffers.end())] {
+                run({buffers, launch.workspace, launch.fault, nullptr, 0, launch.backwards}, symbols);
+              };
+              device_.recording_ != nullptr ? device_.recording_->push_back(work) : work();
+            }};
   }
 
  private:
   static constexpr std::size_t kWorkspaceBytes = 100;
 
   void run(const Launch& launch, const Bindings& symbols) const {
-    const auto& [task, tactic, code] = routine_;
+    const auto& [task, tactic, code, variants] = routine_;
     for (const void* buffer : launch.buffers) {
       if (!device_.owns(buffer) || reinterpret_cast<std::uintptr_t>(buffer) % kBufferAlignment != 0) {
         fail(ErrorCode::internal, "a buffer is not the device's own, or is not aligned");
       }
     }
     ++device_.launches;
-    device_.microseconds_ += static_cast<double>(tactic.settings.at("us"));
+    device_.history.emplace_back(tactic.kernel, launch.backwards);
+    const auto setting = [&](const char* name) { return tactic.settings.contains(name) ? tactic.settings.at(name) : 0; };
+    const bool cold = std::exchange(device_.last_kernel_, this) != this;
+    device_.microseconds_ += setting("us") + (cold ? setting("cold") : 0) + setting("each") * problem_size(task, symbols);
     std::memset(launch.workspace, 0xff, kWorkspaceBytes);
     if (tactic.kernel == "lazy") return;
     if (!reference::run(task, launch.buffers, symbols)) *launch.fault = 1;
@@ -82,7 +91,13 @@ double FakeDevice::milliseconds(Handle from_event, Handle to_event) {
 
 std::function<void(Handle)> FakeDevice::capture(std::function<void(Handle)> work) {
   ++captures;
-  return work;
+  std::vector<std::function<void()>> recorded;
+  recording_ = &recorded;
+  const std::shared_ptr<void> stop(nullptr, [this](void*) { recording_ = nullptr; });
+  work(nullptr);
+  return [recorded = std::move(recorded)](Handle) {
+    for (const auto& launch : recorded) launch();
+  };
 }
 
 std::unique_ptr<Kernel> FakeDevice::load(const Routine& routine, std::span<const void* const>) {

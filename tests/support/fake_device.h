@@ -11,7 +11,8 @@ namespace ingot::test {
 /// what it is asked to do. Like a GPU, it refuses to launch a kernel on memory that it did not allocate.
 ///
 /// It offers `offered` for every task. A tactic's "us" is the time that it takes, and its kernel may be "wrong", "lazy"
-/// (writes nothing), "broken" (cannot be loaded) or "invalid" (does not compile).
+/// (writes nothing), "broken" (cannot be loaded) or "invalid" (does not compile). It takes "cold" more when it follows
+/// another kernel, and "each" more for each unit of the product of its symbols.
 class FakeDevice final : public Backend, public Executor {
  public:
   std::vector<Tactic> offered{{"plain", {{"us", 1}}}};
@@ -19,6 +20,7 @@ class FakeDevice final : public Backend, public Executor {
   int allocations_left = -1;
   bool caller_is_capturing = false;
   std::atomic<int> allocations = 0, binds = 0, captures = 0, launches = 0;
+  std::vector<std::pair<std::string, bool>> history;  ///< Each launch's kernel, and whether it went backwards.
 
   std::size_t live_bytes() const;
   /// Made for this device, with its tactics chosen.
@@ -46,7 +48,7 @@ class FakeDevice final : public Backend, public Executor {
   void wait(Handle, Handle) override {}
   double milliseconds(Handle from_event, Handle to_event) override;
   std::function<void(Handle)> capture(std::function<void(Handle)> work) override;
-  bool is_capturing(Handle) override { return caller_is_capturing; }
+  bool is_capturing(Handle) override { return caller_is_capturing || recording_ != nullptr; }
   std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) override;
 
  private:
@@ -55,6 +57,8 @@ class FakeDevice final : public Backend, public Executor {
 
   Target target_{"fake", "Fake"};
   double microseconds_ = 0;
+  const Kernel* last_kernel_ = nullptr;
+  std::vector<std::function<void()>>* recording_ = nullptr;
   std::map<const std::byte*, std::size_t> live_;
 };
 

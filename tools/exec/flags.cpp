@@ -43,6 +43,28 @@ void set_percentiles(Options& options, std::string_view value) {
   for (const std::string& item : split(value, ',')) options.percentiles.push_back(parse_number(item, 0.0, 100.0));
 }
 
+void add_precisions(Options& options, std::string_view value) {
+  for (const std::string& item : split(value, ',')) {
+    const std::size_t colon = item.rfind(':');
+    if (colon == std::string::npos) fail("\"{0}\" has no precision; write {0}:fp32", item);
+    std::string name = item.substr(0, colon), type = item.substr(colon + 1);
+    if (name.size() > 1 && name.starts_with('\'') && name.ends_with('\'')) name = name.substr(1, name.size() - 2);
+    for (char& letter : type) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (type == "fp32") {
+      options.fp32_nodes.push_back(name);
+    } else if (type == "fp16" || type == "bf16") {
+      warn("\"{}\" has no effect: --{} already applies wherever it is safe", item, type);
+    } else {
+      fail("\"{}\" is not a precision that a node can be given; use fp32", type);
+    }
+  }
+}
+
+void set_verify(Options& options, std::string_view value) {
+  if (!value.empty() && value != "fix") fail("\"{}\" is not a mode; write --verify or --verify=fix", value);
+  options.verify = value.empty() ? Verify::report : Verify::fix;
+}
+
 void always_on(Options&, std::string_view) {}
 
 FlagGroup model_flags() {
@@ -68,6 +90,8 @@ FlagGroup build_flags() {
           {"bf16", "", "Use BF16 likewise, unless --fp16 is also given", set(&Options::bf16)},
           {"best", "", "The fastest precision, which is --fp16", set(&Options::fp16)},
           {"noTF32", "", "Keep FP32 products at full precision on a GPU", set(&Options::no_tf32)},
+          {"layerPrecisions", "NODE:fp32,...", "Keep these ONNX nodes in FP32; * stands for any text", add_precisions},
+          {"layerOutputTypes", "NODE:fp32,...", "The same as --layerPrecisions", add_precisions},
           {"minShapes", "SHAPES", "The smallest shapes that the engine takes", range(&RangeFlags::min)},
           {"optShapes", "SHAPES", "The shapes that it is tuned for", range(&RangeFlags::opt)},
           {"maxShapes", "SHAPES", "The largest shapes that it takes", range(&RangeFlags::max)},
@@ -103,6 +127,9 @@ FlagGroup run_flags() {
 FlagGroup check_flags() {
   return {"Checking",
           {
+              {"verify", "[fix]", "Compare with the unoptimised FP32 model; fix rebuilds until they agree", set_verify},
+              {"identicalRuns", "N", "Fail unless N further runs give the very same bits",
+               number(&Options::identical_runs, 1)},
               {"loadRefOutputs", "FILES", "Fail unless each |output - reference| <= atol + rtol * |reference|",
                named(&Options::load_ref_outputs)},
               {"atol", "X", "Absolute tolerance (default 1e-5)", number(&Options::atol, 0.0)},
@@ -126,6 +153,7 @@ FlagGroup report_flags() {
               {"percentile", "P,...", "Percentiles to report (default 90,95,99)", set_percentiles},
               {"timeDeserialize", "", "Always on: loading is timed", always_on},
               {"verbose", "", "Print what the compiler does", set(&Options::verbose)},
+              {"doctor", "", "Report the driver, devices and libraries, and what is wrong", set(&Options::doctor)},
               {"help", "", "Print this text", set(&Options::help)},
           }};
 }
@@ -153,6 +181,7 @@ const std::vector<ForeignFlags>& foreign_flags() {
        {"versionCompatible", "vc", "hardwareCompatibilityLevel"}},
       {ignore, "every engine keeps its layers' details", {"profilingVerbosity", "nvtxMode"}},
       {ignore, "batches and types are already as the model declares them", {"explicitBatch", "stronglyTyped"}},
+      {ignore, "--layerPrecisions is always obeyed", {"precisionConstraints"}},
       {ignore, "only a model's own QuantizeLinear and DequantizeLinear nodes quantise", {"int8", "fp8", "int4"}},
       {refuse, "the batch is part of a shape; use --shapes", {"batch", "maxBatch"}},
       {refuse, "Ingot reads only ONNX; use --onnx", {"uff", "deploy", "model", "output"}},
@@ -160,9 +189,6 @@ const std::vector<ForeignFlags>& foreign_flags() {
        "Ingot does not calibrate; export the model with QuantizeLinear and DequantizeLinear nodes",
        {"calib", "calibProfile", "minShapesCalib", "optShapesCalib", "maxShapesCalib"}},
       {refuse, "inputs and outputs keep the model's types and layout", {"inputIOFormats", "outputIOFormats"}},
-      {refuse,
-       "precision is chosen for the whole model, and the model's own casts are kept",
-       {"precisionConstraints", "layerPrecisions", "layerOutputTypes"}},
       {refuse, "Ingot loads no plugins", {"plugins", "staticPlugins", "dynamicPlugins", "setPluginsToSerialize"}},
       {refuse,
        "an engine always holds its weights",

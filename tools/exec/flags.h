@@ -13,7 +13,7 @@ using Action = std::function<void(Options&, std::string_view value)>;
 
 struct Flag {
   std::string_view name;
-  std::string_view value;  ///< What the help calls its value. Empty for a switch.
+  std::string_view value;  ///< What the help calls its value. Empty for a switch; in brackets if optional.
   std::string_view help;
   Action apply;
 };

@@ -24,13 +24,24 @@ class Inputs {
   /// Gives the other inputs the shapes that `profile` is tuned for, then reads raw files and generates the rest.
   void complete(const ingot::Profile& profile);
 
-  /// Sets generated integers to 0, the one index that every table has. Returns false if there are none.
-  bool zero_generated_integers();
+  /// Returns `use(tensors())`. Only the model knows which integers are indices, so if it refuses the generated ones,
+  /// they become 0, the one index that every table has.
+  template <class Use>
+  auto offer_to(Use use) {
+    try {
+      return use(tensors_);
+    } catch (const ingot::Error& error) {
+      if (error.code() != ingot::ErrorCode::invalid_argument || !zero_generated_integers()) throw;
+      info("The model refused random integers, so they are now 0: {}", error.what());
+      return use(tensors_);
+    }
+  }
 
   /// Host tensors, all present after complete().
   const ingot::Tensors& tensors() const { return tensors_; }
 
  private:
+  bool zero_generated_integers();  // False if there are none.
   ingot::Extents shape_for(const ingot::TensorInfo& input, const ingot::Profile& profile) const;
 
   std::vector<ingot::TensorInfo> declared_;

@@ -20,30 +20,29 @@
 namespace ingotexec {
 namespace {
 
-/// Only the model knows which integers are indices, so generated ones become 0 if it refuses them.
-Runner start_runner(Setup& setup, const Options& options) {
-  try {
-    return {setup.engine, setup.inputs.tensors(), options};
-  } catch (const ingot::Error& error) {
-    if (error.code() != ingot::ErrorCode::invalid_argument || !setup.inputs.zero_generated_integers()) throw;
-    info("The model refused random integers, so they are now 0: {}", error.what());
-    return {setup.engine, setup.inputs.tensors(), options};
-  }
-}
-
 std::vector<Runner> start_runners(Setup& setup, const Options& options) {
   try {
     std::vector<Runner> runners;
-    while (std::ssize(runners) < options.streams) runners.push_back(start_runner(setup, options));
+    while (std::ssize(runners) < options.streams) {
+      runners.push_back(
+          setup.inputs.offer_to([&](const ingot::Tensors& inputs) { return Runner(setup.engine, inputs, options); }));
+    }
     return runners;
   } catch (const ingot::Error& error) {
     fail("Inference set up failed: {}", error.what());
   }
 }
 
+void report_health() {
+  for (const std::string& line : ingot::diagnose()) {
+    print(line.starts_with("Problem: ") ? ingot::Severity::warning : ingot::Severity::info, line);
+  }
+}
+
 void run(const Options& options) {
   print_library_messages(options.verbose);
   catch_interrupts();
+  if (options.doctor) return report_health();
   info("Ingot version: {}", ingot::version());
 
   Setup setup = set_up(options);
@@ -63,6 +62,7 @@ void run(const Options& options) {
   const std::vector<ingot::Tensor> outputs = runner.outputs();
   report_outputs(setup.engine, setup.inputs.tensors(), outputs, options);
   references.check(outputs);
+  if (options.identical_runs > 0) runner.check_identical(options.identical_runs);
 }
 
 void print_status(std::string_view status, std::span<const std::string_view> command) {

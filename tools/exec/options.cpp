@@ -32,7 +32,10 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+bool is_optional(const Flag& flag) { return flag.value.starts_with('['); }
+
 std::string usage_of(const Flag& flag) {
+  if (is_optional(flag)) return fmt::format("--{}[={}", flag.name, flag.value.substr(1));
   return fmt::format("--{}{}{}", flag.name, flag.value.empty() ? "" : "=", flag.value);
 }
 
@@ -53,7 +56,7 @@ std::string usage_of(const Flag& flag) {
 
 void apply(const Flag& flag, std::optional<std::string_view> value, Options& options) {
   if (flag.value.empty() && value) fail("--{} takes no value", flag.name);
-  if (!flag.value.empty() && value.value_or("").empty()) fail("--{} needs a value: {}", flag.name, usage_of(flag));
+  if (!flag.value.empty() && !is_optional(flag) && value.value_or("").empty()) fail("--{} needs a value: {}", flag.name, usage_of(flag));
   try {
     flag.apply(options, value.value_or(""));
   } catch (const ingot::Error& error) {
@@ -88,10 +91,15 @@ void check_consistency(const Options& options) {
   if (options.onnx.empty() && options.load_engine.empty()) {
     fail("Model missing or format not recognized: give --onnx=FILE or --loadEngine=FILE");
   }
-  if (!options.onnx.empty() && !options.load_engine.empty()) warn("--onnx has no effect with --loadEngine");
+  if (!options.load_engine.empty() && options.verify == Verify::fix) {
+    fail("--verify=fix builds the engine again, so it needs --onnx instead of --loadEngine");
+  }
+  if (!options.onnx.empty() && !options.load_engine.empty() && options.verify == Verify::no) {
+    warn("--onnx has no effect with --loadEngine");
+  }
   const bool needs_a_run = !options.load_ref_outputs.items.empty() || !options.export_output.empty() ||
                            !options.export_profile.empty() || !options.export_times.empty() || options.dump_output ||
-                           options.dump_raw_bindings || options.dump_profile;
+                           options.dump_raw_bindings || options.dump_profile || options.identical_runs > 0;
   if (options.skip_inference && needs_a_run) warn("--skipInference leaves no outputs or times to check or report");
 }
 
@@ -103,7 +111,7 @@ Options parse_options(std::span<const std::string_view> arguments) {
   for (const std::string_view argument : arguments) {
     if (parse_argument(argument, options)) build_only.push_back(argument);
   }
-  if (options.help) return options;
+  if (options.help || options.doctor) return options;
   check_consistency(options);
   if (!options.load_engine.empty()) {
     for (const std::string_view argument : build_only) warn("{} has no effect with --loadEngine", argument);

@@ -18,6 +18,8 @@ struct RangeFlags {
   NamedValues min{"minShapes"}, opt{"optShapes"}, max{"maxShapes"};
 };
 
+enum class Verify { no, report, fix };
+
 /// One member for each flag; flags.cpp describes them.
 struct Options {
   using Path = std::filesystem::path;
@@ -27,6 +29,7 @@ struct Options {
   bool require_matching_plan = false, ignore_plans = false;
 
   bool fp16 = false, bf16 = false, no_tf32 = false;
+  std::vector<std::string> fp32_nodes;
   std::map<int, RangeFlags> profiles;
   int current_profile = 0;  ///< The profile that shape flags add to, while parsing.
   int effort = 3;
@@ -40,12 +43,14 @@ struct Options {
 
   NamedValues load_ref_outputs{"loadRefOutputs"};
   double atol = 1e-5, rtol = 1e-5;
+  Verify verify = Verify::no;
+  int identical_runs = 0;
 
   int avg_runs = 10;
   std::vector<double> percentiles{90, 95, 99};
   bool dump_output = false, dump_raw_bindings = false, dump_profile = false, dump_layer_info = false;
   Path export_output, export_profile, export_times;
-  bool verbose = false, help = false;
+  bool verbose = false, help = false, doctor = false;
 };
 
 /// Fails on an unknown flag, a bad value, or flags that contradict each other.

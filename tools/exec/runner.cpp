@@ -55,6 +55,7 @@ Runner::Runner(const ingot::Engine& engine, const ingot::Tensors& inputs, const 
     std::memcpy(inputs_.back().host.data(), tensor.data(), tensor.bytes());
   }
   context_.enqueue(compute_);
+  if (engine.device() != ingot::Device::cpu()) context_.enqueue(compute_);  // This one captures the graph.
   context_.wait();
   if (transfers_) queue_downloads().end.wait();
 }
@@ -150,6 +151,27 @@ std::vector<ingot::Tensor> Runner::outputs() const {
     outputs.push_back(context_.output(output.name).to(ingot::Device::cpu()));
   }
   return outputs;
+}
+
+void Runner::check_identical(int runs) {
+  const auto download = [&] {
+    queue_downloads().end.wait();
+    std::vector<std::size_t> hashes;
+    for (const Copy& copy : outputs_) {
+      hashes.push_back(std::hash<std::string_view>()({static_cast<const char*>(copy.host.data()), copy.host.bytes()}));
+    }
+    return hashes;
+  };
+  const std::vector<std::size_t> first = download();
+  for (int run = 1; run <= runs; ++run) {
+    fail_if_interrupted();
+    context_.enqueue(compute_);
+    context_.wait();
+    const auto differing = std::ranges::mismatch(first, download()).in1;
+    if (differing == first.end()) continue;
+    fail("Output \"{}\" changed in run {} of {}", engine_.outputs()[differing - first.begin()].name, run, runs);
+  }
+  info("{} runs gave identical bits", runs);
 }
 
 }  // namespace ingotexec

@@ -28,7 +28,7 @@ struct Trace {
 /// One context with its inputs bound. On a GPU, the copies of one run overlap the computing of its neighbours.
 class Runner {
  public:
-  /// Runs once, so that bad inputs fail here and no lazy set-up is ever timed.
+  /// Runs the engine, so that bad inputs fail here and no lazy set-up is ever timed.
   Runner(const ingot::Engine& engine, const ingot::Tensors& inputs, const Options& options);
 
   /// Times all `runners` at once, each on its own thread, and merges their runs in order of starting.
@@ -36,6 +36,8 @@ class Runner {
 
   /// The last run's outputs on the host, in the model's order.
   std::vector<ingot::Tensor> outputs() const;
+  /// Fails unless each of so many further runs gives the same bits as the last.
+  void check_identical(int runs);
   std::vector<ingot::StepTiming> profile() { return context_.profile(compute_); }
   std::size_t memory_bytes() const { return context_.memory_bytes(); }
 

@@ -6,6 +6,7 @@
 #include "console.h"
 #include "files.h"
 #include "interrupt.h"
+#include "verification.h"
 
 namespace ingotexec {
 namespace {
@@ -81,7 +82,8 @@ std::vector<ingot::Profile> make_profiles(const Options& options, std::span<cons
 void complete_inputs(Inputs& inputs, const Options& options, std::span<const ingot::Profile> profiles) {
   const std::ptrdiff_t count = std::max<std::ptrdiff_t>(std::ssize(profiles), 1);
   if (options.use_profile >= count) fail("--useProfile={}: the last profile is {}", options.use_profile, count - 1);
-  if (!options.skip_inference) inputs.complete(profiles.empty() ? ingot::Profile{} : profiles[options.use_profile]);
+  if (options.skip_inference && options.verify == Verify::no) return;
+  inputs.complete(profiles.empty() ? ingot::Profile{} : profiles[options.use_profile]);
 }
 
 ingot::Precision precision_of(const Options& options) {
@@ -104,14 +106,10 @@ Setup build(const Options& options) {
             show_progress(progress);
             return !interrupted();
           },
+      .fp32_nodes = options.fp32_nodes,
   };
   complete_inputs(inputs, options, settings.profiles);
-
-  info("Building {} for {}", options.onnx.string(), settings.device.name());
-  const Clock::time_point start = Clock::now();
-  ingot::Engine engine = engine_stage([&] { return ingot::Engine::build(options.onnx, settings); });
-  info("Engine built in {:g} sec.", seconds_since(start));
-  return {std::move(engine), std::move(inputs)};
+  return {build_engine(options.onnx, settings), std::move(inputs), settings};
 }
 
 Setup load(const Options& options) {
@@ -129,11 +127,20 @@ Setup load(const Options& options) {
 
 }  // namespace
 
+ingot::Engine build_engine(const std::filesystem::path& onnx, const ingot::BuildOptions& settings) {
+  info("Building {} for {}", onnx.string(), settings.device.name());
+  const Clock::time_point start = Clock::now();
+  ingot::Engine engine = engine_stage([&] { return ingot::Engine::build(onnx, settings); });
+  info("Engine built in {:g} sec.", seconds_since(start));
+  return engine;
+}
+
 Setup set_up(const Options& options) {
   check_paths(options);
   Setup setup = options.load_engine.empty() ? build(options) : load(options);
   fail_if_interrupted();
   info("Device: {} ({})", setup.engine.device().name(), setup.engine.device().model());
+  verify_engine(setup, options);
   if (!options.save_engine.empty()) {
     setup.engine.save(options.save_engine);
     info("Created engine with size: {:g} MiB", mebibytes(std::filesystem::file_size(options.save_engine)));

@@ -10,9 +10,12 @@ namespace ingotexec {
 struct Setup {
   ingot::Engine engine;
   Inputs inputs;
+  std::optional<ingot::BuildOptions> settings;  ///< Unless the engine was loaded.
 };
 
-/// Checks every path, name and shape that can be checked; then builds or loads the engine, and saves it if asked.
+ingot::Engine build_engine(const std::filesystem::path& onnx, const ingot::BuildOptions& settings);
+
+/// Checks every path, name and shape that can be checked; then builds or loads the engine, verifies it and saves it.
 Setup set_up(const Options& options);
 
 }  // namespace ingotexec

@@ -102,7 +102,7 @@ void report_timing(const Trace& trace, ingot::Device device, const Options& opti
 }
 
 void report_memory(const Runner& runner) {
-  info("Context memory: {:g} MiB", mebibytes(runner.memory_bytes()));
+  info("Activations and workspace: {:g} MiB", mebibytes(runner.memory_bytes()));
   // getrusage() would also count the parent process, up to the moment of exec.
   std::ifstream status("/proc/self/status");
   for (std::string word; status >> word;) {

@@ -2,7 +2,9 @@
 
 #include <thread>
 
+#include "compile/compile.h"
 #include "compile/trial.h"
+#include "runtime/runner.h"
 #include "support/expectations.h"
 #include "support/fake_device.h"
 #include "support/sample_graphs.h"
@@ -87,10 +89,39 @@ TEST_F(TunerTest, AFamilyCanBeForced) {
 TEST_F(TunerTest, ReportsOnTheBuildingThreadAndStopsWhenTold) {
   options_.progress = [builder = std::this_thread::get_id()](const Progress& progress) {
     EXPECT_EQ(std::this_thread::get_id(), builder);
-    return progress.phase != "Compiling kernels" || progress.done == 0;
+    return !progress.phase.starts_with("Compiling") || progress.done == 0;
   };
   EXPECT_THAT([&] { winner({tactic("slow", 900), tactic("fast", 50)}); }, fails(ErrorCode::cancelled, "cancelled"));
+  EXPECT_EQ(device_.live_bytes(), 0);
+}
+
+TEST_F(TunerTest, CloseRivalsMeetAgainInTheWholePlan) {
+  const std::vector offered{Tactic{"sprinter", {{"us", 50}, {"cold", 20}}}, tactic("steady", 55), tactic("slow", 90)};
+  EXPECT_EQ(winner(offered), "sprinter");
+  options_.effort = 3;
+  options_.timing_cache = folder_.path() / "cache";
+  EXPECT_EQ(winner(offered), "steady");
+  device_.launches = 0;
+  EXPECT_EQ(winner(offered), "steady");
   EXPECT_EQ(device_.launches, 0);
+}
+
+TEST_F(TunerTest, AWideProfileRunsEachSizeWithItsOwnWinner) {
+  const Graph graph = layer_graph();
+  plan_ = make_plan(graph, {{{0, {1, 64}}}}, options_, device_, device_.target());
+  const auto line = [](const char* name, int us, int each) { return Tactic{name, {{"us", us}, {"each", each}}}; };
+  EXPECT_EQ(winner({line("small", 0, 100), line("middle", 200, 20), line("large", 800, 0)}, {{0, 8}}), "middle");
+
+  const auto program = Program::load(plan_, device_, {"x"}, {"y"});
+  Runner runner(*program, Device::cuda(), 0);
+  const std::map<int, std::string> chosen{{1, "small"},   {2, "small"},  {3, "middle"},
+                                          {22, "middle"}, {23, "large"}, {64, "large"}};
+  for (const auto& [batch, kernel] : chosen) {
+    device_.history.clear();
+    const std::vector inputs{floats({batch, 32})};
+    expect_outputs(graph, inputs, runner.run(inputs));
+    EXPECT_THAT(device_.history, testing::ElementsAre(std::pair(kernel, false), std::pair(kernel, true)));
+  }
 }
 
 TEST_F(TunerTest, ATrialMeasuresErrorAndTime) {

@@ -1,0 +1,59 @@
+// The choice of a tactic for one task at one size.
+#pragma once
+
+#include <future>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compile/trial.h"
+
+namespace ingot {
+
+/// A tactic for a task, compiled at most once however many sizes it is tried at.
+class Contender {
+ public:
+  Contender(const Task& task, Tactic chosen) : tactic(std::move(chosen)), task_(task) {}
+  /// Returns whether it compiles. Safe to call from many threads.
+  bool compile(const Backend& backend, const Target& target);
+
+  const Tactic tactic;
+  std::string code;
+  std::optional<Error> compile_error;
+  std::optional<Error> fault;  ///< It failed or was plainly wrong at some size, and so is trusted at none.
+  std::shared_future<void> compiled;
+
+ private:
+  const Task& task_;
+  std::mutex mutex_;
+  bool tried_ = false;
+};
+
+struct Contest {
+  static constexpr double kNever = std::numeric_limits<double>::infinity();
+
+  struct Entrant {
+    Contender* contender;
+    double error = kNever, microseconds = kNever;
+  };
+
+  std::string name() const;
+  /// Checks and times each entrant that has compiled, for about `budget` microseconds.
+  void hold(Workbench& workbench, double budget);
+  /// Those fit for use, the best first. If it was not timed, they are in the back end's order.
+  std::vector<const Entrant*> ranking() const;
+  /// Says why the ranking is empty.
+  [[noreturn]] void fail_without_winner() const;
+
+  Problem problem;
+  std::string key;  ///< In the timing cache. Empty if the winner is not to go there.
+  std::vector<Entrant> entrants;
+  bool timed = false;
+  std::optional<Trial> trial;
+  std::vector<std::shared_future<void>> preparations;
+  const Contender* winner = nullptr;
+};
+
+}  // namespace ingot
