@@ -119,8 +119,8 @@ Finding find_culprit(const Graph& original, std::span<const TracedStep> wanted, 
     const TracedStep& step = got[i];
     const Comparison::Match match = comparison.match(step);
     const std::string first = fmt::format("The first node to go wrong is {}", comparison.name(step));
-    const bool unmatched_overflow = match.wanted == nullptr && step.dtype == DType::f16 && step.non_finite > 0 &&
-                                    step.largest > kLargestHalf / 2;
+    const bool unmatched_overflow =
+        match.wanted == nullptr && step.dtype == DType::f16 && step.non_finite > 0 && step.largest > kLargestHalf / 2;
     if (const double needed = overflow_of(step, match); needed > 0 || unmatched_overflow) {
       remedy.widen_with_readers(i);
       for (std::size_t later = i + 1; later < got.size(); ++later) {
@@ -131,9 +131,10 @@ Finding find_culprit(const Graph& original, std::span<const TracedStep> wanted, 
       return {fmt::format("{}: its values {}beyond FP16's largest, {}.", first, size, kLargestHalf), remedy.nodes()};
     }
     if (step.kernel_error > kLeeway * step.kernel_tolerance) {
-      return {fmt::format("{}: its kernel [{}] is wrong, with a relative error of {:.2g} on the inputs that it was "
-                          "given. This is a fault in Ingot: please report it.",
-                          first, step.tactic, step.kernel_error)};
+      return {
+          fmt::format("{}: its kernel [{}] is wrong, with a relative error of {:.2g} on the inputs that it was "
+                      "given. This is a fault in Ingot: please report it.",
+                      first, step.tactic, step.kernel_error)};
     }
     if (match.error > tolerance) {
       remedy.widen_upstream(i);
@@ -143,18 +144,20 @@ Finding find_culprit(const Graph& original, std::span<const TracedStep> wanted, 
               remedy.nodes()};
     }
   }
-  return {"No step is wrong by itself: the cause is in a Loop, or in a choice such as TopK or NonZero that rounding "
-          "has tipped."};
+  return {
+      "No step is wrong by itself: the cause is in a Loop, or in a choice such as TopK or NonZero that rounding "
+      "has tipped."};
 }
 
 Finding blame_simplification(const Graph& original, std::span<const TracedStep> plain,
                              std::span<const TracedStep> simplified, double tolerance) {
   const Comparison comparison(original, plain);
-  const auto first =
-      std::ranges::find_if(simplified, [&](const TracedStep& step) { return comparison.match(step).error > tolerance; });
-  return {fmt::format("The result changes when the graph is simplified, even in FP32{}. Unless the model is unstable "
-                      "on these inputs, this is a fault in Ingot: please report it.",
-                      first == simplified.end() ? "" : ", first at " + comparison.name(*first))};
+  const auto first = std::ranges::find_if(
+      simplified, [&](const TracedStep& step) { return comparison.match(step).error > tolerance; });
+  return {
+      fmt::format("The result changes when the graph is simplified, even in FP32{}. Unless the model is unstable "
+                  "on these inputs, this is a fault in Ingot: please report it.",
+                  first == simplified.end() ? "" : ", first at " + comparison.name(*first))};
 }
 
 }  // namespace ingot

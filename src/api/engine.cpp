@@ -148,8 +148,9 @@ std::shared_ptr<Engine::State> load_file(const Timer& timer, const EngineFile& f
   executor_for(device);
   const double starting = timer.milliseconds() - read;
   std::shared_ptr<Engine::State> state = load_on(device, file, options);
-  log(Severity::info, "Loaded {} in {:.1f} ms, {:.1f} of them to read and check it. Starting {} took another {:.1f} ms.",
-      file.name(), timer.milliseconds() - starting, read, device.name(), starting);
+  log(Severity::info,
+      "Loaded {} in {:.1f} ms, {:.1f} of them to read and check it. Starting {} took another {:.1f} ms.", file.name(),
+      timer.milliseconds() - starting, read, device.name(), starting);
   return state;
 }
 
@@ -208,7 +209,8 @@ void Engine::save(const std::filesystem::path& file) const {
 }
 
 std::vector<std::byte> Engine::serialize() const {
-  return translating_errors("serialising the engine", [&] { return join_pieces(write_engine(state_->model, state_->plans)); });
+  return translating_errors("serialising the engine",
+                            [&] { return join_pieces(write_engine(state_->model, state_->plans)); });
 }
 
 Device Engine::device() const { return state_->device; }

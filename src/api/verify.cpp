@@ -75,7 +75,8 @@ std::string describe_error(const std::string& name, const Tensor& expected, cons
     return fmt::format("Output '{}' has shape {}, where the model gives {}", name, extents_text(actual.shape()),
                        extents_text(expected.shape()));
   }
-  if (std::isinf(error)) return fmt::format("Output '{}' has infinities, NaNs or other values that the model's has not", name);
+  if (std::isinf(error))
+    return fmt::format("Output '{}' has infinities, NaNs or other values that the model's has not", name);
   return fmt::format("Output '{}' has a relative error of {:.2g}", name, error);
 }
 
@@ -93,8 +94,8 @@ Verification verify_program(const Program& program, Device device, const Model& 
   const auto [error, output] = worst_of(expected, actual);
   Verification result{.passed = error <= tolerance, .error = error};
   if (result.passed) {
-    result.report = fmt::format("The engine matches the model: the largest relative error is {:.2g}, and {} is allowed.",
-                                error, tolerance);
+    result.report = fmt::format(
+        "The engine matches the model: the largest relative error is {:.2g}, and {} is allowed.", error, tolerance);
     return result;
   }
 
@@ -108,7 +109,8 @@ Verification verify_program(const Program& program, Device device, const Model& 
     run_plainly(original, inputs, reference, &plain);
     finding = blame_simplification(original, plain.steps, wanted.steps, tolerance);
   } else if (worst_of(expected, runner.run(inputs, &got)).first <= tolerance) {
-    finding.reason = "The result is right when the steps run one at a time. This is a fault in Ingot: please report it.";
+    finding.reason =
+        "The result is right when the steps run one at a time. This is a fault in Ingot: please report it.";
   } else {
     finding = find_culprit(original, wanted.steps, got.steps, tolerance, model.fp32_nodes);
   }

@@ -13,7 +13,8 @@ Task feed_for(const Plan& plan, const Bindings& typical) {
   Task feed;
   for (const Type& input : plan.inputs) {
     Shape shape;
-    for (const Expr& extent : input.shape) shape.push_back(extent.atom() ? value_or_guess(*extent.atom(), typical) : extent);
+    for (const Expr& extent : input.shape)
+      shape.push_back(extent.atom() ? value_or_guess(*extent.atom(), typical) : extent);
     feed.inputs.push_back({input.dtype, shape, dense_strides(shape)});
   }
   return feed;

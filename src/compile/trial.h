@@ -31,8 +31,8 @@ class Trial {
   /// Computes the reference. Trials that share a workbench may be made in parallel, but must run one at a time.
   Trial(Problem problem, std::shared_ptr<Workbench> workbench);
 
-  /// Loads the routine, runs it each way over poisoned memory and, if it is right, times it. `budget` and `hopeless` are as
-  /// for Stopwatch::steady(), and a budget of zero times nothing. Throws if the routine fails.
+  /// Loads the routine, runs it each way over poisoned memory and, if it is right, times it. `budget` and `hopeless`
+  /// are as for Stopwatch::steady(), and a budget of zero times nothing. Throws if the routine fails.
   Verdict run(const Routine& routine, double budget = 0,
               double hopeless = std::numeric_limits<double>::infinity()) const;
 

@@ -39,7 +39,8 @@ bool prefer_named_families(std::vector<Tactic>& tactics) {
 
 Problem problem_at(const Task& task, const Bindings& values) {
   Problem problem{task, {}};
-  for (const Expr& symbol : symbols_of(task)) problem.symbols[symbol.atom()->id] = value_or_guess(*symbol.atom(), values);
+  for (const Expr& symbol : symbols_of(task))
+    problem.symbols[symbol.atom()->id] = value_or_guess(*symbol.atom(), values);
   return problem;
 }
 
@@ -160,7 +161,8 @@ class Tuner {
 
   void prepare(Contest& contest, const std::shared_ptr<Workbench>& workbench, Background& background) const {
     const auto add = [&](std::function<void()> job) { return background.add(std::move(job)); };
-    for (const Contest::Entrant& entrant : std::span(contest.entrants).first(contest.timed ? contest.entrants.size() : 1)) {
+    for (const Contest::Entrant& entrant :
+         std::span(contest.entrants).first(contest.timed ? contest.entrants.size() : 1)) {
       Contender* contender = entrant.contender;
       if (!contender->compiled.valid()) contender->compiled = add([=, this] { contender->compile(backend_, target_); });
       contest.preparations.push_back(contender->compiled);
@@ -181,7 +183,8 @@ class Tuner {
     }
     std::shared_ptr<Workbench> workbench;
     if (!problems.empty()) {
-      in_phase(options_, "Generating test data", [&] { workbench = std::make_shared<Workbench>(*executor_, problems); });
+      in_phase(options_, "Generating test data",
+               [&] { workbench = std::make_shared<Workbench>(*executor_, problems); });
     }
 
     const Phase phase(options_, problems.empty() ? "Compiling kernels" : "Compiling and timing kernels",

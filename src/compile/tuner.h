@@ -11,7 +11,8 @@ inline constexpr int kMaxEffort = 5;
 ///
 /// With an executor and an effort above 0, rival tactics are checked against the reference evaluator and timed at
 /// `typical`, and a wrong or failing one is dropped. Otherwise the first that compiles is taken. On a GPU, a wide
-/// profile is also tuned at further sizes, whose winners become variants, and close rivals meet again in the whole plan.
+/// profile is also tuned at further sizes, whose winners become variants, and close rivals meet again in the whole
+/// plan.
 ///
 /// As an aid to testing, INGOT_TACTICS may list kernel families, separated by commas, to prefer wherever they are
 /// offered.

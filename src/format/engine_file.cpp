@@ -51,12 +51,12 @@ std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan
 }
 
 std::vector<std::byte> join_pieces(const std::vector<SharedBytes>& pieces) {
-    std::size_t size = 0;
-    for (const SharedBytes& piece : pieces) size += piece.bytes.size();
-    std::vector<std::byte> bytes;
-    bytes.reserve(size);
-    for (const SharedBytes& piece : pieces) bytes.insert(bytes.end(), piece.bytes.begin(), piece.bytes.end());
-    return bytes;
+  std::size_t size = 0;
+  for (const SharedBytes& piece : pieces) size += piece.bytes.size();
+  std::vector<std::byte> bytes;
+  bytes.reserve(size);
+  for (const SharedBytes& piece : pieces) bytes.insert(bytes.end(), piece.bytes.begin(), piece.bytes.end());
+  return bytes;
 }
 
 void save_pieces(const std::filesystem::path& file, const std::vector<SharedBytes>& pieces) {

@@ -26,8 +26,7 @@ Frame::Frame(const Program& program, RunState& state)
   }
 }
 
-void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinations,
-                Observer* observer) {
+void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinations, Observer* observer) {
   static const Tensor& none = *new Tensor;
   program_.inputs.bind([&](std::size_t i) -> const Extents& { return inputs[i].shape(); }, state_.symbols);
   for (std::size_t i = 0; i < outputs_.size(); ++i)

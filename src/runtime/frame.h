@@ -16,8 +16,7 @@ class Frame {
   /// Queues a run on the state's stream. `inputs` have the right types, but may be unaligned, on the host, or part of
   /// an output, and are then copied. An output goes to its entry in `destinations` if that has memory, and otherwise
   /// to the frame's own. An `observer` is handed each step.
-  void run(std::span<const Tensor> inputs, std::span<const Tensor> destinations = {},
-           Observer* observer = nullptr);
+  void run(std::span<const Tensor> inputs, std::span<const Tensor> destinations = {}, Observer* observer = nullptr);
   /// An output of the last run, in the frame's own memory unless it had a destination.
   Tensor output(std::size_t index) const;
   /// The size of its arenas and those of its bodies.

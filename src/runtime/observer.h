@@ -20,7 +20,8 @@ struct ReadyStep {
   const Task& task() const { return plan.routines[step.routine].task; }
 };
 
-/// Takes a run one step at a time, to time or inspect it. A Loop is one host step, and an If is the steps of its branch.
+/// Takes a run one step at a time, to time or inspect it. A Loop is one host step, and an If is the steps of its
+/// branch.
 class Observer {
  public:
   virtual ~Observer() = default;

@@ -32,7 +32,7 @@ struct Segment {
 struct Program {
   struct LoadedStep {
     std::vector<std::shared_ptr<const Kernel>> kernels;  ///< Its routine's own, then one for each variant.
-    int fault = 0;  ///< Its flag, in the outermost program's `fault_steps`.
+    int fault = 0;                                       ///< Its flag, in the outermost program's `fault_steps`.
     std::vector<std::unique_ptr<const Program>> bodies;
   };
 

@@ -37,9 +37,12 @@ class FakeDevice::FakeKernel final : public Kernel {
     }
     ++device_.launches;
     device_.history.emplace_back(tactic.kernel, launch.backwards);
-    const auto setting = [&](const char* name) { return tactic.settings.contains(name) ? tactic.settings.at(name) : 0; };
+    const auto setting = [&](const char* name) {
+      return tactic.settings.contains(name) ? tactic.settings.at(name) : 0;
+    };
     const bool cold = std::exchange(device_.last_kernel_, this) != this;
-    device_.microseconds_ += setting("us") + (cold ? setting("cold") : 0) + setting("each") * problem_size(task, symbols);
+    device_.microseconds_ +=
+        setting("us") + (cold ? setting("cold") : 0) + setting("each") * problem_size(task, symbols);
     std::memset(launch.workspace, 0xff, kWorkspaceBytes);
     if (tactic.kernel == "lazy") return;
     if (!reference::run(task, launch.buffers, symbols)) *launch.fault = 1;

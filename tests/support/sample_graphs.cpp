@@ -28,7 +28,7 @@ Graph layer_graph() {
   return *make_graph([](Builder& b) {
     const Value x = b.input("x", {DType::f32, {Expr::symbol(0), 32}});
     b.set_origins({"dense"});
-    const Value hidden = b.map(Fn::tanh, {b.matmul(x, b.constant(floats({32, 32}, 7)) )});
+    const Value hidden = b.map(Fn::tanh, {b.matmul(x, b.constant(floats({32, 32}, 7)))});
     b.set_origins({"norm"});
     b.output("y", b.norm(hidden, {.axes = {1}, .epsilon = 1e-5, .centred = false}) + x);
   });
@@ -111,7 +111,9 @@ void expect_outputs(const Graph& graph, const std::vector<Tensor>& inputs, const
 
 std::vector<std::byte> foreign_engine(const Graph& graph, const std::vector<Profile>& profiles,
                                       const std::string& backend) {
-  const Model model{.graph = make_portable(graph, Precision::as_model), .profiles = profiles, .tf32 = false,
+  const Model model{.graph = make_portable(graph, Precision::as_model),
+                    .profiles = profiles,
+                    .tf32 = false,
                     .target = {backend, "Elsewhere"}};
   return join_pieces(write_engine(model, {}));
 }

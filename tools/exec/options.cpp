@@ -56,7 +56,8 @@ std::string usage_of(const Flag& flag) {
 
 void apply(const Flag& flag, std::optional<std::string_view> value, Options& options) {
   if (flag.value.empty() && value) fail("--{} takes no value", flag.name);
-  if (!flag.value.empty() && !is_optional(flag) && value.value_or("").empty()) fail("--{} needs a value: {}", flag.name, usage_of(flag));
+  if (!flag.value.empty() && !is_optional(flag) && value.value_or("").empty())
+    fail("--{} needs a value: {}", flag.name, usage_of(flag));
   try {
     flag.apply(options, value.value_or(""));
   } catch (const ingot::Error& error) {

@@ -41,7 +41,9 @@ TEST(Mistakes, BindingsAreChecked) {
 }
 
 TEST(Mistakes, ProfilesAreChecked) {
-  const auto building = [](Profile profile) { return [profile] { engine_of(layer_graph(), Device::cpu(), {profile}); }; };
+  const auto building = [](Profile profile) {
+    return [profile] { engine_of(layer_graph(), Device::cpu(), {profile}); };
+  };
   EXPECT_THAT(building({{"z", {}}}), fails(kMistake, "'z'", "'x'"));
   EXPECT_THAT(building({{"x", {{1}, {1}, {1}}}}), fails(kMistake, "[1]", "[0 or more, 32]"));
   EXPECT_THAT(building(batches(1, 9, 8)), fails(kMistake, "min <= opt <= max", "[9, 32]"));

@@ -18,8 +18,14 @@ double rounded(double value, DType to) { return convert({.real = value}, DType::
 
 TEST(Number, EverySmallFloatSurvivesDecoding) {
   using enum DType;
-  for (const auto& [dtype, patterns] : {std::pair(f16, 65536U), {bf16, 65536}, {f8e4m3, 256}, {f8e4m3fnuz, 256},
-                                        {f8e5m2, 256}, {f8e5m2fnuz, 256}, {f8e8m0, 256}, {f4e2m1, 16}}) {
+  for (const auto& [dtype, patterns] : {std::pair(f16, 65536U),
+                                        {bf16, 65536},
+                                        {f8e4m3, 256},
+                                        {f8e4m3fnuz, 256},
+                                        {f8e5m2, 256},
+                                        {f8e5m2fnuz, 256},
+                                        {f8e8m0, 256},
+                                        {f4e2m1, 16}}) {
     for (std::uint32_t bits = 0; bits < patterns; ++bits) {
       const double value = decode_small_float(bits, dtype);
       if (std::isnan(value)) continue;
@@ -68,7 +74,8 @@ TEST(Tensor, RefusesImpossibleShapes) {
 }
 
 std::string npy(std::string_view header, std::string_view data) {
-  return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + std::string(header) + std::string(data);
+  return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + std::string(header) +
+         std::string(data);
 }
 
 Tensor parse(std::string_view file) { return parse_npy(std::as_bytes(std::span(file))); }
@@ -96,7 +103,8 @@ TEST(System, WritingReplacesAFileAndLeavesNothingElse) {
   write_atomically(file, std::vector{piece, piece});
   EXPECT_EQ(read_file(file).bytes.size(), 8);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
-  EXPECT_THAT([&] { write_atomically(folder.path() / "no/file", {}); }, fails(ErrorCode::io, "no/file", "No such file"));
+  EXPECT_THAT([&] { write_atomically(folder.path() / "no/file", {}); },
+              fails(ErrorCode::io, "no/file", "No such file"));
   EXPECT_THAT([&] { read_file(folder.path()); }, fails(ErrorCode::io, "is a folder"));
 }
 

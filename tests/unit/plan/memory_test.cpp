@@ -25,7 +25,8 @@ TEST(Arena, LiveBlocksNeverOverlap) {
     ASSERT_LE(layout.offsets[a] + blocks[a].bytes, layout.bytes);
     for (std::size_t b = 0; b < a; ++b) {
       const auto before = [&](std::size_t x, std::size_t y) {
-        return blocks[x].lifetime.last < blocks[y].lifetime.first || layout.offsets[x] + blocks[x].bytes <= layout.offsets[y];
+        return blocks[x].lifetime.last < blocks[y].lifetime.first ||
+               layout.offsets[x] + blocks[x].bytes <= layout.offsets[y];
       };
       ASSERT_TRUE(before(a, b) || before(b, a));
     }

@@ -108,7 +108,8 @@ TEST(Runner, TestsShapesAgainstEachOtherAndTheModel) {
   b.require(equal(n % 2, 0), "the length must be even");
   FakeDevice device;
   Loaded loaded(device, graph);
-  EXPECT_THAT([&] { loaded.check({floats({2}), floats({4})}); }, fails(ErrorCode::invalid_argument, "'b'", "[4]", "[2]"));
+  EXPECT_THAT([&] { loaded.check({floats({2}), floats({4})}); },
+              fails(ErrorCode::invalid_argument, "'b'", "[4]", "[2]"));
   EXPECT_THAT([&] { loaded.check({floats({3}), floats({3})}); }, fails(ErrorCode::invalid_argument, "[3]", "even"));
   loaded.check({floats({4}), floats({4})});
 }

@@ -71,7 +71,7 @@ TEST_F(TunerTest, TheCacheReplaysWithoutTiming) {
   device_.launches = 0;
   EXPECT_EQ(winner(offered), "fast");
   EXPECT_EQ(device_.launches, 0);
-  EXPECT_EQ(winner({tactic("slow", 900), tactic("new", 60)}), "new");  // The winner is no longer offered.
+  EXPECT_EQ(winner({tactic("slow", 900), tactic("new", 60)}), "new");            // The winner is no longer offered.
   EXPECT_EQ(winner({tactic("new", 60), tactic("fast", 50)}, {{0, 5}}), "fast");  // Another size.
 }
 
