@@ -1,6 +1,7 @@
 #include "support/kernel_cases.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace ingot::test {
 namespace {
@@ -112,22 +113,36 @@ Build matmul(Shape left, Shape right, bool transposed = false) {
 // ---- Attention
 
 /// Queries, keys and values are parts of one buffer, and heads are merged afterwards, as in a transformer.
-Build self_attention(Expr batches, Expr tokens, std::int64_t depth, std::optional<Shape> mask = {}) {
+Build self_attention(Expr batches, Expr tokens, std::int64_t depth, std::optional<Shape> mask = {}, std::int64_t heads = 3) {
   return [=](Builder& b, DType dtype) {
-    constexpr std::int64_t kHeads = 3;
-    const Value all = input(b, dtype, {batches, tokens, 3 * kHeads, depth});
-    const auto part = [&](int i) { return b.transpose(b.slice(all, 2, i * kHeads, kHeads), {0, 2, 1, 3}); };
+    const Value all = input(b, dtype, {batches, tokens, 3 * heads, depth});
+    const auto part = [&](int i) { return b.transpose(b.slice(all, 2, i * heads, heads), {0, 2, 1, 3}); };
     const auto bias = mask ? std::optional(input(b, kF32, *mask)) : std::nullopt;
     return b.transpose(b.attention(part(0), part(1), part(2), bias, {0.5}), {0, 2, 1, 3});
   };
 }
 
-Build cross_attention(Shape queries, Shape keys, std::int64_t value_depth, Shape mask, op::Attention attention) {
+Build cross_attention(Shape queries, Shape keys, std::int64_t value_depth, Shape mask, op::Attention attention,
+                      std::optional<DType> mask_type = {}) {
   return [=](Builder& b, DType dtype) {
     const Value q = input(b, dtype, queries), k = input(b, dtype, keys);
     const Value v = input(b, dtype, {keys[0], keys[1], keys[2], value_depth});
-    return b.cast(b.attention(q, k, v, input(b, dtype, mask), attention), kF32);
+    const Value result = b.attention(q, k, v, input(b, mask_type.value_or(dtype), mask), attention);
+    return mask_type ? result : b.cast(result, kF32);
   };
+}
+
+/// Each row masks its first keys, with the lowest float or minus infinity: all of them, or whole steps of them.
+KernelCase masked_attention(std::string name, bool zero_empty_rows) {
+  constexpr std::int64_t kKeys = 150;
+  KernelCase one{std::move(name), kF16,
+                 cross_attention({1, 1, 4, 64}, {1, 1, kKeys, 64}, 64, {1, 1, 4, kKeys}, {1, zero_empty_rows}, kF32)};
+  for (const float value : {std::numeric_limits<float>::lowest(), -std::numeric_limits<float>::infinity()}) {
+    for (const std::int64_t count : {kKeys, kKeys - 20}) {
+      for (std::int64_t key = 0; key < kKeys; ++key) one.mask.push_back(key < count ? value : 0);
+    }
+  }
+  return one;
 }
 
 // ---- Loops
@@ -182,6 +197,11 @@ std::vector<KernelCase> make_cases() {
       {"conv_grouped", kF16, conv({n, 80, 9, 8}, {96, 3, 1, 1, 2})},
       {"conv_narrow_groups", kF16, conv({2, 48, 9, 8}, {72, 3, 2, 1, 12})},
       {"conv_depthwise", kF16, conv({n, 40, 13, 12}, {40, 3, 2, 1, 40})},
+      {"conv_depthwise_3x3", kF16, conv({2, 96, 17, s + 1}, {96, 3, 1, 1, 96})},
+      {"conv_depthwise_5x5", kBf16, conv({n, 72, 15, 14}, {72, 5, 2, 1, 72})},
+      {"conv_depthwise_7x7", kF16, conv({n, 136, 14, 19}, {136, 7, 1, 1, 136})},
+      {"conv_depthwise_dilated", kF32, last_conv({2, 13, 12, 11}, {13, 3, 1, 2, 13})},
+      {"conv_depthwise_1d", kF16, conv({n, 24, s + 1}, {24, 15, 1, 1, 24})},
       {"conv_transposed_2x2", kF16, conv({n, 128, 9, 8}, {64, 2, 2, 1, 1, true})},
       {"conv_transposed_4x4", kBf16, conv({2, 24, 5, 7}, {20, 4, 2, 1, 2, true})},
       {"conv_transposed_5x5", kF16, conv({2, 16, 5, 6}, {16, 5, 3, 1, 1, true})},
@@ -211,6 +231,10 @@ std::vector<KernelCase> make_cases() {
       {"attention_deep", kF16, self_attention(1, 70, 256)},
       {"attention_grouped", kF16, cross_attention({2, 4, 1, 128}, {2, 2, s, 128}, 40, {1, 4, 1, s}, {0.25, true})},
       {"attention_unaligned", kF16, cross_attention({1, 2, 21, 13}, {1, 1, 50, 13}, 6, {1, 1, 21, 50}, {-1})},
+      {"attention_many_heads", kF16, self_attention(8, 49, 32, Shape{1, 40, 49, 49}, 40)},
+      {"attention_of_128", kBf16, self_attention(1, 300, 128, Shape{1, 1, 300, 300}, 2)},
+      masked_attention("attention_empty_rows", false),
+      masked_attention("attention_zeroed_rows", true),
 
       {"layer_norm", kF16, unary({n, s, 768}, layer_norm)},
       {"layer_norm_ragged", kF32, unary({5, 1027}, layer_norm)},
@@ -242,6 +266,33 @@ const std::vector<KernelCase>& kernel_cases() {
 
 const KernelCase& kernel_case(std::string_view name) {
   return kernel_cases().at(std::ranges::find(kernel_cases(), name, &KernelCase::name) - kernel_cases().begin());
+}
+
+std::vector<KernelCase> timed_cases() {
+  std::vector<KernelCase> all;
+  for (const std::int64_t n : {1, 64}) {
+    const auto add = [&](const std::string& name, const Build& build) {
+      all.push_back({name + "_b" + std::to_string(n), kF16, build});
+    };
+    const auto depthwise = [n](std::int64_t channels, std::int64_t side, std::int64_t size, std::int64_t stride) {
+      return conv({n, channels, side, side}, {channels, size, stride, 1, channels});
+    };
+    const std::int64_t few = (n + 7) / 8;
+    add("attention_bert", self_attention(n, 128, 64, Shape{n, 1, 1, 128}, 12));
+    add("attention_vit", self_attention(n, 197, 64, {}, 12));
+    add("attention_swin", self_attention(16 * n, 49, 32, Shape{1, 6, 49, 49}, 6));
+    add("attention_whisper", self_attention(few, 1500, 64, {}, 6));
+    add("attention_gpt2", self_attention(few, 512, 64, Shape{1, 1, 512, 512}, 12));
+    add("depthwise_3x3", depthwise(144, 56, 3, 1));
+    add("depthwise_3x3_strided", depthwise(96, 112, 3, 2));
+    add("depthwise_5x5", depthwise(672, 14, 5, 1));
+    add("depthwise_7x7", depthwise(96, 56, 7, 1));
+    add("depthwise_7x7_small", depthwise(384, 14, 7, 1));
+    add("conv_grouped", conv({n, 256, 28, 28}, {256, 3, 1, 1, 32}));
+    add("conv_3x3", conv({n, 256, 14, 14}, {256, 3}));
+    add("dense", dense({n, 128, 768}, 3072, gelu));
+  }
+  return all;
 }
 
 const Bindings& typical_sizes() {

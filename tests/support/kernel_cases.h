@@ -16,6 +16,7 @@ struct KernelCase {
   /// Makes inputs of `dtype`, and returns the graph's output.
   std::function<Value(Builder&, DType)> build;
   bool tf32 = false;
+  std::vector<float> mask;  ///< If not empty, the data of an attention's bias.
 
   Plan plan(const Backend& backend, const Target& target) const;
   friend void PrintTo(const KernelCase& one, std::ostream* out) { *out << one.name; }
@@ -23,6 +24,8 @@ struct KernelCase {
 
 const std::vector<KernelCase>& kernel_cases();
 const KernelCase& kernel_case(std::string_view name);
+/// Layers of real networks at their real sizes, each with one heavy operation.
+std::vector<KernelCase> timed_cases();
 
 /// The values of the cases' symbols at which tactics are chosen.
 const Bindings& typical_sizes();

@@ -119,9 +119,9 @@ bool absorb_epilogue(const Task& task, const MatrixView& view, Call& call) {
 }
 
 std::optional<Call> call_for(const Task& task) {
-  const Product product = as_product(task);
+  const MatrixProduct product = as_matrix_product(task);
   const MatrixView& view = product.view;
-  const Product::Term& term = product.terms[0];
+  const MatrixProduct::Term& term = product.terms[0];
   Call call{{product.packings}, view.batches};
   for (const int input : {0, 1}) {
     const Factor& factor = input == 0 ? term.left : term.right;

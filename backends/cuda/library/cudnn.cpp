@@ -11,7 +11,6 @@
 #include "cuda/tactics/speeds.h"
 
 namespace ingot::cuda {
-extern const Family kWgmma __attribute__((weak));  // TEMPORARY
 namespace {
 
 constexpr std::string_view kName = "cudnn";
@@ -140,7 +139,7 @@ BoundKernel bind(Gpu& gpu, const Task& task, const Bindings& symbols, std::size_
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
   const auto* conv = task.anchor ? std::get_if<op::Conv>(&*task.anchor) : nullptr;
   if (!conv || !has_tensor_cores(task.operand_type) || !can_run(task, *conv)) return {};
-  if (cost_of(task, typical).flops < kFewestFlops || (&kWgmma && !kWgmma.candidates(task, typical, target).empty())) return {};
+  if (cost_of(task, typical).flops < kFewestFlops || !kWgmma.candidates(task, typical, target).empty()) return {};
   static const bool present = is_present(api);
   if (!present) return {};
   return library_candidates(kName, task, call_for(task), typical, target);

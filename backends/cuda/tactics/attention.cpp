@@ -156,7 +156,7 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     for (Tiling deeper = tiling; ++deeper.stages <= (steps <= 4 ? steps + 1 : 3);) {
       if (Layout(task, deeper).residents(target) >= useful) tiling = deeper;
     }
-    const Tactic tactic = to_tactic(tiling);
+    const Tactic tactic = to_tactic(std::string(Tiling::kName), tiling);
     if (std::ranges::find(all, tactic, &Candidate::tactic) != all.end()) continue;
     all.push_back({tactic, estimate(task, Layout(task, tiling), typical, target)});
   }

@@ -8,12 +8,6 @@
 #include "base/fail.h"
 
 namespace ingot::cuda {
-
-// TEMPORARY: weak until every family exists.
-extern const Family kNest __attribute__((weak)), kWgmma __attribute__((weak)), kHalo __attribute__((weak)),
-    kStem __attribute__((weak)), kMma __attribute__((weak)), kAttention __attribute__((weak)),
-    kCublasLt __attribute__((weak)), kCudnn __attribute__((weak));
-
 namespace {
 
 const std::array kFamilies{&kNest, &kWgmma, &kHalo, &kStem, &kMma, &kAttention, &kCublasLt, &kCudnn};
@@ -35,7 +29,7 @@ std::vector<Candidate> ranked_candidates(const Task& task, const Bindings& typic
   const auto gather = [&](auto wanted) {
     std::vector<Candidate> all;
     for (const Family* family : kFamilies) {
-      if (!family || !wanted(*family)) continue;
+      if (!wanted(*family)) continue;
       std::ranges::move(family->candidates(task, typical, target), std::back_inserter(all));
     }
     return all;
@@ -52,9 +46,11 @@ std::vector<Candidate> ranked_candidates(const Task& task, const Bindings& typic
 
 }  // namespace
 
+std::span<const Family* const> families() { return kFamilies; }
+
 const Family& family_of(const Tactic& tactic) {
   for (const Family* family : kFamilies) {
-    if (family && family->name == tactic.kernel) return *family;
+    if (family->name == tactic.kernel) return *family;
   }
   fail(ErrorCode::invalid_engine, "There is no GPU kernel called '{}'. Build the engine again.", tactic.kernel);
 }
@@ -63,9 +59,9 @@ std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, in
   const std::vector<Candidate> ranked = ranked_candidates(task, typical, effort, target);
   const std::size_t most = kMostCandidates[std::clamp<int>(effort, 0, kMostCandidates.size() - 1)];
   std::vector<Tactic> chosen;
-  std::set<std::string> families;
+  std::set<std::string> seen;
   for (const auto& [tactic, microseconds] : ranked) {
-    const bool leads_family = families.insert(tactic.kernel).second;
+    const bool leads_family = seen.insert(tactic.kernel).second;
     const bool has_a_chance = microseconds <= kHopeless * ranked.front().microseconds;
     if (most == SIZE_MAX || (has_a_chance && (chosen.size() < most || (leads_family && effort > 0)))) {
       chosen.push_back(tactic);

@@ -5,6 +5,7 @@
 
 namespace ingot::cuda {
 
+std::span<const Family* const> families();
 /// Throws if no family has the tactic's name.
 const Family& family_of(const Tactic& tactic);
 

@@ -47,7 +47,7 @@ bool can_run(const Task& task) {
 }
 
 /// The run of a factor for any chunk of any tile, with zeros outside the product.
-Run tiled_run(const Product& product, const Product::Term& term, bool left, const Tiling& tiling) {
+Run tiled_run(const MatrixProduct& product, const MatrixProduct::Term& term, bool left, const Tiling& tiling) {
   const Factor& factor = left ? term.left : term.right;
   const Expr& extent = left ? product.view.rows : product.view.columns;
   const std::int64_t width = chunk_width(product.task), block = left ? tiling.rows : tiling.columns;
@@ -62,12 +62,12 @@ Run tiled_run(const Product& product, const Product::Term& term, bool left, cons
   return run;
 }
 
-Expr steps_of(const Product& product, const Product::Term& term, const Tiling& tiling) {
+Expr steps_of(const MatrixProduct& product, const MatrixProduct::Term& term, const Tiling& tiling) {
   return ceil_div(term.depth, tiling.chunks * chunk_width(product.task));
 }
 
 /// Whether the output's elements are closer together along a row than down a column.
-bool stores_by_row(const Product& product) {
+bool stores_by_row(const MatrixProduct& product) {
   const Nest& nest = product.task.nest;
   const auto store = std::ranges::find(nest.code, Opcode::store, &Instruction::opcode);
   const Expr address = product.task.outputs[store->slot].address(store->at);
@@ -76,7 +76,7 @@ bool stores_by_row(const Product& product) {
 }
 
 /// How much longer than whole chunks each factor takes to read.
-std::pair<double, double> reading_costs(const Product& product) {
+std::pair<double, double> reading_costs(const MatrixProduct& product) {
   const auto cost = [&](bool left) {
     const int bytes = copy_bytes(product.task, tiled_run(product, product.terms[0], left, kTilings[0]));
     return bytes == 0 ? 5 : std::sqrt(16.0 / bytes);
@@ -86,7 +86,7 @@ std::pair<double, double> reading_costs(const Product& product) {
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
   if (!can_run(task)) return {};
-  const Product product = as_product(task);
+  const MatrixProduct product = as_matrix_product(task);
   const Speeds speeds = speeds_of(target);
   const double memory_time = cost_of(task, typical).bytes / speeds.memory_bytes;
   const auto [left_cost, right_cost] = reading_costs(product);
@@ -103,7 +103,7 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     if (is_mostly_padding) continue;
 
     double steps = 0;
-    for (const Product::Term& term : product.terms) steps += typically(steps_of(product, term, tiling));
+    for (const MatrixProduct::Term& term : product.terms) steps += typically(steps_of(product, term, tiling));
     // Small tiles spend their time reading fragments from shared memory.
     const double efficiency = std::pow(typically(tiling.sums_per_thread()) / 128, 0.4);
     const double multiplying = 2 * rows * columns * typically(tiling.chunks * chunk_width(task)) / speeds.flops(task);
@@ -113,17 +113,17 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     const double busy_time = turns * (steps * step_time + rows * columns / 20e3);
     const double waiting_time = steps * 0.5 / typically(tiling.stages - 1);
     const double longest = std::max({memory_time, busy_time, waiting_time});
-    all.push_back({to_tactic(tiling), Speeds::kLaunchMicroseconds + longest + 0.1 * (memory_time + busy_time)});
+    all.push_back({to_tactic(std::string(Tiling::kName), tiling), Speeds::kLaunchMicroseconds + longest + 0.1 * (memory_time + busy_time)});
   }
   return all;
 }
 
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
-  const Product product = as_product(task);
+  const MatrixProduct product = as_matrix_product(task);
   const auto tiling = from_tactic<Tiling>(tactic);
   std::string terms;
   Expr steps = 0;
-  for (const Product::Term& term : product.terms) {
+  for (const MatrixProduct::Term& term : product.terms) {
     steps = steps + steps_of(product, term, tiling);
     terms += fmt::format("struct Term{} {{\n{}{}static DEVICE Index steps(const Arguments& a) {{ return {}; }}\n}};\n",
                          &term - product.terms.data(),
@@ -154,7 +154,7 @@ extern "C" __global__ __launch_bounds__({}) void run(const __grid_constant__ Arg
 }
 
 std::unique_ptr<Kernel> load(const Loading& loading) {
-  const Product product = as_product(loading.task);
+  const MatrixProduct product = as_matrix_product(loading.task);
   const auto tiling = from_tactic<Tiling>(loading.tactic);
   return load_single_kernel(loading, product.task,
                             {tiling.blocks(product.view), static_cast<unsigned>(32 * tiling.warps()),

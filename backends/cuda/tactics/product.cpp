@@ -15,7 +15,7 @@ Coords joined(Coords first, const Coords& second) {
 }
 
 /// Rearranges an input so that whole chunks can be copied along `axis`, if it is a constant.
-void pack_along(Product& product, int input, int axis) {
+void pack_along(MatrixProduct& product, int input, int axis) {
   Operand& operand = product.task.inputs[input];
   if (!can_pack(operand)) return;
   const Operand packed = packed_along(operand, product.task.operand_type, axis, chunk_width(product.task));
@@ -35,7 +35,7 @@ bool has_chunks(const Task& task, int input, int axis) {
 }
 
 /// Packs an operand if that pays, and tells whether it is then best read along its depth.
-bool arrange_matrix(Product& product, int input) {
+bool arrange_matrix(MatrixProduct& product, int input) {
   const Operand& operand = product.task.inputs[input];
   const int rank = static_cast<int>(operand.shape.size());
   const int depth = rank - 1 - input, outer = rank - 2 + input;
@@ -47,7 +47,7 @@ bool arrange_matrix(Product& product, int input) {
          (operand.strides[depth] == 1 && operand.shape[depth] != 1);
 }
 
-void describe_matmul(Product& product) {
+void describe_matmul(MatrixProduct& product) {
   const bool left_along_depth = arrange_matrix(product, 0), right_along_depth = arrange_matrix(product, 1);
   const Shape result = extents_of(product.task.nest.axes);
   const Shape left = product.task.inputs[0].shape, right = product.task.inputs[1].shape;
@@ -77,7 +77,7 @@ void describe_matmul(Product& product) {
 
 /// Narrow groups would waste most of each tile and cache line, so neighbours become one group with zeros between
 /// their weights. Returns the number of groups left.
-std::int64_t merge_groups(Product& product, const op::Conv& conv) {
+std::int64_t merge_groups(MatrixProduct& product, const op::Conv& conv) {
   constexpr std::int64_t kWidth = 32;
   Operand& weights = product.task.inputs[1];
   if (conv.transposed || !can_pack(weights)) return conv.groups;
@@ -159,7 +159,7 @@ class Convolution {
             }};
   }
 
-  Product::Term term() const {
+  MatrixProduct::Term term() const {
     return {product(taps_) * padded_channels_,
             {true, [*this](const Expr& batch, const Expr& row, const Expr& depth) { return pixels(batch, row, depth); }},
             {true, [*this](const Expr& batch, const Expr& column, const Expr& depth) {
@@ -211,7 +211,7 @@ class Convolution {
   std::vector<Slide> slides_;
 };
 
-void describe_conv(Product& product, const op::Conv& conv) {
+void describe_conv(MatrixProduct& product, const op::Conv& conv) {
   const std::int64_t groups = merge_groups(product, conv);
   if (groups == conv.groups) pack_along(product, 1, conv.transposed ? 0 : 1);
   const Convolution main(product.task, 0, conv.window, groups, conv.transposed);
@@ -226,8 +226,8 @@ void describe_conv(Product& product, const op::Conv& conv) {
 
 }  // namespace
 
-Product as_product(const Task& task) {
-  Product product{task};
+MatrixProduct as_matrix_product(const Task& task) {
+  MatrixProduct product{task};
   if (const auto* conv = std::get_if<op::Conv>(&*task.anchor)) {
     describe_conv(product, *conv);
   } else {

@@ -14,7 +14,7 @@ struct Factor {
   std::function<Run(const Expr& batch, const Expr& outer, const Expr& depth)> run;
 };
 
-struct Product {
+struct MatrixProduct {
   struct Term {
     Expr depth;
     Factor left, right;
@@ -26,6 +26,6 @@ struct Product {
 };
 
 /// The task's anchor is a MatMul or a Conv. `view` alone serves any kernel that computes it as matrices.
-Product as_product(const Task& task);
+MatrixProduct as_matrix_product(const Task& task);
 
 }  // namespace ingot::cuda

@@ -4,28 +4,9 @@
 #include <cctype>
 #include <string>
 
-#include "base/fail.h"
-#include "plan/plan.h"
+#include "base/fields.h"
 
 namespace ingot::cuda {
-
-template <class Settings>
-Tactic to_tactic(const Settings& settings) {
-  Tactic tactic{std::string(Settings::kName), {}};
-  for_each_field(settings, [&](std::string_view name, auto value) { tactic.settings.emplace(name, value); });
-  return tactic;
-}
-
-template <class Settings>
-Settings from_tactic(const Tactic& tactic) {
-  Settings settings{};
-  for_each_field(settings, [&]<class T>(std::string_view name, T& value) {
-    const auto found = tactic.settings.find(std::string(name));
-    if (found == tactic.settings.end()) fail(ErrorCode::invalid_engine, "'{}' lacks {}", text(tactic), name);
-    value = static_cast<T>(found->second);
-  });
-  return settings;
-}
 
 /// As members of a struct in a kernel's source: row_warps becomes `static constexpr int kRowWarps`.
 template <class Settings>

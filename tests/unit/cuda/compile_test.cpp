@@ -1,0 +1,56 @@
+// NVRTC needs no GPU, so every kernel family is compiled here, for every architecture that it serves.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "base/system.h"
+#include "cuda/backend.h"
+#include "cuda/device/nvrtc.h"
+#include "cuda/tactics/choice.h"
+#include "ingot/error.h"
+#include "support/cuda_targets.h"
+#include "support/kernel_cases.h"
+
+namespace ingot::test {
+namespace {
+
+/// The best guess for each heavy task of a case.
+std::vector<Routine> best_routines(const KernelCase& one, const Target& target) {
+  std::vector<Routine> routines = one.plan(cuda::backend(), target).routines;
+  const auto is_heavy = [](const Routine& routine) { return routine.task.anchor.has_value(); };
+  if (std::ranges::any_of(routines, is_heavy)) std::erase_if(routines, std::not_fn(is_heavy));
+  for (Routine& routine : routines) {
+    routine.tactic = cuda::backend().tactics(routine.task, typical_sizes(), 0, target).at(0);
+  }
+  return routines;
+}
+
+/// Warnings count as failures, and register spills are among them.
+void expect_clean(const KernelCase& one, const Target& target) {
+  for (const auto& [task, tactic, code] : best_routines(one, target)) {
+    const std::string name = one.name + " for " + target.model + " by " + text(tactic);
+    try {
+      const std::string source = cuda::family_of(tactic).source(task, tactic, target);
+      EXPECT_EQ(cuda::compile_source(source, target.architecture).warnings, "") << name;
+    } catch (const Error& error) {
+      ADD_FAILURE() << name << ": " << error.what();
+    }
+  }
+}
+
+TEST(Kernels, CompileForHopper) {
+  parallel_for(kernel_cases().size(), [](std::size_t i) { expect_clean(kernel_cases()[i], h100()); });
+}
+
+TEST(Kernels, CompileForTheOtherArchitectures) {
+  const std::vector<Target> targets = portable_gpus();
+  const std::array names{"conv_3x3", "conv_depthwise", "dense_large_gelu", "attention_masked", "layer_norm"};
+  parallel_for(targets.size() * names.size(), [&](std::size_t i) {
+    expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]);
+  });
+}
+
+}  // namespace
+}  // namespace ingot::test
