@@ -145,6 +145,18 @@ KernelCase masked_attention(std::string name, bool zero_empty_rows) {
   return one;
 }
 
+/// Long enough to be surveyed. The second sequence's last keys are hidden too, and one of its rows sees nothing.
+KernelCase causal_attention() {
+  constexpr std::int64_t kTokens = 410;
+  KernelCase one{"attention_causal", kF16, self_attention(2, kTokens, 64, Shape{2, 1, kTokens, kTokens}, 1)};
+  for (std::int64_t row = 0; row < 2 * kTokens; ++row) {
+    const std::int64_t seen = row < kTokens ? row + 1 : row == kTokens + 3 ? 0 : std::min<std::int64_t>(row - kTokens + 1, 200);
+    one.mask.insert(one.mask.end(), seen, 0);
+    one.mask.insert(one.mask.end(), kTokens - seen, std::numeric_limits<float>::lowest());
+  }
+  return one;
+}
+
 // ---- Loops
 
 Build unary(Shape shape, std::function<Value(Builder&, Value)> apply) {
@@ -233,6 +245,8 @@ std::vector<KernelCase> make_cases() {
       {"attention_unaligned", kF16, cross_attention({1, 2, 21, 13}, {1, 1, 50, 13}, 6, {1, 1, 21, 50}, {-1})},
       {"attention_many_heads", kF16, self_attention(8, 49, 32, Shape{1, 40, 49, 49}, 40)},
       {"attention_of_128", kBf16, self_attention(1, 300, 128, Shape{1, 1, 300, 300}, 2)},
+      {"attention_many_steps", kF16, self_attention(5, 130, 16, {}, 60)},
+      causal_attention(),
       masked_attention("attention_empty_rows", false),
       masked_attention("attention_zeroed_rows", true),
 

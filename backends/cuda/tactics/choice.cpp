@@ -10,7 +10,7 @@
 namespace ingot::cuda {
 namespace {
 
-const std::array kFamilies{&kNest, &kWgmma, &kHalo, &kStem, &kMma, &kAttention, &kCublasLt, &kCudnn};
+const std::array kFamilies{&kNest, &kWgmma, &kHalo, &kStem, &kMma, &kDepthwise, &kAttention, &kWgmmaAttention, &kCublasLt, &kCudnn};
 
 /// By effort. Each family's best comes on top of these.
 constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 4, 8, 16, SIZE_MAX};

@@ -55,6 +55,11 @@ Tactic to_tactic(std::string kernel, const Settings& settings) {
 }
 
 template <HasFields Settings>
+Tactic to_tactic(const Settings& settings) {
+  return to_tactic(std::string(Settings::kName), settings);
+}
+
+template <HasFields Settings>
 Settings from_tactic(const Tactic& tactic) {
   Settings settings;
   for_each_field(settings, [&]<class T>(std::string_view name, T& value) {
@@ -68,7 +73,9 @@ extern const Family kWgmma;      // Hopper: MatMul and Conv through TMA
 extern const Family kHalo;       // Hopper: 3x3 Conv over few channels, from one haloed tile
 extern const Family kStem;       // Hopper: Conv over an image's own few channels
 extern const Family kMma;        // sm_80 and later: any MatMul and Conv
+extern const Family kDepthwise;  // sm_80 and later: Conv with one filter for each channel
 extern const Family kAttention;  // sm_80 and later
+extern const Family kWgmmaAttention;  // Hopper
 extern const Family kCublasLt;
 extern const Family kCudnn;
 

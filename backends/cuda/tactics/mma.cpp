@@ -113,7 +113,7 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     const double busy_time = turns * (steps * step_time + rows * columns / 20e3);
     const double waiting_time = steps * 0.5 / typically(tiling.stages - 1);
     const double longest = std::max({memory_time, busy_time, waiting_time});
-    all.push_back({to_tactic(std::string(Tiling::kName), tiling), Speeds::kLaunchMicroseconds + longest + 0.1 * (memory_time + busy_time)});
+    all.push_back({to_tactic(tiling), Speeds::kLaunchMicroseconds + longest + 0.1 * (memory_time + busy_time)});
   }
   return all;
 }

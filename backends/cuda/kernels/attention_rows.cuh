@@ -1,0 +1,194 @@
+// One warp's rows of an attention: a running softmax, and the sums of weighted values. Whichever instructions make the
+// two products, a thread holds parts of two rows in each tile of 16. tactics/attention_problem.cpp prints the problem, P.
+#pragma once
+
+#include "tile.cuh"
+
+DEVICE float minus_infinity() { return __uint_as_float(0xff800000); }
+
+/// Rows of `kDepth` 16-bit elements, in whole panels.
+template <int kRows, int kDepth>
+using Panels = Tile<kRows, (kDepth + 63) / 64 * 8>;
+
+template <class P, int kTiles>
+class AttentionRows {
+  static constexpr int kOwnRows = 2 * kTiles, kValueBlocks = P::kValueDepth / 8;
+  static constexpr float kLog2E = 1.44269504f;
+
+ public:
+  /// Blocks have 8 columns, and slices 16.
+  template <int kKeys>
+  using Scores = float[kTiles][kKeys / 8][4];
+  template <int kKeys>
+  using Weights = u32[kTiles][kKeys / 16][4];
+
+  /// Heads are numbered across the batch.
+  DEVICE AttentionRows(const Arguments& arguments, Index head, Index first_row)
+      : a(arguments), head_(head), first_row_(first_row) {
+#pragma unroll
+    for (int row = 0; row < kOwnRows; ++row) peaks[row] = minus_infinity(), totals[row] = 0;
+  }
+
+  /// The bias of some keys, as it is stored, so that it can be read long before it is needed.
+  template <int kKeys>
+  struct Biases {
+    struct alignas(2 * sizeof(typename P::Bias)) Pair {
+      typename P::Bias values[2];
+    } pairs[P::kBiasVariesByRow ? kOwnRows : 1][kKeys / 8];
+  };
+
+  /// If kRagged, some of the keys may lie past the end.
+  template <bool kRagged, int kKeys>
+  DEVICE void load(Biases<kKeys>& biases, Index first_key) const {
+    using Pair = typename Biases<kKeys>::Pair;
+#pragma unroll
+    for (int i = 0; i < (P::kBiasVariesByRow ? kOwnRows : 1) * kKeys / 8 * P::kHasBias; ++i) {
+      const Index row = min(row_of(i / (kKeys / 8)), P::queries(a) - 1), key = first_key + column_of(i % (kKeys / 8));
+      Pair& pair = biases.pairs[i / (kKeys / 8)][i % (kKeys / 8)] = {};
+      if (kRagged && key >= P::keys(a)) continue;
+      if constexpr (P::kBiasIsPaired) {
+        pair = *reinterpret_cast<const Pair*>(P::bias(a, head_, row, key));
+      } else {
+        pair.values[0] = *P::bias(a, head_, row, key);
+        if (!kRagged || key + 1 < P::keys(a)) pair.values[1] = *P::bias(a, head_, row, key + 1);
+      }
+    }
+  }
+
+  /// Turns products of q and k into weights relative to new peaks. The sums then need rescale().
+  template <bool kRagged, int kKeys>
+  DEVICE void weigh(Scores<kKeys>& scores, Index first_key, const Biases<kKeys>& biases) {
+    for_each(scores, [&](float& score, int row, int block, int column) {
+      const float bias = P::kHasBias ? float(biases.pairs[P::kBiasVariesByRow ? row : 0][block].values[column]) : 0.f;
+      score = fmaf(score, P::kScale, bias);
+    });
+    raise_peaks<kRagged>(scores, first_key, 1.f);
+    // Subtracting comes first, as a mask of the lowest float would overflow in any other order.
+    exponentiate(scores, [](float score, float peak) { return (score - peak) * kLog2E; });
+  }
+
+  /// The same in fewer instructions, for keys with no bias and a positive scale.
+  template <bool kRagged>
+  DEVICE void weigh(auto& scores, Index first_key) {
+    raise_peaks<kRagged>(scores, first_key, P::kScale);
+    exponentiate(scores, [](float score, float peak) { return fmaf(score, P::kScale * kLog2E, -kLog2E * peak); });
+  }
+
+  DEVICE void rescale() {
+    for_each(sums, [&](float& sum, int row, int, int) { sum *= factors_[row]; });
+  }
+
+  /// Rounds weights into the left factor of the second product.
+  static DEVICE void pack(auto& weights, auto& scores) {
+    for_each(scores, [&](const float& score, int row, int block, int column) {
+      if (column == 0) weights[row / 2][block / 2][block % 2 * 2 + row % 2] = P::Element::pack(score, (&score)[1]);
+    });
+  }
+
+  /// After the last keys: gives each thread the totals of its whole rows.
+  DEVICE void add_up_totals() {
+#pragma unroll
+    for (float& total : totals) total = across_row(total, [](float x, float y) { return x + y; });
+  }
+
+  /// Restates a row's total against a peak of at least `score`.
+  DEVICE void raise_peak(int row, float score) {
+    const float old_peak = peaks[row];
+    peaks[row] = fmaxf(old_peak, score);
+    totals[row] *= factors_[row] = weight_of(old_peak, row);
+  }
+  DEVICE float weight_of(float score, int row) const { return exp2((score - base_of(row)) * kLog2E); }
+  DEVICE float& sum(int row, int i) { return sums[row / 2][i / 2][row % 2 * 2 + i % 2]; }
+
+  /// `place(row, chunk, more_rows, more_chunks)`, as Tile::at, lends shared memory in which to gather whole chunks.
+  DEVICE void store(auto place) {
+    using Output = typename P::Output;
+#pragma unroll
+    for (int row = 0; row < kOwnRows; ++row) {
+      const bool is_zero = (P::kZeroEmptyRows || P::keys(a) == 0) && totals[row] == 0;
+      factors_[row] = is_zero ? 0.f : __fdividef(1.f, totals[row]);
+    }
+    rescale();
+    const auto is_wanted = [&](Index row, int column) { return row < P::queries(a) && column < P::kColumns; };
+    if constexpr (P::kOutputIsChunked) {
+      __syncwarp();
+      for_each(sums, [&](const float& sum, int row, int block, int column) {
+        u32* const chunk = reinterpret_cast<u32*>(place(lane_ / 4, 0, 8 * row, block));
+        if (column == 0) chunk[lane_ % 4] = Output::pack(sum, (&sum)[1]);
+      });
+      __syncwarp();
+      const auto copy_out = [&](int row, int chunk, int more) {
+        const Index query = first_row_ + row + more;
+        const uint4 words = *reinterpret_cast<const uint4*>(place(row, chunk, more, 0));
+        if (is_wanted(query, 8 * chunk)) *reinterpret_cast<uint4*>(P::output(a, head_, query, 8 * chunk)) = words;
+      };
+      for_each_chunk<16 * kTiles, kValueBlocks, 32>(copy_out, lane_);
+    } else {
+      for_each(sums, [&](float sum, int row, int block, int column) {
+        const int at = column_of(block) + column;
+        if (is_wanted(row_of(row), at)) *P::output(a, head_, row_of(row), at) = Output(sum);
+      });
+    }
+  }
+
+  // For each row: the highest score so far, and the sums of weights and of weighted values relative to it.
+  float peaks[kOwnRows], totals[kOwnRows];
+  float sums[kTiles][kValueBlocks][4];  ///< The first product sets them.
+
+ private:
+  DEVICE Index row_of(int row) const { return first_row_ + int(lane_ / 4) + 8 * row; }
+  DEVICE int column_of(int block) const { return 8 * block + lane_ % 4 * 2; }
+  DEVICE float base_of(int row) const { return peaks[row] == minus_infinity() ? 0 : peaks[row]; }
+
+  static DEVICE float exp2(float x) {
+    asm volatile("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+
+  static DEVICE float across_row(float value, auto combine) {
+    value = combine(value, __shfl_xor_sync(~0u, value, 1));
+    return combine(value, __shfl_xor_sync(~0u, value, 2));
+  }
+
+  template <int kBlocks>
+  static DEVICE void for_each(float (&values)[kTiles][kBlocks][4], auto visit) {
+#pragma unroll
+    for (int i = 0; i < kTiles * kBlocks * 4; ++i) {
+      const int tile = i / 4 / kBlocks, block = i / 4 % kBlocks;
+      visit(values[tile][block][i % 4], 2 * tile + i % 4 / 2, block, i % 2);
+    }
+  }
+
+  // Here and in exponentiate(), the even and odd columns make separate chains, which halves the wait for each.
+  template <bool kRagged, int kBlocks>
+  DEVICE void raise_peaks(float (&scores)[kTiles][kBlocks][4], Index first_key, float scale) {
+    if (const Index count = P::keys(a) - first_key; kRagged && count < 8 * kBlocks) {
+      for_each(scores, [&](float& score, int, int block, int column) {
+        if (int(lane_ % 4 * 2) >= count - 8 * block - column) score = minus_infinity();
+      });
+    }
+    float highest[kOwnRows][2];
+    for_each(scores, [&](float score, int row, int block, int column) {
+      highest[row][column] = block == 0 ? score : fmaxf(highest[row][column], score);
+    });
+#pragma unroll
+    for (int row = 0; row < kOwnRows; ++row) {
+      const float own = fmaxf(highest[row][0], highest[row][1]);
+      raise_peak(row, scale * across_row(own, [](float x, float y) { return fmaxf(x, y); }));
+    }
+  }
+
+  DEVICE void exponentiate(auto& scores, auto exponent) {
+    float odd_totals[kOwnRows] = {};
+    for_each(scores, [&](float& score, int row, int, int column) {
+      (column == 0 ? totals : odd_totals)[row] += score = exp2(exponent(score, base_of(row)));
+    });
+#pragma unroll
+    for (int row = 0; row < kOwnRows; ++row) totals[row] += odd_totals[row];
+  }
+
+  const Arguments& a;
+  const Index head_, first_row_;
+  const u32 lane_ = threadIdx.x % 32;
+  float factors_[kOwnRows];
+};
