@@ -42,6 +42,9 @@ class Arguments {
 ///       static void store(const Arguments& a, Index batch, Index row, Index column, const Loaded&, const float* sums,
 ///                         bool wanted = true);
 ///       static void prefetch(const Arguments& a, Index column);   // starts to fetch the constants of these columns
+///       struct Constants;              // those constants, for a kernel that fetches them early
+///       static Constants constants(const Arguments& a, Index column);
+///       static void store(..., const Loaded&, const Constants&, const float* sums, bool wanted);
 ///     };
 ///
 /// `column` is a multiple of `width`. Columns at or past `columns` are skipped; the caller skips rows and batches out

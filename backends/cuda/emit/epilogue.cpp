@@ -18,8 +18,21 @@ struct Epilogue {{
 {loads}    }}
     return loaded;
   }}
+  struct Constants {{
+{constant_members}  }};
+  static DEVICE Constants constants(const Arguments& a, Index column) {{
+    const Index i2 = expr::divide(column, Index(kWidth));
+    Constants constants{{}};
+    if (i2 < {whole_groups}) {{
+{constant_loads}    }}
+    return constants;
+  }}
   static DEVICE void store(const Arguments& a, Index i0, Index i1, Index column, const Loaded& loaded, const float* sums,
                            bool wanted = true) {{
+    store(a, i0, i1, column, loaded, constants(a, column), sums, wanted);
+  }}
+  static DEVICE void store(const Arguments& a, Index i0, Index i1, Index column, const Loaded& loaded,
+                           const Constants& constants, const float* sums, bool wanted) {{
     const Index i2 = expr::divide(column, Index(kWidth));
     if (i2 < {whole_groups}) {{
 {whole}    }} else if (column < {columns}) {{
@@ -48,18 +61,21 @@ std::string print_epilogue(const Task& task, const MatrixView& view, int width) 
   };
 
   const Expr whole_groups = view.columns / width;
-  std::string members, loads, prefetches, whole, ragged;
+  std::string members, loads, constant_members, constant_loads, prefetches, whole, ragged;
   if (whole_groups != 0) {
     LanePrinter printer(task, width);
     place(printer, width * Expr::variable(2, whole_groups) + printer.lane());
     for (int index = 0; index < size; ++index) {
       const std::optional<std::string> load = printer.vector_load(index);
       if (!load) continue;
-      if (!task.inputs[task.nest.code[index].slot].constant) {
-        members += fmt::format("    {} r{};\n", printer.vector_type(index), index);
-        loads += fmt::format("  loaded.r{} = {};\n", index, *load);
-        printer.provide(index, fmt::format("loaded.r{}", index));
-      } else if (task.nest.code[index].guard == 1) {
+      const bool is_by_column = task.inputs[task.nest.code[index].slot].constant &&
+                                !printer.depends_on(index, variable(0, view.batches)) &&
+                                !printer.depends_on(index, variable(1, view.rows));
+      const std::string name = fmt::format("{}.r{}", is_by_column ? "constants" : "loaded", index);
+      (is_by_column ? constant_members : members) += fmt::format("    {} r{};\n", printer.vector_type(index), index);
+      (is_by_column ? constant_loads : loads) += fmt::format("  {} = {};\n", name, *load);
+      printer.provide(index, name);
+      if (is_by_column && task.nest.code[index].guard == 1) {
         prefetches += fmt::format("  ::prefetch({});\n", printer.first_element(index));
       }
     }
@@ -74,7 +90,7 @@ std::string print_epilogue(const Task& task, const MatrixView& view, int width) 
   }
   return fmt::format(kEpilogue, fmt::arg("width", width), fmt::arg("members", members), fmt::arg("loads", loads),
                      fmt::arg("whole_groups", print(whole_groups)), fmt::arg("columns", print(view.columns)),
-                     fmt::arg("whole", whole), fmt::arg("ragged", ragged), fmt::arg("prefetches", prefetches));
+                     fmt::arg("constant_members", constant_members), fmt::arg("constant_loads", constant_loads), fmt::arg("whole", whole), fmt::arg("ragged", ragged), fmt::arg("prefetches", prefetches));
 }
 
 }  // namespace ingot::cuda

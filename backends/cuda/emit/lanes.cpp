@@ -101,6 +101,11 @@ std::string LanePrinter::vector_type(int index) const {
   return fmt::format("Vector<{}, {}>", storage_type(access(task_.nest.code[index]).operand.dtype), width_);
 }
 
+bool LanePrinter::depends_on(int index, const Expr& variable) const {
+  const Access from = access(task_.nest.code[index]);
+  return variable.atom() != nullptr && (from.address.uses(variable) || from.guard.uses(variable));
+}
+
 std::optional<std::string> LanePrinter::vector_load(int index) const {
   const Instruction& instruction = task_.nest.code[index];
   if (instruction.opcode != Opcode::load) return std::nullopt;

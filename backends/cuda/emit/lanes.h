@@ -31,6 +31,8 @@ class LanePrinter {
   /// For such a load: the address of its first element, and the type of the Vector.
   std::string first_element(int index) const;
   std::string vector_type(int index) const;
+  /// Whether the address or guard of a load uses one of the kernel's variables.
+  bool depends_on(int index, const Expr& variable) const;
   /// Makes a load use a Vector that was fetched earlier.
   void provide(int index, std::string vector) { provided_[index] = std::move(vector); }
 

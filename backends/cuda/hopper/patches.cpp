@@ -164,7 +164,7 @@ extern "C" __global__ __launch_bounds__(128 * {4}, 1) void convolve(const __grid
 struct PatchFeed {
   CUtensorMap source;
   const void* weights;
-  int backwards;
+  Neighbours neighbours;
 };
 
 class PatchKernel final : public Kernel {
@@ -177,16 +177,10 @@ class PatchKernel final : public Kernel {
         patching_(from_tactic<Patching>(loading.tactic)),
         is_stem_(loading.tactic.kernel == "stem"),
         plan_(product_, patching_, is_stem_),
-        processors_(loading.gpu->target().processors) {
-    PackedWeights packed(product_, patching_.columns, plan_.row_bytes());
-    if (is_stem_) {
-      packed.add(product_.sources[0], loading.constants[1], stem_taps());
-    } else {
-      packed.add(product_.sources[0], loading.constants[1], plan_.channels());
-    }
-    weights_ = loading.gpu->upload(packed.data(), packed.bytes());
-  }
+        processors_(loading.gpu->target().processors),
+        weights_(loading, product_, std::array{taps()}, patching_.columns, plan_.row_bytes()) {}
 
+  std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override { return input == 1; }
 
   BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
@@ -196,7 +190,7 @@ class PatchKernel final : public Kernel {
                     static_cast<unsigned>(128 * patching_.groups),
                     static_cast<unsigned>(plan_.shared_bytes())};
     return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
-      PatchFeed feed{.weights = weights_.get(), .backwards = launch.backwards ? 1 : 0};
+      PatchFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
       if (!is_stem_)
         feed.source =
             map_patches(product_.sources[0], symbols, launch.buffers[0], plan_.row_bytes(), plan_.halo_size());
@@ -205,9 +199,10 @@ class PatchKernel final : public Kernel {
   }
 
  private:
-  /// Each row of the window in pixels of four channels, padded to whole steps.
-  std::vector<Tap> stem_taps() const {
+  std::vector<Tap> taps() const {
     const Source& source = product_.sources[0];
+    if (!is_stem_) return taps_in_order(source, plan_.channels(), plan_.row_bytes());
+    // Each row of the window in pixels of four channels, padded to whole steps.
     std::vector<Tap> taps;
     for (std::int64_t y = 0; y < source.taps[0]; ++y) {
       for (std::int64_t i = 0; i < 16 * plan_.stem_row_steps(); ++i) {
@@ -225,7 +220,7 @@ class PatchKernel final : public Kernel {
   bool is_stem_;
   PatchPlan plan_;
   int processors_;
-  std::shared_ptr<void> weights_;
+  PackedWeights weights_;
 };
 
 }  // namespace

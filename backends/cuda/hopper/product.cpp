@@ -166,8 +166,8 @@ std::string print_settings(const Task& task, const Product& product, int tile_co
   std::string text = print_arguments(task) + print_epilogue(task, product.view, kVectorElements);
   text += fmt::format(
       "\nstruct Settings {{\n  using Element = {};\n"
-      "  static constexpr int kColumns = {}, kTileColumns = {}, kRowBytes = {};\n",
-      storage_type(product.dtype), product.columns, tile_columns, row_bytes);
+      "  static constexpr int kColumns = {}, kPackedColumns = {}, kTileColumns = {}, kRowBytes = {};\n",
+      storage_type(product.dtype), product.columns, product.packed_columns(), tile_columns, row_bytes);
   for (const auto& [name, extent] : {std::pair{"images", product.images},
                                      {"height", product.height},
                                      {"width", product.width},

@@ -34,6 +34,9 @@ struct Product {
   Expr images, height, width;   ///< Of the result.
   std::vector<Source> sources;  ///< The main one, then a shortcut.
   MatrixView view;
+
+  /// Columns are packed in whole blocks of 32.
+  std::int64_t packed_columns() const { return (columns + 31) / 32 * 32; }
 };
 
 /// Null unless the target is Hopper and the task is such a product in a 16-bit type.

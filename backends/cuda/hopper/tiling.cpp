@@ -13,13 +13,14 @@ std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b;
 
 /// Gives a tiling as many stages as it can use, and says whether it can run at all.
 bool complete(Tiling& t, const Workload& w, const Target& target) {
-  const std::int64_t blocks = t.clusters(w.rows, w.columns) * t.pair * t.split;
+  const std::int64_t blocks = t.clusters(w.rows, w.columns) * t.pair() * t.split;
   const bool persists = blocks > target.processors * t.blocks;
   if (t.sums() + kRegistersBesideSums > t.registers() || t.groups * t.teams > 3) return false;
-  if (t.split > 1 && (persists || t.teams > 1 || t.pair > 1 || 2 * t.split > w.steps)) return false;
-  if ((t.teams > 1 || t.pair > 1) && t.blocks > 1) return false;
+  if (t.split > 1 && (persists || t.teams > 1 || t.pair() > 1 || 2 * t.split > w.steps)) return false;
+  if ((t.teams > 1 || t.pair() > 1) && t.blocks > 1) return false;
   if (t.teams > 1 && !persists) return false;
-  if (t.pair > 1 && (w.rows < 2 * t.rows() || t.columns < 96)) return false;
+  if (t.down > 1 && (w.rows < 2 * t.rows() || t.columns < 96)) return false;
+  if (t.across > 1 && (divide_up(w.columns, t.columns) % 2 != 0 || t.rows() < 128)) return false;
   if (t.columns >= w.columns + 32) return false;
 
   // A multiprocessor has 1 KiB more than one block may use, and reserves that much for each.
@@ -45,7 +46,7 @@ int Tiling::shared_bytes(int row_bytes) const {
 }
 
 std::int64_t Tiling::clusters(std::int64_t product_rows, std::int64_t product_columns) const {
-  return divide_up(product_rows, std::int64_t{rows()} * pair) * divide_up(product_columns, columns);
+  return divide_up(product_rows, std::int64_t{rows()} * down) * (divide_up(product_columns, columns) / across);
 }
 
 int row_bytes_for(const Product& product) { return row_bytes_for(product.sources[0].channels); }
@@ -79,9 +80,9 @@ std::vector<Tiling> tilings_for(const Workload& workload, const Target& target) 
   for (const auto& [groups, slabs, teams] :
        {std::array{1, 1, 1}, {2, 1, 1}, {3, 1, 1}, {2, 2, 1}, {1, 1, 2}, {1, 2, 2}}) {
     for (const int columns : {32, 64, 96, 128, 192, 256}) {
-      for (const auto& [pair, split] : {std::pair{1, 1}, {2, 1}, {1, 2}, {1, 3}, {1, 4}, {1, 6}, {1, 8}}) {
+      for (const auto& [down, across, split] : {std::array{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}}) {
         for (const int blocks : {1, 2, 3}) {
-          Tiling tiling{groups, slabs, columns, teams, pair, split, blocks};
+          Tiling tiling{groups, slabs, columns, teams, down, across, split, blocks};
           if (!complete(tiling, workload, target)) continue;
           // Where one more block would fit anyway, the two are the same kernel.
           const bool repeats = !all.empty() && blocks > 1 && all.back().stages == tiling.stages &&
@@ -99,14 +100,14 @@ std::vector<Tiling> tilings_for(const Workload& workload, const Target& target) 
 
 double estimate_microseconds(const Tiling& t, const Workload& w, const Target& target) {
   constexpr double kCyclesPerMicrosecond = 1700, kLoadLatency = 1000;
-  const auto blocks = static_cast<double>(t.clusters(w.rows, w.columns) * t.pair * t.split);
+  const auto blocks = static_cast<double>(t.clusters(w.rows, w.columns) * t.pair() * t.split);
   const double usable = t.split > 2 ? 0.91 * target.processors : target.processors;  // Clusters do not fill every GPC.
   const double turns = std::ceil(blocks / usable), busy = std::min(blocks, usable);
   const double overlapping = std::min<double>(turns, t.blocks);
 
   // A wgmma takes half a cycle for each column, unless reading its operands from shared memory takes longer.
   const double multiply = t.groups * t.slabs * (w.row_bytes / 32.0) * std::max(t.columns / 2.0, 16 + t.columns / 4.0);
-  const double load = (t.rows() + static_cast<double>(t.columns) / t.pair) * w.row_bytes / std::min(60.0, 5000 / busy);
+  const double load = (t.rows() / t.across + t.columns / t.down) * w.row_bytes / std::min(60.0, 5000 / busy);
   const double step =
       std::max({multiply, load, kLoadLatency / t.stages / overlapping}) + 0.15 * std::min(multiply, load);
   const double products = step * static_cast<double>(divide_up(w.steps, t.split));

@@ -12,13 +12,15 @@ struct Tiling {
   int slabs = 1;   ///< Of 64 rows, for each of them.
   int columns = 64;
   int teams = 1;   ///< Two take tiles in turn.
-  int pair = 1;    ///< Two blocks share their weights.
+  int down = 1;    ///< Two blocks, one below the other, share their weights.
+  int across = 1;  ///< Or two side by side share their input.
   int split = 1;   ///< Blocks that share a tile's K.
   int blocks = 1;  ///< On each multiprocessor.
   int stages = 2;
-  INGOT_FIELDS("tiling", groups, slabs, columns, teams, pair, split, blocks, stages)
+  INGOT_FIELDS("tiling", groups, slabs, columns, teams, down, across, split, blocks, stages)
 
   int rows() const { return 64 * groups * slabs; }
+  int pair() const { return down * across; }
   int sums() const { return slabs * columns / 2; }
   /// Whether the producer is a whole warpgroup, which hands its registers to the others.
   bool moves_registers() const { return blocks == 1 && groups * teams > 1 && sums() >= 96; }

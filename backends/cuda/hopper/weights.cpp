@@ -1,66 +1,116 @@
 #include "cuda/hopper/weights.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "base/system.h"
+#include "cuda/device/gpu.h"
+
 namespace ingot::cuda {
 namespace {
 
 constexpr std::int64_t kChunk = 8;  // The swizzle moves 16 bytes at a time.
+constexpr std::int64_t kWidestTile = 256;
 
 std::int64_t packed_row(std::int64_t column) {
   return column / 32 * 32 + column % 8 / 2 * 8 + column / 8 % 4 * 2 + column % 2;
 }
 
+/// Writes the steps of one source over zeros.
+void pack(const Product& product, const Source& source, const void* buffer, std::span<const Tap> taps,
+          std::int64_t tile_columns, std::int64_t row_elements, std::uint16_t* packed) {
+  const Operand& operand = source.weights;
+  const Extents strides = evaluate(operand.strides, {});
+  Coords last = operand.shape;
+  for (Expr& coordinate : last) coordinate = coordinate - 1;
+  const Tensor converted =
+      Tensor::borrow(const_cast<void*>(buffer), operand.dtype, {operand.address(last).offset() + 1}).to(product.dtype);
+  const std::uint16_t* weights = converted.values<std::uint16_t>().data() + operand.offset.offset();
+
+  std::vector<std::int64_t> offsets;
+  for (const Tap& tap : taps) offsets.push_back(tap.channel * strides[1] + tap.y * strides[2] + tap.x * strides[3]);
+  const std::int64_t steps = std::ssize(taps) / row_elements, chunks = row_elements / kChunk;
+  const std::int64_t group_channels = source.channels / product.groups;
+
+  // In blocks of 32 columns, which suits the cache whether the filters or the channels are contiguous.
+  for (std::int64_t block = 0; block < product.columns; block += 32) {
+    for (std::int64_t step = 0; step < steps; ++step) {
+      for (std::int64_t column = block; column < std::min(block + 32, product.columns); ++column) {
+        const std::int64_t row = packed_row(column), swizzle = row % 8 / (8 / chunks) * kChunk;
+        const std::int64_t first = product.groups == 1 ? 0 : column % tile_columns / group_channels * group_channels;
+        const std::int64_t filter = column * strides[0] - first * strides[1];
+        std::uint16_t* to = packed + (step * product.packed_columns() + row) * row_elements;
+        for (std::int64_t i = 0, k = step * row_elements; i < row_elements; ++i, ++k) {
+          const std::int64_t channel = taps[k].channel - first;
+          if (channel >= 0 && channel < group_channels) to[i ^ swizzle] = weights[filter + offsets[k]];
+        }
+      }
+    }
+  }
+}
+
+/// A key may name host memory by its address: that outlives every kernel, and so every copy, made from it.
+std::shared_ptr<void> find_or_make(const std::string& key, const std::function<std::shared_ptr<void>()>& make) {
+  struct Copy {
+    std::once_flag made;
+    std::shared_ptr<void> memory;
+  };
+  static std::mutex mutex;
+  static std::map<std::string, std::weak_ptr<Copy>> copies;
+
+  std::unique_lock lock(mutex);
+  std::erase_if(copies, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<Copy> copy = copies[key].lock();
+  if (!copy) copies[key] = copy = std::make_shared<Copy>();
+  lock.unlock();
+  std::call_once(copy->made, [&] { copy->memory = make(); });
+  return {copy, copy->memory.get()};
+}
+
 }  // namespace
 
-PackedWeights::PackedWeights(const Product& product, int tile_columns, int row_bytes)
-    : product_(product),
-      tile_columns_(tile_columns),
-      padded_columns_((product.columns + tile_columns - 1) / tile_columns * tile_columns),
-      row_elements_(row_bytes / 2) {}
-
-void PackedWeights::add(const Source& source, const void* buffer, std::int64_t channels) {
-  const std::int64_t padded = (channels + row_elements_ - 1) / row_elements_ * row_elements_;
+std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int row_bytes) {
+  const std::int64_t padded = steps_for(channels, row_bytes) * row_bytes / 2;
   std::vector<Tap> taps;
   for (std::int64_t y = 0; y < source.taps[0]; ++y) {
     for (std::int64_t x = 0; x < source.taps[1]; ++x) {
       for (std::int64_t channel = 0; channel < padded; ++channel) taps.push_back({channel, y, x});
     }
   }
-  add(source, buffer, taps);
+  return taps;
 }
 
-void PackedWeights::add(const Source& source, const void* buffer, std::span<const Tap> taps) {
-  const Operand& operand = source.weights;
-  const Extents strides = evaluate(operand.strides, {});
-  Coords last = operand.shape;
-  for (Expr& coordinate : last) coordinate = coordinate - 1;
-  const Tensor converted =
-      Tensor::borrow(const_cast<void*>(buffer), operand.dtype, {operand.address(last).offset() + 1}).to(product_.dtype);
-  const std::uint16_t* weights = converted.values<std::uint16_t>().data() + operand.offset.offset();
-
-  std::vector<std::int64_t> offsets;
-  for (const Tap& tap : taps) offsets.push_back(tap.channel * strides[1] + tap.y * strides[2] + tap.x * strides[3]);
-  const std::int64_t steps = std::ssize(taps) / row_elements_, chunks = row_elements_ / kChunk;
-  const auto group_channels = static_cast<std::uint64_t>(source.channels / product_.groups);
-  const std::size_t start = elements_.size();
-  elements_.resize(start + steps * padded_columns_ * row_elements_);
-
-  // In blocks of 32 columns, which suits the cache whether the filters or the channels are contiguous.
-  for (std::int64_t block = 0; block < product_.columns; block += 32) {
-    for (std::int64_t step = 0; step < steps; ++step) {
-      for (std::int64_t column = block; column < std::min(block + 32, product_.columns); ++column) {
-        const std::int64_t row = packed_row(column), swizzle = row % 8 / (8 / chunks) * kChunk;
-        const std::int64_t first_channel =
-            product_.groups == 1 ? 0
-                                 : column % tile_columns_ / std::int64_t(group_channels) * std::int64_t(group_channels);
-        const std::uint16_t* filter = weights + column * strides[0] - first_channel * strides[1];
-        std::uint16_t* to = &elements_[start + (step * padded_columns_ + row) * row_elements_];
-        for (std::int64_t i = 0, k = step * row_elements_; i < row_elements_; ++i, ++k) {
-          if (static_cast<std::uint64_t>(taps[k].channel - first_channel) < group_channels)
-            to[i ^ swizzle] = filter[offsets[k]];
-        }
-      }
-    }
+PackedWeights::PackedWeights(const Loading& loading, const Product& product, std::span<const std::vector<Tap>> taps,
+                             int tile_columns, int row_bytes) {
+  std::string key = fmt::format("{} {} {} {} {}", fmt::ptr(loading.gpu.get()), name_of(product.dtype), row_bytes,
+                                product.groups, product.groups > 1 ? tile_columns : 0);
+  std::vector<std::size_t> starts{0};
+  for (std::size_t i = 0; i < taps.size(); ++i) {
+    const Operand& weights = product.sources[i].weights;
+    key += fmt::format(" {} {} {} {} {} {}", loading.constants[2 * i + 1], name_of(weights.dtype), weights.shape,
+                       weights.strides, weights.offset,
+                       digest({reinterpret_cast<const char*>(taps[i].data()), taps[i].size() * sizeof(Tap)}));
+    starts.push_back(starts.back() + taps[i].size() * product.packed_columns());
   }
+  size_ = 2 * starts.back();
+  memory_ = find_or_make(key, [&] {
+    std::vector<std::uint16_t> packed(starts.back() + kWidestTile * row_bytes / 2);
+    for (std::size_t i = 0; i < taps.size(); ++i) {
+      pack(product, product.sources[i], loading.constants[2 * i + 1], taps[i], tile_columns, row_bytes / 2,
+           &packed[starts[i]]);
+    }
+    return loading.gpu->upload(packed.data(), 2 * packed.size());
+  });
 }
+
+Neighbours::Neighbours(const Launch& launch)
+    : upcoming(launch.upcoming.data()),
+      // More would push this step's own results out of the cache.
+      upcoming_bytes(std::min<std::size_t>(launch.upcoming.size(), 12 << 20)),
+      backwards(launch.backwards ? 1 : 0) {}
 
 }  // namespace ingot::cuda

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "cuda/hopper/product.h"
+#include "cuda/tactics/family.h"
 
 namespace ingot::cuda {
 
@@ -13,25 +15,33 @@ struct Tap {
   std::int64_t channel, y, x;
 };
 
-/// [step][column][row bytes], swizzled, with the columns padded to whole tiles. Within each 32, columns are permuted so
-/// that a thread's sums are 8 neighbours.
+/// The usual order along K: for each tap, `channels` padded to whole steps. In a grouped convolution those are the
+/// channels with the same numbers as the tile's columns, and a column has zeros for other groups' channels.
+std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int row_bytes);
+
+/// On the GPU as [step][column][row bytes], swizzled. Within each 32, columns are permuted so that a thread's sums are 8
+/// neighbours. A tile that hangs over the last column reads other weights, whose sums are never stored, so kernels with
+/// different tiles share one copy.
 class PackedWeights {
  public:
-  PackedWeights(const Product& product, int tile_columns, int row_bytes);
+  /// `taps` has the order for each source.
+  PackedWeights(const Loading& loading, const Product& product, std::span<const std::vector<Tap>> taps, int tile_columns,
+                int row_bytes);
 
-  /// Appends steps in the usual order: for each tap, `channels` padded to whole steps. In a grouped convolution those
-  /// are the channels with the same numbers as the tile's columns, and a column has zeros for other groups' channels.
-  void add(const Source& source, const void* buffer, std::int64_t channels);
-  /// Appends steps in any order.
-  void add(const Source& source, const void* buffer, std::span<const Tap> taps);
-
-  const void* data() const { return elements_.data(); }
-  std::size_t bytes() const { return 2 * elements_.size(); }
+  std::span<const std::byte> bytes() const { return {static_cast<const std::byte*>(memory_.get()), size_}; }
 
  private:
-  const Product& product_;
-  std::int64_t tile_columns_, padded_columns_, row_elements_;
-  std::vector<std::uint16_t> elements_;
+  std::size_t size_ = 0;
+  std::shared_ptr<void> memory_;
+};
+
+/// As in kernels/hopper.cuh.
+struct Neighbours {
+  explicit Neighbours(const Launch& launch);
+
+  const void* upcoming;
+  std::uint32_t upcoming_bytes;
+  int backwards;
 };
 
 }  // namespace ingot::cuda

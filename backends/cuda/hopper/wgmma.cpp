@@ -40,7 +40,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
   const std::array channels{product.sources.front().channels, product.sources.back().channels};
   return print_settings(task, product, t.columns, row_bytes, channels) +
          fmt::format(R"(  static constexpr int kSteps = {}, kMainSteps = {}, kRowMultiple = {};
-  static constexpr int kSlabs = {}, kGroups = {}, kTeams = {}, kStages = {}, kPair = {}, kSplit = {};
+  static constexpr int kSlabs = {}, kGroups = {}, kTeams = {}, kStages = {}, kDown = {}, kAcross = {}, kSplit = {};
   static constexpr int kMovesRegisters = {:d}, kRegisters = {}, kProducerRegisters = {};
 }};
 
@@ -52,7 +52,7 @@ extern "C" __global__ __launch_bounds__({}, {}) void product(const __grid_consta
 }}
 )",
                      steps_of(product), steps_of(product.sources[0], row_bytes), row_multiple, t.slabs, t.groups,
-                     t.teams, t.stages, t.pair, t.split, t.moves_registers(), t.registers(), t.producer_registers(),
+                     t.teams, t.stages, t.down, t.across, t.split, t.moves_registers(), t.registers(), t.producer_registers(),
                      t.threads(), t.blocks);
 }
 
@@ -60,7 +60,7 @@ extern "C" __global__ __launch_bounds__({}, {}) void product(const __grid_consta
 struct ProductFeed {
   std::array<CUtensorMap, 2> sources;
   const void* weights;
-  int backwards;
+  Neighbours neighbours;
 };
 
 class WgmmaKernel final : public Kernel {
@@ -74,15 +74,12 @@ class WgmmaKernel final : public Kernel {
         row_bytes_(row_bytes_for(product_)),
         grid_{.threads = static_cast<unsigned>(tiling_.threads()),
               .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(row_bytes_)),
-              .cluster = static_cast<unsigned>(tiling_.pair * tiling_.split)},
+              .cluster = static_cast<unsigned>(tiling_.pair() * tiling_.split)},
         resident_blocks_(
-            std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)) {
-    PackedWeights packed(product_, tiling_.columns, row_bytes_);
-    for (const Source& source : product_.sources)
-      packed.add(source, loading.constants[source.slot + 1], source.channels);
-    weights_ = loading.gpu->upload(packed.data(), packed.bytes());
-  }
+            std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)),
+        weights_(loading, product_, taps(), tiling_.columns, row_bytes_) {}
 
+  std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override { return input < task_.anchor_inputs && input % 2 == 1; }
 
   BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
@@ -95,16 +92,22 @@ class WgmmaKernel final : public Kernel {
     grid.blocks[0] = grid.cluster *
                      (tiling_.split > 1 ? clusters : std::min<std::int64_t>(clusters, resident_blocks_ / grid.cluster));
     return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
-      ProductFeed feed{.weights = weights_.get(), .backwards = launch.backwards ? 1 : 0};
+      ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
       for (const Source& source : product_.sources) {
         feed.sources[source.slot / 2] =
-            map_rows(source, symbols, launch.buffers[source.slot], row_bytes_, tiling_.rows());
+            map_rows(source, symbols, launch.buffers[source.slot], row_bytes_, tiling_.rows() / tiling_.across);
       }
       function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
     }};
   }
 
  private:
+  std::vector<std::vector<Tap>> taps() const {
+    std::vector<std::vector<Tap>> all;
+    for (const Source& source : product_.sources) all.push_back(taps_in_order(source, source.channels, row_bytes_));
+    return all;
+  }
+
   std::shared_ptr<const Module> module_;
   Function function_;
   Task task_;
@@ -113,7 +116,7 @@ class WgmmaKernel final : public Kernel {
   int row_bytes_;
   Grid grid_;
   int resident_blocks_;
-  std::shared_ptr<void> weights_;
+  PackedWeights weights_;
 };
 
 }  // namespace

@@ -50,8 +50,8 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
   for (int index = patches.first; index < patches.count; index += patches.stride, ++turn) {
     const auto patch = patches.at(index);
     const auto spot_of = [&](int piece) { return patches.template spot<Sums>(patch.image, patch.x, patch.y, piece); };
-    wgmma::Finisher<Epilogue, Sums, S::kRegisters - kSlabs * S::kTileColumns / 2 - 48> finisher;
-    finisher.fetch(a, spot_of);
+    wgmma::Finisher<Epilogue, Sums, S::kRegisters - kSlabs * S::kTileColumns / 2 - 40> finisher;
+    finisher.fetch(a, patches.column, spot_of);
 
     const u32 stage = turn % S::kStages;
     const u64 input = wgmma::matrix<S::kRowBytes, kPitch>(ring + stage * kStageBytes);
@@ -79,6 +79,7 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
     sums.settle();
     sync_warpgroup(patches.group);
     load(stage, index + S::kStages * patches.stride);
+    if (threadIdx.x == 0 && index + patches.stride >= patches.count) feed.neighbours.prefetch_upcoming();
     finisher.finish(a, sums, spot_of);
   }
 }

@@ -69,43 +69,55 @@ DEVICE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%
 DEVICE void prefetch_to_l2(const void* from, u32 bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
+
+// With `kToPair`, a load goes to the same place in both blocks of a pair, and counts on the barrier of each.
+#define BULK_LOAD(kind, mode, operands, ...)                                                                      \
+  if constexpr (kToPair)                                                                                          \
+    asm volatile("cp.async.bulk" kind ".shared::cluster.global" mode                                              \
+                 ".mbarrier::complete_tx::bytes.multicast::cluster [%0], " operands ", %2;" ::"r"(to),            \
+                 "r"(done.address), "h"(u16(3)), __VA_ARGS__                                                      \
+                 : "memory");                                                                                     \
+  else                                                                                                            \
+    asm volatile("cp.async.bulk" kind ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes [%0], " operands \
+                 ";" ::"r"(to),                                                                                   \
+                 "r"(done.address), "h"(u16(3)), __VA_ARGS__                                                      \
+                 : "memory")
+
+template <bool kToPair = false>
 DEVICE void load(u32 to, const void* from, u32 bytes, Barrier done) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
-               "l"(from), "r"(bytes), "r"(done.address)
-               : "memory");
+  BULK_LOAD("", "", "[%3], %4, [%1]", "l"(from), "r"(bytes));
 }
-/// To the same place in both blocks of a pair, counting on the barrier of each.
-DEVICE void load_to_pair(u32 to, const void* from, u32 bytes, Barrier done) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, [%3], "
-      "%4;" ::"r"(to),
-      "l"(from), "r"(bytes), "r"(done.address), "h"(u16(3))
-      : "memory");
-}
+template <bool kToPair = false>
 DEVICE void load_rows(u32 to, const TensorMap& map, int column, int row, Barrier done) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];" ::"r"(
-          to),
-      "l"(&map), "r"(done.address), "r"(column), "r"(row)
-      : "memory");
+  BULK_LOAD(".tensor.2d", "", "[%3, {%4, %5}], [%1]", "l"(&map), "r"(column), "r"(row));
 }
+template <bool kToPair = false>
 DEVICE void load_patch(u32 to, const TensorMap& map, int channel, int x, int y, int image, Barrier done) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "
-      "[%2];" ::"r"(to),
-      "l"(&map), "r"(done.address), "r"(channel), "r"(x), "r"(y), "r"(image)
-      : "memory");
+  BULK_LOAD(".tensor.4d", "", "[%3, {%4, %5, %6, %7}], [%1]", "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(image));
 }
 /// One tap of the windows of consecutive output pixels, the first window's corner being at (x, y).
+template <bool kToPair = false>
 DEVICE void load_tap(u32 to, const TensorMap& map, int channel, int x, int y, int image, u16 dx, u16 dy, Barrier done) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "
-      "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
-      "l"(&map), "r"(done.address), "r"(channel), "r"(x), "r"(y), "r"(image), "h"(dx), "h"(dy)
-      : "memory");
+  BULK_LOAD(".tensor.4d", ".im2col", "[%3, {%4, %5, %6, %7}], [%1], {%8, %9}", "l"(&map), "r"(channel), "r"(x), "r"(y),
+            "r"(image), "h"(dx), "h"(dy));
 }
 
 }  // namespace tma
+
+/// What a launch knows of the steps around it.
+struct Neighbours {
+  const char* upcoming;  ///< The weights of a later step.
+  u32 upcoming_bytes;
+  int backwards;  ///< Starts at the end of the tensors, which the step before has left in the L2 cache.
+
+  /// For one thread of each block to call, once its own loads are under way.
+  DEVICE void prefetch_upcoming() const {
+    constexpr u32 kPiece = 4096;
+    for (u32 at = blockIdx.x * kPiece; at + kPiece <= upcoming_bytes; at += gridDim.x * kPiece) {
+      tma::prefetch_to_l2(upcoming + at, kPiece);
+    }
+  }
+};
 
 namespace wgmma {
 
@@ -141,15 +153,15 @@ struct Sums {
   }
 
   /// This thread has 8 columns in each of kPieces pieces.
-  static constexpr int kPieces = kSlabs * kRuns * 2;
+  static constexpr int kPiecesInRun = 2 * kSlabs, kPieces = kRuns * kPiecesInRun;
   static DEVICE int row(int piece) {
-    return piece / (2 * kRuns) * 64 + threadIdx.x % 128 / 32 * 16 + piece % 2 * 8 + threadIdx.x % 32 / 4;
+    return piece / 2 % kSlabs * 64 + threadIdx.x % 128 / 32 * 16 + piece % 2 * 8 + threadIdx.x % 32 / 4;
   }
-  static DEVICE int column(int piece) { return piece / 2 % kRuns * 32 + threadIdx.x % 4 * 8; }
+  static DEVICE int column(int piece) { return piece / kPiecesInRun * 32 + threadIdx.x % 4 * 8; }
   DEVICE void get(int piece, float (&run)[8]) const {
 #pragma unroll
     for (int i = 0; i < 8; ++i)
-      run[i] = values[piece / (2 * kRuns)][piece / 2 % kRuns * 16 + i / 2 * 4 + piece % 2 * 2 + i % 2];
+      run[i] = values[piece / 2 % kSlabs][piece / kPiecesInRun * 16 + i / 2 * 4 + piece % 2 * 2 + i % 2];
   }
 };
 
@@ -160,16 +172,39 @@ struct Spot {
   bool wanted;
 };
 
+/// `value` as another lane holds it.
+template <class T>
+DEVICE T from_lane(const T& value, int lane) {
+  u32 words[(sizeof(T) + 3) / 4];
+  __builtin_memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (u32& word : words) word = __shfl_sync(~0u, word, lane);
+  T result;
+  __builtin_memcpy(&result, words, sizeof(T));
+  return result;
+}
+
 /// Runs the epilogue over a thread's sums. What it reads is fetched before the products if `kSpareRegisters` can hold
 /// it, and otherwise a few pieces ahead.
 template <class Epilogue, class Sums, int kSpareRegisters>
 struct Finisher {
-  static constexpr int kFit = kSpareRegisters * 4 / int(sizeof(typename Epilogue::Loaded));
+  using Constants = typename Epilogue::Constants;
+  // In a wide tile, each lane holds the constants of one run for its whole warp.
+  static constexpr bool kSharesConstants = Sums::kRuns > 2;
+  static constexpr int kHeld = kSharesConstants ? 1 : Sums::kRuns;
+  static constexpr int kFit =
+      (kSpareRegisters * 4 - kHeld * int(sizeof(Constants))) / int(sizeof(typename Epilogue::Loaded));
   static constexpr int kAhead = kFit < 1 ? 1 : kFit < Sums::kPieces ? kFit : Sums::kPieces;
+  Constants held[kHeld];
   typename Epilogue::Loaded loaded[kAhead];
 
   template <class Arguments, class SpotOf>
-  DEVICE void fetch(const Arguments& a, const SpotOf& spot_of) {
+  DEVICE void fetch(const Arguments& a, int first_column, const SpotOf& spot_of) {
+#pragma unroll
+    for (int run = 0; run < kHeld; ++run) {
+      const int column = kSharesConstants ? min(threadIdx.x % 32, 4u * Sums::kRuns - 1) * 8 : Sums::column(run * Sums::kPiecesInRun);
+      held[run] = Epilogue::constants(a, first_column + column);
+    }
 #pragma unroll
     for (int piece = 0; piece < kAhead; ++piece) {
       const auto spot = spot_of(piece);
@@ -179,12 +214,16 @@ struct Finisher {
 
   template <class Arguments, class SpotOf>
   DEVICE void finish(const Arguments& a, const Sums& sums, const SpotOf& spot_of) {
+    Constants constants;
 #pragma unroll
     for (int piece = 0; piece < Sums::kPieces; ++piece) {
+      if (piece % Sums::kPiecesInRun == 0) {
+        constants = kSharesConstants ? from_lane(held[0], Sums::column(piece) / 8) : held[piece / Sums::kPiecesInRun % kHeld];
+      }
       float run[8];
       sums.get(piece, run);
       const auto spot = spot_of(piece);
-      Epilogue::store(a, 0, spot.row, spot.column, loaded[piece % kAhead], run, spot.wanted);
+      Epilogue::store(a, 0, spot.row, spot.column, loaded[piece % kAhead], constants, run, spot.wanted);
       if (piece + kAhead < Sums::kPieces) {
         const auto later = spot_of(piece + kAhead);
         loaded[piece % kAhead] = Epilogue::load(a, 0, later.row, later.column);

@@ -7,7 +7,7 @@
 struct PatchFeed {
   TensorMap source;
   const char* weights;  ///< [step][column][row bytes], swizzled.
-  int backwards;        ///< Starts with the last patches, which the kernel before has left in the L2 cache.
+  Neighbours neighbours;
 };
 
 /// A patch is `S::kPatchWidth` by `S::kPatchHeight` output pixels, and a slab of sums is 8 by 8 of them.
@@ -33,7 +33,7 @@ struct Patches {
   const int stride = gridDim.x / kColumnTiles * S::kGroups;
 
   DEVICE Patch at(u32 index) const {
-    if (feed.backwards) index = count - 1 - index;
+    if (feed.neighbours.backwards) index = count - 1 - index;
     return {int(index % across) * S::kPatchWidth, int(index / across % down) * S::kPatchHeight,
             int(index / across / down)};
   }
@@ -42,7 +42,7 @@ struct Patches {
   DEVICE void load_weights(u32 to, Barrier done) const {
     done.arrive_expecting(kWeightBytes);
     for (int step = 0; step < S::kSteps; ++step) {
-      const char* from = feed.weights + (step * (kColumnTiles * S::kTileColumns) + column) * S::kRowBytes;
+      const char* from = feed.weights + (step * S::kPackedColumns + column) * S::kRowBytes;
       tma::load(to + step * kStepBytes, from, kStepBytes, done);
     }
   }

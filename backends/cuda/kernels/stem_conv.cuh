@@ -74,7 +74,7 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
       };
       const u64 input = wgmma::matrix<16, Source::kStrideY * kPitch, 16 * kPairEntries>(entries + 16 * x);
       wgmma::Finisher<Epilogue, Sums, 0> finisher;
-      finisher.fetch(a, spot_of);
+      finisher.fetch(a, patches.column, spot_of);
       Sums sums;
       wgmma::begin();
 #pragma unroll

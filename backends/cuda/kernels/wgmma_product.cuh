@@ -2,8 +2,8 @@
 //
 // One thread feeds a ring of stages in shared memory by TMA, and teams of warpgroups drain it with wgmma. Blocks
 // persist and stride over the tiles, so the ring refills during each epilogue; with two teams, one multiplies while the
-// other runs its epilogue. A cluster is either a pair of blocks that share their weights, or several that split one
-// tile's K.
+// other runs its epilogue. A cluster is either a pair of blocks that share their weights or their input, or
+// several that split one tile's K.
 #pragma once
 
 #include "hopper.cuh"
@@ -11,7 +11,7 @@
 struct ProductFeed {
   TensorMap sources[2];  ///< The activations, and those of a shortcut.
   const char* weights;   ///< [step][column][row bytes], swizzled.
-  int backwards;         ///< Starts with the last rows, which the kernel before has left in the L2 cache.
+  Neighbours neighbours;
 };
 
 /// `S` holds the settings, the product's shape and `mma`.
@@ -22,7 +22,8 @@ struct WgmmaProduct {
   static constexpr int kInputBytes = kRows * S::kRowBytes, kWeightBytes = kColumns * S::kRowBytes;
   static constexpr int kStageBytes = kInputBytes + kWeightBytes;
   static constexpr int kColumnTiles = (S::kColumns + kColumns - 1) / kColumns;
-  static constexpr int kCluster = S::kPair * S::kSplit;
+  static constexpr int kPair = S::kDown * S::kAcross, kCluster = kPair * S::kSplit;
+  static constexpr int kClustersAcross = kColumnTiles / S::kAcross;
   // With a split, each block sums and finishes some rows of the tile. Padding spreads the rows over the banks.
   static constexpr int kOwnedRows = (kRows + S::kSplit - 1) / S::kSplit, kPartialPitch = 4 * kColumns + 16;
   using Sums = wgmma::Sums<S::kSlabs, kColumns>;
@@ -41,7 +42,7 @@ struct WgmmaProduct {
   const int first_step = S::kSplit > 1 ? S::kSteps* rank / S::kSplit : 0;
   const int steps = S::kSplit > 1 ? S::kSteps*(rank + 1) / S::kSplit - first_step : S::kSteps;
   const Index rows = S::rows(a);
-  const int tiles = int((rows + kRows * S::kPair - 1) / (kRows * S::kPair)) * kColumnTiles;
+  const int tiles = int((rows + kRows * S::kDown - 1) / (kRows * S::kDown)) * kClustersAcross;
   const int first_tile = blockIdx.x / kCluster, tile_stride = gridDim.x / kCluster;
 
   static DEVICE void run(const Arguments& a, const ProductFeed& feed) {
@@ -58,11 +59,11 @@ struct WgmmaProduct {
       if (threadIdx.x == 32 * kConsumerWarps) block.produce();
       __syncwarp();
       // Neither block of a pair may leave while the other can still signal it.
-      if constexpr (S::kPair > 1) sync_cluster();
+      if constexpr (kPair > 1) sync_cluster();
     } else {
       if constexpr (S::kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(S::kRegisters));
       block.consume(warp / 4 / S::kGroups, warp / 4 % S::kGroups);
-      if constexpr (S::kPair > 1) sync_cluster();
+      if constexpr (kPair > 1) sync_cluster();
     }
   }
 
@@ -71,7 +72,7 @@ struct WgmmaProduct {
     if (S::kMainSteps < S::kSteps) tma::prefetch(feed.sources[1]);
     for (int stage = 0; stage < S::kStages; ++stage) {
       full[stage].init(1);
-      empty[stage].init(4 * S::kGroups * S::kPair);
+      empty[stage].init(4 * S::kGroups * kPair);
     }
     team_turn[0].init(4 * S::kGroups);
     team_turn[1].init(4 * S::kGroups);
@@ -83,33 +84,31 @@ struct WgmmaProduct {
   DEVICE int owned_rows() const { return min(kOwnedRows, kRows - int(rank) * kOwnedRows); }
 
   DEVICE Tile tile_at(int index) const {
-    if (feed.backwards) index = tiles - 1 - index;
-    return {(Index(u32(index) / kColumnTiles) * S::kPair + rank % S::kPair) * kRows,
-            int(u32(index) % kColumnTiles) * kColumns};
+    if (feed.neighbours.backwards) index = tiles - 1 - index;
+    return {(Index(u32(index) / kClustersAcross) * S::kDown + rank % S::kDown) * kRows,
+            int(u32(index) % kClustersAcross * S::kAcross + rank % S::kAcross) * kColumns};
   }
 
   DEVICE const char* weights_of(int step, int column) const {
-    return feed.weights + (u64(step) * (kColumnTiles * kColumns) + column) * S::kRowBytes;
+    return feed.weights + (u64(step) * S::kPackedColumns + column) * S::kRowBytes;
   }
 
   DEVICE void load_weights(u32 stage, int step, int column) const {
-    const u32 to = ring + stage * kStageBytes + kInputBytes, half = rank * (kWeightBytes / 2);
+    constexpr u32 kShare = kWeightBytes / S::kDown;
+    const u32 to = ring + stage * kStageBytes + kInputBytes, mine = rank % S::kDown * kShare;
     full[stage].arrive_expecting(kStageBytes);
-    if constexpr (S::kPair > 1) {
-      tma::load_to_pair(to + half, weights_of(step, column) + half, kWeightBytes / 2, full[stage]);
-    } else {
-      tma::load(to, weights_of(step, column), kWeightBytes, full[stage]);
-    }
+    tma::load<(S::kDown > 1)>(to + mine, weights_of(step, column) + mine, kShare, full[stage]);
   }
 
   template <class Source>
   DEVICE void load_input(u32 stage, const TensorMap& map, u32 step, int row, int x, int y, int image) const {
-    const u32 to = ring + stage * kStageBytes, tap = step / Source::kChannelSteps;
+    constexpr bool kShared = S::kAcross > 1;
+    const u32 to = ring + stage * kStageBytes + rank % S::kAcross * (kInputBytes / 2), tap = step / Source::kChannelSteps;
     const int channel = step % Source::kChannelSteps * (S::kRowBytes / 2);
     if constexpr (Source::kIsMatrix) {
-      tma::load_rows(to, map, channel, row, full[stage]);
+      tma::load_rows<kShared>(to, map, channel, row, full[stage]);
     } else {
-      tma::load_tap(to, map, channel, x * Source::kStrideX - Source::kPadX, y * Source::kStrideY - Source::kPadY, image,
+      tma::load_tap<kShared>(to, map, channel, x * Source::kStrideX - Source::kPadX, y * Source::kStrideY - Source::kPadY, image,
                     tap % Source::kTapsX * Source::kDilationX, tap / Source::kTapsX * Source::kDilationY, full[stage]);
     }
   }
@@ -119,8 +118,8 @@ struct WgmmaProduct {
     const int first_column = tile_at(first_tile).column, early = min(steps, S::kStages);
     for (int step = 0; step < early; ++step) load_weights(step, first_step + step, first_column);
     // The blocks that will read the same weights share the work of fetching the rest.
-    const int sharers = (min(tiles, tile_stride) + kColumnTiles - 1) / kColumnTiles;
-    for (int step = early + first_tile / kColumnTiles; step < steps; step += sharers) {
+    const int sharers = (min(tiles, tile_stride) + kClustersAcross - 1) / kClustersAcross;
+    for (int step = early + first_tile / kClustersAcross; step < steps; step += sharers) {
       tma::prefetch_to_l2(weights_of(first_step + step, first_column), kWeightBytes);
     }
 
@@ -128,7 +127,8 @@ struct WgmmaProduct {
     for (int index = first_tile; index < tiles; index += tile_stride) {
       const Tile tile = tile_at(index);
       // The second block of the last pair may have no rows. It loads some all the same, to keep in step.
-      const u32 row = min(tile.row, rows - 1), width = S::width(a), height = S::height(a);
+      const u32 row = min(tile.row + Index(rank % S::kAcross * (kRows / 2)), rows - 1);
+      const u32 width = S::width(a), height = S::height(a);
       const int x = row % width, y = row / width % height, image = row / width / height;
       if (index == first_tile) wait_for_previous_kernel();
 #pragma unroll 1
@@ -143,6 +143,7 @@ struct WgmmaProduct {
         if (++stage == S::kStages) stage = 0, ++lap;
       }
     }
+    feed.neighbours.prefetch_upcoming();
   }
 
   DEVICE void consume(int team, int group) const {
@@ -152,15 +153,16 @@ struct WgmmaProduct {
       const Tile tile = tile_at(index);
       Sums sums;
       if constexpr (S::kSplit > 1) {
-        multiply(sums, 0, team, group);
-        send_partials(sums, group);
-        return finish_owned_rows(tile);
+        return finish_owned_rows(tile, [&] {
+          multiply(sums, 0, team, group);
+          send_partials(sums, group);
+        });
       } else {
         const auto spot_of = [&](int piece) {
           return spot_at(tile.row + group * kGroupRows + Sums::row(piece), tile.column + Sums::column(piece));
         };
-        wgmma::Finisher<Epilogue, Sums, S::kRegisters - S::kSlabs * kColumns / 2 - 48> finisher;
-        finisher.fetch(a, spot_of);
+        wgmma::Finisher<Epilogue, Sums, S::kRegisters - S::kSlabs * kColumns / 2 - 40> finisher;
+        finisher.fetch(a, tile.column, spot_of);
         multiply(sums, count, team, group);
         finisher.finish(a, sums, spot_of);
       }
@@ -169,7 +171,7 @@ struct WgmmaProduct {
 
   DEVICE wgmma::Spot<Index> spot_at(Index row, int column) const {
     if constexpr (S::kColumns % kColumns == 0) __builtin_assume(u32(column) / 8 < S::kColumns / 8);
-    if constexpr (S::kRowMultiple % (kRows * S::kPair) == 0)
+    if constexpr (S::kRowMultiple % (kRows * S::kDown) == 0)
       return {row, column, true};
     else
       return {min(row, rows - 1), column, row < rows};
@@ -179,7 +181,7 @@ struct WgmmaProduct {
   DEVICE void multiply(Sums& sums, u32 count, int team, int group) const {
     const int lane = threadIdx.x % 32;
     const auto release = [&](u32 stage) {
-      if constexpr (S::kPair > 1) {
+      if constexpr (kPair > 1) {
         if (lane < 2) empty[stage].arrive_in(lane);
       } else {
         if (lane == 0) empty[stage].arrive();
@@ -236,7 +238,8 @@ struct WgmmaProduct {
   }
 
   /// Sums in the order of the ranks, so that every run gives the same bits.
-  DEVICE void finish_owned_rows(const Tile& tile) const {
+  template <class Contribute>
+  DEVICE void finish_owned_rows(const Tile& tile, const Contribute& contribute) const {
     constexpr int kThreads = 32 * kConsumerWarps, kRuns = kColumns / 8;
     constexpr int kTrips = (kOwnedRows * kRuns + kThreads - 1) / kThreads;
     const auto row_of = [&](int trip) { return int(threadIdx.x + trip * kThreads) / kRuns; };
@@ -245,9 +248,18 @@ struct WgmmaProduct {
       return spot_at(tile.row + rank * kOwnedRows + min(row_of(trip), owned_rows() - 1), tile.column + column_of(trip));
     };
     typename Epilogue::Loaded loaded[kTrips];
+    typename Epilogue::Constants constants[kTrips];
+    const auto fetch = [&] {
 #pragma unroll
-    for (int trip = 0; trip < kTrips; ++trip)
-      loaded[trip] = Epilogue::load(a, 0, spot_of(trip).row, spot_of(trip).column);
+      for (int trip = 0; trip < kTrips; ++trip) {
+        loaded[trip] = Epilogue::load(a, 0, spot_of(trip).row, spot_of(trip).column);
+        constants[trip] = Epilogue::constants(a, spot_of(trip).column);
+      }
+    };
+    constexpr bool kFetchesEarly = (sizeof(loaded) + sizeof(constants) + sizeof(Sums)) / 4 + 32 <= S::kRegisters;
+    if (kFetchesEarly) fetch();
+    contribute();
+    if (!kFetchesEarly) fetch();
     partials_in.wait(0);
 #pragma unroll
     for (int trip = 0; trip < kTrips; ++trip) {
@@ -263,7 +275,7 @@ struct WgmmaProduct {
         for (int i = 0; i < 8; ++i) run[i] += values[i];
       }
       const auto spot = spot_of(trip);
-      Epilogue::store(a, 0, spot.row, spot.column, loaded[trip], run, spot.wanted);
+      Epilogue::store(a, 0, spot.row, spot.column, loaded[trip], constants[trip], run, spot.wanted);
     }
   }
 };
