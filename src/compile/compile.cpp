@@ -1,5 +1,6 @@
 #include "compile/compile.h"
 
+#include "compile/precision.h"
 #include "compile/schedule.h"
 #include "passes/passes.h"
 
@@ -22,7 +23,7 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   const DType narrow = backend.operand_type(narrow_type(options.precision), target);
   const auto operand_type = [&](const Node& heavy) {
     const DType declared = heavy.results[0].dtype;
-    return declared == DType::f32 ? narrow : backend.operand_type(declared, target);
+    return declared == DType::f32 && !stands_for_any(heavy, options.fp32_nodes) ? narrow : backend.operand_type(declared, target);
   };
 
   Graph graph = specialise(portable, profile.ranges);
@@ -32,7 +33,7 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   graph = merge_shortcuts(graph, [&](const Graph& scope, const Node& main, const Node& shortcut) {
     return backend.fuses_shortcut(scope, main, shortcut, operand_type(main), target);
   });
-  return schedule(graph, {backend, target, narrow, options.tf32});
+  return schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes});
 }
 
 }  // namespace ingot

@@ -26,7 +26,7 @@ bool overflows(const Tensor& constant, DType narrow) {
   return overflows(largest, narrow);
 }
 
-bool may_leave_range(const Node& node) {
+bool may_leave_range(const Graph& graph, const Node& node) {
   if (const auto* reduce = std::get_if<op::Reduce>(&node.op)) {
     return !reduce->mean && (reduce->reduction == Reduction::sum || reduce->reduction == Reduction::product);
   }
@@ -37,10 +37,11 @@ bool may_leave_range(const Node& node) {
     case Fn::exp:
     case Fn::expm1:
     case Fn::power:
-    case Fn::divide:
     case Fn::sinh:
     case Fn::cosh:
       return true;
+    case Fn::divide:
+      return !is<op::Constant>(graph.producer(node.inputs[1]).op);
     default:
       return map->fn == Fn::multiply && node.inputs[0] == node.inputs[1];
   }
@@ -64,17 +65,34 @@ std::vector<Magnitude> magnitudes(const Analysis& analysis, DType narrow) {
       result[id] = largest;
     } else if (is_heavy(node.op)) {
       result[id] = Magnitude::activation;
-    } else if (!may_leave_range(node) && (!is<op::Custom>(node.op) || analysis.takes_epilogue(id))) {
+    } else if (!may_leave_range(analysis.graph(), node) && (!is<op::Custom>(node.op) || analysis.takes_epilogue(id))) {
       result[id] = largest;
     }
   }
   return result;
 }
 
+/// The named nodes, and whatever holds their operands.
+std::vector<bool> kept_in_fp32(const Analysis& analysis, std::span<const std::string> names) {
+  std::vector<bool> kept(analysis.size());
+  for (int id = analysis.size(); id-- > 0;) {
+    if (!stands_for_any(analysis.node(id), names) && !(kept[id] && analysis.is_alias(id))) continue;
+    kept[id] = true;
+    for (const ValueId input : analysis.node(id).inputs) kept[input.node] = true;
+  }
+  return kept;
+}
+
 }  // namespace
 
-Precisions choose_precisions(const Analysis& analysis, DType narrow, const Backend& backend, const Target& target) {
+bool stands_for_any(const Node& node, std::span<const std::string> names) {
+  return std::ranges::any_of(node.origins, [&](const std::string& name) { return std::ranges::binary_search(names, name); });
+}
+
+Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& options) {
   const int size = analysis.size();
+  const DType narrow = options.narrow;
+  const std::vector<bool> kept = kept_in_fp32(analysis, options.fp32_nodes);
   const std::vector<Magnitude> magnitude =
       narrow == DType::f32 ? std::vector<Magnitude>(size) : magnitudes(analysis, narrow);
   Precisions result{std::vector<DType>(size, DType::f32), std::vector<DType>(size, DType::f32)};
@@ -89,7 +107,8 @@ Precisions choose_precisions(const Analysis& analysis, DType narrow, const Backe
     const DType declared = node.results[0].dtype;
     if (is_heavy(node.op)) {
       const DType operands = analysis.graph().type(node.inputs[0]).dtype;
-      result.multiplied[id] = backend.operand_type(magnitude[id] == Magnitude::activation ? narrow : operands, target);
+      const bool narrows = magnitude[id] == Magnitude::activation && !stands_for_any(node, options.fp32_nodes);
+      result.multiplied[id] = options.backend.operand_type(narrows ? narrow : operands, options.target);
     }
 
     bool agreed = true;
@@ -107,7 +126,7 @@ Precisions choose_precisions(const Analysis& analysis, DType narrow, const Backe
     }
     if (!agreed) wanted[id].reset();
 
-    const bool is_fixed = analysis.is_source(id) || runs_on_host(node.op) || analysis.is_output(id) ||
+    const bool is_fixed = kept[id] || analysis.is_source(id) || runs_on_host(node.op) || analysis.is_output(id) ||
                           (is<op::Custom>(node.op) && !analysis.takes_epilogue(id));
     const bool narrows = magnitude[id] == Magnitude::activation && leads_to_heavy[id];
     result.stored[id] = is_fixed ? declared : wanted[id].value_or(narrows ? narrow : declared);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compile/analysis.h"
-#include "plan/backend.h"
+#include "compile/schedule.h"
 
 namespace ingot {
 
@@ -14,7 +14,9 @@ struct Precisions {
   std::vector<DType> multiplied;  ///< For a heavy node, the type of its operands.
 };
 
-/// `narrow` is the type allowed in place of f32; f32 itself narrows nothing.
-Precisions choose_precisions(const Analysis& analysis, DType narrow, const Backend& backend, const Target& target);
+Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& options);
+
+/// Whether the node stands for any of these ONNX nodes, whose names are sorted.
+bool stands_for_any(const Node& node, std::span<const std::string> names);
 
 }  // namespace ingot

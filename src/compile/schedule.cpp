@@ -30,7 +30,7 @@ class Scheduler {
       : graph_(graph),
         options_(options),
         analysis_(graph),
-        precisions_(choose_precisions(analysis_, options.narrow, options.backend, options.target)),
+        precisions_(choose_precisions(analysis_, options)),
         layouts_(choose_layouts(analysis_, precisions_)),
         roles_(assign_roles(analysis_, layouts_)) {}
 
