@@ -9,6 +9,7 @@
 #include "base/discrepancy.h"
 #include "base/memory.h"
 #include "compile/tuner.h"
+#include "ingot/error.h"
 #include "runtime/modules.h"
 #include "runtime/runner.h"
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compile/trial.h"
+#include "ingot/error.h"
 
 namespace ingot {
 

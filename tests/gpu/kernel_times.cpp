@@ -66,22 +66,21 @@ int time_kernels(const std::string& pattern) {
   std::erase_if(cases, [regex = std::regex(pattern)](const KernelCase& one) { return !regex_search(one.name, regex); });
   if (cases.empty()) return fmt::print("No case matches '{}'.\n", pattern), 1;
   const auto for_each_case = [&](int jobs, const std::function<void(const KernelCase&)>& work) {
-    return conformance::run_in_workers(std::ssize(cases), jobs, kSeconds, [&](int i) -> conformance::Result {
+    const auto run = [&](int i) -> conformance::Result {
       try {
         return work(cases[i]), conformance::Result{Outcome::passed};
       } catch (const std::exception& error) {
         return {Outcome::failed, error.what()};
       }
-    });
+    };
+    const auto report = [&](int i, const conformance::Result& result) {
+      if (result.outcome != Outcome::passed) fmt::print(stderr, "{} FAILED: {}\n", cases[i].name, result.detail);
+    };
+    return conformance::run_in_workers({static_cast<int>(cases.size()), run, report}, jobs, kSeconds);
   };
   // Compiling is parallel and fills the disk cache. Timing has the GPU to itself.
   for_each_case(std::min(kernel_flags().jobs, 4), [](const KernelCase& one) { compile_entrants(heavy_task(one)); });
-  int failures = 0;
-  for (int i = 0; const conformance::Result& result : for_each_case(1, time_case)) {
-    if (result.outcome != Outcome::passed) ++failures, fmt::print("{} FAILED: {}\n", cases[i].name, result.detail);
-    ++i;
-  }
-  return failures;
+  return static_cast<int>(std::ssize(cases) - std::ranges::count(for_each_case(1, time_case), Outcome::passed));
 }
 
 }  // namespace ingot::test

@@ -2,6 +2,7 @@
 //
 // Besides Google Test's flags there are --most=N, --jobs=N and --seconds=N, as in KernelFlags. With --time=REGEX the
 // program times the matching layers of timed_cases() instead.
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <map>
@@ -18,7 +19,7 @@ using conformance::Outcome;
 /// Workers are forked, so they must run before any other test opens the GPU.
 class Workers : public testing::Environment {
  public:
-  static inline std::map<std::string, std::map<std::string_view, conformance::Result>> results;
+  static inline std::map<std::string, std::map<std::string_view, Outcome>> outcomes;
 
   void SetUp() override {
     const std::vector<std::string> names = selected_cases();
@@ -27,8 +28,15 @@ class Workers : public testing::Environment {
     const auto family_of = [&](int item) { return cuda::families()[item / names.size()]; };
     const auto check = [&](int item) { return check_kernels(kernel_case(case_of(item)), *family_of(item)); };
     const int count = static_cast<int>(names.size() * cuda::families().size());
-    const auto all = conformance::run_in_workers(count, kernel_flags().jobs, 12 * kernel_flags().seconds, check);
-    for (int item = 0; item < count; ++item) results[case_of(item)][family_of(item)->name] = all[item];
+    const auto report = [&](int item, const conformance::Result& result) {
+      if (result.detail.empty()) return;
+      fmt::print("{} by {}:\n{}\n", case_of(item), family_of(item)->name, result.detail);
+      std::fflush(stdout);
+    };
+    std::fflush(stdout);
+    const auto all =
+        conformance::run_in_workers({count, check, report}, kernel_flags().jobs, 12 * kernel_flags().seconds);
+    for (int item = 0; item < count; ++item) outcomes[case_of(item)][family_of(item)->name] = all[item];
   }
 
  private:
@@ -48,12 +56,11 @@ class Workers : public testing::Environment {
 class Tactics : public testing::Test {
  public:
   void TestBody() override {
-    std::string faults;
-    for (const auto& [family, result] : Workers::results[testing::UnitTest::GetInstance()->current_test_info()->name()]) {
-      if (result.outcome == Outcome::refused) GTEST_SKIP() << "There is no GPU.";
-      if (result.outcome != Outcome::passed) faults.append(family).append(":\n").append(result.detail).append("\n");
+    const char* name = testing::UnitTest::GetInstance()->current_test_info()->name();
+    for (const auto& [family, outcome] : Workers::outcomes[name]) {
+      if (outcome == Outcome::refused) GTEST_SKIP() << "There is no GPU.";
+      if (outcome != Outcome::passed) ADD_FAILURE_AT("", -1) << family << " has the faults that are listed above";
     }
-    if (!faults.empty()) ADD_FAILURE_AT("", -1) << faults;
   }
 };
 

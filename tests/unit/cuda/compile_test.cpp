@@ -29,7 +29,7 @@ std::vector<Routine> best_routines(const KernelCase& one, const Target& target) 
 
 /// Warnings count as failures, and register spills are among them.
 void expect_clean(const KernelCase& one, const Target& target) {
-  for (const auto& [task, tactic, code] : best_routines(one, target)) {
+  for (const auto& [task, tactic, code, variants] : best_routines(one, target)) {
     const std::string name = one.name + " for " + target.model + " by " + text(tactic);
     try {
       const std::string source = cuda::family_of(tactic).source(task, tactic, target);
