@@ -59,6 +59,7 @@ std::vector<std::string> options_for(int architecture) {
           "--device-as-default-execution-space",
           "--minimal",
           "--no-cache",
+          "--diag-suppress=177,550",  // Generated code defines names that it may not use.
           "--ptxas-options=--warn-on-spills"};
 }
 

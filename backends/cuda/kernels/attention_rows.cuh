@@ -167,7 +167,7 @@ class AttentionRows {
         if (int(lane_ % 4 * 2) >= count - 8 * block - column) score = minus_infinity();
       });
     }
-    float highest[kOwnRows][2];
+    float highest[kOwnRows][2] = {};
     for_each(scores, [&](float score, int row, int block, int column) {
       highest[row][column] = block == 0 ? score : fmaxf(highest[row][column], score);
     });

@@ -174,14 +174,13 @@ struct Spot {
 
 /// `value` as another lane holds it.
 template <class T>
-DEVICE T from_lane(const T& value, int lane) {
-  u32 words[(sizeof(T) + 3) / 4];
-  __builtin_memcpy(words, &value, sizeof(T));
+DEVICE T from_lane(T value, int lane) {
 #pragma unroll
-  for (u32& word : words) word = __shfl_sync(~0u, word, lane);
-  T result;
-  __builtin_memcpy(&result, words, sizeof(T));
-  return result;
+  for (int i = 0; i < int(sizeof(T) / 4); ++i) {
+    u32& word = reinterpret_cast<u32*>(&value)[i];
+    word = __shfl_sync(~0u, word, lane);
+  }
+  return value;
 }
 
 /// Runs the epilogue over a thread's sums. What it reads is fetched before the products if `kSpareRegisters` can hold

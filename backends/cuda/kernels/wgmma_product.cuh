@@ -85,7 +85,7 @@ struct WgmmaProduct {
 
   DEVICE Tile tile_at(int index) const {
     if (feed.neighbours.backwards) index = tiles - 1 - index;
-    return {(Index(u32(index) / kClustersAcross) * S::kDown + rank % S::kDown) * kRows,
+    return {(Index(u32(index) / kClustersAcross) * S::kDown + int(rank % S::kDown)) * kRows,
             int(u32(index) % kClustersAcross * S::kAcross + rank % S::kAcross) * kColumns};
   }
 

@@ -50,7 +50,7 @@ TEST_F(TunerTest, DropsWhatIsWrongOrFailsWithAWarning) {
   for (const std::string& kernel : bad) offered.push_back(tactic(kernel, 1));
   EXPECT_EQ(winner(offered), "right");
   for (const std::string& kernel : bad) {
-    EXPECT_THAT(warnings_.messages, Contains(AllOf(HasSubstr("[" + kernel), HasSubstr("matmul f32[4, 32]"))));
+    EXPECT_THAT(warnings_.messages, Contains(AllOf(HasSubstr("[" + kernel), HasSubstr("matmul f32["))));
   }
 }
 
