@@ -39,7 +39,7 @@ endforeach()
 
 ingot_add_test(ingot-gpu-tests tests/gpu ingot_cuda_objects)
 target_sources(ingot-gpu-tests PRIVATE conformance/runner/workers.cpp)
-set_source_files_properties(gpu/comparison.cpp PROPERTIES COMPILE_OPTIONS -O1)  # It visits every element.
+set_source_files_properties(gpu/comparison.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)  # It visits every element.
 
 ingot_glob(sources tests/conformance/runner)
 add_executable(ingot-conformance ${sources})

@@ -41,6 +41,14 @@ class CudaBackend final : public Backend {
            suits_wgmma(shortcut);
   }
 
+  bool defers_norms(DType dtype, const Target& target) const override {
+    return target.architecture == 90 && (dtype == DType::f16 || dtype == DType::bf16) && may_choose(kWgmma);
+  }
+
+  double estimate(const Task& task, const Bindings& typical, const Target& target) const override {
+    return estimate_best(task, typical, target);
+  }
+
   std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
                               const Target& target) const override {
     return choose_tactics(task, typical, effort, target);

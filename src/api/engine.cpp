@@ -166,7 +166,7 @@ std::shared_ptr<Engine::State> build_model(const std::filesystem::path& onnx, co
   in_phase(options, "Importing", [&] { model.graph = import_onnx(onnx); });
   for (const Profile& profile : options.profiles) symbol_profile(model.graph, profile);  // A bad profile is, too.
   model.fp32_nodes = matching_nodes(model.graph, options.fp32_nodes);
-  in_phase(options, "Simplifying", [&] { model.graph = make_portable(model.graph, options.precision); });
+  in_phase(options, "Simplifying", [&] { model.graph = make_portable(model.graph, options.precision, model.fp32_nodes); });
 
   std::shared_ptr<Engine::State> state = make_state(std::move(model), options.device);
   std::vector<Plan> plans = make_plans(*state, options);

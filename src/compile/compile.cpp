@@ -2,6 +2,7 @@
 
 #include "compile/precision.h"
 #include "compile/schedule.h"
+#include "ir/origins.h"
 #include "passes/passes.h"
 
 namespace ingot {
@@ -13,9 +14,11 @@ DType narrow_type(Precision precision) {
 
 }  // namespace
 
-Graph make_portable(const Graph& imported, Precision precision) {
+Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes) {
   Graph graph = simplify(imported);
-  return precision == Precision::as_model ? graph : narrow_weights(graph, narrow_type(precision));
+  if (precision == Precision::as_model) return graph;
+  graph = fold_norms(graph);
+  return narrow_weights(graph, narrow_type(precision), fp32_nodes);
 }
 
 Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildOptions& options, const Backend& backend,
@@ -33,6 +36,7 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   graph = merge_shortcuts(graph, [&](const Graph& scope, const Node& main, const Node& shortcut) {
     return backend.fuses_shortcut(scope, main, shortcut, operand_type(main), target);
   });
+  if (backend.defers_norms(narrow, target)) graph = defer_norms(graph, options.fp32_nodes);
   return schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes});
 }
 

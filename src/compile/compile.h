@@ -13,7 +13,7 @@ struct SymbolProfile {
 };
 
 /// The graph that an engine stores, from which a plan for any target can be made.
-Graph make_portable(const Graph& imported, Precision precision);
+Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes = {});
 
 /// Steps, buffers and tasks, with no tactics chosen yet. It needs no device.
 Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildOptions& options, const Backend& backend,

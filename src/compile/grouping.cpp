@@ -135,6 +135,8 @@ class Grouper {
     const Node& node = analysis_.node(id);
     if (!analysis_.is_elementwise(id) || layouts_[id].needs_copy) return false;
     if (analysis_.is_alias(id) || is<op::Dims>(node.op)) return true;
+    // What follows from Moments is worked out once for each row, which costs less than a kernel would.
+    if (!node.inputs.empty() && is<op::Moments>(analysis_.graph().producer(node.inputs[0]).op)) return true;
     const Read& read = reads_[id];
     return !read.several && !(read.repeated && is_costly(node.op)) && substituted_[read.step] < kMostSubstituted &&
            node.inputs.size() <= kMostConcatenated;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/origins.h"
+
 namespace ingot {
 namespace {
 
@@ -31,7 +33,7 @@ bool may_leave_range(const Graph& graph, const Node& node) {
     return !reduce->mean && (reduce->reduction == Reduction::sum || reduce->reduction == Reduction::product);
   }
   const auto* map = std::get_if<op::Map>(&node.op);
-  if (map == nullptr) return false;
+  if (map == nullptr) return is<op::Moments>(node.op);
   switch (map->fn) {
     case Fn::cast:  // The model asked for this type.
     case Fn::exp:
@@ -84,10 +86,6 @@ std::vector<bool> kept_in_fp32(const Analysis& analysis, std::span<const std::st
 }
 
 }  // namespace
-
-bool stands_for_any(const Node& node, std::span<const std::string> names) {
-  return std::ranges::any_of(node.origins, [&](const std::string& name) { return std::ranges::binary_search(names, name); });
-}
 
 Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& options) {
   const int size = analysis.size();

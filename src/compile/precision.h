@@ -16,7 +16,4 @@ struct Precisions {
 
 Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& options);
 
-/// Whether the node stands for any of these ONNX nodes, whose names are sorted.
-bool stands_for_any(const Node& node, std::span<const std::string> names);
-
 }  // namespace ingot

@@ -90,6 +90,9 @@ class Scheduler {
       fused.task.operand_type = precisions_.multiplied[chain[0]];
       fused.task.tf32 = options_.tf32 && fused.task.operand_type == DType::f32;
     }
+    if (is<op::Pool, op::Moments>(root.op) && chain.size() == 1 && memory_(root.inputs[0]) != nullptr) {
+      fused.task.meaning = root.op;
+    }
     add_step(std::move(fused));
   }
 

@@ -12,7 +12,7 @@ namespace ingot {
 namespace {
 
 // The reference does a few million terms a second.
-constexpr double kUsualTerms = 3e5, kMostTerms = 4e6;
+constexpr double kUsualTerms = 3e5, kMostTerms = 2e6;
 constexpr double kUsualPoints = 64, kMostPoints = 256;
 
 double count_of(const Shape& shape, const Bindings& symbols) {
@@ -24,6 +24,7 @@ double count_of(const Shape& shape, const Bindings& symbols) {
 // Roughly how many terms the reference adds up at one point of the task's axes.
 double terms_per_point(const Problem& problem) {
   const auto& [task, symbols] = problem;
+  if (task.is_pair()) return terms_per_point({task.parts[0], symbols}) * terms_per_point({task.parts[1], symbols});
   double terms = cost_of(task, symbols).flops / 2 / count_of(extents_of(task.nest.axes), symbols);
   // A point on its own shares its scores with no other.
   if (task.anchor && is<op::Attention>(*task.anchor)) terms *= count_of({task.inputs[0].shape.back()}, symbols) / 2;
@@ -41,6 +42,7 @@ int points_to_check(const Problem& problem) {
 // Rounding differently may also flip a comparison or a conversion to a very narrow type.
 double tolerance_of(const Task& task) {
   constexpr double kF32 = 1e-4, kF16 = 5e-3, kBf16 = 3e-2, kCoarse = 0.1;
+  if (task.is_pair()) return std::max(tolerance_of(task.parts[0]), tolerance_of(task.parts[1]));
   const auto of_type = [&](DType dtype) {
     if (!is_float(dtype) || size_of(dtype) == 1) return kCoarse;
     return dtype == DType::bf16 ? kBf16 : dtype == DType::f16 ? kF16 : kF32;
@@ -100,14 +102,14 @@ double Trial::error_of(std::span<void* const> outputs) const {
   }
   executor.synchronize(workbench_->stream());
 
-  Discrepancy discrepancy;
+  std::vector<Discrepancy> discrepancies(outputs.size());
   for (std::size_t i = 0; i < samples_.size(); ++i) {
     const DType dtype = problem_.task.outputs[samples_[i].slot].dtype;
     const double expected = convert(samples_[i].value, dtype, DType::f64).real;
     // Where random data has left a function's domain, nothing is proved.
-    if (std::isfinite(expected)) discrepancy.add(expected, real_at(copied + positions_[i], dtype, 0));
+    if (std::isfinite(expected)) discrepancies[samples_[i].slot].add(expected, real_at(copied + positions_[i], dtype, 0));
   }
-  return discrepancy.error();
+  return std::ranges::max(discrepancies, {}, &Discrepancy::error).error();
 }
 
 Verdict Trial::run(const Routine& routine, double budget, double hopeless) const {

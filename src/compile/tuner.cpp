@@ -7,6 +7,7 @@
 
 #include "base/background.h"
 #include "compile/contest.h"
+#include "compile/pairs.h"
 #include "compile/progress.h"
 #include "compile/rehearsal.h"
 #include "compile/timing_cache.h"
@@ -19,12 +20,15 @@ namespace ingot {
 namespace {
 
 constexpr int kEffortToRehearse = 3;
+// In the timing cache, the winner for a pair whose parts are faster on their own.
+constexpr const char* kApart = "apart";
 
 // All that concerns one task.
 struct Subject {
-  std::vector<Routine*> routines;
+  Task task;
   std::map<std::string, Contender> contenders;  // By the tactic's text.
   std::list<Contest> contests;                  // The first is at the typical size.
+  bool is_compared = false;                     // A pair or its part, so timed even if it has only one tactic.
 };
 
 // Keeps the families that INGOT_TACTICS names, if there are any here. Returns whether it has dropped something.
@@ -42,6 +46,12 @@ Problem problem_at(const Task& task, const Bindings& values) {
   for (const Expr& symbol : symbols_of(task))
     problem.symbols[symbol.atom()->id] = value_or_guess(*symbol.atom(), values);
   return problem;
+}
+
+const Contest* find_contest(const Subject& subject, const Problem& problem) {
+  const auto is_same = [&](const Contest& contest) { return contest.problem.symbols == problem.symbols; };
+  const auto found = std::ranges::find_if(subject.contests, is_same);
+  return found == subject.contests.end() ? nullptr : &*found;
 }
 
 // A profile's largest shapes are often only a generous bound, which the device could not hold.
@@ -71,8 +81,8 @@ std::vector<Variant> variants_of(const Subject& subject) {
 
 // The winner, and those so close behind that they might win among their real neighbours.
 std::vector<const Contest::Entrant*> finalists_of(const Contest& contest) {
-  constexpr std::size_t kMostFinalists = 3;
-  constexpr double kClose = 1.2, kCloseMicroseconds = 0.5;
+  constexpr std::size_t kMostFinalists = 5;
+  constexpr double kClose = 1.1, kCloseMicroseconds = 1.5;
   std::vector<const Contest::Entrant*> finalists = contest.ranking();
   const double limit = kClose * finalists[0]->microseconds + kCloseMicroseconds;
   finalists.resize(limit == Contest::kNever ? 1 : std::min(finalists.size(), kMostFinalists));
@@ -89,29 +99,77 @@ class Tuner {
     const bool may_time = executor_ != nullptr && options_.effort > 0;
     // A CPU kernel divides its work anew for each shape, so it needs no variants.
     const bool on_gpu = may_time && !is_host(*executor_);
+    Pairs undecided;
     in_phase(options_, "Listing kernels", [&] {
+      join_untimed_pairs(plan, typical, on_gpu);
+      if (on_gpu) undecided = add_pairs_to_time(plan, typical);
       enrol(plan, typical, may_time, true);
       if (!on_gpu) return;
       for (const Bindings& size : further_sizes(plan, typical)) enrol(plan, size, true, false);
     });
     compile_and_time();
     for (Subject& subject : subjects_) choose_winners(subject);
+    std::erase_if(undecided, [&](const auto& pair) { return !keeps_together(subject_of(plan.routines[pair.second].task)); });
+    join_pairs(plan, undecided);
     if (on_gpu && options_.effort >= kEffortToRehearse) hold_final(plan, typical);
-    for (const Subject& subject : subjects_) conclude(subject);
+    for (const Subject& subject : subjects_) remember_winners(subject);
     cache_.save();
+    conclude(plan);
   }
 
  private:
+  // ---- Pairs
+
+  Microseconds estimate_at(const Bindings& size) const {
+    return [this, &size](const Task& task) { return backend_.estimate(task, problem_at(task, size).symbols, target_); };
+  }
+
+  std::string cached_winner(const Task& task, const Bindings& size) const {
+    return cache_.find(TimingCache::key(task, problem_at(task, size).symbols, target_));
+  }
+
+  // Those that the cache has decided, or the estimates if they will not be timed.
+  void join_untimed_pairs(Plan& plan, const Bindings& typical, bool will_time) const {
+    const auto is_better = [&](const Task& pair) {
+      const std::string cached = cached_winner(pair, typical);
+      return cached.empty() ? !will_time && ratio_to_parts(pair, estimate_at(typical)) < 1 : cached != kApart;
+    };
+    join_pairs(plan, add_pairs(plan, estimate_at(typical), is_better));
+    for (const Step& step : plan.steps) {
+      for (const auto& body : step.bodies) join_untimed_pairs(*body, typical, false);
+    }
+  }
+
+  Pairs add_pairs_to_time(Plan& plan, const Bindings& typical) {
+    return add_pairs(plan, estimate_at(typical), [&](const Task& pair) {
+      if (!cached_winner(pair, typical).empty()) return false;
+      for (const Task* task : {&pair, &pair.parts[0], &pair.parts[1]}) subject_of(*task).is_compared = true;
+      return true;
+    });
+  }
+
+  // It must win at the typical size, and lose little at any other.
+  bool keeps_together(const Subject& pair) {
+    constexpr double kSlightLoss = 1.25;
+    return std::ranges::all_of(pair.contests, [&](const Contest& contest) {
+      const auto& [task, size] = contest.problem;
+      const double measured = ratio_to_parts(task, [&](const Task& each) {
+        const Contest* own = find_contest(subject_of(each), problem_at(each, size));
+        return own != nullptr && own->timed && own->winner ? own->ranking()[0]->microseconds : NAN;
+      });
+      const double ratio = std::isnan(measured) ? ratio_to_parts(task, estimate_at(size)) : measured;
+      return contest.winner && ratio < (&contest == &pair.contests.front() ? 1 : kSlightLoss);
+    });
+  }
+
   // ---- Candidates
 
-  void enrol(Plan& plan, const Bindings& size, bool may_time, bool is_typical) {
+  void enrol(const Plan& plan, const Bindings& size, bool may_time, bool is_typical) {
     const bool size_is_valid = checks_hold(plan, size);
-    for (Routine& routine : plan.routines) {
-      if (is_typical) subject_of(routine).routines.push_back(&routine);
-      Subject& subject = subject_of(routine);
-      const Problem problem = problem_at(routine.task, size);
-      const auto is_known = [&](const Contest& contest) { return contest.problem.symbols == problem.symbols; };
-      if (std::ranges::any_of(subject.contests, is_known) || !(is_typical || is_affordable(problem))) continue;
+    for (const Routine& routine : plan.routines) {
+      Subject& subject = subject_of(routine.task);
+      const Problem problem = problem_at(subject.task, size);
+      if (find_contest(subject, problem) != nullptr || !(is_typical || is_affordable(problem))) continue;
       const bool timed = may_time && (size_is_valid || problem.symbols.empty()) && Trial::is_possible(problem);
       if (!is_typical && !timed) continue;
       invite(subject, subject.contests.emplace_back(problem), timed,
@@ -122,12 +180,10 @@ class Tuner {
     }
   }
 
-  Subject& subject_of(const Routine& routine) {
-    Subject*& subject = by_routine_[&routine];
-    if (subject != nullptr) return *subject;
-    Subject*& same_task = by_task_[text(routine.task)];
-    if (same_task == nullptr) same_task = &subjects_.emplace_back();
-    return *(subject = same_task);
+  Subject& subject_of(const Task& task) {
+    Subject*& subject = by_task_[text(task)];
+    if (subject == nullptr) subject = &subjects_.emplace_back(task);
+    return *subject;
   }
 
   void invite(Subject& subject, Contest& contest, bool may_time, int effort) const {
@@ -145,7 +201,7 @@ class Tuner {
         may_time = false;
       }
     }
-    contest.timed = may_time && tactics.size() > 1;
+    contest.timed = may_time && (tactics.size() > 1 || subject.is_compared);
     for (const Tactic& tactic : tactics) {
       contest.entrants.push_back({&subject.contenders.try_emplace(text(tactic), task, tactic).first->second});
     }
@@ -216,7 +272,8 @@ class Tuner {
     for (Contest& contest : subject.contests) {
       if (!contest.timed) compile_first_that_will(contest);
       const std::vector<const Contest::Entrant*> ranking = contest.ranking();
-      if (ranking.empty() && &contest == &subject.contests.front()) contest.fail_without_winner();
+      const bool is_needed = &contest == &subject.contests.front() && !(subject.task.is_pair() && subject.is_compared);
+      if (ranking.empty() && is_needed) contest.fail_without_winner();
       if (ranking.empty()) continue;
       contest.winner = ranking[0]->contender;
       if (!contest.timed) continue;
@@ -238,7 +295,7 @@ class Tuner {
     std::vector<std::vector<const Contest::Entrant*>> finalists;
     std::multimap<double, int, std::greater<>> by_time;
     for (int i = 0; i < std::ssize(plan.routines); ++i) {
-      const auto& own = finalists.emplace_back(finalists_of(subject_of(plan.routines[i]).contests.front()));
+      const auto& own = finalists.emplace_back(finalists_of(subject_of(plan.routines[i].task).contests.front()));
       Routine& routine = cast.routines[i];
       routine = {routine.task, own[0]->contender->tactic, own[0]->contender->code};
       for (const auto* rival : std::span(own).subspan(1)) {
@@ -257,7 +314,7 @@ class Tuner {
       std::size_t done = 0;
       for (const auto& [microseconds, i] : by_time) {
         if (phase.milliseconds() > budget) break;
-        subject_of(plan.routines[i]).contests.front().winner = finalists[i][rehearsal.choose_way(i)]->contender;
+        subject_of(plan.routines[i].task).contests.front().winner = finalists[i][rehearsal.choose_way(i)]->contender;
         phase.report(++done);
       }
       log(Severity::verbose, "After the finals of {} of {} routines, the plan takes {:.1f} us", done, by_time.size(),
@@ -269,15 +326,23 @@ class Tuner {
     phase.finish();
   }
 
-  void conclude(const Subject& subject) {
+  void remember_winners(const Subject& subject) {
+    const bool is_apart = subject.task.is_pair() && subject.is_compared && !keeps_together(subject);
     for (const Contest& contest : subject.contests) {
-      if (contest.timed && contest.winner && !contest.key.empty()) cache_.add(contest.key, contest.winner->tactic);
+      if (!contest.timed || contest.key.empty()) continue;
+      if (is_apart || contest.winner) cache_.add(contest.key, is_apart ? Tactic{kApart} : contest.winner->tactic);
     }
-    const Contender& winner = *subject.contests.front().winner;
-    for (Routine* routine : subject.routines) {
-      routine->tactic = winner.tactic;
-      routine->code = winner.code;
-      routine->variants = variants_of(subject);
+  }
+
+  void conclude(Plan& plan) {
+    for (Routine& routine : plan.routines) {
+      const Subject& subject = subject_of(routine.task);
+      routine.tactic = subject.contests.front().winner->tactic;
+      routine.code = subject.contests.front().winner->code;
+      routine.variants = variants_of(subject);
+    }
+    for (const Step& step : plan.steps) {
+      for (const auto& body : step.bodies) conclude(*body);
     }
   }
 
@@ -288,7 +353,6 @@ class Tuner {
   TimingCache cache_;
   std::list<Subject> subjects_;
   std::map<std::string, Subject*> by_task_;
-  std::map<const Routine*, Subject*> by_routine_;
 };
 
 }  // namespace

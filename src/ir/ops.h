@@ -118,6 +118,13 @@ struct Norm {
   INGOT_FIELDS("norm", axes, epsilon, centred)
 };
 
+/// Of x [..., n]: f32 [2, n / kRun, ...], the sums of each run of kRun elements and then the sums of their squares. Only
+/// plans hold it.
+struct Moments {
+  static constexpr std::int64_t kRun = 32;
+  INGOT_FIELDS("moments")
+};
+
 /// Any Nest over the node's inputs and outputs.
 struct Custom {
   Nest nest;
@@ -208,7 +215,7 @@ struct Loop {
 using Op =
     std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Map,
                  op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm, op::Custom, op::MatMul,
-                 op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims, op::If, op::Loop>;
+                 op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims, op::If, op::Loop, op::Moments>;
 
 template <class... Kinds>
 bool is(const Op& op) {

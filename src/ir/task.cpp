@@ -38,6 +38,12 @@ std::vector<Expr> symbols_of(const Task& task) {
 }
 
 Cost cost_of(const Task& task, const Bindings& symbols) {
+  if (task.is_pair()) {
+    const Cost first = cost_of(task.parts[0], symbols), second = cost_of(task.parts[1], symbols);
+    const Operand& middle = task.parts[0].outputs[0];
+    const double trip = count(middle.shape, symbols) * static_cast<double>(size_of(middle.dtype));
+    return {first.flops + second.flops, first.bytes + second.bytes - (task.keeps_first_result() ? 1 : 2) * trip};
+  }
   Cost cost;
   if (task.anchor) cost.flops = 2 * multiply_adds(task, symbols);
   const auto distinct_elements = [&](const Operand& operand) {

@@ -38,7 +38,16 @@ struct Task {
   DType operand_type = DType::f32;
   /// The anchor may round FP32 operands further, to TF32.
   bool tf32 = false;
-  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32)
+  /// The Pool or Moments that the Nest spells out, if it does nothing else.
+  std::optional<Op> meaning;
+  /// A *pair* has no anchor or Nest, but two tasks here, of which the second reads the first one's result as its input
+  /// 0. Its inputs are the first's and then the rest of the second's. Its outputs are the second's and then, if anything
+  /// else needs it, the first's.
+  std::vector<Task> parts;
+  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32, meaning, parts)
+
+  bool is_pair() const { return !parts.empty(); }
+  bool keeps_first_result() const { return outputs.size() > 1; }
 };
 
 /// Complete: tasks with equal text do the same work, so it serves as a key.

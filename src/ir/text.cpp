@@ -153,6 +153,10 @@ std::string text(const Graph& graph) {
 }
 
 std::string text(const Task& task) {
+  if (task.is_pair()) {
+    return fmt::format("{}{} by\n{}", text(task.parts[0]), task.keeps_first_result() ? "kept, and read" : "read only",
+                       text(task.parts[1]));
+  }
   std::string result;
   for (const Expr& symbol : symbols_of(task)) {
     result += fmt::format("{} in [{}, {}]\n", symbol.text(), symbol.range().min, symbol.range().max);
@@ -163,6 +167,7 @@ std::string text(const Task& task) {
     result += fmt::format("anchor = {} of {} inputs in {}{}\n", text(*task.anchor), task.anchor_inputs,
                           name_of(task.operand_type), task.tf32 ? " or tf32" : "");
   }
+  if (task.meaning) result += fmt::format("meaning = {}\n", text(*task.meaning));
   return result + text(task.nest);
 }
 

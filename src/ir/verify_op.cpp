@@ -130,6 +130,8 @@ class OpVerifier {
   void operator()(const op::Softmax& softmax) const { along_rows({softmax.axis}); }
   void operator()(const op::Norm& norm) const { along_rows(norm.axes); }
 
+  void operator()(const op::Moments& /*op*/) const { expect(false, "to be in a plan"); }
+
   void operator()(const op::Custom& custom) const {
     expect(!results_.empty(), "a result");
     if (custom.updates) {

@@ -123,6 +123,15 @@ class Element {
     return narrowed(total);
   }
 
+  Scalar element(const op::Moments& /*op*/) {
+    return reduce(Reduction::sum, {op::Moments::kRun}, [&](const Coords& i) {
+      Coords at(at_.begin() + 2, at_.end());
+      at.push_back(at_[1] * op::Moments::kRun + i[0]);
+      const Scalar x = load(0, at);
+      return select(equal(at_[0], 0), x, x * x);
+    });
+  }
+
   /// Where a window at the result's position starts in the input.
   Expr window_start(const op::Window& window, std::size_t axis) const {
     return at_[axis + 2] * window.strides[axis] - window.pads_before[axis];

@@ -80,6 +80,13 @@ Tensor contents(const Graph& graph, ValueId value) {
   return reference::evaluate(node.op, inputs, node.results, symbols)[value.result];
 }
 
+bool can_change(Value weights, const Sweep& sweep) {
+  if (!is_constant(weights)) return false;
+  if (product(weights.shape()).offset() <= kSmallConstant) return true;
+  while (!sweep.is_shared(weights) && is<op::Transpose, op::Reshape>(weights.node().op)) weights = weights.input(0);
+  return weights.as<op::Constant>() && !sweep.is_shared(weights);
+}
+
 Replacement fold_constants(Value value, const Sweep& /*sweep*/) {
   const Node& node = value.node();
   if (is<op::Input, op::Constant, op::If, op::Loop>(node.op)) return std::nullopt;

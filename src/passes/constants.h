@@ -16,6 +16,9 @@ Tensor contents(const Graph& graph, ValueId value);
 /// The same as a Constant.
 inline Value folded(Value value) { return value.builder->constant(contents(value.builder->graph(), value.id)); }
 
+/// Whether changed weights would take the place of the old ones, and no more room.
+bool can_change(Value weights, const Sweep& sweep);
+
 Replacement fold_constants(Value value, const Sweep& sweep);
 /// Leaves whatever would make a constant that is not small.
 Replacement fold_small_constants(Value value, const Sweep& sweep);

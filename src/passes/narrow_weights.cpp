@@ -2,7 +2,11 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
+#include "base/small_float.h"
+#include "base/system.h"
+#include "ir/origins.h"
 #include "passes/constants.h"
 #include "passes/passes.h"
 
@@ -15,7 +19,7 @@ bool reads_as_weights(const Node& node, std::size_t input) {
 }
 
 /// By node: whether it is only ever read as weights, directly or through views.
-std::vector<bool> find_weights(const Graph& graph) {
+std::vector<bool> find_weights(const Graph& graph, std::span<const std::string> fp32_nodes) {
   std::vector<bool> weights(graph.nodes.size(), true);
   for (const Port& output : graph.outputs) weights[output.value.node] = false;
   for (std::size_t id = graph.nodes.size(); id-- > 0;) {
@@ -23,7 +27,8 @@ std::vector<bool> find_weights(const Graph& graph) {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       // A Gather from a vector is a lookup, perhaps of something exact, and not an embedding.
       const bool is_matrix = graph.type(node.inputs[i]).shape.size() >= 2;
-      if (is_view(node.op) ? !weights[id] : !is_matrix || !reads_as_weights(node, i)) weights[node.inputs[i].node] = false;
+      const bool may_round = is_matrix && reads_as_weights(node, i) && !stands_for_any(node, fp32_nodes);
+      if (!(is_view(node.op) ? weights[id] : may_round)) weights[node.inputs[i].node] = false;
     }
   }
   return weights;
@@ -46,13 +51,39 @@ bool fits(const Tensor& tensor, DType narrow) {
   return std::isfinite(convert({.real = peak}, DType::f64, narrow).real);
 }
 
-Graph narrow_level(const Graph& graph, DType narrow) {
-  const std::vector<bool> weights = find_weights(graph);
+/// Activations share a mean and resemble their neighbours, so a filter's rounding errors do less harm if they cancel.
+/// Each weight is rounded as if it bore a little of the error so far.
+template <auto kEncode, auto kDecode>
+Tensor round_filters(const Tensor& filters, DType narrow) {
+  constexpr float kShare = 0.1F;
+  const Tensor rounded(narrow, filters.shape());
+  const std::size_t count = filters.shape()[0], size = filters.count() / count;
+  parallel_for(count, [&](std::size_t filter) {
+    const auto* from = static_cast<const std::byte*>(filters.data()) + filter * size * sizeof(float);
+    float error = 0;
+    for (std::uint16_t& bits : rounded.values<std::uint16_t>().subspan(filter * size, size)) {
+      float weight = 0;
+      std::memcpy(&weight, std::exchange(from, from + sizeof weight), sizeof weight);
+      bits = kEncode(weight == 0 ? weight : weight - kShare * error);
+      if (std::isfinite(weight)) error += kDecode(bits) - weight;
+    }
+  });
+  return rounded;
+}
+
+Tensor rounded(const Tensor& weights, DType narrow) {
+  if (weights.shape().size() < 4) return weights.to(narrow);
+  return narrow == DType::f16 ? round_filters<encode_f16, decode_f16>(weights, narrow)
+                              : round_filters<encode_bf16, decode_bf16>(weights, narrow);
+}
+
+Graph narrow_level(const Graph& graph, DType narrow, std::span<const std::string> fp32_nodes) {
+  const std::vector<bool> weights = find_weights(graph, fp32_nodes);
   const auto store_narrow = [&](Value value, const Sweep& sweep) -> Replacement {
     const auto* constant = value.as<op::Constant>();
     if (!constant || value.dtype() != DType::f32 || !weights[sweep.source()]) return std::nullopt;
     if (constant->value.count() <= kSmallConstant || !fits(constant->value, narrow)) return std::nullopt;
-    return value.builder->cast(value.builder->constant(constant->value.to(narrow)), DType::f32);
+    return value.builder->cast(value.builder->constant(rounded(constant->value, narrow)), DType::f32);
   };
   return sweep(graph, {store_narrow});
 }
@@ -60,8 +91,8 @@ Graph narrow_level(const Graph& graph, DType narrow) {
 }  // namespace
 }  // namespace passes
 
-Graph narrow_weights(const Graph& graph, DType narrow) {
-  return passes::at_every_level(graph, [&](const Graph& level) { return passes::narrow_level(level, narrow); });
+Graph narrow_weights(const Graph& graph, DType narrow, std::span<const std::string> fp32_nodes) {
+  return passes::at_every_level(graph, [&](const Graph& level) { return passes::narrow_level(level, narrow, fp32_nodes); });
 }
 
 }  // namespace ingot

@@ -11,8 +11,13 @@ namespace ingot {
 Graph simplify(const Graph& graph);
 
 /// Stores the large FP32 constants that heavy operations multiply by, and those that Gather reads, as `narrow` followed
-/// by a cast back. A constant that `narrow` cannot hold stays as it is.
-Graph narrow_weights(const Graph& graph, DType narrow);
+/// by a cast back. A constant that `narrow` cannot hold, or that one of the sorted `fp32_nodes` reads, stays as it is.
+Graph narrow_weights(const Graph& graph, DType narrow, std::span<const std::string> fp32_nodes);
+
+/// Where a Norm lies between two MatMuls, moves its gain, bias and centring into the second one's weights.
+Graph fold_norms(const Graph& graph);
+/// Then only a scale for each row is left, which this applies after that MatMul, from the Moments of the Norm's input.
+Graph defer_norms(const Graph& graph, std::span<const std::string> fp32_nodes);
 
 /// Gives symbols the narrower `ranges` and tidies the views and Dims that this decides. It makes no large constant, so
 /// plans share the portable graph's weights.

@@ -28,14 +28,6 @@ std::optional<Layer> layer_of(Value value, const Sweep& sweep) {
   return !layer.bias || layer.is_per_channel(*layer.bias) ? std::optional(layer) : std::nullopt;
 }
 
-/// Whether changed weights would take the place of the old ones, and no more room.
-bool can_change(Value weights, const Sweep& sweep) {
-  if (!is_constant(weights)) return false;
-  if (product(weights.shape()).offset() <= kSmallConstant) return true;
-  while (!sweep.is_shared(weights) && is<op::Transpose, op::Reshape>(weights.node().op)) weights = weights.input(0);
-  return weights.as<op::Constant>() && !sweep.is_shared(weights);
-}
-
 bool is_finite(const Tensor& tensor) {
   const Tensor wide = tensor.to(DType::f32);
   const auto* bytes = static_cast<const std::byte*>(wide.data());

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -95,6 +96,14 @@ class Backend {
   /// Whether these two convolutions, with operands of `dtype`, run faster as one Conv with a shortcut.
   virtual bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, DType dtype,
                               const Target& target) const = 0;
+
+  /// Whether a product with operands of `dtype` can make the Moments of its result, and another apply them.
+  virtual bool defers_norms(DType /*dtype*/, const Target& /*target*/) const { return false; }
+  /// A guess at the microseconds that the best tactic takes. Infinite if there is no telling, or for a pair that has no
+  /// tactic.
+  virtual double estimate(const Task& /*task*/, const Bindings& /*typical*/, const Target& /*target*/) const {
+    return std::numeric_limits<double>::infinity();
+  }
 
   /// The ways to run a task, each right for all values of its symbols, with the best guess at `typical` first. Never
   /// empty. `effort` is BuildOptions::effort. Those that need a library are offered only if it is present.

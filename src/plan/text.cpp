@@ -20,7 +20,7 @@ std::string types_text(std::span<const Operand> operands, const Bindings& symbol
 }
 
 std::string_view kind_of(const Task& task) {
-  if (task.anchor) return name_of(*task.anchor);
+  if (task.anchor || task.meaning) return name_of(task.anchor ? *task.anchor : *task.meaning);
   const bool loops = std::ranges::any_of(task.nest.stages, [](const Stage& stage) { return !stage.axes.empty(); });
   return loops ? "reduction" : "elementwise";
 }
@@ -87,6 +87,10 @@ std::string text(const Plan& plan) {
 
 std::string summary(const Task& task, const Bindings& symbols) {
   constexpr std::size_t kMostInputs = 4;
+  if (task.is_pair()) {
+    return fmt::format("{}, then {} -> {}", summary(task.parts[0], symbols), kind_of(task.parts[1]),
+                       types_text(task.parts[1].outputs, symbols));
+  }
   const std::size_t shown = task.anchor ? task.anchor_inputs : std::min(task.inputs.size(), kMostInputs);
   const std::size_t others = task.inputs.size() - shown;
   return fmt::format("{} {}{} -> {}", kind_of(task), types_text(std::span(task.inputs).first(shown), symbols),

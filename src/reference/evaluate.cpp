@@ -33,7 +33,7 @@ bool is_bound(const Expr& expr, const Bindings& symbols) {
 }
 
 /// Gives `value` to a symbol that has none, and otherwise tests it.
-void bind(const Expr& dim, std::int64_t value, Bindings& symbols) {
+void bind_to(const Expr& dim, std::int64_t value, Bindings& symbols) {
   const Atom* atom = dim.atom();
   const bool in_range = dim.range().min <= value && value <= dim.range().max;
   if (atom && atom->kind == Atom::Kind::symbol && in_range) symbols.emplace(atom->id, value);
@@ -42,12 +42,12 @@ void bind(const Expr& dim, std::int64_t value, Bindings& symbols) {
   }
 }
 
-void bind(const Type& type, const Tensor& tensor, Bindings& symbols) {
+void bind_to(const Type& type, const Tensor& tensor, Bindings& symbols) {
   if (type.dtype != tensor.dtype() || type.shape.size() != tensor.shape().size()) {
     fail(ErrorCode::invalid_argument, "expected {}{}, not {}{}", name_of(type.dtype), text(type.shape),
          name_of(tensor.dtype()), text(to_shape(tensor.shape())));
   }
-  for (std::size_t axis = 0; axis < type.shape.size(); ++axis) bind(type.shape[axis], tensor.shape()[axis], symbols);
+  for (std::size_t axis = 0; axis < type.shape.size(); ++axis) bind_to(type.shape[axis], tensor.shape()[axis], symbols);
 }
 
 Tensor stack(const TensorList& parts, const Type& type, const Bindings& symbols) {
@@ -86,13 +86,13 @@ TensorList run_loop(const op::Loop& loop, std::span<const Tensor> inputs, std::s
 TensorList run_control(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results, Bindings& symbols) {
   TensorList outputs;
   if (const auto* dims = std::get_if<op::BindDims>(&op)) {
-    for (std::int64_t i = 0; i < std::ssize(dims->symbols); ++i) bind(dims->symbols[i], integer(inputs[0], i), symbols);
+    for (std::int64_t i = 0; i < std::ssize(dims->symbols); ++i) bind_to(dims->symbols[i], integer(inputs[0], i), symbols);
   } else if (const auto* branch = std::get_if<op::If>(&op)) {
     outputs = evaluate(integer(inputs[0]) != 0 ? *branch->then_branch : *branch->else_branch, inputs.subspan(1), symbols);
   } else {
     outputs = run_loop(std::get<op::Loop>(op), inputs, results, symbols);
   }
-  for (std::size_t i = 0; i < outputs.size(); ++i) bind(results[i], outputs[i], symbols);
+  for (std::size_t i = 0; i < outputs.size(); ++i) bind_to(results[i], outputs[i], symbols);
   return outputs;
 }
 
@@ -160,7 +160,7 @@ TensorList evaluate(const Graph& graph, std::span<const Tensor> inputs, Bindings
   if (inputs.size() != graph.inputs.size()) {
     fail(ErrorCode::invalid_argument, "the graph takes {} inputs, not {}", graph.inputs.size(), inputs.size());
   }
-  for (std::size_t i = 0; i < inputs.size(); ++i) bind(graph.type(graph.inputs[i].value), inputs[i], symbols);
+  for (std::size_t i = 0; i < inputs.size(); ++i) bind_to(graph.type(graph.inputs[i].value), inputs[i], symbols);
   std::vector<const Check*> pending;
   for (const Check& check : graph.checks) pending.push_back(&check);
   test_checks(pending, symbols);

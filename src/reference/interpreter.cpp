@@ -193,7 +193,7 @@ class Machine {
 
   Number load(const Step& step, const Array& array) const {
     if (step.guard(registers_) == 0) return {};
-    const Number value = load_number(array.data, array.dtype, address(step));
+    const Number value = array.compute ? array.compute(address(step)) : load_number(array.data, array.dtype, address(step));
     return array.dtype == step.instruction->dtype ? value : convert(value, array.dtype, step.instruction->dtype);
   }
 

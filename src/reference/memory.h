@@ -12,6 +12,8 @@ struct Array {
   DType dtype = DType::f32;
   Extents shape, strides;
   std::int64_t offset = 0;
+  /// Stands in for `data`, to work out the element at an address only when it is read.
+  std::function<Number(std::int64_t)> compute;
 
   static Array of(const Operand& operand, const void* data, const Bindings& symbols);
   static Array of(const Tensor& tensor);

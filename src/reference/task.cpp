@@ -15,11 +15,17 @@ struct Prepared {
   Memory memory;
   Work work;
 
-  Prepared(const Task& task, std::span<const void* const> buffers, const Bindings& symbols) {
-    std::size_t slot = 0;
+  /// With `first`, the task is the second of a pair.
+  Prepared(const Task& task, std::span<const void* const> buffers, const Bindings& symbols, Prepared* first = nullptr) {
+    std::size_t slot = first != nullptr ? first->memory.inputs.size() - 1 : 0;
     const auto next = [&] { return slot < buffers.size() ? buffers[slot++] : nullptr; };
     for (const Operand& input : task.inputs) memory.inputs.push_back(Array::of(input, next(), symbols));
     for (const Operand& output : task.outputs) memory.outputs.push_back(Array::of(output, next(), symbols));
+    if (first != nullptr) {  // In a dense array, an element's address is the number of the point that stores it.
+      const Operand& middle = task.inputs[0];
+      memory.inputs[0] = Array::of({middle.dtype, middle.shape, dense_strides(middle.shape)}, nullptr, symbols);
+      memory.inputs[0].compute = [first](std::int64_t point) { return first->samples_at({point}).at(0).value; };
+    }
     if (task.anchor && is<op::Attention>(*task.anchor)) {
       work = prepare_attention(std::get<op::Attention>(*task.anchor), task.anchor_inputs, memory);
     } else {
@@ -27,11 +33,39 @@ struct Prepared {
       work = prepare_nest(nest, memory, symbols);
     }
   }
+
+  std::vector<Sample> samples_at(const std::set<std::int64_t>& points) {
+    std::vector<Sample> samples;
+    memory.samples = &samples;
+    for (const std::int64_t point : points) work.run(point, point + 1);
+    memory.samples = nullptr;
+    return samples;
+  }
+
+  std::vector<Sample> sample(int count) {
+    if (work.points == 0) return {};
+    std::set<std::int64_t> chosen{0, work.points - 1};
+    std::mt19937_64 random(work.points);
+    for (int i = 2; i < count; ++i) chosen.insert(static_cast<std::int64_t>(random() % work.points));
+    return samples_at(chosen);
+  }
 };
+
+bool run_pair(const Task& pair, std::span<void* const> buffers, const Bindings& symbols) {
+  const Operand& middle = pair.parts[0].outputs[0];
+  const Tensor spare(middle.dtype, {std::max<std::int64_t>(Array::of(middle, nullptr, symbols).bounds().max + 1, 0)});
+  const auto split = buffers.begin() + std::ssize(pair.parts[0].inputs);
+  std::vector<void*> first(buffers.begin(), split), second(split, buffers.begin() + std::ssize(pair.inputs) + 1);
+  first.push_back(pair.keeps_first_result() ? buffers.back() : spare.data());
+  second.insert(second.begin(), first.back());
+  const bool in_range = run(pair.parts[0], first, symbols);
+  return run(pair.parts[1], second, symbols) && in_range;
+}
 
 }  // namespace
 
 bool run(const Task& task, std::span<void* const> buffers, const Bindings& symbols) {
+  if (task.is_pair()) return run_pair(task, buffers, symbols);
   const Prepared prepared(task, buffers, symbols);
   std::atomic<bool> in_range = true;
   for_each_chunk(prepared.work.points, prepared.work.cost, [&](std::int64_t begin, std::int64_t end) {
@@ -41,15 +75,12 @@ bool run(const Task& task, std::span<void* const> buffers, const Bindings& symbo
 }
 
 std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs, const Bindings& symbols, int count) {
-  std::vector<Sample> samples;
-  Prepared prepared(task, inputs, symbols);
-  prepared.memory.samples = &samples;
-  const std::int64_t points = prepared.work.points;
-  if (points == 0) return samples;
-  std::set<std::int64_t> chosen{0, points - 1};
-  std::mt19937_64 random(points);
-  for (int i = 2; i < count; ++i) chosen.insert(static_cast<std::int64_t>(random() % points));
-  for (const std::int64_t point : chosen) prepared.work.run(point, point + 1);
+  if (!task.is_pair()) return Prepared(task, inputs, symbols).sample(count);
+  Prepared first(task.parts[0], inputs, symbols);
+  std::vector<Sample> samples = Prepared(task.parts[1], inputs, symbols, &first).sample(count);
+  for (const Sample& kept : task.keeps_first_result() ? first.sample(count) : std::vector<Sample>()) {
+    samples.push_back({1, kept.address, kept.value});
+  }
   return samples;
 }
 

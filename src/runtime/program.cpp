@@ -160,7 +160,8 @@ void place_constants(Program& program) {
 }
 
 bool indexes_by_data(const Task& task) {
-  return std::ranges::count(task.nest.code, Opcode::as_index, &Instruction::opcode) > 0;
+  return std::ranges::count(task.nest.code, Opcode::as_index, &Instruction::opcode) > 0 ||
+         std::ranges::any_of(task.parts, indexes_by_data);
 }
 
 std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, std::vector<std::string> input_names,

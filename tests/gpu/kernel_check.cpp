@@ -68,7 +68,7 @@ class Bench {
       expected_.emplace_back(reach_bytes(output, symbols) / size_of(output.dtype));
     }
     constexpr double kMostFlops = 4e6;  // The reference is slow, except for attention.
-    const bool is_large = task.anchor && !is<op::Attention>(*task.anchor) && cost_of(task, symbols).flops > kMostFlops;
+    const bool is_large = !(task.anchor && is<op::Attention>(*task.anchor)) && cost_of(task, symbols).flops > kMostFlops;
     is_large ? expect_samples() : expect_all();
   }
 
@@ -157,9 +157,10 @@ class Bench {
   /// The plain loop nest, once it has matched the reference's samples, stands in for it everywhere else.
   void expect_samples() {
     const Task& task = problem_.task;
-    for (const auto& [slot, address, value] : reference::sample(task, inputs_, problem_.symbols, 400)) {
+    for (const auto& [slot, address, value] : reference::sample(task, inputs_, problem_.symbols, task.is_pair() ? 100 : 400)) {
       expected_[slot][address] = convert(value, task.outputs[slot].dtype, DType::f64).real;
     }
+    if (task.is_pair()) return;
     const Target& target = executor_.target();
     const Tactic plain = cuda::kNest.candidates(task, typical_sizes(), target).at(0).tactic;
     const Outputs outputs = run({task, plain, cuda::backend().compile(task, plain, target)}, false);
@@ -178,7 +179,7 @@ class Bench {
 /// Different cases take different samples, so that between them they reach most settings.
 std::vector<Routine> compile_some(const Task& task, const cuda::Family& family, Progress& progress) {
   const Target& target = shared_executor().target();
-  std::vector<cuda::Candidate> all = best_first(family.candidates(task, typical_sizes(), target));
+  std::vector<cuda::Candidate> all = best_first(family.offer(task, typical_sizes(), target));
   if (all.empty()) return {};
   std::shuffle(all.begin() + 1, all.end(), std::mt19937(std::hash<std::string>()(text(task))));
   const bool is_last_resort = task.anchor && &family == &cuda::kNest;

@@ -32,7 +32,7 @@ std::vector<Entrant> compile_entrants(const Task& task) {
   const Target& target = shared_executor().target();
   std::vector<Entrant> all;
   for (const cuda::Family* family : cuda::families()) {
-    std::vector<cuda::Candidate> own = best_first(family->candidates(task, {}, target));
+    std::vector<cuda::Candidate> own = best_first(family->offer(task, {}, target));
     own.resize(std::min<std::size_t>(own.size(), family == &cuda::kNest ? 1 : kernel_flags().most));
     for (const cuda::Candidate& candidate : own) all.push_back({candidate, {task, candidate.tactic}});
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "compile/pairs.h"
+
 namespace ingot::test {
 namespace {
 
@@ -76,6 +78,28 @@ Value residual(Builder& b, DType dtype) {
 Value shortcut(Builder& b, DType dtype) {
   const Value main = input(b, dtype, {batch(), 64, 7, 6}), x = input(b, dtype, {batch(), 128, 13, 11});
   return then_pool(Conv{192}(main) + Conv{192, 1, 2}(x));
+}
+
+/// The pooled result alone, or with the convolution's own as well.
+Build max_pooled(Shape image, Conv layer, std::int64_t size, bool keeps) {
+  return [=](Builder& b, DType dtype) {
+    const bool is_image = image[1].offset() <= 4;
+    const Value x = layer(is_image ? input(b, dtype, image) : relu(input(b, dtype, image)));
+    const Value y = Conv{8}(b.pool(x, {op::Pool::Mode::max, window(2, size, 2, size % 2)}, !keeps));
+    if (keeps) b.output("kept", Conv{8, 1, 2}(x));
+    return y;
+  };
+}
+
+/// Nodes are scheduled in the order in which they are added.
+Build chained(Shape image, Conv first, std::int64_t filters, bool keeps) {
+  return [=](Builder& b, DType dtype) {
+    Value x = first(relu(input(b, dtype, image)));
+    x = relu(keeps ? x + input(b, dtype, x.shape()) : x);
+    const Value y = then_pool(Conv{filters}(x));
+    if (keeps) b.output("kept", then_pool(x));
+    return y;
+  };
 }
 
 Value computed_weights(Builder& b, DType dtype) {
@@ -170,6 +194,21 @@ Value layer_norm(Builder& b, Value x) {
   return b.norm(plus_input(x), {{x.rank() - 1}, 1e-5}) * weights(b, x.dtype(), row) + weights(b, x.dtype(), row);
 }
 
+Build perceptron(Shape rows, std::int64_t width) {
+  return unary(std::move(rows), [=](Builder& b, Value x) {
+    const Value wide = gelu(b.matmul(x, weights(b, x.dtype(), {x.dim(-1).offset(), width})));
+    return b.matmul(wide, weights(b, x.dtype(), {width, x.dim(-1).offset()})) + x;
+  });
+}
+
+/// A norm between two products, whose result is also a later residual.
+Build normed_layers(Shape rows, std::int64_t width) {
+  return unary(std::move(rows), [=](Builder& b, Value x) {
+    const Value normed = layer_norm(b, b.matmul(x, weights(b, x.dtype(), {x.dim(-1).offset(), width})));
+    return b.matmul(relu(b.matmul(normed, weights(b, x.dtype(), {width, 520}))), weights(b, x.dtype(), {520, width})) + normed;
+  });
+}
+
 Build softmax(Shape shape, op::Softmax op) {
   return unary(std::move(shape), [=](Builder& b, Value x) { return b.softmax(x, op); });
 }
@@ -223,6 +262,19 @@ std::vector<KernelCase> make_cases() {
       {"stem_of_4", kBf16, stem({1, 4, 32, 64}, {32, 3})},
       {"stem_patches", kF16, stem({2, 3, 64, 48}, {96, 16, 16})},
 
+      {"stem_precise", kF32, max_pooled({n, 3, 33, 40}, {32, 3}, 2, true), false, Precision::fp16},
+      {"stem_pooled", kF32, max_pooled({n, 3, 70, s + 6}, {64, 7, 2}, 3, false), false, Precision::fp16},
+      {"conv_pooled", kF16, max_pooled({n, 32, 32, 48}, {32, 3}, 2, true)},
+      {"conv_pooled_ragged", kBf16, max_pooled({2, 64, 23, 29}, {72, 3}, 3, false)},
+      {"conv_banded", kF16, conv({n, 320, 14, 14}, {192, 3})},
+      {"conv_banded_large", kF16, conv({40, 192, 19, 30}, {256, 3})},
+      {"chain_kept", kF16, chained({n, 64, 13, 15}, {256}, 64, true)},
+      {"chain_streamed", kBf16, chained({n, 128, 90, 80}, {512}, 120, true)},
+      {"chain_of_taps", kF16, chained({2, 32, 150, 141}, {64, 3}, 21, false)},
+
+      {"dense_chained", kF16, perceptron({n, s, 96}, 384)},
+      {"dense_normed", kF32, normed_layers({n, s, 512}, 160), false, Precision::fp16},
+      {"dense_normed_large", kF32, normed_layers({9000, 128}, 384), false, Precision::fp16},
       {"dense_gelu", kF16, dense({n, s, 192}, 320, gelu)},
       {"dense_residual", kBf16, dense({2, 197, 256}, 192, plus_input)},
       {"dense_one_row", kF16, dense({1, 2048}, 1000, unchanged)},
@@ -269,8 +321,11 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
   Graph graph;
   Builder builder(graph);
   builder.output("output", build(builder, dtype));
-  const BuildOptions options{.device = Device::cuda(), .tf32 = tf32};
-  return make_plan(make_portable(graph, options.precision), {{}, typical_sizes()}, options, backend, target);
+  const BuildOptions options{.device = Device::cuda(), .precision = precision, .tf32 = tf32};
+  Plan plan = make_plan(make_portable(graph, precision), {{}, typical_sizes()}, options, backend, target);
+  const auto favour_pairs = [&](const Task& task) { return backend.estimate(task, typical_sizes(), target) * (task.is_pair() ? 0.1 : 1); };
+  add_pairs(plan, favour_pairs, [](const Task&) { return true; });
+  return plan;
 }
 
 const std::vector<KernelCase>& kernel_cases() {

@@ -16,6 +16,7 @@ struct KernelCase {
   /// Makes inputs of `dtype`, and returns the graph's output.
   std::function<Value(Builder&, DType)> build;
   bool tf32 = false;
+  Precision precision = Precision::as_model;
   std::vector<float> mask;  ///< If not empty, the data of an attention's bias.
 
   Plan plan(const Backend& backend, const Target& target) const;

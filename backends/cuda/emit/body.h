@@ -42,9 +42,10 @@ class Arguments {
 ///       static void store(const Arguments& a, Index batch, Index row, Index column, const Loaded&, const float* sums,
 ///                         bool wanted = true);
 ///       static void prefetch(const Arguments& a, Index column);   // starts to fetch the constants of these columns
-///       struct Constants;              // those constants, for a kernel that fetches them early
+///       // A kernel can also fetch early what depends on the column alone or the row alone, and keep the results.
 ///       static Constants constants(const Arguments& a, Index column);
-///       static void store(..., const Loaded&, const Constants&, const float* sums, bool wanted);
+///       static Row row(const Arguments& a, Index batch, Index row);
+///       static void finish(..., const Loaded&, const Constants&, const Row&, float* sums, bool wanted);
 ///     };
 ///
 /// `column` is a multiple of `width`. Columns at or past `columns` are skipped; the caller skips rows and batches out
@@ -53,6 +54,9 @@ struct MatrixView {
   Expr batches = 1, rows, columns;
   std::function<Coords(const Expr& batch, const Expr& row, const Expr& column)> at;
 };
-std::string print_epilogue(const Task& task, const MatrixView& view, int width);
+std::string print_epilogue(const Task& task, const MatrixView& view, int width, std::string_view name = "Epilogue");
+
+/// One part of a pair, with its Nest's slots renumbered to those of the pair's Arguments. Its epilogue can be printed.
+Task part_of(const Task& pair, int part);
 
 }  // namespace ingot::cuda

@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
+
 #include "cuda/emit/body.h"
 #include "cuda/emit/lanes.h"
 
@@ -7,7 +10,7 @@ namespace ingot::cuda {
 namespace {
 
 constexpr std::string_view kEpilogue = R"(
-struct Epilogue {{
+struct {name} {{
   static constexpr int kWidth = {width};
   struct Loaded {{
 {members}  }};
@@ -27,12 +30,20 @@ struct Epilogue {{
 {constant_loads}    }}
     return constants;
   }}
+  struct Row {{
+{row_members}  }};
+  static DEVICE Row row(const Arguments& a, Index i0, Index i1) {{
+    Row row{{}};
+{row_code}    return row;
+  }}
   static DEVICE void store(const Arguments& a, Index i0, Index i1, Index column, const Loaded& loaded, const float* sums,
                            bool wanted = true) {{
-    store(a, i0, i1, column, loaded, constants(a, column), sums, wanted);
+    float copies[kWidth];
+    EACH_LANE(kWidth) copies[lane] = sums[lane];
+    finish(a, i0, i1, column, loaded, constants(a, column), row(a, i0, i1), copies, wanted);
   }}
-  static DEVICE void store(const Arguments& a, Index i0, Index i1, Index column, const Loaded& loaded,
-                           const Constants& constants, const float* sums, bool wanted) {{
+  static DEVICE void finish(const Arguments& a, Index i0, Index i1, Index column, const Loaded& loaded,
+                            const Constants& constants, const Row& row, float* sums, bool wanted) {{
     const Index i2 = expr::divide(column, Index(kWidth));
     if (i2 < {whole_groups}) {{
 {whole}    }} else if (column < {columns}) {{
@@ -46,51 +57,113 @@ struct Epilogue {{
 }};
 )";
 
-}  // namespace
+Expr variable(int id, const Expr& extent) { return extent == 1 ? 0 : Expr::variable(id, extent); }
 
-std::string print_epilogue(const Task& task, const MatrixView& view, int width) {
-  const int size = static_cast<int>(task.nest.code.size());
-  const auto variable = [](int id, const Expr& extent) { return extent == 1 ? 0 : Expr::variable(id, extent); };
-  const auto place = [&](LanePrinter& printer, const Expr& column) {
-    printer.place(task.nest.axes, view.at(variable(0, view.batches), variable(1, view.rows), column));
-  };
-  const auto print_all = [&](LanePrinter& printer) {
-    std::string code;
-    for (int index = 0; index < size; ++index) code += printer.print(index, "wanted");
-    return code;
-  };
+class EpiloguePrinter {
+ public:
+  EpiloguePrinter(const Task& task, const MatrixView& view, int width)
+      : task_(task), code_(task.nest.code), view_(view), width_(width) {}
 
-  const Expr whole_groups = view.columns / width;
-  std::string members, loads, constant_members, constant_loads, prefetches, whole, ragged;
-  if (whole_groups != 0) {
-    LanePrinter printer(task, width);
-    place(printer, width * Expr::variable(2, whole_groups) + printer.lane());
-    for (int index = 0; index < size; ++index) {
-      const std::optional<std::string> load = printer.vector_load(index);
-      if (!load) continue;
-      const bool is_by_column = task.inputs[task.nest.code[index].slot].constant &&
-                                !printer.depends_on(index, variable(0, view.batches)) &&
-                                !printer.depends_on(index, variable(1, view.rows));
-      const std::string name = fmt::format("{}.r{}", is_by_column ? "constants" : "loaded", index);
-      (is_by_column ? constant_members : members) += fmt::format("    {} r{};\n", printer.vector_type(index), index);
-      (is_by_column ? constant_loads : loads) += fmt::format("  {} = {};\n", name, *load);
-      printer.provide(index, name);
-      if (is_by_column && task.nest.code[index].guard == 1) {
-        prefetches += fmt::format("  ::prefetch({});\n", printer.first_element(index));
+  std::string print(std::string_view name) && {
+    if (whole_groups_ != 0) print_whole_groups();
+    if (view_.columns % width_ != 0) print_ragged_group();
+    return fmt::format(kEpilogue, fmt::arg("name", name), fmt::arg("width", width_), fmt::arg("members", members_),
+                       fmt::arg("loads", loads_), fmt::arg("whole_groups", cuda::print(whole_groups_)),
+                       fmt::arg("columns", cuda::print(view_.columns)), fmt::arg("constant_members", constant_members_),
+                       fmt::arg("constant_loads", constant_loads_), fmt::arg("row_members", row_members_),
+                       fmt::arg("row_code", row_code_), fmt::arg("whole", whole_), fmt::arg("ragged", ragged_),
+                       fmt::arg("prefetches", prefetches_));
+  }
+
+ private:
+  int size() const { return static_cast<int>(code_.size()); }
+
+  void print_whole_groups() {
+    LanePrinter printer(task_, width_);
+    const Expr group = Expr::variable(2, whole_groups_);
+    printer.place(task_.nest.axes, view_.at(batch_, row_, width_ * group + printer.lane()));
+    for (int index = 0; index < size(); ++index) hoist_load(printer, index);
+
+    const std::vector<bool> by_row = same_along_rows(printer, group);
+    for (int index = 0; index < size(); ++index) {
+      const Instruction& instruction = code_[index];
+      if (instruction.opcode == Opcode::store) whole_ += printer.print_copy("sums", instruction.args[0]);
+      if (instruction.opcode == Opcode::store && instruction.slot >= std::ssize(task_.outputs)) continue;
+      const std::string line = printer.print(index, "wanted");
+      const auto needs_it = [&](const Instruction& user) {
+        return !by_row[&user - code_.data()] && std::ranges::count(user.args, index) > 0;
+      };
+      if (by_row[index]) row_code_ += line;
+      if (!by_row[index] || instruction.opcode == Opcode::constant) {
+        whole_ += line;
+      } else if (std::ranges::any_of(code_, needs_it)) {
+        row_members_ += fmt::format("    float v{};\n", index);
+        row_code_ += fmt::format("  row.v{0} = v{0};\n", index);
+        whole_ += fmt::format("  const float v{0} = row.v{0};\n", index);
       }
     }
-    whole = print_all(printer);
   }
-  if (view.columns % width != 0) {
-    LanePrinter printer(task, width);
-    const Expr column = width * whole_groups + printer.lane();
-    place(printer, column);
-    printer.limit(less(column, view.columns));
-    ragged = print_all(printer);
+
+  void hoist_load(LanePrinter& printer, int index) {
+    const std::optional<std::string> load = printer.vector_load(index);
+    if (!load) return;
+    const bool is_by_column = task_.inputs[code_[index].slot].constant && !printer.depends_on(index, batch_) &&
+                              !printer.depends_on(index, row_);
+    const std::string name = fmt::format("{}.r{}", is_by_column ? "constants" : "loaded", index);
+    (is_by_column ? constant_members_ : members_) += fmt::format("    {} r{};\n", printer.vector_type(index), index);
+    (is_by_column ? constant_loads_ : loads_) += fmt::format("  {} = {};\n", name, *load);
+    printer.provide(index, name);
+    if (is_by_column && code_[index].guard == 1) prefetches_ += fmt::format("  ::prefetch({});\n", printer.first_element(index));
   }
-  return fmt::format(kEpilogue, fmt::arg("width", width), fmt::arg("members", members), fmt::arg("loads", loads),
-                     fmt::arg("whole_groups", print(whole_groups)), fmt::arg("columns", print(view.columns)),
-                     fmt::arg("constant_members", constant_members), fmt::arg("constant_loads", constant_loads), fmt::arg("whole", whole), fmt::arg("ragged", ragged), fmt::arg("prefetches", prefetches));
+
+  /// By instruction: whether it is a float that is the same for every column.
+  std::vector<bool> same_along_rows(const LanePrinter& printer, const Expr& group) const {
+    std::vector<bool> same(size());
+    if (std::ranges::count(code_, Opcode::as_index, &Instruction::opcode) > 0) return same;
+    for (int index = 0; index < size(); ++index) {
+      const Instruction& instruction = code_[index];
+      if (instruction.dtype != DType::f32) continue;
+      if (instruction.opcode == Opcode::load) {
+        same[index] = !printer.depends_on(index, group) && !printer.depends_on(index, printer.lane());
+      } else if (instruction.opcode == Opcode::constant || instruction.opcode == Opcode::apply) {
+        same[index] = std::ranges::all_of(instruction.args, [&](int arg) { return same[arg]; });
+      }
+    }
+    return same;
+  }
+
+  void print_ragged_group() {
+    LanePrinter printer(task_, width_);
+    const Expr column = width_ * whole_groups_ + printer.lane();
+    printer.place(task_.nest.axes, view_.at(batch_, row_, column));
+    printer.limit(less(column, view_.columns));
+    for (int index = 0; index < size(); ++index) ragged_ += printer.print(index, "wanted");
+  }
+
+  const Task& task_;
+  const std::vector<Instruction>& code_;
+  const MatrixView& view_;
+  int width_;
+  Expr batch_ = variable(0, view_.batches), row_ = variable(1, view_.rows), whole_groups_ = view_.columns / width_;
+  std::string members_, loads_, constant_members_, constant_loads_, row_members_, row_code_, prefetches_, whole_, ragged_;
+};
+
+}  // namespace
+
+std::string print_epilogue(const Task& task, const MatrixView& view, int width, std::string_view name) {
+  return EpiloguePrinter(task, view, width).print(name);
+}
+
+// A first result that nothing keeps goes to a slot past the last, and so is not stored.
+Task part_of(const Task& pair, int part) {
+  Task task = pair.parts[part];
+  for (Instruction& instruction : task.nest.code) {
+    if (part == 0 && instruction.opcode == Opcode::store) instruction.slot = 1;
+    if (part == 1 && instruction.opcode == Opcode::load) instruction.slot += static_cast<int>(pair.parts[0].inputs.size()) - 1;
+  }
+  task.inputs = pair.inputs;
+  task.outputs = pair.outputs;
+  return task;
 }
 
 }  // namespace ingot::cuda

@@ -185,6 +185,10 @@ std::string LanePrinter::print(int index, const std::string& wanted) {
   return {};
 }
 
+std::string LanePrinter::print_copy(std::string_view array, int index) const {
+  return each_lane(fmt::format("{}[lane] = float({})", array, value(index)));
+}
+
 std::string LanePrinter::print_load(int index) {
   const Instruction& instruction = task_.nest.code[index];
   const std::string_view type = storage_type(instruction.dtype);

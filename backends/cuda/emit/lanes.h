@@ -39,6 +39,8 @@ class LanePrinter {
   /// One instruction. A store happens only if the C++ condition `wanted` holds. The anchor is `sums[lane]`. A reduction
   /// adds to the array `pN`, which begin_reduction() declares.
   std::string print(int index, const std::string& wanted);
+  /// Copies an instruction's value into an array of floats.
+  std::string print_copy(std::string_view array, int index) const;
   std::string begin_reduction(int index) const;
   /// Makes `vN` from `pN` and the rest of the kernel's `Members`, combining the lanes too if they are along the stage's
   /// axes.

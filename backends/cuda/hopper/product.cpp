@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+
 namespace ingot::cuda {
 namespace {
 
@@ -89,6 +91,7 @@ std::optional<Product> from_matmul(const Task& task) {
 }
 
 std::optional<Product> describe(const Task& task) {
+  if (task.is_pair()) return describe(task.parts[0]);
   if (!task.anchor || is<op::Attention>(*task.anchor)) return std::nullopt;
   const auto* conv = std::get_if<op::Conv>(&*task.anchor);
   std::optional<Product> result = conv != nullptr ? from_conv(task, *conv) : from_matmul(task);
@@ -117,23 +120,6 @@ std::string print_source(std::string_view name, const Source& s, std::int64_t ch
       s.dilations[1], s.pads_before[0], s.pads_before[1]);
 }
 
-/// wgmma names each of its sums as an operand, so every width needs its own text.
-std::string print_mma(DType dtype, int columns) {
-  const int count = columns / 2;
-  std::vector<std::string> names, operands;
-  for (int i = 0; i < count; ++i) {
-    names.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+f\"(d[{}])", i));
-  }
-  return fmt::format(
-      "  static DEVICE void mma(float (&d)[{0}], u64 a, u64 b, int add) {{\n"
-      "    asm volatile(\"{{.reg .pred p; setp.ne.b32 p, %{2}, 0; wgmma.mma_async.sync.aligned.m64n{3}k16.f32.{4}.{4} "
-      "\"\n"
-      "        \"{{{5}}}, %{0}, %{1}, p, 1, 1, 0, 0;}}\"\n        : {6}\n        : \"l\"(a), \"l\"(b), \"r\"(add));\n  "
-      "}}\n",
-      count, count + 1, count + 2, columns, name_of(dtype), fmt::join(names, ","), fmt::join(operands, ","));
-}
-
 }  // namespace
 
 std::optional<Expr> Source::row_stride() const {
@@ -150,20 +136,62 @@ bool Source::is_aligned(DType dtype) const {
 }
 
 std::optional<Product> as_product(const Task& task, const Target& target) {
-  const bool is_16_bit = task.operand_type == DType::f16 || task.operand_type == DType::bf16;
-  return target.architecture == 90 && is_16_bit ? describe(task) : std::nullopt;
+  const DType dtype = (task.is_pair() ? task.parts[0] : task).operand_type;
+  return target.architecture == 90 && (dtype == DType::f16 || dtype == DType::bf16) ? describe(task) : std::nullopt;
 }
 
 Product product_of(const Task& task) { return describe(task).value(); }
+
+std::int64_t rows_within_limit(const Product& product, const Bindings& symbols) {
+  const std::int64_t rows = (product.images * product.height * product.width).evaluate(symbols);
+  if (rows > INT32_MAX - 1024) {
+    fail(ErrorCode::unsupported, "A product of {} rows is past the limit of 2^31. Use a smaller batch.", rows);
+  }
+  return rows;
+}
 
 int row_bytes_for(std::int64_t channels) {
   if (channels <= 16) return 32;
   return 8 * steps_for(channels, 64) <= 13 * steps_for(channels, 128) ? 64 : 128;
 }
 
+int row_bytes_for(const Product& product) { return row_bytes_for(product.sources[0].channels); }
+
+std::int64_t steps_of(const Source& source, int row_bytes) {
+  return source.taps[0] * source.taps[1] * steps_for(source.channels, row_bytes);
+}
+
+std::int64_t steps_of(const Product& product) {
+  std::int64_t steps = 0;
+  for (const Source& source : product.sources) steps += steps_of(source, row_bytes_for(product));
+  return steps;
+}
+
+// wgmma names each of its sums as an operand, so every width needs its own text.
+std::string print_mma(DType dtype, int columns, bool left_in_registers) {
+  const int count = columns / 2;
+  std::vector<std::string> names, sums;
+  for (int i = 0; i < count; ++i) {
+    names.push_back(fmt::format("%{}", i));
+    sums.push_back(fmt::format(R"("+f"(d[{}]))", i));
+  }
+  const std::string left = left_in_registers ? fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5)
+                                             : fmt::format("%{}", count + 2);
+  return fmt::format(R"(  static DEVICE void mma(float (&d)[{0}], {1} a, u64 b, int adds) {{
+    asm volatile("{{.reg .pred p; setp.ne.b32 p, %{0}, 0; wgmma.mma_async.sync.aligned.m64n{2}k16.f32.{3}.{3} "
+                 "{{{4}}}, {5}, %{6}, p, 1, 1, {7};}}"
+                 : {8}
+                 : "r"(adds), "l"(b), {9});
+  }}
+)",
+                     count, left_in_registers ? "const u32*" : "u64", columns, name_of(dtype), fmt::join(names, ","), left,
+                     count + 1, left_in_registers ? "0" : "0, 0", fmt::join(sums, ","),
+                     left_in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
+}
+
 std::string print_settings(const Task& task, const Product& product, int tile_columns, int row_bytes,
                            std::span<const std::int64_t> channels) {
-  std::string text = print_arguments(task) + print_epilogue(task, product.view, kVectorElements);
+  std::string text = print_arguments(task) + print_epilogue(task.is_pair() ? part_of(task, 0) : task, product.view, kVectorElements);
   text += fmt::format(
       "\nstruct Settings {{\n  using Element = {};\n"
       "  static constexpr int kColumns = {}, kPackedColumns = {}, kTileColumns = {}, kRowBytes = {};\n",
@@ -171,7 +199,7 @@ std::string print_settings(const Task& task, const Product& product, int tile_co
   for (const auto& [name, extent] : {std::pair{"images", product.images},
                                      {"height", product.height},
                                      {"width", product.width},
-                                     {"rows", product.view.rows}}) {
+                                     {"rows", product.images * product.height * product.width}}) {
     text += fmt::format("  static DEVICE Index {}(const Arguments& a) {{ return {}; }}\n", name, print(extent));
   }
   return text + print_source("Main", product.sources.front(), steps_for(channels.front(), row_bytes)) +

@@ -37,12 +37,16 @@ struct Product {
 
   /// Columns are packed in whole blocks of 32.
   std::int64_t packed_columns() const { return (columns + 31) / 32 * 32; }
+  bool has_weights_in(int slot) const { return slot == sources.front().slot + 1 || slot == sources.back().slot + 1; }
 };
 
-/// Null unless the target is Hopper and the task is such a product in a 16-bit type.
+/// Null unless the target is Hopper and the task, or the first of a pair, is such a product in a 16-bit type.
 std::optional<Product> as_product(const Task& task, const Target& target);
 /// For a task that is known to be one.
 Product product_of(const Task& task);
+
+/// Throws if the copy engine could not number them.
+std::int64_t rows_within_limit(const Product& product, const Bindings& symbols);
 
 /// The bytes of each row that one step of K takes: 128, or fewer where that wastes much less on padding.
 int row_bytes_for(std::int64_t channels);
@@ -50,6 +54,12 @@ inline std::int64_t steps_for(std::int64_t channels, int row_bytes) {
   return (2 * channels + row_bytes - 1) / row_bytes;
 }
 
+int row_bytes_for(const Product& product);
+std::int64_t steps_of(const Source& source, int row_bytes);
+std::int64_t steps_of(const Product& product);
+
+/// A function `mma` that adds 16 steps of K to 64 rows of sums.
+std::string print_mma(DType dtype, int columns, bool left_in_registers = false);
 /// The start of a kernel's source, up to and including `struct Settings {` and the members that all the kernels need:
 /// the product's shape, `Main`, `Shortcut` and `mma`. `channels` are those of each source that one tile reads.
 std::string print_settings(const Task& task, const Product& product, int tile_columns, int row_bytes,

@@ -1,5 +1,7 @@
 #include "cuda/hopper/tensor_map.h"
 
+#include <algorithm>
+
 #include "cuda/device/driver.h"
 
 namespace ingot::cuda {
@@ -59,17 +61,7 @@ std::int64_t upper_corner(const Source& source, int axis) {
   return source.pads_after[axis] - (source.taps[axis] - 1) * source.dilations[axis];
 }
 
-}  // namespace
-
-CUtensorMap map_rows(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, int rows) {
-  const std::array<cuuint32_t, 2> box{static_cast<cuuint32_t>(row_bytes / 2), static_cast<cuuint32_t>(rows)};
-  if (const std::optional<Expr> row_stride = source.row_stride()) {
-    Source matrix = source;
-    matrix.x.shape = {1, source.channels, 1, source.x.shape[0] * source.x.shape[2] * source.x.shape[3]};
-    matrix.x.strides[3] = *row_stride;
-    return map_tiles(Pixels(matrix, symbols, buffer), box, row_bytes);
-  }
-  const Pixels pixels(source, symbols, buffer);
+CUtensorMap map_windows(const Source& source, const Pixels& pixels, std::span<const cuuint32_t> box, int row_bytes) {
   const std::array lower{static_cast<int>(-source.pads_before[1]), static_cast<int>(-source.pads_before[0])};
   const std::array upper{static_cast<int>(upper_corner(source, 1)), static_cast<int>(upper_corner(source, 0))};
   const std::array<cuuint32_t, 4> steps{1, static_cast<cuuint32_t>(source.strides[1]),
@@ -83,18 +75,39 @@ CUtensorMap map_rows(const Source& source, const Bindings& symbols, void* buffer
   return pixels.mend(map);
 }
 
+}  // namespace
+
+CUtensorMap map_rows(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, int rows) {
+  const std::array<cuuint32_t, 2> box{static_cast<cuuint32_t>(row_bytes / 2), static_cast<cuuint32_t>(rows)};
+  if (const std::optional<Expr> row_stride = source.row_stride()) {
+    Source matrix = source;
+    matrix.x.shape = {1, source.channels, 1, source.x.shape[0] * source.x.shape[2] * source.x.shape[3]};
+    matrix.x.strides[3] = *row_stride;
+    return map_tiles(Pixels(matrix, symbols, buffer), box, row_bytes);
+  }
+  return map_windows(source, Pixels(source, symbols, buffer), box, row_bytes);
+}
+
+CUtensorMap map_band(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, int rows) {
+  const std::array<cuuint32_t, 2> box{static_cast<cuuint32_t>(row_bytes / 2), static_cast<cuuint32_t>(rows)};
+  return map_windows({.pads_before = source.pads_before}, Pixels(source, symbols, buffer), box, row_bytes);
+}
+
 CUtensorMap map_patches(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, Yx size) {
   const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(row_bytes / 2), static_cast<cuuint32_t>(size[1]),
                                       static_cast<cuuint32_t>(size[0]), 1};
   return map_tiles(Pixels(source, symbols, buffer), box, row_bytes);
 }
 
-bool has_mappable_windows(const Source& source) {
-  const auto fits = [&](int axis) {
-    return source.strides[axis] <= 8 && std::abs(source.pads_before[axis]) < 128 &&
-           std::abs(upper_corner(source, axis)) < 128 && (source.taps[axis] - 1) * source.dilations[axis] < 256;
+bool is_streamable(const Product& product) {
+  const auto is_mappable = [&](const Source& source) {
+    const auto fits = [&](int axis) {
+      return source.strides[axis] <= 8 && std::abs(source.pads_before[axis]) < 128 &&
+             std::abs(upper_corner(source, axis)) < 128 && (source.taps[axis] - 1) * source.dilations[axis] < 256;
+    };
+    return source.is_aligned(product.dtype) && fits(0) && fits(1);
   };
-  return fits(0) && fits(1);
+  return product.groups == 1 && std::ranges::all_of(product.sources, is_mappable);
 }
 
 }  // namespace ingot::cuda

@@ -1,13 +1,14 @@
 #include "cuda/hopper/tiling.h"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
 namespace ingot::cuda {
 namespace {
 
 constexpr int kMostStages = 8;
-constexpr int kRegistersBesideSums = 32;
+constexpr int kRegistersBesideSums = 32, kRegistersToReadAhead = 16;
 
 std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
@@ -15,7 +16,10 @@ std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b;
 bool complete(Tiling& t, const Workload& w, const Target& target) {
   const std::int64_t blocks = t.clusters(w.rows, w.columns) * t.pair() * t.split;
   const bool persists = blocks > target.processors * t.blocks;
-  if (t.sums() + kRegistersBesideSums > t.registers() || t.groups * t.teams > 3) return false;
+  if (t.sums() + kRegistersBesideSums + (w.epilogue_reads ? kRegistersToReadAhead : 0) > t.registers()) return false;
+  // One wgmma must also fit the registers that the kernel starts with.
+  if (t.columns / 2 + kRegistersBesideSums > 65536 / t.threads()) return false;
+  if (w.band_steps > 0 && (t.pair() > 1 || t.split * w.band_steps > w.steps)) return false;
   if (t.split > 1 && (persists || t.teams > 1 || t.pair() > 1 || 2 * t.split > w.steps)) return false;
   if ((t.teams > 1 || t.pair() > 1) && t.blocks > 1) return false;
   if (t.teams > 1 && !persists) return false;
@@ -25,14 +29,39 @@ bool complete(Tiling& t, const Workload& w, const Target& target) {
 
   // A multiprocessor has 1 KiB more than one block may use, and reserves that much for each.
   const int budget = (target.shared_bytes + 1024) / t.blocks - 1024 - 256;
-  const std::int64_t useful = persists ? kMostStages : divide_up(w.steps, t.split);
-  t.stages = static_cast<int>(std::clamp<std::int64_t>(useful, 2, 2 * kMostStages));
-  const int fewest = std::min(t.stages, 3);
-  while (t.stages >= fewest && t.shared_bytes(w.row_bytes) > budget) --t.stages;
-  return t.stages >= fewest;
+  const int unit = std::max(w.band_steps, 1), units = static_cast<int>(divide_up(w.steps / unit, t.split));
+  t.stages = std::clamp(persists ? kMostStages : units * unit, 2, kMostStages + unit + 7);
+  const int fewest = std::min(t.stages, w.band_steps > 0 ? 5 : 3);
+  for (; t.stages >= fewest; --t.stages) {
+    // A band's place is free again once the ring has turned past its last step.
+    if (w.band_steps > 0) t.bands = std::min(t.split > 1 ? units : INT_MAX, 1 + static_cast<int>(divide_up(t.stages - 1, unit)));
+    if (t.shared_bytes(w.row_bytes, w.halo_rows) > budget) continue;
+    return t.split == 1 || t.rows() * (4 * t.columns + 16) <= t.ring_bytes(w.row_bytes, w.halo_rows);
+  }
+  return false;
 }
 
 }  // namespace
+
+std::optional<Product> banded(const Product& product) {
+  constexpr std::int64_t kMostHaloRows = 256;
+  const Source& source = product.sources[0];
+  if (product.sources.size() > 1 || source.strides != Yx{1, 1} || source.taps == Yx{1, 1}) return std::nullopt;
+  for (const int axis : {0, 1}) {
+    const std::int64_t before = source.pads_before[axis], after = source.pads_after[axis];
+    if (after < 0 || after > before || after > (source.taps[axis] - 1) * source.dilations[axis]) return std::nullopt;
+  }
+  Product band = product;
+  band.height = source.x.shape[2] + source.pads_before[0];
+  band.width = source.x.shape[3] + source.pads_before[1];
+  const bool is_narrow = source.taps[0] == 1 || provably(less(band.width, kMostHaloRows));
+  return is_narrow && halo_rows(band) <= kMostHaloRows ? std::optional(band) : std::nullopt;
+}
+
+int halo_rows(const Product& band) {
+  const Source& source = band.sources[0];
+  return static_cast<int>((source.taps[0] - 1) * source.dilations[0] * band.width.range().max + (source.taps[1] - 1) * source.dilations[1]);
+}
 
 int Tiling::registers() const {
   if (moves_registers()) return groups * teams == 2 ? 232 : 160;
@@ -40,39 +69,37 @@ int Tiling::registers() const {
   return std::min(248, 512 / static_cast<int>(divide_up(blocks * threads() / 32, 4)) / 8 * 8);
 }
 
-int Tiling::shared_bytes(int row_bytes) const {
-  const int partials = split > 1 ? split * static_cast<int>(divide_up(rows(), split)) * (4 * columns + 16) : 0;
-  return 1024 + stages * (rows() + columns) * row_bytes + partials;
+int Tiling::ring_bytes(int row_bytes, int halo_rows) const {
+  const int band = ((rows() + halo_rows) * row_bytes + 1023) / 1024 * 1024;
+  return stages * ((bands > 0 ? 0 : rows()) + columns) * row_bytes + bands * band;
+}
+
+int Tiling::shared_bytes(int row_bytes, int halo_rows) const {
+  const int partials = (split - 1) * static_cast<int>(divide_up(rows(), split)) * (4 * columns + 16);
+  return 1024 + ring_bytes(row_bytes, halo_rows) + partials;
 }
 
 std::int64_t Tiling::clusters(std::int64_t product_rows, std::int64_t product_columns) const {
   return divide_up(product_rows, std::int64_t{rows()} * down) * (divide_up(product_columns, columns) / across);
 }
 
-int row_bytes_for(const Product& product) { return row_bytes_for(product.sources[0].channels); }
-
-std::int64_t steps_of(const Source& source, int row_bytes) {
-  return source.taps[0] * source.taps[1] * steps_for(source.channels, row_bytes);
-}
-
-std::int64_t steps_of(const Product& product) {
-  std::int64_t steps = 0;
-  for (const Source& source : product.sources) steps += steps_of(source, row_bytes_for(product));
-  return steps;
-}
-
 Workload workload_of(const Task& task, const Product& product, const Bindings& typical) {
+  constexpr double kMostPerElement = 14;  // Longer epilogues mostly work something out once for each row.
+  const Task& own = task.is_pair() ? task.parts[0] : task;
   double instructions = 0;
-  for (const Instruction& instruction : task.nest.code) {
+  bool reads = false;
+  for (const Instruction& instruction : own.nest.code) {
+    reads |= instruction.opcode == Opcode::load && own.inputs[instruction.slot].shape == extents_of(own.nest.axes);
     if (instruction.opcode == Opcode::constant) continue;
     instructions += instruction.opcode == Opcode::apply && instruction.fn >= Fn::sqrt ? 8 : 1;
   }
-  return {std::max<std::int64_t>(product.view.rows.evaluate(typical), 1),
+  instructions = std::min(instructions, kMostPerElement);
+  return {std::max<std::int64_t>((product.images * product.height * product.width).evaluate(typical), 1),
           product.columns,
           steps_of(product),
           row_bytes_for(product),
           cost_of(task, typical).bytes,
-          instructions};
+          instructions, reads};
 }
 
 std::vector<Tiling> tilings_for(const Workload& workload, const Target& target) {
@@ -99,7 +126,7 @@ std::vector<Tiling> tilings_for(const Workload& workload, const Target& target) 
 }
 
 double estimate_microseconds(const Tiling& t, const Workload& w, const Target& target) {
-  constexpr double kCyclesPerMicrosecond = 1700, kLoadLatency = 1000;
+  constexpr double kLoadLatency = 1000;
   const auto blocks = static_cast<double>(t.clusters(w.rows, w.columns) * t.pair() * t.split);
   const double usable = t.split > 2 ? 0.91 * target.processors : target.processors;  // Clusters do not fill every GPC.
   const double turns = std::ceil(blocks / usable), busy = std::min(blocks, usable);
@@ -107,20 +134,21 @@ double estimate_microseconds(const Tiling& t, const Workload& w, const Target& t
 
   // A wgmma takes half a cycle for each column, unless reading its operands from shared memory takes longer.
   const double multiply = t.groups * t.slabs * (w.row_bytes / 32.0) * std::max(t.columns / 2.0, 16 + t.columns / 4.0);
-  const double load = (t.rows() / t.across + t.columns / t.down) * w.row_bytes / std::min(60.0, 5000 / busy);
+  const double input_rows = t.bands > 0 ? 1.0 * (t.rows() + w.halo_rows) / w.band_steps : t.rows();
+  const double load = w.row_bytes * std::max((input_rows + t.columns) / kIngestBytesPerCycle, (input_rows / t.across + t.columns / t.down) * busy / 5000);
   const double step =
       std::max({multiply, load, kLoadLatency / t.stages / overlapping}) + 0.15 * std::min(multiply, load);
-  const double products = step * static_cast<double>(divide_up(w.steps, t.split));
+  const int unit = std::max(w.band_steps, 1);
+  const double products = step * static_cast<double>(divide_up(w.steps / unit, t.split) * unit);
 
   const double elements = static_cast<double>(t.rows()) * t.columns;
-  const double exchange = t.split > 1 ? 600 + elements / 12 : 0;
+  const double exchange = t.split > 1 ? 900 + elements / 8 : 0;
   const double epilogue = exchange + 200 + elements / t.split * (0.05 + w.epilogue_instructions / 128);
   const bool hides_epilogue = t.teams > 1 || overlapping > 1;
   const double cycles =
       hides_epilogue ? turns * std::max(products, (products + epilogue) / 2) + epilogue : turns * (products + epilogue);
-  const double memory = w.bytes / 3e6;
-  const bool lets_next_start = t.shared_bytes(w.row_bytes) <= target.shared_bytes / 2;
-  return (lets_next_start ? 1.5 : 2) + std::cbrt(std::pow(cycles / kCyclesPerMicrosecond, 3) + std::pow(memory, 3));
+  const bool lets_next_start = t.shared_bytes(w.row_bytes, w.halo_rows) <= target.shared_bytes / 2;
+  return (lets_next_start ? 1 : 1.6) + (t.pair() > 1 ? 0.2 : 0) + blend(cycles / kCyclesPerMicrosecond, w.bytes / kMemoryBytesPerMicrosecond);
 }
 
 }  // namespace ingot::cuda

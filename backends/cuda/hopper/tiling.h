@@ -1,11 +1,24 @@
 // The ways to tile kernels/wgmma_product.cuh, and a model of their speed that spares the tuner most of them.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "cuda/hopper/product.h"
 
 namespace ingot::cuda {
+
+// An H100's, as measured.
+inline constexpr double kCyclesPerMicrosecond = 1700, kMemoryBytesPerMicrosecond = 3e6;
+inline constexpr double kIngestBytesPerCycle = 50;  ///< From the L2 cache into one multiprocessor, multicast or not.
+/// The time of two activities that mostly overlap.
+inline double blend(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
+
+/// The product with its rows numbering padded pixels, if it can be banded. One pixel's padding serves both the end of a
+/// line and the start of the next.
+std::optional<Product> banded(const Product& product);
+/// The pixels that a banded product reads past a tile's own.
+int halo_rows(const Product& band);
 
 struct Tiling {
   int groups = 1;  ///< Warpgroups that share a tile.
@@ -17,7 +30,8 @@ struct Tiling {
   int split = 1;   ///< Blocks that share a tile's K.
   int blocks = 1;  ///< On each multiprocessor.
   int stages = 2;
-  INGOT_FIELDS("tiling", groups, slabs, columns, teams, down, across, split, blocks, stages)
+  int bands = 0;  ///< In shared memory at once, if the product is banded.
+  INGOT_FIELDS("tiling", groups, slabs, columns, teams, down, across, split, blocks, stages, bands)
 
   int rows() const { return 64 * groups * slabs; }
   int pair() const { return down * across; }
@@ -28,13 +42,10 @@ struct Tiling {
   /// For each thread that multiplies.
   int registers() const;
   int producer_registers() const { return groups * teams == 2 ? 40 : 32; }
-  int shared_bytes(int row_bytes) const;
+  int ring_bytes(int row_bytes, int halo_rows) const;
+  int shared_bytes(int row_bytes, int halo_rows) const;
   std::int64_t clusters(std::int64_t product_rows, std::int64_t product_columns) const;
 };
-
-int row_bytes_for(const Product& product);
-std::int64_t steps_of(const Source& source, int row_bytes);
-std::int64_t steps_of(const Product& product);
 
 /// A product at its typical size.
 struct Workload {
@@ -42,6 +53,8 @@ struct Workload {
   int row_bytes;
   double bytes;
   double epilogue_instructions;  ///< For each element of the result.
+  bool epilogue_reads;           ///< A whole tensor, such as a residual.
+  int band_steps = 0, halo_rows = 0;  ///< If it is banded.
 };
 Workload workload_of(const Task& task, const Product& product, const Bindings& typical);
 

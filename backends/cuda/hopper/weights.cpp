@@ -16,8 +16,12 @@ namespace {
 constexpr std::int64_t kChunk = 8;  // The swizzle moves 16 bytes at a time.
 constexpr std::int64_t kWidestTile = 256;
 
-std::int64_t packed_row(std::int64_t column) {
-  return column / 32 * 32 + column % 8 / 2 * 8 + column / 8 % 4 * 2 + column % 2;
+/// The rounded elements and then, if any tap needs them, the remainders.
+Tensor rounded(const Tensor& weights, DType dtype, bool with_remainders) {
+  if (!with_remainders) return weights.to(dtype);
+  const Tensor exact = weights.to(DType::f32), near = weights.to(dtype).to(DType::f32), both(DType::f32, {2, weights.count()});
+  std::ranges::transform(exact.values<float>(), near.values<float>(), std::ranges::copy(near.values<float>(), both.values<float>().begin()).out, std::minus());
+  return both.to(dtype);
 }
 
 /// Writes the steps of one source over zeros.
@@ -27,12 +31,15 @@ void pack(const Product& product, const Source& source, const void* buffer, std:
   const Extents strides = evaluate(operand.strides, {});
   Coords last = operand.shape;
   for (Expr& coordinate : last) coordinate = coordinate - 1;
-  const Tensor converted =
-      Tensor::borrow(const_cast<void*>(buffer), operand.dtype, {operand.address(last).offset() + 1}).to(product.dtype);
+  const std::int64_t count = operand.address(last).offset() + 1;
+  const Tensor converted = rounded(Tensor::borrow(const_cast<void*>(buffer), operand.dtype, {count}), product.dtype,
+                                   std::ranges::any_of(taps, &Tap::is_remainder));
   const std::uint16_t* weights = converted.values<std::uint16_t>().data() + operand.offset.offset();
 
   std::vector<std::int64_t> offsets;
-  for (const Tap& tap : taps) offsets.push_back(tap.channel * strides[1] + tap.y * strides[2] + tap.x * strides[3]);
+  for (const Tap& tap : taps) {
+ offsets.push_back(tap.channel * strides[1] + tap.y * strides[2] + tap.x * strides[3] + tap.is_remainder * count);
+}
   const std::int64_t steps = std::ssize(taps) / row_elements, chunks = row_elements / kChunk;
   const std::int64_t group_channels = source.channels / product.groups;
 
@@ -84,6 +91,12 @@ std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int 
   return taps;
 }
 
+std::vector<std::vector<Tap>> taps_in_order(const Product& product) {
+  std::vector<std::vector<Tap>> all;
+  for (const Source& source : product.sources) all.push_back(taps_in_order(source, source.channels, row_bytes_for(product)));
+  return all;
+}
+
 PackedWeights::PackedWeights(const Loading& loading, const Product& product, std::span<const std::vector<Tap>> taps,
                              int tile_columns, int row_bytes) {
   std::string key = fmt::format("{} {} {} {} {}", fmt::ptr(loading.gpu.get()), name_of(product.dtype), row_bytes,
@@ -91,7 +104,7 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
   std::vector<std::size_t> starts{0};
   for (std::size_t i = 0; i < taps.size(); ++i) {
     const Operand& weights = product.sources[i].weights;
-    key += fmt::format(" {} {} {} {} {} {}", loading.constants[2 * i + 1], name_of(weights.dtype), weights.shape,
+    key += fmt::format(" {} {} {} {} {} {}", loading.constants[product.sources[i].slot + 1], name_of(weights.dtype), weights.shape,
                        weights.strides, weights.offset,
                        digest({reinterpret_cast<const char*>(taps[i].data()), taps[i].size() * sizeof(Tap)}));
     starts.push_back(starts.back() + taps[i].size() * product.packed_columns());
@@ -100,7 +113,7 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
   memory_ = find_or_make(key, [&] {
     std::vector<std::uint16_t> packed(starts.back() + kWidestTile * row_bytes / 2);
     for (std::size_t i = 0; i < taps.size(); ++i) {
-      pack(product, product.sources[i], loading.constants[2 * i + 1], taps[i], tile_columns, row_bytes / 2,
+      pack(product, product.sources[i], loading.constants[product.sources[i].slot + 1], taps[i], tile_columns, row_bytes / 2,
            &packed[starts[i]]);
     }
     return loading.gpu->upload(packed.data(), 2 * packed.size());

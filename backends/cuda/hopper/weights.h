@@ -1,6 +1,8 @@
 // Weights in the form that wgmma reads from shared memory, so that one plain bulk copy loads any tile of them.
 #pragma once
 
+#include <cuda.h>
+
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -12,12 +14,20 @@ namespace ingot::cuda {
 
 /// The element of a filter that one position along K multiplies. Padding has a channel past the last.
 struct Tap {
-  std::int64_t channel, y, x;
+  std::int64_t channel = 0, y = 0, x = 0;
+  std::int64_t is_remainder = 0;  ///< Stands for what rounding takes from the element.
 };
 
 /// The usual order along K: for each tap, `channels` padded to whole steps. In a grouped convolution those are the
 /// channels with the same numbers as the tile's columns, and a column has zeros for other groups' channels.
 std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int row_bytes);
+/// The same for each source of a product that has no groups.
+std::vector<std::vector<Tap>> taps_in_order(const Product& product);
+
+/// Where a column is packed.
+inline std::int64_t packed_row(std::int64_t column) {
+  return column / 32 * 32 + column % 8 / 2 * 8 + column / 8 % 4 * 2 + column % 2;
+}
 
 /// On the GPU as [step][column][row bytes], swizzled. Within each 32, columns are permuted so that a thread's sums are 8
 /// neighbours. A tile that hangs over the last column reads other weights, whose sums are never stored, so kernels with
@@ -42,6 +52,13 @@ struct Neighbours {
   const void* upcoming;
   std::uint32_t upcoming_bytes;
   int backwards;
+};
+
+/// As in kernels/rows.cuh.
+struct ProductFeed {
+  std::array<CUtensorMap, 2> sources;
+  const void *weights, *next_weights;
+  Neighbours neighbours;
 };
 
 }  // namespace ingot::cuda

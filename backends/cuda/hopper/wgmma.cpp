@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/fail.h"
 #include "cuda/device/gpu.h"
 #include "cuda/hopper/tensor_map.h"
 #include "cuda/hopper/tiling.h"
@@ -14,26 +13,44 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr std::size_t kMostOffered = 32;
+constexpr std::size_t kMostOffered = 24;
+
+bool makes_moments(const Task& pair) {
+  const Task& second = pair.parts[1];
+  const Operand& moments = second.outputs[0];
+  return is<op::MatMul>(*pair.parts[0].anchor) && second.meaning && is<op::Moments>(*second.meaning) &&
+         moments.dtype == DType::f32 && moments.offset == 0 && moments.strides == dense_strides(moments.shape);
+}
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
   const std::optional<Product> product = as_product(task, target);
-  const auto is_loadable = [&](const Source& s) { return s.is_aligned(product->dtype) && has_mappable_windows(s); };
-  if (!product || product->groups > 1 || !std::ranges::all_of(product->sources, is_loadable)) return {};
+  if (!product || !is_streamable(*product) || (task.is_pair() && !makes_moments(task))) return {};
 
-  const Workload workload = workload_of(task, *product, typical);
+  std::vector<Workload> workloads{workload_of(task, *product, typical)};
+  if (const std::optional<Product> band = banded(*product)) {
+    const Yx taps = band->sources[0].taps;
+    workloads.push_back(workload_of(task, *band, typical));
+    workloads[1].band_steps = static_cast<int>(taps[0] * taps[1]);
+    workloads[1].halo_rows = halo_rows(*band);
+  }
   std::vector<Candidate> all;
-  for (const Tiling& tiling : tilings_for(workload, target)) {
-    all.push_back({to_tactic("wgmma", tiling), estimate_microseconds(tiling, workload, target)});
+  for (const Workload& workload : workloads) {
+    for (const Tiling& tiling : tilings_for(workload, target)) {
+      all.push_back({to_tactic("wgmma", tiling), estimate_microseconds(tiling, workload, target)});
+    }
   }
   std::ranges::stable_sort(all, {}, &Candidate::microseconds);
   all.resize(std::min(all.size(), kMostOffered));
   return all;
 }
 
+Product as_tiled(const Task& task, const Tiling& tiling) {
+  return tiling.bands > 0 ? banded(product_of(task)).value() : product_of(task);
+}
+
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
-  const Product product = product_of(task);
   const auto t = from_tactic<Tiling>(tactic);
+  const Product result = product_of(task), product = as_tiled(task, t);
   const int row_bytes = row_bytes_for(product);
   std::int64_t row_multiple = 1 << 12;
   while (product.view.rows % row_multiple != 0) row_multiple /= 2;
@@ -42,6 +59,9 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
          fmt::format(R"(  static constexpr int kSteps = {}, kMainSteps = {}, kRowMultiple = {};
   static constexpr int kSlabs = {}, kGroups = {}, kTeams = {}, kStages = {}, kDown = {}, kAcross = {}, kSplit = {};
   static constexpr int kMovesRegisters = {:d}, kRegisters = {}, kProducerRegisters = {};
+  static constexpr int kBands = {}, kHaloRows = {}, kMakesMoments = {:d};
+  static DEVICE Index result_height(const Arguments& a) {{ return {}; }}
+  static DEVICE Index result_width(const Arguments& a) {{ return {}; }}
 }};
 
 #include "wgmma_product.cuh"
@@ -52,16 +72,9 @@ extern "C" __global__ __launch_bounds__({}, {}) void product(const __grid_consta
 }}
 )",
                      steps_of(product), steps_of(product.sources[0], row_bytes), row_multiple, t.slabs, t.groups,
-                     t.teams, t.stages, t.down, t.across, t.split, t.moves_registers(), t.registers(), t.producer_registers(),
+                     t.teams, t.stages, t.down, t.across, t.split, t.moves_registers(), t.registers(), t.producer_registers(), t.bands, t.bands > 0 ? halo_rows(product) : 0, task.is_pair(), print(result.height), print(result.width),
                      t.threads(), t.blocks);
 }
-
-/// As in kernels/wgmma_product.cuh.
-struct ProductFeed {
-  std::array<CUtensorMap, 2> sources;
-  const void* weights;
-  Neighbours neighbours;
-};
 
 class WgmmaKernel final : public Kernel {
  public:
@@ -69,24 +82,23 @@ class WgmmaKernel final : public Kernel {
       : module_(loading.module),
         function_(module_->function("product")),
         task_(loading.task),
-        product_(product_of(task_)),
         tiling_(from_tactic<Tiling>(loading.tactic)),
+        product_(as_tiled(task_, tiling_)),
         row_bytes_(row_bytes_for(product_)),
+        halo_rows_(tiling_.bands > 0 ? halo_rows(product_) : 0),
         grid_{.threads = static_cast<unsigned>(tiling_.threads()),
-              .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(row_bytes_)),
+              .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(row_bytes_, halo_rows_)),
               .cluster = static_cast<unsigned>(tiling_.pair() * tiling_.split)},
         resident_blocks_(
             std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)),
-        weights_(loading, product_, taps(), tiling_.columns, row_bytes_) {}
+        weights_(loading, product_, taps_in_order(product_), tiling_.columns, row_bytes_) {}
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
-  bool packs(int input) const override { return input < task_.anchor_inputs && input % 2 == 1; }
+  bool packs(int input) const override { return product_.has_weights_in(input); }
 
   BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
-    const std::int64_t rows = product_.view.rows.evaluate(symbols);
-    if (rows == 0) return {.launch = [](const Launch&) {}};
-    if (rows > INT32_MAX)
-      fail(ErrorCode::unsupported, "A product of {} rows is past the limit of 2^31. Use a smaller batch.", rows);
+    const std::int64_t rows = rows_within_limit(product_, symbols);
+    if (product_.view.rows.evaluate(symbols) == 0) return {.launch = [](const Launch&) {}};
     const std::int64_t clusters = tiling_.clusters(rows, product_.columns);
     Grid grid = grid_;
     grid.blocks[0] = grid.cluster *
@@ -94,26 +106,20 @@ class WgmmaKernel final : public Kernel {
     return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
       ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
       for (const Source& source : product_.sources) {
-        feed.sources[source.slot / 2] =
-            map_rows(source, symbols, launch.buffers[source.slot], row_bytes_, tiling_.rows() / tiling_.across);
+        const auto map = tiling_.bands > 0 ? map_band : map_rows;
+        feed.sources[source.slot / 2] = map(source, symbols, launch.buffers[source.slot], row_bytes_, tiling_.rows() / tiling_.across + halo_rows_);
       }
       function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
     }};
   }
 
  private:
-  std::vector<std::vector<Tap>> taps() const {
-    std::vector<std::vector<Tap>> all;
-    for (const Source& source : product_.sources) all.push_back(taps_in_order(source, source.channels, row_bytes_));
-    return all;
-  }
-
   std::shared_ptr<const Module> module_;
   Function function_;
   Task task_;
-  Product product_;
   Tiling tiling_;
-  int row_bytes_;
+  Product product_;
+  int row_bytes_, halo_rows_;
   Grid grid_;
   int resident_blocks_;
   PackedWeights weights_;
@@ -121,6 +127,6 @@ class WgmmaKernel final : public Kernel {
 
 }  // namespace
 
-const Family kWgmma{"wgmma", candidates, source, load_as<WgmmaKernel>};
+const Family kWgmma{"wgmma", candidates, source, load_as<WgmmaKernel>, true};
 
 }  // namespace ingot::cuda

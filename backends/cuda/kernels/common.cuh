@@ -24,6 +24,11 @@ struct Half {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
   }
+  static constexpr u32 kLowestPair = 0xfc00fc00;
+  static DEVICE u32 max_pairs(u32 a, u32 b) {
+    asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+  }
 };
 
 struct BFloat16 {
@@ -35,6 +40,11 @@ struct BFloat16 {
     u32 word;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
     return word;
+  }
+  static constexpr u32 kLowestPair = 0xff80ff80;
+  static DEVICE u32 max_pairs(u32 a, u32 b) {
+    asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
   }
 };
 

@@ -20,13 +20,12 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
   release_next_kernel();
   const Patches<S> patches{a, feed};
   const Barrier weights_in{shared_address(barriers)}, full = weights_in[1 + patches.group * S::kStages];
-  const u32 weights = aligned_shared_memory();
-  const u32 ring = weights + Patches<S>::kWeightBytes + patches.group * S::kStages * kStageBytes;
+  const u32 ring = patches.rest + patches.group * S::kStages * kStageBytes;
   if (threadIdx.x == 0) {
     tma::prefetch(feed.source);
     for (int i = 0; i <= S::kGroups * S::kStages; ++i) weights_in[i].init(1);
     publish_barriers();
-    patches.load_weights(weights, weights_in);
+    patches.load_weights(weights_in);
   }
   if (threadIdx.x * 8 < S::kTileColumns) Epilogue::prefetch(a, patches.column + threadIdx.x * 8);
   __syncthreads();
@@ -49,13 +48,13 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
   u32 turn = 0;
   for (int index = patches.first; index < patches.count; index += patches.stride, ++turn) {
     const auto patch = patches.at(index);
-    const auto spot_of = [&](int piece) { return patches.template spot<Sums>(patch.image, patch.x, patch.y, piece); };
+    const auto spot_of = [&](int piece) { return patches.template spot<Sums>(patch, 0, piece); };
     wgmma::Finisher<Epilogue, Sums, S::kRegisters - kSlabs * S::kTileColumns / 2 - 40> finisher;
     finisher.fetch(a, patches.column, spot_of);
 
     const u32 stage = turn % S::kStages;
     const u64 input = wgmma::matrix<S::kRowBytes, kPitch>(ring + stage * kStageBytes);
-    const u64 filters = wgmma::matrix<S::kRowBytes>(weights);
+    const u64 filters = wgmma::matrix<S::kRowBytes>(patches.weights);
     Sums sums;
     full[stage].wait(turn / S::kStages);
     wgmma::begin();
@@ -80,6 +79,7 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
     sync_warpgroup(patches.group);
     load(stage, index + S::kStages * patches.stride);
     if (threadIdx.x == 0 && index + patches.stride >= patches.count) feed.neighbours.prefetch_upcoming();
-    finisher.finish(a, sums, spot_of);
+    finisher.finish(a, sums, spot_of, patches.template stager<Sums>(0));
+    if constexpr (S::kPools) sync_warpgroup(patches.group), patches.pool(patch);
   }
 }

@@ -13,6 +13,11 @@ DEVICE u32 aligned_shared_memory() {
   return (shared_address(dynamic_shared) + 1023) & ~1023u;
 }
 
+template <class T>
+DEVICE T& in_shared_memory(u32 address) {
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 /// The same for every lane, in a way that the compiler can see, so that what follows from it uses uniform registers.
 DEVICE int warp_number() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
@@ -27,7 +32,8 @@ DEVICE u32 cluster_rank() {
   asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
   return rank;
 }
-DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+/// It does not wait for stores to global memory, which would take most of a microsecond.
+DEVICE void sync_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 /// The same address in another block of the cluster.
 DEVICE u32 in_block(u32 address, u32 rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
@@ -86,6 +92,13 @@ DEVICE void prefetch_to_l2(const void* from, u32 bytes) {
 template <bool kToPair = false>
 DEVICE void load(u32 to, const void* from, u32 bytes, Barrier done) {
   BULK_LOAD("", "", "[%3], %4, [%1]", "l"(from), "r"(bytes));
+}
+/// From this block's shared memory to an address and a barrier of another block.
+DEVICE void send(u32 to, u32 from, u32 bytes, Barrier done, u32 rank) {
+  asm volatile("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                   in_block(to, rank)),
+               "r"(from), "r"(bytes), "r"(in_block(done.address, rank))
+               : "memory");
 }
 template <bool kToPair = false>
 DEVICE void load_rows(u32 to, const TensorMap& map, int column, int row, Barrier done) {
@@ -188,32 +201,37 @@ DEVICE T from_lane(T value, int lane) {
 template <class Epilogue, class Sums, int kSpareRegisters>
 struct Finisher {
   using Constants = typename Epilogue::Constants;
+  using Loaded = typename Epilogue::Loaded;
   // In a wide tile, each lane holds the constants of one run for its whole warp.
   static constexpr bool kSharesConstants = Sums::kRuns > 2;
   static constexpr int kHeld = kSharesConstants ? 1 : Sums::kRuns;
-  static constexpr int kFit =
-      (kSpareRegisters * 4 - kHeld * int(sizeof(Constants))) / int(sizeof(typename Epilogue::Loaded));
-  static constexpr int kAhead = kFit < 1 ? 1 : kFit < Sums::kPieces ? kFit : Sums::kPieces;
+  // Four lanes have the same rows, and each holds one if that is enough.
+  static constexpr bool kSharesRows = Sums::kPiecesInRun <= 4;
   Constants held[kHeld];
-  typename Epilogue::Loaded loaded[kAhead];
+  typename Epilogue::Row row;
+  static constexpr int kFit = (kSpareRegisters * 4 - int(sizeof(held))) / int(sizeof(Loaded));
+  static constexpr int kAhead = kFit < 1 ? 1 : kFit < Sums::kPieces ? kFit : Sums::kPieces;
+  Loaded loaded[kAhead];
 
-  template <class Arguments, class SpotOf>
-  DEVICE void fetch(const Arguments& a, int first_column, const SpotOf& spot_of) {
+  DEVICE void fetch(const auto& a, int first_column, const auto& spot_of) {
 #pragma unroll
     for (int run = 0; run < kHeld; ++run) {
       const int column = kSharesConstants ? min(threadIdx.x % 32, 4u * Sums::kRuns - 1) * 8 : Sums::column(run * Sums::kPiecesInRun);
       held[run] = Epilogue::constants(a, first_column + column);
     }
 #pragma unroll
-    for (int piece = 0; piece < kAhead; ++piece) {
-      const auto spot = spot_of(piece);
-      loaded[piece] = Epilogue::load(a, 0, spot.row, spot.column);
-    }
+    for (int piece = 0; piece < kAhead; ++piece) load(a, spot_of, piece);
+    if (kSharesRows) row = Epilogue::row(a, 0, spot_of(threadIdx.x % Sums::kPiecesInRun).row);
   }
 
-  template <class Arguments, class SpotOf>
-  DEVICE void finish(const Arguments& a, const Sums& sums, const SpotOf& spot_of) {
+  /// `then(piece, spot, results)` follows each piece.
+  DEVICE void finish(const auto& a, const Sums& sums, const auto& spot_of, const auto& then) {
     Constants constants;
+    typename Epilogue::Row rows[Sums::kPiecesInRun];
+#pragma unroll
+    for (int i = 0; i < Sums::kPiecesInRun; ++i) {
+      rows[i] = kSharesRows ? from_lane(row, threadIdx.x % 32 / 4 * 4 + i) : Epilogue::row(a, 0, spot_of(i).row);
+    }
 #pragma unroll
     for (int piece = 0; piece < Sums::kPieces; ++piece) {
       if (piece % Sums::kPiecesInRun == 0) {
@@ -222,12 +240,19 @@ struct Finisher {
       float run[8];
       sums.get(piece, run);
       const auto spot = spot_of(piece);
-      Epilogue::store(a, 0, spot.row, spot.column, loaded[piece % kAhead], constants, run, spot.wanted);
-      if (piece + kAhead < Sums::kPieces) {
-        const auto later = spot_of(piece + kAhead);
-        loaded[piece % kAhead] = Epilogue::load(a, 0, later.row, later.column);
-      }
+      Epilogue::finish(a, 0, spot.row, spot.column, loaded[piece % kAhead], constants, rows[piece % Sums::kPiecesInRun], run, spot.wanted);
+      then(piece, spot, run);
+      if (piece + kAhead < Sums::kPieces) load(a, spot_of, piece + kAhead);
     }
+  }
+  DEVICE void finish(const auto& a, const Sums& sums, const auto& spot_of) {
+    finish(a, sums, spot_of, [](auto&&...) {});
+  }
+
+ private:
+  DEVICE void load(const auto& a, const auto& spot_of, int piece) {
+    const auto spot = spot_of(piece);
+    loaded[piece % kAhead] = Epilogue::load(a, 0, spot.row, spot.column);
   }
 };
 

@@ -1,5 +1,7 @@
 // What the convolutions that work on rectangles of an image share. Each warpgroup takes patches in turn, on its own;
 // the block keeps one column of tiles, and all its weights stay in shared memory.
+//
+// A max pool may follow, by way of shared memory. Patches then overlap as far as its windows do.
 #pragma once
 
 #include "hopper.cuh"
@@ -14,7 +16,10 @@ struct PatchFeed {
 template <class S>
 struct Patches {
   static constexpr int kColumnTiles = (S::kColumns + S::kTileColumns - 1) / S::kTileColumns;
-  static constexpr int kStepBytes = S::kTileColumns * S::kRowBytes, kWeightBytes = S::kSteps * kStepBytes;
+  static constexpr int kStepBytes = S::kTileColumns * S::kRowBytes, kWeightBytes = S::kWeightSteps * kStepBytes;
+  using Pool = typename S::Pool;
+  static constexpr int kPixelBytes = 2 * S::kTileColumns;
+  static constexpr int kStagingBytes = S::kPools ? S::kPatchWidth * S::kPatchHeight * kPixelBytes : 0;
 
   struct Patch {
     int x, y, image;
@@ -25,8 +30,9 @@ struct Patches {
   const int group = warp_number() / 4;
   const int column = blockIdx.x % kColumnTiles * S::kTileColumns;
   const int width = S::width(a), height = S::height(a);
-  const u32 across = (width + S::kPatchWidth - 1) / S::kPatchWidth,
-            down = (height + S::kPatchHeight - 1) / S::kPatchHeight;
+  const u32 across = S::across(a), down = S::down(a);
+  /// The kernel's own shared memory starts here, after the weights and each group's results.
+  const u32 weights = aligned_shared_memory(), rest = weights + kWeightBytes + S::kGroups * kStagingBytes;
   const int count = across * down * S::images(a);
   // Blocks come first in the numbering, so that a few patches spread over all the multiprocessors.
   const int first = blockIdx.x / kColumnTiles + group * (gridDim.x / kColumnTiles);
@@ -34,27 +40,64 @@ struct Patches {
 
   DEVICE Patch at(u32 index) const {
     if (feed.neighbours.backwards) index = count - 1 - index;
-    return {int(index % across) * S::kPatchWidth, int(index / across % down) * S::kPatchHeight,
+    return {int(index % across) * Pool::kAcross * Pool::kStride - Pool::kPadX, int(index / across % down) * Pool::kDown * Pool::kStride - Pool::kPadY,
             int(index / across / down)};
   }
 
   /// For one thread to call.
-  DEVICE void load_weights(u32 to, Barrier done) const {
+  DEVICE void load_weights(Barrier done) const {
     done.arrive_expecting(kWeightBytes);
-    for (int step = 0; step < S::kSteps; ++step) {
+    for (int step = 0; step < S::kWeightSteps; ++step) {
       const char* from = feed.weights + (step * S::kPackedColumns + column) * S::kRowBytes;
-      tma::load(to + step * kStepBytes, from, kStepBytes, done);
+      tma::load(weights + step * kStepBytes, from, kStepBytes, done);
     }
   }
 
-  /// For slabs stacked downwards from (x, y).
+  /// For slabs stacked downwards, `left` pixels into the patch.
   template <class Sums>
-  DEVICE wgmma::Spot<Index> spot(int image, int x, int y, int piece) const {
-    x += Sums::row(piece) % 8, y += Sums::row(piece) / 8;
+  DEVICE wgmma::Spot<Index> spot(const Patch& patch, int left, int piece) const {
+    int x = patch.x + left + Sums::row(piece) % 8, y = patch.y + Sums::row(piece) / 8;
     const int result_column = column + Sums::column(piece);
     if constexpr (S::kColumns % S::kTileColumns == 0) __builtin_assume(u32(result_column) / 8 < S::kColumns / 8);
-    const bool wanted = S::kPatchesFit || (x < width && y < height);
-    if (!S::kPatchesFit) x = min(x, width - 1), y = min(y, height - 1);
-    return {(Index(image) * height + y) * width + x, result_column, wanted};
+    const bool wanted = S::kPatchesFit || (u32(x) < width && u32(y) < height);
+    if (!S::kPatchesFit) x = min(u32(x), width - 1), y = min(u32(y), height - 1);
+    return {(Index(patch.image) * height + y) * width + x, result_column, wanted};
+  }
+
+  /// Neighbouring pixels use opposite halves of the banks.
+  DEVICE uint4& staged(u32 x, u32 y, u32 chunk) const {
+    const u32 pixel = y * S::kPatchWidth + x, swizzled = kPixelBytes > 64 ? chunk ^ x % 2 * 4 : chunk;
+    return in_shared_memory<uint4>(weights + kWeightBytes + group * kStagingBytes + pixel * kPixelBytes + 16 * swizzled);
+  }
+
+  /// What follows each piece of an epilogue.
+  template <class Sums>
+  DEVICE auto stager(int left) const {
+    return [this, left](int piece, const wgmma::Spot<Index>& spot, const float (&run)[8]) {
+      if constexpr (S::kPools) {
+        const auto word = [&](int i) { return spot.wanted ? S::Element::pack(run[2 * i], run[2 * i + 1]) : S::Element::kLowestPair; };
+        staged(left + Sums::row(piece) % 8, Sums::row(piece) / 8, Sums::column(piece) / 8) = {word(0), word(1), word(2), word(3)};
+      }
+    };
+  }
+
+  /// Call once the whole group has staged its results.
+  DEVICE void pool(const Patch& patch) const {
+    constexpr u32 kChunks = S::kTileColumns / 8, kItems = Pool::kAcross * Pool::kDown * kChunks;
+    const u32 first_x = u32(patch.x + Pool::kPadX) / Pool::kStride, first_y = u32(patch.y + Pool::kPadY) / Pool::kStride;
+#pragma unroll
+    for (u32 first = 0; first < kItems; first += 128) {
+      const u32 item = first + threadIdx.x % 128, chunk = item % kChunks;
+      const u32 x = item / kChunks % Pool::kAcross, y = item / kChunks / Pool::kAcross;
+      if (item >= kItems) break;
+      uint4 peak = staged(x * Pool::kStride, y * Pool::kStride, chunk);
+#pragma unroll
+      for (int tap = 1; tap < Pool::kSize * Pool::kSize; ++tap) {
+        const uint4 next = staged(x * Pool::kStride + tap % Pool::kSize, y * Pool::kStride + tap / Pool::kSize, chunk);
+        using Element = typename S::Element;
+        peak = {Element::max_pairs(peak.x, next.x), Element::max_pairs(peak.y, next.y), Element::max_pairs(peak.z, next.z), Element::max_pairs(peak.w, next.w)};
+      }
+      Pool::store(a, patch.image, column + 8 * chunk, first_y + y, first_x + x, peak);
+    }
   }
 };

@@ -3,6 +3,9 @@
 // A warpgroup converts its patch into entries of 16 bytes: two neighbouring pixels of four channels, one entry for each
 // output column. Eight entries in a row are then one of wgmma's unswizzled core matrices, and the rest of a window's
 // row lies in the entries further on, so the patch is multiplied where it is, with no im2col copy.
+//
+// Every later layer magnifies the first one's rounding errors. So a small filter is `kPrecise`: pixels and weights are
+// each a rounded value and a remainder, and the three products that matter are summed.
 #pragma once
 
 #include "patches.cuh"
@@ -15,19 +18,18 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
   constexpr int kPairEntries = 2 / Source::kStrideX;     // From one pair of pixels to the next.
   constexpr int kAcross = S::kPatchWidth + (2 * kRowSteps - 1) * kPairEntries, kPitch = 16 * kAcross;
   constexpr int kEntries = kAcross * ((S::kPatchHeight - 1) * Source::kStrideY + Source::kTapsY);
-  constexpr int kTrips = (kEntries + 127) / 128;
+  constexpr int kTrips = (kEntries + 127) / 128, kPlaneBytes = kTrips * 128 * 16;
   using Sums = wgmma::Sums<S::kPatchHeight / 8, S::kTileColumns>;
 
   __shared__ u64 barrier;
   release_next_kernel();
   const Patches<S> patches{a, feed};
   const Barrier weights_in{shared_address(&barrier)};
-  const u32 weights = aligned_shared_memory();
-  const u32 entries = weights + Patches<S>::kWeightBytes + patches.group * kTrips * 128 * 16;
+  const u32 entries = patches.rest + patches.group * (1 + S::kPrecise) * kPlaneBytes;
   if (threadIdx.x == 0) {
     weights_in.init(1);
     publish_barriers();
-    patches.load_weights(weights, weights_in);
+    patches.load_weights(weights_in);
   }
   if (threadIdx.x * 8 < S::kTileColumns) Epilogue::prefetch(a, patches.column + threadIdx.x * 8);
   __syncthreads();
@@ -55,22 +57,23 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
   for (int index = patches.first; index < patches.count; index += patches.stride) {
 #pragma unroll
     for (int trip = 0; trip < kTrips; ++trip) {
-      const auto& [left, right] = pixels[trip];
-      asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(entries + 16 * (threadIdx.x % 128 + 128 * trip)),
-                   "r"(Element::pack(left[0], left[1])), "r"(Element::pack(left[2], left[3])),
-                   "r"(Element::pack(right[0], right[1])), "r"(Element::pack(right[2], right[3]))
-                   : "memory");
+      const auto write = [&](int plane, auto part_of) {
+        const auto word = [&](int i) { return Element::pack(part_of(pixels[trip][i / 2][i % 2 * 2]), part_of(pixels[trip][i / 2][i % 2 * 2 + 1])); };
+        in_shared_memory<uint4>(entries + plane * kPlaneBytes + 16 * (threadIdx.x % 128 + 128 * trip)) = {word(0), word(1), word(2), word(3)};
+      };
+      write(0, [](float pixel) { return pixel; });
+      if constexpr (S::kPrecise) write(1, [](float pixel) { return pixel - float(Element(pixel)); });
     }
     fence_async();
     sync_warpgroup(patches.group);
     fetch(index + patches.stride);
 
     const auto patch = patches.at(index);
-    const u64 filters = wgmma::matrix<32>(weights);
+    const u64 filters = wgmma::matrix<32>(patches.weights);
 #pragma unroll 1
     for (int x = 0; x < S::kPatchWidth; x += 8) {
       const auto spot_of = [&](int piece) {
-        return patches.template spot<Sums>(patch.image, patch.x + x, patch.y, piece);
+        return patches.template spot<Sums>(patch, x, piece);
       };
       const u64 input = wgmma::matrix<16, Source::kStrideY * kPitch, 16 * kPairEntries>(entries + 16 * x);
       wgmma::Finisher<Epilogue, Sums, 0> finisher;
@@ -78,20 +81,22 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
       Sums sums;
       wgmma::begin();
 #pragma unroll
-      for (int step = 0; step < S::kSteps; ++step) {
+      for (int term = 0; term < (S::kPrecise ? 3 : 1) * S::kSteps; ++term) {
+        const int step = term % S::kSteps, plane = term / (2 * S::kSteps);
 #pragma unroll
         for (int slab = 0; slab < S::kPatchHeight / 8; ++slab) {
           const int shift =
               (slab * 8 * Source::kStrideY + step / kRowSteps) * kPitch + step % kRowSteps * 32 * kPairEntries;
-          S::mma(sums.values[slab], wgmma::advance(input, shift),
-                 wgmma::advance(filters, step * Patches<S>::kStepBytes), step > 0);
+          S::mma(sums.values[slab], wgmma::advance(input, plane * kPlaneBytes + shift),
+                 wgmma::advance(filters, term % (2 * S::kSteps) * Patches<S>::kStepBytes), term > 0);
         }
       }
       wgmma::commit();
       wgmma::wait<0>();
       sums.settle();
-      finisher.finish(a, sums, spot_of);
+      finisher.finish(a, sums, spot_of, patches.template stager<Sums>(x));
     }
     sync_warpgroup(patches.group);
+    if constexpr (S::kPools) patches.pool(patch);
   }
 }

@@ -4,23 +4,25 @@
 // persist and stride over the tiles, so the ring refills during each epilogue; with two teams, one multiplies while the
 // other runs its epilogue. A cluster is either a pair of blocks that share their weights or their input, or
 // several that split one tile's K.
+//
+// A convolution of stride 1 may be *banded*. Its rows then number the pixels of the padded images, so that each tap is
+// a fixed number of rows further on: a band of pixels is loaded once for all the taps, and only weights use the ring.
 #pragma once
 
-#include "hopper.cuh"
-
-struct ProductFeed {
-  TensorMap sources[2];  ///< The activations, and those of a shortcut.
-  const char* weights;   ///< [step][column][row bytes], swizzled.
-  Neighbours neighbours;
-};
+#include "rows.cuh"
 
 /// `S` holds the settings, the product's shape and `mma`.
 template <class S, class Epilogue>
 struct WgmmaProduct {
   static constexpr int kGroupRows = 64 * S::kSlabs, kRows = kGroupRows * S::kGroups, kColumns = S::kTileColumns;
   static constexpr int kConsumerWarps = 4 * S::kGroups * S::kTeams;
-  static constexpr int kInputBytes = kRows * S::kRowBytes, kWeightBytes = kColumns * S::kRowBytes;
+  static constexpr bool kBanded = S::kBands > 0;
+  static constexpr int kBandSteps = kBanded ? S::Main::kTapsY * S::Main::kTapsX : 1;
+  static constexpr int kBandBytes = kBanded ? (kRows + S::kHaloRows) * S::kRowBytes : 0;
+  static constexpr int kBandPitch = (kBandBytes + 1023) / 1024 * 1024;
+  static constexpr int kInputBytes = kBanded ? 0 : kRows * S::kRowBytes, kWeightBytes = kColumns * S::kRowBytes;
   static constexpr int kStageBytes = kInputBytes + kWeightBytes;
+  static constexpr int kRingBytes = S::kStages * kStageBytes + S::kBands * kBandPitch;
   static constexpr int kColumnTiles = (S::kColumns + kColumns - 1) / kColumns;
   static constexpr int kPair = S::kDown * S::kAcross, kCluster = kPair * S::kSplit;
   static constexpr int kClustersAcross = kColumnTiles / S::kAcross;
@@ -39,8 +41,8 @@ struct WgmmaProduct {
   const Barrier full;
   const Barrier empty = full[S::kStages], team_turn = empty[S::kStages], partials_in = team_turn[2];
   const u32 rank = kCluster > 1 ? cluster_rank() : 0;
-  const int first_step = S::kSplit > 1 ? S::kSteps* rank / S::kSplit : 0;
-  const int steps = S::kSplit > 1 ? S::kSteps*(rank + 1) / S::kSplit - first_step : S::kSteps;
+  const int first_step = S::kSplit > 1 ? first_step_of(rank) : 0;
+  const int steps = S::kSplit > 1 ? first_step_of(rank + 1) - first_step : S::kSteps;
   const Index rows = S::rows(a);
   const int tiles = int((rows + kRows * S::kDown - 1) / (kRows * S::kDown)) * kClustersAcross;
   const int first_tile = blockIdx.x / kCluster, tile_stride = gridDim.x / kCluster;
@@ -58,12 +60,12 @@ struct WgmmaProduct {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(S::kProducerRegisters));
       if (threadIdx.x == 32 * kConsumerWarps) block.produce();
       __syncwarp();
-      // Neither block of a pair may leave while the other can still signal it.
-      if constexpr (kPair > 1) sync_cluster();
+      // No block may leave while another can still signal it, or while it is still sending.
+      if constexpr (kCluster > 1) sync_cluster();
     } else {
       if constexpr (S::kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(S::kRegisters));
       block.consume(warp / 4 / S::kGroups, warp / 4 % S::kGroups);
-      if constexpr (kPair > 1) sync_cluster();
+      if constexpr (kCluster > 1) sync_cluster();
     }
   }
 
@@ -78,10 +80,15 @@ struct WgmmaProduct {
     team_turn[1].init(4 * S::kGroups);
     partials_in.init(1);
     publish_barriers();
-    if (S::kSplit > 1) partials_in.arrive_expecting(owned_rows() * 4 * kColumns * S::kSplit);
+    if (S::kSplit > 1) partials_in.arrive_expecting(rows_of(rank) * kPartialPitch * (S::kSplit - 1));
   }
 
-  DEVICE int owned_rows() const { return min(kOwnedRows, kRows - int(rank) * kOwnedRows); }
+  static DEVICE int first_step_of(u32 rank) { return S::kSteps / kBandSteps * rank / S::kSplit * kBandSteps; }
+  static DEVICE int rows_of(u32 rank) { return min(kOwnedRows, kRows - int(rank) * kOwnedRows); }
+  /// For a step that is counted across all the block's tiles.
+  DEVICE u32 band_of(u32 turn) const {
+    return ring + S::kStages * kStageBytes + turn / kBandSteps % max(S::kBands, 1) * kBandPitch;
+  }
 
   DEVICE Tile tile_at(int index) const {
     if (feed.neighbours.backwards) index = tiles - 1 - index;
@@ -89,28 +96,16 @@ struct WgmmaProduct {
             int(u32(index) % kClustersAcross * S::kAcross + rank % S::kAcross) * kColumns};
   }
 
-  DEVICE const char* weights_of(int step, int column) const {
+  DEVICE const char* weights_of(u32 step, int column) const {
+    if constexpr (kBanded) step = step % kBandSteps * S::Main::kChannelSteps + step / kBandSteps;
     return feed.weights + (u64(step) * S::kPackedColumns + column) * S::kRowBytes;
   }
 
-  DEVICE void load_weights(u32 stage, int step, int column) const {
+  DEVICE void load_weights(u32 stage, u32 step, int column) const {
     constexpr u32 kShare = kWeightBytes / S::kDown;
     const u32 to = ring + stage * kStageBytes + kInputBytes, mine = rank % S::kDown * kShare;
-    full[stage].arrive_expecting(kStageBytes);
+    full[stage].arrive_expecting(kStageBytes + (step % kBandSteps == 0 ? kBandBytes : 0));
     tma::load<(S::kDown > 1)>(to + mine, weights_of(step, column) + mine, kShare, full[stage]);
-  }
-
-  template <class Source>
-  DEVICE void load_input(u32 stage, const TensorMap& map, u32 step, int row, int x, int y, int image) const {
-    constexpr bool kShared = S::kAcross > 1;
-    const u32 to = ring + stage * kStageBytes + rank % S::kAcross * (kInputBytes / 2), tap = step / Source::kChannelSteps;
-    const int channel = step % Source::kChannelSteps * (S::kRowBytes / 2);
-    if constexpr (Source::kIsMatrix) {
-      tma::load_rows<kShared>(to, map, channel, row, full[stage]);
-    } else {
-      tma::load_tap<kShared>(to, map, channel, x * Source::kStrideX - Source::kPadX, y * Source::kStrideY - Source::kPadY, image,
-                    tap % Source::kTapsX * Source::kDilationX, tap / Source::kTapsX * Source::kDilationY, full[stage]);
-    }
   }
 
   DEVICE void produce() const {
@@ -127,18 +122,18 @@ struct WgmmaProduct {
     for (int index = first_tile; index < tiles; index += tile_stride) {
       const Tile tile = tile_at(index);
       // The second block of the last pair may have no rows. It loads some all the same, to keep in step.
-      const u32 row = min(tile.row + Index(rank % S::kAcross * (kRows / 2)), rows - 1);
-      const u32 width = S::width(a), height = S::height(a);
-      const int x = row % width, y = row / width % height, image = row / width / height;
+      const RowLoader<S> loader(a, feed, min(tile.row + Index(rank % S::kAcross * (kRows / 2)), rows - 1));
       if (index == first_tile) wait_for_previous_kernel();
 #pragma unroll 1
       for (int step = first_step; step < first_step + steps; ++step) {
         if (lap > 0) empty[stage].wait(lap - 1);
         if (lap > 0 || stage >= early) load_weights(stage, step, tile.column);
-        if (S::kMainSteps == S::kSteps || step < S::kMainSteps) {
-          load_input<typename S::Main>(stage, feed.sources[0], step, row, x, y, image);
-        } else {
-          load_input<typename S::Shortcut>(stage, feed.sources[1], step - S::kMainSteps, row, x, y, image);
+        if constexpr (!kBanded) {
+          const u32 to = ring + stage * kStageBytes + rank % S::kAcross * (kInputBytes / 2);
+          loader.template load<(S::kAcross > 1)>(to, step, full[stage]);
+        } else if (step % kBandSteps == 0) {
+          // The ring is too short for this band's place to be still in use.
+          loader.load(band_of(lap * S::kStages + stage), step / kBandSteps, full[stage]);
         }
         if (++stage == S::kStages) stage = 0, ++lap;
       }
@@ -164,17 +159,46 @@ struct WgmmaProduct {
         wgmma::Finisher<Epilogue, Sums, S::kRegisters - S::kSlabs * kColumns / 2 - 40> finisher;
         finisher.fetch(a, tile.column, spot_of);
         multiply(sums, count, team, group);
-        finisher.finish(a, sums, spot_of);
+        finisher.finish(a, sums, spot_of, [&](int, const auto& spot, const auto& run) { store_moments(spot, run); });
       }
     }
   }
 
   DEVICE wgmma::Spot<Index> spot_at(Index row, int column) const {
     if constexpr (S::kColumns % kColumns == 0) __builtin_assume(u32(column) / 8 < S::kColumns / 8);
-    if constexpr (S::kRowMultiple % (kRows * S::kDown) == 0)
+    if constexpr (kBanded) {
+      const u32 width = S::width(a), height = S::height(a), x = u32(row) % width, line = u32(row) / width;
+      const bool is_real = x < S::result_width(a) && line % height < S::result_height(a) && row < rows;
+      const Index result_line = Index(line / height) * S::result_height(a) + line % height;
+      return {is_real ? Index(result_line * S::result_width(a) + x) : 0, column, is_real};
+    } else if constexpr (S::kRowMultiple % (kRows * S::kDown) == 0) {
       return {row, column, true};
-    else
+    } else {
       return {min(row, rows - 1), column, row < rows};
+    }
+  }
+
+  /// Four neighbouring lanes hold one run of op::Moments between them.
+  DEVICE void store_moments(const wgmma::Spot<Index>& spot, const float (&results)[8]) const {
+    if constexpr (S::kMakesMoments) {
+      float sum = results[0], squares = results[0] * results[0];
+#pragma unroll
+      for (int i = 1; i < 8; ++i) sum += results[i], squares += results[i] * results[i];
+      const int is_odd = threadIdx.x % 2;
+      float total = (is_odd ? squares : sum) + __shfl_xor_sync(~0u, is_odd ? sum : squares, 1);
+      total += __shfl_xor_sync(~0u, total, 2);
+      if (spot.wanted && threadIdx.x % 4 < 2 && spot.column < S::kColumns) {
+        a.out0[(is_odd * (S::kColumns / 32) + u32(spot.column) / 32) * rows + spot.row] = total;
+      }
+    }
+  }
+
+  /// The left factor of a step.
+  DEVICE u32 input_of(u32 stage, u32 turn) const {
+    if (!kBanded) return ring + stage * kStageBytes;
+    const u32 tap = turn % kBandSteps;
+    const u32 shift = tap / S::Main::kTapsX * S::Main::kDilationY * S::width(a) + tap % S::Main::kTapsX * S::Main::kDilationX;
+    return band_of(turn) + shift * S::kRowBytes;
   }
 
   /// The products of the block's tile number `count`.
@@ -191,7 +215,7 @@ struct WgmmaProduct {
     if (S::kTeams > 1 && count > 0) team_turn[team].wait((count - 1) / 2);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
-      const u64 input = wgmma::matrix<S::kRowBytes>(ring + stage * kStageBytes + group * kGroupRows * S::kRowBytes);
+      const u64 input = wgmma::matrix<S::kRowBytes>(input_of(stage, count * steps + step) + group * kGroupRows * S::kRowBytes);
       const u64 weights = wgmma::matrix<S::kRowBytes>(ring + stage * kStageBytes + kInputBytes);
       full[stage].wait(lap);
       wgmma::begin();
@@ -215,67 +239,70 @@ struct WgmmaProduct {
     release(previous);
   }
 
-  DEVICE u32 partial_address(u32 from_rank, u32 owned_row, u32 column) const {
-    return ring + S::kStages * kStageBytes + (from_rank * kOwnedRows + owned_row) * kPartialPitch + 4 * column;
+  /// A block stages its sums where its ring was. What the others send it lies after that.
+  DEVICE u32 partials_of(u32 from, u32 owner) const {
+    return ring + (from == owner ? owner * kOwnedRows * kPartialPitch : kRingBytes + (from - (from > owner)) * kOwnedRows * kPartialPitch);
   }
 
   DEVICE void send_partials(const Sums& sums, int group) const {
+    const auto sync_consumers = [] { asm volatile("bar.sync 1, %0;" ::"n"(32 * kConsumerWarps) : "memory"); };
+    sync_consumers();
 #pragma unroll
     for (int piece = 0; piece < Sums::kPieces; ++piece) {
-      const u32 row = group * kGroupRows + Sums::row(piece), owner = row / kOwnedRows;
-      const u32 to = in_block(partial_address(rank, row % kOwnedRows, Sums::column(piece)), owner);
       float run[8];
       sums.get(piece, run);
-#pragma unroll
-      for (int i = 0; i < 8; i += 4) {
-        asm volatile(
-            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
-                to + 4 * i),
-            "r"(in_block(partials_in.address, owner)), "f"(run[i]), "f"(run[i + 1]), "f"(run[i + 2]), "f"(run[i + 3])
-            : "memory");
-      }
+      const u32 to = ring + (group * kGroupRows + Sums::row(piece)) * kPartialPitch + 4 * Sums::column(piece);
+      in_shared_memory<float4>(to) = {run[0], run[1], run[2], run[3]};
+      in_shared_memory<float4>(to + 16) = {run[4], run[5], run[6], run[7]};
+    }
+    fence_async();
+    sync_consumers();
+    for (u32 owner = threadIdx.x / 32; owner < S::kSplit && threadIdx.x % 32 == 0; owner += kConsumerWarps) {
+      if (owner != rank) tma::send(partials_of(rank, owner), partials_of(owner, owner), rows_of(owner) * kPartialPitch, partials_in, owner);
     }
   }
 
   /// Sums in the order of the ranks, so that every run gives the same bits.
-  template <class Contribute>
-  DEVICE void finish_owned_rows(const Tile& tile, const Contribute& contribute) const {
+  DEVICE void finish_owned_rows(const Tile& tile, const auto& contribute) const {
     constexpr int kThreads = 32 * kConsumerWarps, kRuns = kColumns / 8;
     constexpr int kTrips = (kOwnedRows * kRuns + kThreads - 1) / kThreads;
     const auto row_of = [&](int trip) { return int(threadIdx.x + trip * kThreads) / kRuns; };
     const auto column_of = [&](int trip) { return int(threadIdx.x + trip * kThreads) % kRuns * 8; };
     const auto spot_of = [&](int trip) {
-      return spot_at(tile.row + rank * kOwnedRows + min(row_of(trip), owned_rows() - 1), tile.column + column_of(trip));
+      auto spot = spot_at(tile.row + rank * kOwnedRows + min(row_of(trip), rows_of(rank) - 1), tile.column + column_of(trip));
+      spot.wanted &= row_of(trip) < rows_of(rank);
+      return spot;
     };
-    typename Epilogue::Loaded loaded[kTrips];
-    typename Epilogue::Constants constants[kTrips];
+    struct {
+      typename Epilogue::Loaded loaded;
+      typename Epilogue::Constants constants;
+      typename Epilogue::Row row;
+    } fetched[kTrips];
     const auto fetch = [&] {
 #pragma unroll
       for (int trip = 0; trip < kTrips; ++trip) {
-        loaded[trip] = Epilogue::load(a, 0, spot_of(trip).row, spot_of(trip).column);
-        constants[trip] = Epilogue::constants(a, spot_of(trip).column);
+        const auto spot = spot_of(trip);
+        fetched[trip] = {Epilogue::load(a, 0, spot.row, spot.column), Epilogue::constants(a, spot.column), Epilogue::row(a, 0, spot.row)};
       }
     };
-    constexpr bool kFetchesEarly = (sizeof(loaded) + sizeof(constants) + sizeof(Sums)) / 4 + 32 <= S::kRegisters;
+    constexpr bool kFetchesEarly = (sizeof(fetched) + sizeof(Sums)) / 4 + 32 <= S::kRegisters;
     if (kFetchesEarly) fetch();
     contribute();
     if (!kFetchesEarly) fetch();
     partials_in.wait(0);
 #pragma unroll
     for (int trip = 0; trip < kTrips; ++trip) {
-      if (row_of(trip) >= owned_rows()) break;
+      const u32 offset = min(row_of(trip), rows_of(rank) - 1) * kPartialPitch + 4 * column_of(trip);
       float run[8] = {};
 #pragma unroll
       for (int from = 0; from < S::kSplit; ++from) {
-        const auto* part =
-            static_cast<const float4*>(__cvta_shared_to_generic(partial_address(from, row_of(trip), column_of(trip))));
-        const float4 low = part[0], high = part[1];
-        const float values[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-#pragma unroll
-        for (int i = 0; i < 8; ++i) run[i] += values[i];
+        const auto part = in_shared_memory<Vector<float, 8>>(partials_of(from, rank) + offset);
+        EACH_LANE(8) run[lane] += part.lanes[lane];
       }
       const auto spot = spot_of(trip);
-      Epilogue::store(a, 0, spot.row, spot.column, loaded[trip], constants[trip], run, spot.wanted);
+      const auto& [loaded, constants, row] = fetched[trip];
+      Epilogue::finish(a, 0, spot.row, spot.column, loaded, constants, row, run, spot.wanted);
+      store_moments(spot, run);
     }
   }
 };

@@ -10,7 +10,7 @@
 namespace ingot::cuda {
 namespace {
 
-const std::array kFamilies{&kNest, &kWgmma, &kHalo, &kStem, &kMma, &kDepthwise, &kAttention, &kWgmmaAttention, &kCublasLt, &kCudnn};
+const std::array kFamilies{&kNest, &kWgmma, &kChain, &kHalo, &kStem, &kMma, &kDepthwise, &kAttention, &kWgmmaAttention, &kCublasLt, &kCudnn};
 
 /// By effort. Each family's best comes on top of these.
 constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 4, 8, 16, SIZE_MAX};
@@ -30,13 +30,14 @@ std::vector<Candidate> ranked_candidates(const Task& task, const Bindings& typic
     std::vector<Candidate> all;
     for (const Family* family : kFamilies) {
       if (!wanted(*family)) continue;
-      std::ranges::move(family->candidates(task, typical, target), std::back_inserter(all));
+      std::ranges::move(family->offer(task, typical, target), std::back_inserter(all));
     }
     return all;
   };
   std::vector<Candidate> all = gather(is_requested);
-  if (all.empty()) all = gather([effort](const Family& family) { return effort > 0 || !is_library(family); });
-  if (all.empty()) fail(ErrorCode::internal, "No GPU kernel can run this task:\n{}", text(task));
+  if (all.empty() && (!task.is_pair() || may_choose(kWgmma))) {
+    all = gather([effort](const Family& family) { return effort > 0 || !is_library(family); });
+  }
 
   std::ranges::stable_sort(all, {}, &Candidate::microseconds);
   const auto own = std::ranges::find_if(all, [](const Candidate& one) { return !is_library(family_of(one.tactic)); });
@@ -55,8 +56,16 @@ const Family& family_of(const Tactic& tactic) {
   fail(ErrorCode::invalid_engine, "There is no GPU kernel called '{}'. Build the engine again.", tactic.kernel);
 }
 
+bool may_choose(const Family& family) { return std::getenv("INGOT_TACTICS") == nullptr || is_requested(family); }
+
+double estimate_best(const Task& task, const Bindings& typical, const Target& target) {
+  const std::vector<Candidate> ranked = ranked_candidates(task, typical, 0, target);
+  return ranked.empty() ? std::numeric_limits<double>::infinity() : ranked[0].microseconds;
+}
+
 std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, int effort, const Target& target) {
   const std::vector<Candidate> ranked = ranked_candidates(task, typical, effort, target);
+  if (ranked.empty()) fail(ErrorCode::internal, "No GPU kernel can run this task:\n{}", text(task));
   const std::size_t most = kMostCandidates[std::clamp<int>(effort, 0, kMostCandidates.size() - 1)];
   std::vector<Tactic> chosen;
   std::set<std::string> seen;

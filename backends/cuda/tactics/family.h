@@ -36,6 +36,11 @@ struct Family {
   /// CUDA C++ that may include the headers in kernels/.
   std::string (*source)(const Task& task, const Tactic& tactic, const Target& target);
   std::unique_ptr<Kernel> (*load)(const Loading& loading);
+  bool runs_pairs = false;  ///< The others are never shown one.
+
+  std::vector<Candidate> offer(const Task& task, const Bindings& typical, const Target& target) const {
+    return task.is_pair() && !runs_pairs ? std::vector<Candidate>() : candidates(task, typical, target);
+  }
 };
 
 /// Family::load for a Kernel that is constructed from a Loading.
@@ -70,6 +75,7 @@ Settings from_tactic(const Tactic& tactic) {
 
 extern const Family kNest;       // any Nest; MatMul and Conv as a last resort
 extern const Family kWgmma;      // Hopper: MatMul and Conv through TMA
+extern const Family kChain;      // Hopper: two products in a row
 extern const Family kHalo;       // Hopper: 3x3 Conv over few channels, from one haloed tile
 extern const Family kStem;       // Hopper: Conv over an image's own few channels
 extern const Family kMma;        // sm_80 and later: any MatMul and Conv

@@ -1,0 +1,64 @@
+// How kernels/halo_conv.cuh and kernels/stem_conv.cuh divide an image into patches, and what that costs.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/hopper/product.h"
+
+namespace ingot::cuda {
+
+struct Patching {
+  int width = 8, height = 8;  ///< Of a patch, in output pixels.
+  int columns = 64;
+  int groups = 4;  ///< Warpgroups in a block.
+  int stages = 1;  ///< For each of them.
+  INGOT_FIELDS("patching", width, height, columns, groups, stages)
+
+  int registers() const { return std::min(248, 512 / groups / 8 * 8); }
+  int sums() const { return height / 8 * columns / 2; }
+};
+
+/// A square max pool after the convolution. The default stands for none.
+struct Pooling {
+  std::int64_t size = 1, stride = 1;
+  Yx pads{};
+
+  /// Null if the task is a pair of any other kind.
+  static std::optional<Pooling> of(const Task& task, const Product& product);
+  /// The windows that fit so many pixels.
+  std::int64_t windows(std::int64_t pixels) const { return (pixels - size) / stride + 1; }
+};
+
+/// What follows from a task and a patching, for either kernel.
+struct PatchPlan {
+  PatchPlan(const Task& task, const Patching& patching, bool is_stem);
+
+  const Source& source() const { return product.sources[0]; }
+  /// The channels that one tile reads. A grouped convolution is multiplied in blocks along the diagonal.
+  std::int64_t channels() const { return product.groups > 1 ? patching.columns : source().channels; }
+  int row_bytes() const { return is_stem ? 32 : row_bytes_for(channels()); }
+  std::int64_t steps() const;
+  std::int64_t weight_steps() const { return steps() * (is_precise() ? 2 : 1); }
+  Yx halo_size() const;
+
+  std::int64_t stem_row_steps() const { return (source().taps[1] + 3) / 4; }
+  std::int64_t stem_trips() const;
+  /// Whether there is more than 16 bits of the pixels and weights, and so little arithmetic that using it is free.
+  bool is_precise() const;
+
+  std::int64_t stage_bytes() const;
+  std::int64_t shared_bytes() const;
+  std::int64_t column_tiles() const { return (product.columns + patching.columns - 1) / patching.columns; }
+  /// Of one image, down (0) or across (1).
+  Expr patches_along(int axis) const;
+  Expr patches() const { return product.images * patches_along(0) * patches_along(1); }
+  double estimate_microseconds(const Bindings& typical, const Target& target) const;
+
+  const Task& task;
+  Product product;
+  Pooling pooling;
+  Patching patching;
+  bool is_stem;
+};
+
+}  // namespace ingot::cuda

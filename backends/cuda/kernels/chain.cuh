@@ -1,0 +1,145 @@
+// A product, and a second that mixes the columns of its result, on Hopper.
+//
+// A warpgroup makes 64 rows of the first result a chunk of columns at a time. Each chunk goes through its epilogue and
+// then, still in registers, is the left factor of the second product. So the first result is never read back, and is
+// not written either unless something else needs it.
+#pragma once
+
+#include "rows.cuh"
+
+/// Buffers in shared memory with no thread to feed them: the last warp to leave one refills it.
+template <int kCount, int kWarps>
+struct SharedRing {
+  u64 barriers[kCount];
+  u32 leavers[kCount];
+
+  DEVICE Barrier full(u32 turn) const { return {shared_address(barriers + turn % kCount)}; }
+  DEVICE void set_up() {
+    for (int i = 0; i < kCount; ++i) full(i).init(1), leavers[i] = 0;
+  }
+  DEVICE void wait(u32 turn) const { full(turn).wait(turn / kCount); }
+  /// True for one thread, once all the warps have called it.
+  DEVICE bool leave(u32 turn) { return threadIdx.x % 32 == 0 && atomicInc(leavers + turn % kCount, kWarps - 1) == kWarps - 1; }
+};
+
+template <class S, class First, class Second>
+DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
+  using Next = typename S::Next;
+  using Sums = wgmma::Sums<1, S::kTileColumns>;
+  using NextSums = wgmma::Sums<1, Next::kColumns>;
+  constexpr int kChunks = S::kColumns / S::kTileColumns, kRows = 64 * S::kGroups;
+  constexpr int kInputStep = 64 * S::kRowBytes, kInputBytes = S::kSteps * kInputStep;
+  constexpr int kWeightStep = S::kTileColumns * S::kRowBytes, kFirstBytes = S::kSteps * kWeightStep;
+  constexpr int kNextBytes = S::kTileColumns * Next::kColumns * 2, kStageBytes = kFirstBytes + kNextBytes;
+  constexpr bool kWeightsStay = S::kStages == kChunks;
+
+  __shared__ SharedRing<S::kStages, 4 * S::kGroups> weights;
+  __shared__ SharedRing<S::kInputs, 4> all_inputs[S::kGroups];
+  release_next_kernel();
+  const int group = warp_number() / 4;
+  auto& inputs = all_inputs[group];
+  const u32 weights_start = aligned_shared_memory();
+  const u32 inputs_start = weights_start + S::kStages * kStageBytes + group * S::kInputs * kInputBytes;
+  const Index rows = S::rows(a);
+  const u32 tiles = u32((rows + kRows - 1) / kRows), own_tiles = (tiles - blockIdx.x + gridDim.x - 1) / gridDim.x;
+
+  const auto first_row = [&](u32 count) {
+    const u32 index = blockIdx.x + count * gridDim.x;
+    return Index(feed.neighbours.backwards ? tiles - 1 - index : index) * kRows + 64 * group;
+  };
+  const auto load_weights = [&](u32 turn) {
+    if (turn >= own_tiles * kChunks) return;
+    const u32 to = weights_start + turn % S::kStages * kStageBytes, chunk = turn % kChunks;
+    weights.full(turn).arrive_expecting(kStageBytes);
+#pragma unroll
+    for (int step = 0; step < S::kSteps; ++step) {
+      const char* from = feed.weights + step * S::kPackedColumns * S::kRowBytes + chunk * kWeightStep;
+      tma::load(to + step * kWeightStep, from, kWeightStep, weights.full(turn));
+    }
+    tma::load(to + kFirstBytes, feed.next_weights + chunk * kNextBytes, kNextBytes, weights.full(turn));
+  };
+  const auto load_input = [&](u32 count) {
+    if (count >= own_tiles) return;
+    const RowLoader<S> loader(a, feed, min(first_row(count), rows - 1));
+    inputs.full(count).arrive_expecting(kInputBytes);
+#pragma unroll
+    for (int step = 0; step < S::kSteps; ++step) {
+      loader.load(inputs_start + count % S::kInputs * kInputBytes + step * kInputStep, step, inputs.full(count));
+    }
+  };
+  const auto spots = [&](u32 count, int column) {
+    return [row = first_row(count), column, rows](int piece) {
+      const Index own = row + Sums::row(piece);
+      return wgmma::Spot<Index>{min(own, rows - 1), column + Sums::column(piece), own < rows};
+    };
+  };
+
+  if (threadIdx.x == 0) {
+    tma::prefetch(feed.sources[0]);
+    weights.set_up();
+    for (auto& ring : all_inputs) ring.set_up();
+    publish_barriers();
+    for (int turn = 0; turn < S::kStages; ++turn) load_weights(turn);
+  }
+  if (threadIdx.x * 8 < S::kColumns) First::prefetch(a, threadIdx.x * 8);
+  if (threadIdx.x * 8 < Next::kColumns) Second::prefetch(a, threadIdx.x * 8);
+  __syncthreads();
+  wait_for_previous_kernel();
+  for (int count = 0; count < S::kInputs && threadIdx.x % 128 == 0; ++count) load_input(count);
+
+  constexpr int kSpareRegisters = S::kRegisters - S::kTileColumns / 2 - Next::kColumns / 2 - 40;
+  wgmma::Finisher<First, Sums, kSpareRegisters> finisher;
+  finisher.fetch(a, 0, spots(0, 0));
+#pragma unroll 1
+  for (u32 count = 0; count < own_tiles; ++count) {
+    const u64 input = wgmma::matrix<S::kRowBytes>(inputs_start + count % S::kInputs * kInputBytes);
+    NextSums next_sums;
+    inputs.wait(count);
+#pragma unroll 1
+    for (u32 chunk = 0; chunk < kChunks; ++chunk) {
+      const u32 turn = kWeightsStay ? chunk : count * kChunks + chunk, stage = weights_start + turn % S::kStages * kStageBytes;
+      const bool is_last = chunk == kChunks - 1;
+      Sums sums;
+      weights.wait(turn);
+      wgmma::begin();
+#pragma unroll
+      for (int k = 0; k < S::kSteps * S::kRowBytes; k += 32) {
+        const int step = k / S::kRowBytes, within = k % S::kRowBytes;
+        S::mma(sums.values[0], wgmma::advance(input, step * kInputStep + within),
+               wgmma::advance(wgmma::matrix<S::kRowBytes>(stage), step * kWeightStep + within), k > 0);
+      }
+      wgmma::commit();
+      wgmma::wait<0>();
+      sums.settle();
+      if (is_last && inputs.leave(count)) load_input(count + S::kInputs);
+
+      u32 factors[S::kTileColumns / 16][4];
+      const int column = chunk * S::kTileColumns;
+      finisher.finish(a, sums, spots(count, column), [&](int piece, const auto&, const float (&run)[8]) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          factors[piece / 2 * 2 + i / 2][i % 2 * 2 + piece % 2] = S::Element::pack(run[2 * i], run[2 * i + 1]);
+        }
+      });
+      const int next_column = is_last ? 0 : column + S::kTileColumns;
+      finisher.fetch(a, next_column, spots(min(count + is_last, own_tiles - 1), next_column));
+
+#pragma unroll
+      for (int i = 0; i < S::kTileColumns / 4; ++i) asm volatile("" : "+r"(factors[i / 4][i % 4])::"memory");
+      wgmma::begin();
+#pragma unroll
+      for (int k = 0; k < S::kTileColumns / 16; ++k) {
+        const u64 right = wgmma::advance(wgmma::matrix<128>(stage + kFirstBytes), k / 4 * Next::kColumns * 128 + k % 4 * 32);
+        Next::mma(next_sums.values[0], factors[k], right, chunk + k > 0);
+      }
+      wgmma::commit();
+      wgmma::wait<0>();
+      next_sums.settle();
+      if (!kWeightsStay && weights.leave(turn)) load_weights(turn + S::kStages);
+    }
+    if (threadIdx.x == 0 && count + 1 == own_tiles) feed.neighbours.prefetch_upcoming();
+    wgmma::Finisher<Second, NextSums, S::kTileColumns / 2> next_finisher;
+    next_finisher.fetch(a, 0, spots(count, 0));
+    next_finisher.finish(a, next_sums, spots(count, 0));
+  }
+}
