@@ -60,12 +60,12 @@ struct WgmmaProduct {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(S::kProducerRegisters));
       if (threadIdx.x == 32 * kConsumerWarps) block.produce();
       __syncwarp();
-      // No block may leave while another can still signal it, or while it is still sending.
-      if constexpr (kCluster > 1) sync_cluster();
+      // No block may leave while it is still sending.
+      if constexpr (S::kSplit > 1) sync_cluster();
     } else {
       if constexpr (S::kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(S::kRegisters));
       block.consume(warp / 4 / S::kGroups, warp / 4 % S::kGroups);
-      if constexpr (kCluster > 1) sync_cluster();
+      if constexpr (S::kSplit > 1) sync_cluster();
     }
   }
 
@@ -139,6 +139,11 @@ struct WgmmaProduct {
       }
     }
     feed.neighbours.prefetch_upcoming();
+    // A block must stay until the last signals from the other of its pair have come.
+    for (int i = 0; i < S::kStages && kPair > 1; ++i) {
+      if (lap > 0) empty[stage].wait(lap - 1);
+      if (++stage == S::kStages) stage = 0, ++lap;
+    }
   }
 
   DEVICE void consume(int team, int group) const {
