@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <climits>
 
 #include "cuda/device/gpu.h"
 #include "cuda/hopper/tensor_map.h"
@@ -48,7 +48,13 @@ Product as_tiled(const Task& task, const Tiling& tiling) {
   return tiling.bands > 0 ? banded(product_of(task)).value() : product_of(task);
 }
 
-std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
+/// Whether there is a block for every tile, so that none persists.
+bool has_one_tile(const Product& product, const Tiling& t, const Target& target) {
+  const std::optional<std::int64_t> rows = (product.images * product.height * product.width).constant();
+  return t.split > 1 || (rows && t.teams == 1 && t.clusters(*rows, product.columns) * t.pair() <= target.processors * t.blocks);
+}
+
+std::string source(const Task& task, const Tactic& tactic, const Target& target) {
   const auto t = from_tactic<Tiling>(tactic);
   const Product result = product_of(task), product = as_tiled(task, t);
   const int row_bytes = row_bytes_for(product);
@@ -59,7 +65,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
          fmt::format(R"(  static constexpr int kSteps = {}, kMainSteps = {}, kRowMultiple = {};
   static constexpr int kSlabs = {}, kGroups = {}, kTeams = {}, kStages = {}, kDown = {}, kAcross = {}, kSplit = {};
   static constexpr int kMovesRegisters = {:d}, kRegisters = {}, kProducerRegisters = {};
-  static constexpr int kBands = {}, kHaloRows = {}, kMakesMoments = {:d};
+  static constexpr int kBands = {}, kHaloRows = {}, kMakesMoments = {:d}, kHasOneTile = {:d};
   static DEVICE Index result_height(const Arguments& a) {{ return {}; }}
   static DEVICE Index result_width(const Arguments& a) {{ return {}; }}
 }};
@@ -72,7 +78,7 @@ extern "C" __global__ __launch_bounds__({}, {}) void product(const __grid_consta
 }}
 )",
                      steps_of(product), steps_of(product.sources[0], row_bytes), row_multiple, t.slabs, t.groups,
-                     t.teams, t.stages, t.down, t.across, t.split, t.moves_registers(), t.registers(), t.producer_registers(), t.bands, t.bands > 0 ? halo_rows(product) : 0, task.is_pair(), print(result.height), print(result.width),
+                     t.teams, t.stages, t.down, t.across, t.split, t.moves_registers(), t.registers(), t.producer_registers(), t.bands, t.bands > 0 ? halo_rows(product) : 0, task.is_pair(), has_one_tile(product, t, target), print(result.height), print(result.width),
                      t.threads(), t.blocks);
 }
 
@@ -89,7 +95,7 @@ class WgmmaKernel final : public Kernel {
         grid_{.threads = static_cast<unsigned>(tiling_.threads()),
               .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(row_bytes_, halo_rows_)),
               .cluster = static_cast<unsigned>(tiling_.pair() * tiling_.split)},
-        resident_blocks_(
+        most_blocks_(has_one_tile(product_, tiling_, loading.gpu->target()) ? INT_MAX :
             std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)),
         weights_(loading, product_, taps_in_order(product_), tiling_.columns, row_bytes_) {}
 
@@ -102,7 +108,7 @@ class WgmmaKernel final : public Kernel {
     const std::int64_t clusters = tiling_.clusters(rows, product_.columns);
     Grid grid = grid_;
     grid.blocks[0] = grid.cluster *
-                     (tiling_.split > 1 ? clusters : std::min<std::int64_t>(clusters, resident_blocks_ / grid.cluster));
+                     std::min<std::int64_t>(clusters, most_blocks_ / grid.cluster);
     return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
       ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
       for (const Source& source : product_.sources) {
@@ -121,7 +127,7 @@ class WgmmaKernel final : public Kernel {
   Product product_;
   int row_bytes_, halo_rows_;
   Grid grid_;
-  int resident_blocks_;
+  int most_blocks_;
   PackedWeights weights_;
 };
 

@@ -19,7 +19,10 @@ struct SharedRing {
   }
   DEVICE void wait(u32 turn) const { full(turn).wait(turn / kCount); }
   /// True for one thread, once all the warps have called it.
-  DEVICE bool leave(u32 turn) { return threadIdx.x % 32 == 0 && atomicInc(leavers + turn % kCount, kWarps - 1) == kWarps - 1; }
+  DEVICE bool leave(u32 turn) {
+    const u32 earlier = threadIdx.x % 32 == 0 ? atomicInc(leavers + turn % kCount, kWarps - 1) : 0;
+    return uniform(earlier) == kWarps - 1 && is_elected();
+  }
 };
 
 template <class S, class First, class Second>
@@ -36,7 +39,7 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
   __shared__ SharedRing<S::kStages, 4 * S::kGroups> weights;
   __shared__ SharedRing<S::kInputs, 4> all_inputs[S::kGroups];
   release_next_kernel();
-  const int group = warp_number() / 4;
+  const int warp = warp_number(), group = warp / 4;
   auto& inputs = all_inputs[group];
   const u32 weights_start = aligned_shared_memory();
   const u32 inputs_start = weights_start + S::kStages * kStageBytes + group * S::kInputs * kInputBytes;
@@ -74,7 +77,7 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
     };
   };
 
-  if (threadIdx.x == 0) {
+  if (warp == 0 && is_elected()) {
     tma::prefetch(feed.sources[0]);
     weights.set_up();
     for (auto& ring : all_inputs) ring.set_up();
@@ -85,7 +88,9 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
   if (threadIdx.x * 8 < Next::kColumns) Second::prefetch(a, threadIdx.x * 8);
   __syncthreads();
   wait_for_previous_kernel();
-  for (int count = 0; count < S::kInputs && threadIdx.x % 128 == 0; ++count) load_input(count);
+  if (warp % 4 == 0 && is_elected()) {
+    for (int count = 0; count < S::kInputs; ++count) load_input(count);
+  }
 
   constexpr int kSpareRegisters = S::kRegisters - S::kTileColumns / 2 - Next::kColumns / 2 - 40;
   wgmma::Finisher<First, Sums, kSpareRegisters> finisher;

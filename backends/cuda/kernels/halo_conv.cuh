@@ -19,9 +19,10 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
   __shared__ u64 barriers[1 + S::kGroups * S::kStages];
   release_next_kernel();
   const Patches<S> patches{a, feed};
-  const Barrier weights_in{shared_address(barriers)}, full = weights_in[1 + patches.group * S::kStages];
+  const Barrier weights_in{uniform(shared_address(barriers))}, full = weights_in[1 + patches.group * S::kStages];
   const u32 ring = patches.rest + patches.group * S::kStages * kStageBytes;
-  if (threadIdx.x == 0) {
+  const int warp = warp_number();
+  if (warp == 0 && is_elected()) {
     tma::prefetch(feed.source);
     for (int i = 0; i <= S::kGroups * S::kStages; ++i) weights_in[i].init(1);
     publish_barriers();
@@ -32,7 +33,7 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
   wait_for_previous_kernel();
 
   const auto load = [&](u32 stage, int index) {
-    if (threadIdx.x % 128 != 0 || index >= patches.count) return;
+    if (warp % 4 != 0 || index >= patches.count || !is_elected()) return;
     const auto patch = patches.at(index);
     full[stage].arrive_expecting(kLoadBytes * Source::kChannelSteps);
 #pragma unroll

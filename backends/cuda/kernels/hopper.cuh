@@ -7,19 +7,27 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
+/// A value that all lanes share, in a way that the compiler can see, so that what follows from it uses uniform
+/// registers. Nor can it be worked out again inside a loop, which for a shared address would double a short step's time.
+DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0); }
+DEVICE int warp_number() { return uniform(threadIdx.x / 32); }
+/// True for one lane. Under any other condition, the compiler wraps each use of the copy engine in a loop over lanes.
+DEVICE bool is_elected() {
+  int elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, -1; selp.b32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
+
 /// Dynamic shared memory, aligned as the widest swizzle needs. Launches allow 1024 bytes for that.
 DEVICE u32 aligned_shared_memory() {
   extern __shared__ char dynamic_shared[];
-  return (shared_address(dynamic_shared) + 1023) & ~1023u;
+  return uniform((shared_address(dynamic_shared) + 1023) & ~1023u);
 }
 
 template <class T>
 DEVICE T& in_shared_memory(u32 address) {
   return *static_cast<T*>(__cvta_shared_to_generic(address));
 }
-
-/// The same for every lane, in a way that the compiler can see, so that what follows from it uses uniform registers.
-DEVICE int warp_number() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
 /// A barrier among the four warps of one warpgroup.
 DEVICE void sync_warpgroup(int group) { asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory"); }
@@ -141,8 +149,8 @@ DEVICE u64 matrix(u32 address) {
   constexpr u64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : kRowBytes == 32 ? 3 : 0;
   return (kSwizzle << 30 | kGroupBytes >> 4) << 32 | u32(kChunkBytes >> 4 << 16 | (address & 0x3ffff) >> 4);
 }
-/// The matrix that starts `bytes` further on.
-DEVICE u64 advance(u64 matrix, u32 bytes) { return (matrix & ~0ull << 32) | (u32(matrix) + (bytes >> 4)); }
+/// The matrix that starts `bytes` further on, so many `times`.
+DEVICE u64 advance(u64 matrix, u32 bytes, u32 times = 1) { return (matrix & ~0ull << 32) | (u32(matrix) + (bytes >> 4) * times); }
 
 DEVICE void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

@@ -26,7 +26,7 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
   const Patches<S> patches{a, feed};
   const Barrier weights_in{shared_address(&barrier)};
   const u32 entries = patches.rest + patches.group * (1 + S::kPrecise) * kPlaneBytes;
-  if (threadIdx.x == 0) {
+  if (warp_number() == 0 && is_elected()) {
     weights_in.init(1);
     publish_barriers();
     patches.load_weights(weights_in);

@@ -73,13 +73,13 @@ struct WgmmaAttention {
     __shared__ u64 barriers[2 * P::kQueryStages + 4 * P::kStages];
     __shared__ Reach reaches[P::kQueryStages];
     release_next_kernel();
-    WgmmaAttention block{a, feed, reaches, {aligned_shared_memory(), {shared_address(barriers)}}};
+    WgmmaAttention block{a, feed, reaches, {aligned_shared_memory(), {uniform(shared_address(barriers))}}};
     const int warp = warp_number();
     if (threadIdx.x == 32 * kWarps) block.set_up();
     __syncthreads();
     if (warp >= kWarps) {
       if constexpr (P::kGroups > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
-      if (threadIdx.x == 32 * kWarps) block.produce();
+      if (warp == kWarps && is_elected()) block.produce();
     } else {
       if constexpr (P::kGroups > 1) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(P::kRegisters));
       block.consume(warp);

@@ -20,6 +20,8 @@ struct WgmmaProduct {
   static constexpr int kBandSteps = kBanded ? S::Main::kTapsY * S::Main::kTapsX : 1;
   static constexpr int kBandBytes = kBanded ? (kRows + S::kHaloRows) * S::kRowBytes : 0;
   static constexpr int kBandPitch = (kBandBytes + 1023) / 1024 * 1024;
+  static constexpr int kFewestSteps = S::kSteps / kBandSteps / S::kSplit * kBandSteps;
+  static constexpr int kMostSteps = (S::kSteps / kBandSteps + S::kSplit - 1) / S::kSplit * kBandSteps;
   static constexpr int kInputBytes = kBanded ? 0 : kRows * S::kRowBytes, kWeightBytes = kColumns * S::kRowBytes;
   static constexpr int kStageBytes = kInputBytes + kWeightBytes;
   static constexpr int kRingBytes = S::kStages * kStageBytes + S::kBands * kBandPitch;
@@ -29,6 +31,14 @@ struct WgmmaProduct {
   // With a split, each block sums and finishes some rows of the tile. Padding spreads the rows over the banks.
   static constexpr int kOwnedRows = (kRows + S::kSplit - 1) / S::kSplit, kPartialPitch = 4 * kColumns + 16;
   using Sums = wgmma::Sums<S::kSlabs, kColumns>;
+
+  /// A place in the ring.
+  struct Cursor {
+    u32 stage = 0, lap = 0;
+    DEVICE void advance() {
+      if (++stage == S::kStages) stage = 0, ++lap;
+    }
+  };
 
   struct Tile {
     Index row;
@@ -40,7 +50,7 @@ struct WgmmaProduct {
   const u32 ring;
   const Barrier full;
   const Barrier empty = full[S::kStages], team_turn = empty[S::kStages], partials_in = team_turn[2];
-  const u32 rank = kCluster > 1 ? cluster_rank() : 0;
+  const u32 rank = kCluster > 1 ? uniform(cluster_rank()) : 0;
   const int first_step = S::kSplit > 1 ? first_step_of(rank) : 0;
   const int steps = S::kSplit > 1 ? first_step_of(rank + 1) - first_step : S::kSteps;
   const Index rows = S::rows(a);
@@ -50,7 +60,7 @@ struct WgmmaProduct {
   static DEVICE void run(const Arguments& a, const ProductFeed& feed) {
     __shared__ u64 barriers[2 * S::kStages + 3];
     release_next_kernel();
-    WgmmaProduct block{a, feed, aligned_shared_memory(), {shared_address(barriers)}};
+    WgmmaProduct block{a, feed, aligned_shared_memory(), {uniform(shared_address(barriers))}};
     const int warp = warp_number();
     if (threadIdx.x == 32 * kConsumerWarps) block.set_up();
     kCluster > 1 ? sync_cluster() : __syncthreads();
@@ -58,7 +68,7 @@ struct WgmmaProduct {
     if (warp >= kConsumerWarps) {
       if constexpr (S::kMovesRegisters)
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(S::kProducerRegisters));
-      if (threadIdx.x == 32 * kConsumerWarps) block.produce();
+      if (warp == kConsumerWarps && is_elected()) block.produce();
       __syncwarp();
       // No block may leave while it is still sending.
       if constexpr (S::kSplit > 1) sync_cluster();
@@ -90,6 +100,8 @@ struct WgmmaProduct {
     return ring + S::kStages * kStageBytes + turn / kBandSteps % max(S::kBands, 1) * kBandPitch;
   }
 
+  DEVICE bool takes_tile(int count) const { return S::kHasOneTile ? count == 0 : first_tile + count * tile_stride < tiles; }
+
   DEVICE Tile tile_at(int index) const {
     if (feed.neighbours.backwards) index = tiles - 1 - index;
     return {(Index(u32(index) / kClustersAcross) * S::kDown + int(rank % S::kDown)) * kRows,
@@ -118,39 +130,49 @@ struct WgmmaProduct {
       tma::prefetch_to_l2(weights_of(first_step + step, first_column), kWeightBytes);
     }
 
-    u32 stage = 0, lap = 0;
-    for (int index = first_tile; index < tiles; index += tile_stride) {
-      const Tile tile = tile_at(index);
+    Cursor at;
+    for (int count = 0; takes_tile(count); ++count) {
+      const Tile tile = tile_at(first_tile + count * tile_stride);
       // The second block of the last pair may have no rows. It loads some all the same, to keep in step.
       const RowLoader<S> loader(a, feed, min(tile.row + Index(rank % S::kAcross * (kRows / 2)), rows - 1));
-      if (index == first_tile) wait_for_previous_kernel();
-#pragma unroll 1
-      for (int step = first_step; step < first_step + steps; ++step) {
-        if (lap > 0) empty[stage].wait(lap - 1);
-        if (lap > 0 || stage >= early) load_weights(stage, step, tile.column);
+      const auto load_input = [&](u32 step, Cursor at) {
         if constexpr (!kBanded) {
-          const u32 to = ring + stage * kStageBytes + rank % S::kAcross * (kInputBytes / 2);
-          loader.template load<(S::kAcross > 1)>(to, step, full[stage]);
+          const u32 to = ring + at.stage * kStageBytes + rank % S::kAcross * (kInputBytes / 2);
+          loader.template load<(S::kAcross > 1)>(to, step, full[at.stage]);
         } else if (step % kBandSteps == 0) {
           // The ring is too short for this band's place to be still in use.
-          loader.load(band_of(lap * S::kStages + stage), step / kBandSteps, full[stage]);
+          loader.load(band_of(at.lap * S::kStages + at.stage), step / kBandSteps, full[at.stage]);
         }
-        if (++stage == S::kStages) stage = 0, ++lap;
+      };
+      int step = first_step;
+      if (count == 0) {
+        wait_for_previous_kernel();
+#pragma unroll
+        for (int stage = 0; stage < S::kStages && stage < kMostSteps; stage += kBandSteps) {
+          if (stage < kFewestSteps || stage < steps) load_input(first_step + stage, {u32(stage)});
+        }
+        step += early;
+        at = {u32(early) % S::kStages, u32(early) / S::kStages};
+      }
+#pragma unroll 1
+      for (; step < first_step + steps; ++step, at.advance()) {
+        if (at.lap > 0) empty[at.stage].wait(at.lap - 1);
+        load_weights(at.stage, step, tile.column);
+        load_input(step, at);
       }
     }
     feed.neighbours.prefetch_upcoming();
     // A block must stay until the last signals from the other of its pair have come.
-    for (int i = 0; i < S::kStages && kPair > 1; ++i) {
-      if (lap > 0) empty[stage].wait(lap - 1);
-      if (++stage == S::kStages) stage = 0, ++lap;
+    for (int i = 0; i < S::kStages && kPair > 1; ++i, at.advance()) {
+      if (at.lap > 0) empty[at.stage].wait(at.lap - 1);
     }
   }
 
   DEVICE void consume(int team, int group) const {
     if (threadIdx.x % 128 * 8 < kColumns) Epilogue::prefetch(a, tile_at(first_tile).column + threadIdx.x % 128 * 8);
     wait_for_previous_kernel();
-    for (int count = team, index; (index = first_tile + count * tile_stride) < tiles; count += S::kTeams) {
-      const Tile tile = tile_at(index);
+    for (int count = S::kTeams > 1 ? team : 0; takes_tile(count); count += S::kTeams) {
+      const Tile tile = tile_at(first_tile + count * tile_stride);
       Sums sums;
       if constexpr (S::kSplit > 1) {
         return finish_owned_rows(tile, [&] {
@@ -198,50 +220,58 @@ struct WgmmaProduct {
     }
   }
 
-  /// The left factor of a step.
-  DEVICE u32 input_of(u32 stage, u32 turn) const {
-    if (!kBanded) return ring + stage * kStageBytes;
-    const u32 tap = turn % kBandSteps;
-    const u32 shift = tap / S::Main::kTapsX * S::Main::kDilationY * S::width(a) + tap % S::Main::kTapsX * S::Main::kDilationX;
-    return band_of(turn) + shift * S::kRowBytes;
-  }
-
   /// The products of the block's tile number `count`.
   DEVICE void multiply(Sums& sums, u32 count, int team, int group) const {
+    // Steps that are still running while the next is issued. Short ones need two to keep the tensor cores busy.
+    constexpr int kLag = S::kSlabs * kColumns * S::kRowBytes <= 64 * 128 && S::kStages >= 6 ? 2 : 1;
+    // With one short tile, every stage's address is a constant, and only those that will be refilled need releasing.
+    constexpr bool kIsUnrolled = S::kHasOneTile && kMostSteps <= 24, kReleasesAll = !S::kHasOneTile || kPair > 1;
     const int lane = threadIdx.x % 32;
-    const auto release = [&](u32 stage) {
+    Cursor at{count * steps % S::kStages, count * steps / S::kStages}, finished = at;
+    const auto release = [&] {
       if constexpr (kPair > 1) {
-        if (lane < 2) empty[stage].arrive_in(lane);
+        if (lane < 2) empty[finished.stage].arrive_in(lane);
       } else {
-        if (lane == 0) empty[stage].arrive();
+        if (lane == 0) empty[finished.stage].arrive();
       }
+      finished.advance();
     };
-    u32 stage = count * steps % S::kStages, lap = count * steps / S::kStages, previous = 0;
+    const u64 first_stage = wgmma::matrix<S::kRowBytes>(ring);
+    const u32 own_rows = group * kGroupRows * S::kRowBytes;
     if (S::kTeams > 1 && count > 0) team_turn[team].wait((count - 1) / 2);
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      const u64 input = wgmma::matrix<S::kRowBytes>(input_of(stage, count * steps + step) + group * kGroupRows * S::kRowBytes);
-      const u64 weights = wgmma::matrix<S::kRowBytes>(ring + stage * kStageBytes + kInputBytes);
-      full[stage].wait(lap);
-      wgmma::begin();
+#pragma unroll(kIsUnrolled ? kMostSteps / kBandSteps : 1)
+    for (int first = 0; first < kMostSteps; first += kBandSteps) {
+      if (first >= kFewestSteps && first >= steps) break;
+      const u64 band = wgmma::matrix<S::kRowBytes>(band_of(count * steps + first) + own_rows);
 #pragma unroll
-      for (int k = 0; k < S::kRowBytes; k += 32) {
+      for (int tap = 0; tap < kBandSteps; ++tap) {
+        const u64 stage = wgmma::advance(first_stage, kStageBytes, at.stage);
+        const u32 shift = tap / S::Main::kTapsX * S::Main::kDilationY * S::width(a) + tap % S::Main::kTapsX * S::Main::kDilationX;
+        const u64 input = kBanded ? wgmma::advance(band, shift * S::kRowBytes) : wgmma::advance(stage, own_rows);
+        full[at.stage].wait(at.lap);
+        wgmma::begin();
 #pragma unroll
-        for (int slab = 0; slab < S::kSlabs; ++slab) {
-          S::mma(sums.values[slab], wgmma::advance(input, slab * 64 * S::kRowBytes + k), wgmma::advance(weights, k),
-                 step + k > 0);
+        for (int k = 0; k < S::kRowBytes; k += 32) {
+#pragma unroll
+          for (int slab = 0; slab < S::kSlabs; ++slab) {
+            S::mma(sums.values[slab], wgmma::advance(input, slab * 64 * S::kRowBytes + k),
+                   wgmma::advance(stage, kInputBytes + k), first + tap + k > 0);
+          }
         }
+        wgmma::commit();
+        at.advance();
+        if (kIsUnrolled && !kReleasesAll && (first + tap < kLag || first + tap - kLag + S::kStages >= kMostSteps)) continue;
+        wgmma::wait<kLag>();
+        if (first + tap >= kLag) release();
       }
-      wgmma::commit();
-      wgmma::wait<1>();
-      if (step > 0) release(previous);
-      previous = stage;
-      if (++stage == S::kStages) stage = 0, ++lap;
     }
     if (S::kTeams > 1 && lane == 0) team_turn[1 - team].arrive();
     wgmma::wait<0>();
     sums.settle();
-    release(previous);
+#pragma unroll
+    for (int i = 0; i < kLag && kReleasesAll; ++i) {
+      if (i < steps) release();
+    }
   }
 
   /// A block stages its sums where its ring was. What the others send it lies after that.

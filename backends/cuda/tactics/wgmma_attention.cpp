@@ -61,7 +61,8 @@ struct Layout : Tiling {
   bool loads_bias_early() const { return surveys == 0 && problem.bias_registers(keys) <= spare_registers(); }
   bool fits(const Target& target) const {
     constexpr std::int64_t kReservedBytes = 1024, kBarrierBytes = 256;
-    return spare_registers() >= problem.bias_registers(keys) / 3 &&
+    // One wgmma must also fit the registers that the kernel starts with.
+    return std::max(keys, problem.value_depth) / 2 + 32 <= 65536 / (blocks * threads()) && spare_registers() >= problem.bias_registers(keys) / 3 &&
            blocks * (shared_bytes() + kBarrierBytes + kReservedBytes) <= target.shared_bytes + kReservedBytes;
   }
 
