@@ -27,7 +27,12 @@ class Case:
         return f"{self.network}:{self.batch}" + ("" if self.sequence == USUAL_SEQUENCE else f":{self.sequence}")
 
 
-NETWORK_NAMES = ("resnet50", "yolov3", "unet", "bert", "vit")
+REFERENCE_NETWORKS = ("resnet50", "yolov3", "unet", "bert", "vit")
+# With the large batch for each.
+OTHER_NETWORKS = {
+    "mobilenet": 128, "convnext": 64, "resnext": 64, "swin": 64, "retinanet": 8, "deeplab": 8, "gpt2": 32, "whisper": 16,
+}
+NETWORK_NAMES = (*REFERENCE_NETWORKS, *OTHER_NETWORKS)
 
 GPU_CASES = (
     Case("resnet50", 1),
@@ -40,6 +45,9 @@ GPU_CASES = (
     Case("vit", 1),
     Case("vit", 64),
 )
+
+
+OTHER_CASES = tuple(Case(network, batch) for network, large in OTHER_NETWORKS.items() for batch in (1, large))
 
 
 def accuracy_cases(network: str) -> tuple[Case, Case]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
-from cases import NETWORK_NAMES, Case, Workspace
+from cases import REFERENCE_NETWORKS, Case, Workspace
 from harness import CORES, Failure, Ingot
 from peer import Peer
 
@@ -34,7 +34,7 @@ class Result:
 
 def parse_arguments() -> argparse.Namespace:
     parser = harness.argument_parser(__doc__)
-    parser.add_argument("--networks", nargs="+", choices=NETWORK_NAMES, default=NETWORK_NAMES)
+    parser.add_argument("--networks", nargs="+", choices=REFERENCE_NETWORKS, default=REFERENCE_NETWORKS)
     parser.add_argument("--threads", type=int, default=CORES, help="for every engine")
     parser.add_argument("--rounds", type=int, default=3)
     return parser.parse_args()

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
-from cases import GPU_CASES, Case, Workspace
+from cases import GPU_CASES, OTHER_CASES, Case, Workspace
 from harness import CORES, Failure, Ingot, Measurement
 from peer import Peer
 
@@ -24,6 +24,7 @@ PEER_COMPILE_TIMEOUT_S = 300
 def parse_arguments() -> argparse.Namespace:
     parser = harness.argument_parser(__doc__)
     parser.add_argument("--cases", nargs="+", type=Case.parse, default=GPU_CASES, metavar="NETWORK:BATCH")
+    parser.add_argument("--others", dest="cases", action="store_const", const=OTHER_CASES, help="eight other networks")
     parser.add_argument("--no-peer", action="store_true", help="reuse the peer's times in --work, if there are any")
     parser.add_argument("--profile", type=Path, metavar="DIR", help="add to profiles.txt and builds.txt there")
     parser.add_argument("--device", default="cuda", help="Ingot's device")

@@ -1,4 +1,4 @@
-"""The five reference networks.
+"""The five reference networks, and eight others.
 
 Weights are seeded, and batch-norm statistics are fitted to random input, so activations have realistic magnitudes
 and nothing needs a download. The model libraries are slow to import, so each network imports only its own.
@@ -106,16 +106,66 @@ class Bert(nn.Module):
         return hidden
 
 
-def vit() -> nn.Module:
+class Gpt2(nn.Module):
+    """Reads a prompt, and gives the logits of the next token."""
+
+    def __init__(self) -> None:
+        from transformers import GPT2Config, GPT2LMHeadModel
+
+        super().__init__()
+        self.net = GPT2LMHeadModel(GPT2Config(use_cache=False))
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        logits: Tensor = self.net(input_ids=input_ids, attention_mask=attention_mask, logits_to_keep=1).logits
+        return logits
+
+
+class Whisper(nn.Module):
+    """The encoder of Whisper-tiny, over 30 seconds of speech."""
+
+    def __init__(self) -> None:
+        from transformers import WhisperConfig, WhisperModel
+
+        super().__init__()
+        self.net = WhisperModel(WhisperConfig()).encoder
+
+    def forward(self, spectrogram: Tensor) -> Tensor:
+        hidden: Tensor = self.net(spectrogram).last_hidden_state
+        return hidden
+
+
+class RetinaNet(nn.Module):
+    """With a ResNet-50 and a feature pyramid, up to the raw boxes and scores."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        net = from_torchvision("retinanet_resnet50_fpn", weights_backbone=None)
+        self.backbone, self.head = net.get_submodule("backbone"), net.get_submodule("head")
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.head(list(self.backbone(x).values())).values())
+
+
+class DeepLab(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.net = from_torchvision("deeplabv3_resnet50", weights_backbone=None)
+
+    def forward(self, x: Tensor) -> Tensor:
+        classes: Tensor = self.net(x)["out"]
+        return classes
+
+
+def from_timm(model: str, **options: float) -> nn.Module:
     import timm
 
-    return timm.create_model("vit_base_patch16_224")
+    return timm.create_model(model, **options)
 
 
-def resnet50() -> nn.Module:
+def from_torchvision(model: str, **options: object) -> nn.Module:
     import torchvision
 
-    net = torchvision.models.resnet50()
+    net: nn.Module = torchvision.models.get_model(model, **options)
     for name, module in net.named_modules():
         if name.endswith("bn3"):  # small residual branches, as after training
             nn.init.constant_(module.weight, 0.25)
@@ -140,11 +190,19 @@ class Network:
 
 
 NETWORKS = {
-    "resnet50": Network(resnet50, images(3, 224, 224)),
+    "resnet50": Network(lambda: from_torchvision("resnet50"), images(3, 224, 224)),
     "yolov3": Network(YoloV3, images(3, 608, 608), ("p32", "p16", "p8")),
     "unet": Network(UNet, images(4, 512, 512)),
     "bert": Network(Bert, tokens),
-    "vit": Network(vit, images(3, 224, 224)),
+    "vit": Network(lambda: from_timm("vit_base_patch16_224"), images(3, 224, 224)),
+    "mobilenet": Network(lambda: from_torchvision("mobilenet_v2"), images(3, 224, 224)),
+    "convnext": Network(lambda: from_timm("convnext_tiny", ls_init_value=0.25), images(3, 224, 224)),
+    "resnext": Network(lambda: from_torchvision("resnext50_32x4d"), images(3, 224, 224)),
+    "swin": Network(lambda: from_timm("swin_tiny_patch4_window7_224"), images(3, 224, 224)),
+    "retinanet": Network(RetinaNet, images(3, 640, 640), ("scores", "boxes")),
+    "deeplab": Network(DeepLab, images(3, 512, 512)),
+    "gpt2": Network(Gpt2, tokens),
+    "whisper": Network(Whisper, images(80, 3000)),
 }
 
 

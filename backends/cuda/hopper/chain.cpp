@@ -56,9 +56,10 @@ double estimate(const Task& task, const Chain& chain, const Chaining& c, const B
   const double multiply = static_cast<double>(chain.depth_bytes()) / 32 * std::max(c.columns / 2.0, 16 + c.columns / 4.0) + c.columns / 32.0 * next;
   const double epilogue = (c.columns * (2 + first.epilogue_instructions) + next * (2 + second.epilogue_instructions) / chunks) / 2;
   const double streaming = c.stages < chunks ? static_cast<double>(chain.stage_bytes(c)) / kIngestBytesPerCycle : 0;
-  const double chunk = std::max({c.groups * multiply, c.groups * epilogue, multiply + 2 * epilogue + 300, streaming});
+  const double alone = multiply + 2 * epilogue + (first.epilogue_reads ? 800 : 300) + (c.stages <= 2 ? streaming : 0);
+  const double chunk = std::max({c.groups * multiply, c.groups * epilogue, alone, streaming});
   const double refill = c.inputs == 1 && turns > 1 ? 800 : 0;
-  return 2 + blend(turns * (chunks * chunk + refill) / kCyclesPerMicrosecond, cost_of(task, typical).bytes / kMemoryBytesPerMicrosecond);
+  return 1.6 + blend(turns * (chunks * chunk + refill) / kCyclesPerMicrosecond, memory_microseconds(cost_of(task, typical).bytes));
 }
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {

@@ -71,7 +71,7 @@ double PatchPlan::estimate_microseconds(const Bindings& typical, const Target& t
   const double rest = 1000 + typically(stage_bytes()) / 40 + slabs * columns * 5 + 2 * pool;
   const double overlap = std::min<double>(turns, patching.groups) * (patching.stages > 1 ? 1.3 : 1);
   const double cycles = turns * std::max(multiply + pool + typically(stage_bytes()) / 128, (multiply + rest) / overlap) + rest / 2;
-  return 0.8 + blend(cycles / kCyclesPerMicrosecond, cost_of(task, typical).bytes / kMemoryBytesPerMicrosecond);
+  return 0.8 + blend(cycles / kCyclesPerMicrosecond, memory_microseconds(cost_of(task, typical).bytes));
 }
 
 }  // namespace ingot::cuda

@@ -125,30 +125,42 @@ std::vector<Tiling> tilings_for(const Workload& workload, const Target& target) 
   return all;
 }
 
+double memory_microseconds(double bytes) {
+  constexpr double kCachedBytes = 25e6;
+  return bytes / (bytes < kCachedBytes ? 5.3e6 : 3.2e6);
+}
+
+// In cycles. The constants were fitted to the times that a verbose build logs.
 double estimate_microseconds(const Tiling& t, const Workload& w, const Target& target) {
-  constexpr double kLoadLatency = 1000;
+  constexpr double kLoadLatency = 1050, kShortestStep = 130, kCacheBytesPerCycle = 6700;
   const auto blocks = static_cast<double>(t.clusters(w.rows, w.columns) * t.pair() * t.split);
   const double usable = t.split > 2 ? 0.91 * target.processors : target.processors;  // Clusters do not fill every GPC.
   const double turns = std::ceil(blocks / usable), busy = std::min(blocks, usable);
   const double overlapping = std::min<double>(turns, t.blocks);
-
-  // A wgmma takes half a cycle for each column, unless reading its operands from shared memory takes longer.
-  const double multiply = t.groups * t.slabs * (w.row_bytes / 32.0) * std::max(t.columns / 2.0, 16 + t.columns / 4.0);
-  const double input_rows = t.bands > 0 ? 1.0 * (t.rows() + w.halo_rows) / w.band_steps : t.rows();
-  const double load = w.row_bytes * std::max((input_rows + t.columns) / kIngestBytesPerCycle, (input_rows / t.across + t.columns / t.down) * busy / 5000);
-  const double step =
-      std::max({multiply, load, kLoadLatency / t.stages / overlapping}) + 0.15 * std::min(multiply, load);
   const int unit = std::max(w.band_steps, 1);
-  const double products = step * static_cast<double>(divide_up(w.steps / unit, t.split) * unit);
+  const auto steps = static_cast<double>(divide_up(w.steps / unit, t.split) * unit);
+
+  // A block that can start beside the kernel before it has its first weights already.
+  const bool is_sparse = 2 * blocks <= target.processors;
+  const bool starts_early = is_sparse || 2 * t.shared_bytes(w.row_bytes, w.halo_rows) <= target.shared_bytes;
+  const double weights = w.row_bytes * t.columns * (1 - (starts_early ? 0.94 * std::min(1.0, t.stages / (steps * turns)) : 0));
+  const double input = 1.0 * w.row_bytes * (t.rows() + w.halo_rows) / unit;
+  const double load = std::max((input + weights) / kIngestBytesPerCycle, (input / t.across + weights / t.down) * busy / kCacheBytesPerCycle);
+  // A wgmma takes half a cycle for each column, unless shared memory is slower to give its operands and take the next.
+  const double wgmmas = t.groups * t.slabs * w.row_bytes / 32.0;
+  const double multiply = std::max(wgmmas * t.columns / 2, wgmmas * (16 + t.columns / 4.0) + (input + weights) / 180);
+  const double wait = std::max(kShortestStep, steps * turns > t.stages ? kLoadLatency / t.stages : 0) / overlapping;
+  const double products = steps * std::pow(std::pow(multiply, 6) + std::pow(load, 6) + std::pow(wait, 6), 1.0 / 6);
 
   const double elements = static_cast<double>(t.rows()) * t.columns;
-  const double exchange = t.split > 1 ? 900 + elements / 8 : 0;
-  const double epilogue = exchange + 200 + elements / t.split * (0.05 + w.epilogue_instructions / 128);
+  const double exchange = t.split > 1 ? 150 * (t.split - 1) + 0.35 * elements : 0;
+  const double epilogue = exchange + elements / t.split * (0.045 + w.epilogue_instructions * 0.0058 * (1 + 0.3 / t.groups));
   const bool hides_epilogue = t.teams > 1 || overlapping > 1;
-  const double cycles =
-      hides_epilogue ? turns * std::max(products, (products + epilogue) / 2) + epilogue : turns * (products + epilogue);
-  const bool lets_next_start = t.shared_bytes(w.row_bytes, w.halo_rows) <= target.shared_bytes / 2;
-  return (lets_next_start ? 1 : 1.6) + (t.pair() > 1 ? 0.2 : 0) + blend(cycles / kCyclesPerMicrosecond, w.bytes / kMemoryBytesPerMicrosecond);
+  const double later_turn = hides_epilogue ? std::max(products, (products + epilogue) / 2) : products + epilogue;
+  // Blocks that could share a multiprocessor often do, while others stand idle.
+  const double crowding = t.blocks > 1 && !is_sparse && turns <= t.blocks ? 1.25 : 1;
+  const double cycles = crowding * (products + epilogue + (turns - 1) * later_turn);
+  return 1.2 + (starts_early ? 0 : 0.1) + (t.pair() > 1 ? 0.15 : 0) + blend(cycles / kCyclesPerMicrosecond, memory_microseconds(w.bytes));
 }
 
 }  // namespace ingot::cuda

@@ -13,9 +13,9 @@ namespace {
 const std::array kFamilies{&kNest, &kWgmma, &kChain, &kHalo, &kStem, &kMma, &kDepthwise, &kAttention, &kWgmmaAttention, &kCublasLt, &kCudnn};
 
 /// By effort. Each family's best comes on top of these.
-constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 4, 8, 16, SIZE_MAX};
-/// A family whose estimate is this many times the best one is not timed.
-constexpr double kHopeless = 5;
+constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 3, 6, 16, SIZE_MAX};
+/// A candidate whose estimate is this many times the best one is not timed.
+constexpr double kHopeless = 2.2;
 
 bool is_library(const Family& family) { return &family == &kCublasLt || &family == &kCudnn; }
 
