@@ -61,9 +61,14 @@ void install(Engine::State& state, std::vector<Plan> plans) {
   if (plans.size() != state.profiles.size()) fail(ErrorCode::invalid_engine, "it lacks a plan for a profile");
   state.programs.clear();
   state.plans = std::move(plans);
+  // Otherwise the host would hold each weight twice, as stored and as packed.
+  Program::OnPacked set_aside;
+  if (state.image && state.plans.size() == 1 && state.device == Device::cpu()) {
+    set_aside = [&](std::span<const std::byte> weights) { state.image->set_aside(weights); };
+  }
   for (const Plan& plan : state.plans) {
     state.programs.push_back(
-        Program::load(plan, executor_for(state.device), names_of(state.inputs), names_of(state.outputs)));
+        Program::load(plan, executor_for(state.device), names_of(state.inputs), names_of(state.outputs), set_aside));
   }
 }
 
@@ -112,8 +117,9 @@ void specialise_again(Engine::State& state) {
   install(state, make_plans(state, {state.device, model.precision, model.tf32, model.profiles, model.effort}));
 }
 
-std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, const LoadOptions& options) {
+std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, const LoadOptions& options, std::shared_ptr<FileImage> image) {
   std::shared_ptr<Engine::State> state = make_state(file.model(), device);
+  state->image = std::move(image);
   if (options.ignore_plans) {
     specialise_again(*state);
     return state;
@@ -142,12 +148,12 @@ std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, co
 }
 
 // `timer` was started before the file was read.
-std::shared_ptr<Engine::State> load_file(const Timer& timer, const EngineFile& file, const LoadOptions& options) {
+std::shared_ptr<Engine::State> load_file(const Timer& timer, const EngineFile& file, const LoadOptions& options, std::shared_ptr<FileImage> image = nullptr) {
   const double read = timer.milliseconds();
   const Device device = device_to_load_on(file, options);
   executor_for(device);
   const double starting = timer.milliseconds() - read;
-  std::shared_ptr<Engine::State> state = load_on(device, file, options);
+  std::shared_ptr<Engine::State> state = load_on(device, file, options, std::move(image));
   log(Severity::info,
       "Loaded {} in {:.1f} ms, {:.1f} of them to read and check it. Starting {} took another {:.1f} ms.", file.name(),
       timer.milliseconds() - starting, read, device.name(), starting);
@@ -193,7 +199,8 @@ Engine Engine::build(const std::filesystem::path& onnx, const BuildOptions& opti
 Engine Engine::load(const std::filesystem::path& file, const LoadOptions& options) {
   return Engine(translating_errors("loading the engine", [&] {
     const Timer timer;
-    return load_file(timer, EngineFile(read_file(file), fmt::format("'{}'", file.string())), options);
+    const auto image = std::make_shared<FileImage>(file);
+    return load_file(timer, EngineFile(image->contents(), fmt::format("'{}'", file.string())), options, image);
   }));
 }
 
@@ -205,12 +212,12 @@ Engine Engine::load(std::span<const std::byte> bytes, const LoadOptions& options
 }
 
 void Engine::save(const std::filesystem::path& file) const {
-  translating_errors("saving the engine", [&] { save_pieces(file, write_engine(state_->model, state_->plans)); });
+  translating_errors("saving the engine", [&] { save_pieces(file, write_engine(state_->whole_model(), state_->plans)); });
 }
 
 std::vector<std::byte> Engine::serialize() const {
   return translating_errors("serialising the engine",
-                            [&] { return join_pieces(write_engine(state_->model, state_->plans)); });
+                            [&] { return join_pieces(write_engine(state_->whole_model(), state_->plans)); });
 }
 
 Device Engine::device() const { return state_->device; }
@@ -234,14 +241,14 @@ Verification Engine::verify(const Tensors& inputs, const std::filesystem::path& 
   return translating_errors("verifying the engine", [&] {
     std::vector<Tensor> ordered = checked_inputs(*state_, profile, inputs);
     for (Tensor& input : ordered) input = input.to(Device::cpu());
-    const Graph original = onnx.empty() ? state_->model.graph : import_onnx(onnx);
+    const Graph original = onnx.empty() ? state_->whole_model().graph : import_onnx(onnx);
     const auto same = [](const TensorInfo& a, const TensorInfo& b) { return a.name == b.name && a.dtype == b.dtype; };
     if (!std::ranges::equal(describe(original, original.inputs), state_->inputs, same) ||
         !std::ranges::equal(describe(original, original.outputs), state_->outputs, same)) {
       fail(ErrorCode::invalid_argument, "the engine was not built from '{}': their inputs or outputs differ",
            onnx.string());
     }
-    return verify_program(*state_->programs[profile], state_->device, state_->model, original, ordered);
+    return verify_program(*state_->programs[profile], state_->device, state_->whole_model(), original, ordered);
   });
 }
 

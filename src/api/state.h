@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/file_image.h"
 #include "compile/compile.h"
 #include "format/codec.h"
 #include "ingot/engine.h"
@@ -23,6 +24,13 @@ struct Engine::State {
   std::vector<std::vector<ShapeRange>> input_ranges;
   std::vector<Plan> plans;
   std::vector<std::unique_ptr<const Program>> programs;
+  std::shared_ptr<FileImage> image;  ///< If it was loaded from a file.
+
+  /// Throws if the weights, which running does not need in this form, can no longer be read.
+  const Model& whole_model() const {
+    if (image) image->check_unchanged();
+    return model;
+  }
 };
 
 struct Context::State {

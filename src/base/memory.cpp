@@ -12,7 +12,6 @@ namespace ingot {
 namespace {
 
 constexpr std::size_t kCacheLine = 64;
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 [[noreturn]] void out_of_memory(std::size_t bytes) {
   fail(ErrorCode::out_of_memory, "out of host memory: {} more was needed", size_text(bytes));
@@ -45,7 +44,7 @@ std::size_t bytes_of(DType dtype, const Extents& shape) {
 }
 
 std::shared_ptr<void> allocate_host(std::size_t bytes) {
-  if (bytes >= 2 * kHugePage) return allocate_pages(bytes);
+  if (bytes >= kOwnPagesBytes) return allocate_pages(bytes);
   void* block = std::aligned_alloc(kCacheLine, align_up(std::max<std::size_t>(bytes, 1), kCacheLine));
   if (block == nullptr) out_of_memory(bytes);
   return {block, [](void* start) { std::free(start); }};

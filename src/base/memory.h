@@ -9,6 +9,8 @@
 
 namespace ingot {
 
+/// From this size, allocate_host() gives pages that nothing else shares.
+inline constexpr std::size_t kOwnPagesBytes = std::size_t{4} << 20;
 /// No tensor or arena may be larger. It keeps sums of sizes far from overflow.
 inline constexpr std::size_t kMaxBytes = std::size_t{1} << 46;
 

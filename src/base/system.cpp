@@ -4,79 +4,22 @@
 #include <fmt/format.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <cstdlib>
 #include <mutex>
 #include <random>
 #include <thread>
 #include <vector>
 
-#include "base/fail.h"
-#include "base/memory.h"
+#include "base/file.h"
 
 namespace ingot {
 namespace {
 
 namespace fs = std::filesystem;
-
-// An open file. Its errors name the path that the user gave, which need not be the one that was opened.
-class File {
- public:
-  File(const fs::path& opened, int flags, const fs::path& shown)
-      : shown_(shown), writing_((flags & O_WRONLY) != 0), descriptor_(open(opened.c_str(), flags | O_CLOEXEC, 0666)) {
-    if (descriptor_ < 0) fail_with_errno();
-  }
-  // O_NONBLOCK, because opening a pipe would otherwise wait for ever.
-  explicit File(const fs::path& file) : File(file, O_RDONLY | O_NONBLOCK, file) {}
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File() { close(descriptor_); }
-
-  int descriptor() const { return descriptor_; }
-
-  std::size_t size() const {
-    struct stat status{};
-    if (fstat(descriptor_, &status) != 0) fail_with_errno();
-    if (!S_ISREG(status.st_mode)) fail_with(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
-    return static_cast<std::size_t>(status.st_size);
-  }
-
-  void read_range(std::byte* whole, std::size_t begin, std::size_t end) const {
-    while (begin < end) {
-      const ssize_t got = pread(descriptor_, whole + begin, end - begin, static_cast<off_t>(begin));
-      if (got == 0) fail_with("it was cut short while being read");
-      begin += transferred(got);
-    }
-  }
-
-  void append(std::span<const std::span<const std::byte>> pieces) const {
-    for (std::span<const std::byte> rest : pieces) {
-      while (!rest.empty()) rest = rest.subspan(transferred(write(descriptor_, rest.data(), rest.size())));
-    }
-  }
-
-  [[noreturn]] void fail_with_errno() const { fail_with(std::generic_category().message(errno)); }
-
- private:
-  std::size_t transferred(ssize_t result) const {
-    if (result < 0 && errno != EINTR) fail_with_errno();
-    return static_cast<std::size_t>(std::max<ssize_t>(result, 0));
-  }
-
-  [[noreturn]] void fail_with(std::string_view reason) const {
-    fail(ErrorCode::io, "cannot {} '{}': {}", writing_ ? "write" : "read", shown_.string(), reason);
-  }
-
-  fs::path shown_;
-  bool writing_;
-  int descriptor_;
-};
 
 std::size_t usable_cores() {
   cpu_set_t cores;
@@ -94,17 +37,7 @@ SharedBytes map_file(const fs::path& file) {
   return {{static_cast<const std::byte*>(start), size}, {start, [size](void* pages) { munmap(pages, size); }}};
 }
 
-SharedBytes read_file(const fs::path& file) {
-  constexpr std::size_t kBytesPerJob = std::size_t{8} << 20;
-  const File opened(file);
-  const std::size_t size = opened.size();
-  std::shared_ptr<void> owner = allocate_host(size);
-  auto* bytes = static_cast<std::byte*>(owner.get());
-  parallel_for(align_up(size, kBytesPerJob) / kBytesPerJob, [&](std::size_t job) {
-    opened.read_range(bytes, job * kBytesPerJob, std::min(size, (job + 1) * kBytesPerJob));
-  });
-  return {{bytes, size}, std::move(owner)};
-}
+SharedBytes read_file(const fs::path& file) { return File(file).read(); }
 
 void write_atomically(const fs::path& file, std::span<const std::span<const std::byte>> pieces) {
   std::error_code ignored;

@@ -2,6 +2,7 @@
 #include "ir/builder.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -34,7 +35,9 @@ Value like(Value value, double constant) { return value.builder->scalar(value.dt
 struct Builder::State {
   Graph& graph;
   std::vector<std::string> origins;
-  std::unordered_map<std::string, int> shared;
+  // Freeing a large graph's keys one by one would take longer than making them.
+  std::pmr::monotonic_buffer_resource key_memory;
+  std::pmr::unordered_map<std::pmr::string, int> shared{&key_memory};
   std::unordered_set<Expr, ExprHash> required;
   /// The dimensions that each undecided broadcast stands for, so that broadcasting it again does not nest.
   std::unordered_map<Expr, Shape, ExprHash> broadcasts;
@@ -96,7 +99,7 @@ std::vector<Value> Builder::add(Op op, const std::vector<Value>& inputs, std::ve
     if (input.builder != this) fail(ErrorCode::internal, "a value is used outside its graph");
     node.inputs.push_back(input.id);
   }
-  const auto [entry, fresh] = state_->shared.try_emplace(key_of(node), static_cast<int>(graph().nodes.size()));
+  const auto [entry, fresh] = state_->shared.try_emplace(std::pmr::string(key_of(node), &state_->key_memory), static_cast<int>(graph().nodes.size()));
   if (fresh) graph().nodes.push_back(std::move(node));
   Node& stored = graph().nodes[entry->second];
   if (!is<op::Input, op::Constant, op::Dims>(stored.op)) merge_origins(stored.origins, state_->origins);

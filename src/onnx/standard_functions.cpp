@@ -27,6 +27,14 @@ bool has_standard_function(const std::string& domain, const std::string& op_type
   return schema && (schema->HasFunction() || schema->HasContextDependentFunction());
 }
 
+void check_attribute_names(const onnx::NodeProto& node, int opset) {
+  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset, node.domain());
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    const std::string& name = attribute.name();
+    if (schema && !schema->attributes().contains(name) && !name.starts_with("__")) unsupported("attribute '{}' is unknown", name);
+  }
+}
+
 bool is_unchanged_since(const std::string& op_type, int opset) {
   return onnx::OpSchemaRegistry::Schema(op_type, opset) == onnx::OpSchemaRegistry::Schema(op_type, kOldestOpset);
 }

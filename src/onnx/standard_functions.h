@@ -11,6 +11,9 @@ namespace ingot::importer {
 
 bool has_standard_function(const std::string& domain, const std::string& op_type, int opset);
 
+/// Throws if the specification has the node's operator, and does not have one of its attributes.
+void check_attribute_names(const onnx::NodeProto& node, int opset);
+
 /// Whether the operator meant the same in this older opset as in kOldestOpset.
 bool is_unchanged_since(const std::string& op_type, int opset);
 

@@ -271,6 +271,7 @@ void Translator::require_operator(const onnx::NodeProto& node, const Frame& fram
 void Translator::survey(const onnx::NodeProto& node, const Frame& frame) {
   try {
     require_operator(node, frame);
+    check_attribute_names(node, opset_of(node, frame.opsets));
   } catch (const Error& error) {
     report(node, frame, error);
   }

@@ -13,6 +13,8 @@ Replacement tidy_arithmetic(Value value, const Sweep& sweep);
 Replacement tidy_views(Value value, const Sweep& sweep);
 /// Decides conditions on positions, and turns a Gather of evenly spaced positions into views.
 Replacement resolve_positions(Value value, const Sweep& sweep);
+/// Makes one read of the two Slices and the Concat that rotate an axis.
+Replacement recognise_rotation(Value value, const Sweep& sweep);
 Replacement fold_padding(Value value, const Sweep& sweep);
 
 // ---- Recognition
@@ -28,6 +30,8 @@ Replacement tidy_attention(Value value, const Sweep& sweep);
 
 /// Moves constant scales after a Conv or MatMul into its weights, and sums its biases.
 Replacement fold_into_weights(Value value, const Sweep& sweep);
+/// Gives a dense layer the rows that it had before they were flattened, as they are for a Gemm.
+Replacement unflatten_rows(Value value, const Sweep& sweep);
 /// Computes only the rows that a Slice keeps.
 Replacement push_slice(Value value, const Sweep& sweep);
 /// Turns transposed convolutions into plain ones, and those over the patches of an image into MatMuls.

@@ -206,6 +206,25 @@ Replacement tidy_slice(Value view) {
 
 }  // namespace
 
+Replacement recognise_rotation(Value value, const Sweep& /*sweep*/) {
+  if (!value.as<op::Concat>() || value.node().inputs.size() != 2) return std::nullopt;
+  const int axis = value.as<op::Concat>()->axis;
+  const Value end = value.input(0), start = value.input(1);
+  if (!end.as<op::Slice>() || !start.as<op::Slice>() || axis == value.rank() - 1) return std::nullopt;
+  const Value x = end.input(0);
+  const Coords ones(x.rank(), 1), zeros(x.rank(), 0);
+  Coords shift = zeros;
+  shift[axis] = start.dim(axis);
+  if (start.input(0) != x || x.shape() != value.shape() || start.as<op::Slice>()->fields() != std::tie(zeros, ones) ||
+      end.as<op::Slice>()->fields() != std::tie(shift, ones)) {
+    return std::nullopt;
+  }
+  return value.builder->generate(x.shape(), [&](CustomBuilder& nest, Coords at) {
+    at[axis] = (at[axis] + shift[axis]) % x.dim(axis);
+    return nest.read(x, at);
+  });
+}
+
 Replacement tidy_views(Value value, const Sweep& /*sweep*/) {
   if (!is_view(value.node().op)) return std::nullopt;
   const Value x = value.input(0);

@@ -73,6 +73,18 @@ Replacement fold_scale(const Layer& layer, Value constant, bool divides, const S
 
 }  // namespace
 
+Replacement unflatten_rows(Value value, const Sweep& sweep) {
+  const std::optional<Layer> layer = value.as<op::Reshape>() && value.rank() > 2 ? layer_of(value.input(0), sweep) : std::nullopt;
+  if (!layer || !layer->product.as<op::MatMul>() || layer->product.rank() != 2 || layer->product.dim(1) != value.dim(-1)) return std::nullopt;
+  const Value x = layer->product.input(0), weights = layer->product.input(1);
+  if (!x.as<op::Reshape>() || !is_constant(weights)) return std::nullopt;
+  Shape rows = value.shape();
+  rows.back() = x.dim(1);
+  value.builder->set_origins(layer->product.node().origins);
+  const Value product = remade(layer->product, {reshaped(x, rows), weights}, value.shape());
+  return layer->bias ? product + *layer->bias : product;
+}
+
 Replacement fold_into_weights(Value value, const Sweep& sweep) {
   const auto* map = value.as<op::Map>();
   if (!map || map->fn < Fn::add || map->fn > Fn::divide || !is_real(value.dtype())) return std::nullopt;

@@ -3,18 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 #include <utility>
 
-#include "base/memory.h"
-#include "base/system.h"
 #include "plan/text.h"
+#include "runtime/loading.h"
 
 namespace ingot {
 namespace {
-
-// ---- Segments
 
 std::set<int> symbols_in(std::span<const Expr> exprs) {
   std::set<int> ids;
@@ -75,97 +71,13 @@ void furnish_segments(Program& program, const Scope& scope) {
   }
 }
 
-// ---- Kernels and constants
-
-Tensor aligned(const Tensor& tensor) {
-  if (is_aligned(tensor.data())) return tensor;
-  Tensor copy(tensor.dtype(), tensor.shape());
-  if (copy.bytes() > 0) std::memcpy(copy.data(), tensor.data(), copy.bytes());
-  return copy;
-}
-
-void load_kernels(Program& program) {
-  const Plan& plan = program.plan;
-  // Steps with one routine and the same constants share a kernel.
-  using Key = std::pair<int, std::vector<const void*>>;
-  std::map<Key, std::vector<int>> sharers;
-  for (int i = 0; i < std::ssize(plan.steps); ++i) {
-    const Step& step = plan.steps[i];
-    if (step.host_op) continue;
-    std::vector<const void*> constants;
-    for (const Operand& operand : plan.routines[step.routine].task.inputs) {
-      const int index = plan.buffers[step.inputs[constants.size()]].index;
-      constants.push_back(operand.constant ? program.host_constants.at(index).data() : nullptr);
-    }
-    sharers[{step.routine, std::move(constants)}].push_back(i);
-  }
-
-  std::vector<std::function<void()>> jobs;
-  for (const auto& [key, steps] : sharers) {
-    const Routine& routine = plan.routines[key.first];
-    for (const int step : steps) program.steps[step].kernels.resize(1 + routine.variants.size());
-    // One job for all the ways, so that a later one can share the weights that an earlier one has packed.
-    jobs.emplace_back([&] {
-      const auto entered = program.executor.enter();
-      auto& kernels = program.steps[steps[0]].kernels;
-      kernels[0] = program.executor.load(routine, key.second);
-      for (std::size_t i = 0; i < routine.variants.size(); ++i) {
-        const Variant& variant = routine.variants[i];
-        kernels[i + 1] = program.executor.load({routine.task, variant.tactic, variant.code}, key.second);
-      }
-      for (const int step : steps) program.steps[step].kernels = kernels;
-    });
-  }
-  // The largest weights come last in most networks, and go first here so that all cores finish together.
-  if (!is_host(program.executor)) return parallel_for(jobs.size(), [&](std::size_t i) { jobs.rbegin()[i](); });
-  // A CPU kernel already uses every core to pack its weights.
-  for (const auto& job : jobs) job();
-}
-
-std::set<int> constants_read_on_device(const Program& program) {
-  std::set<int> constants;
-  for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    const Step& step = program.plan.steps[i];
-    for (int slot = 0; slot < std::ssize(step.inputs); ++slot) {
-      const Buffer& buffer = program.plan.buffers[step.inputs[slot]];
-      const auto packs = [&](const auto& kernel) { return kernel->packs(slot); };
-      const bool read = step.host_op ? !step.bodies.empty() : !std::ranges::all_of(program.steps[i].kernels, packs);
-      if (buffer.kind == Buffer::Kind::constant && read) constants.insert(buffer.index);
-    }
-  }
-  return constants;
-}
-
-void place_constants(Program& program) {
-  Executor& executor = program.executor;
-  for (const Tensor& constant : program.host_constants) {
-    program.device_constants.push_back(is_host(executor) ? constant.data() : nullptr);
-  }
-  if (is_host(executor)) return;
-
-  const std::set<int> needed = constants_read_on_device(program);
-  if (needed.empty()) return;
-  const auto room = [&](int index) { return align_up(program.host_constants[index].bytes() + 1, kArenaAlignment); };
-  std::size_t total = 0;
-  for (const int index : needed) total += room(index);
-  program.constant_memory = executor.allocate(total);
-  const std::shared_ptr<void> stream = executor.create_stream();
-  auto* next = static_cast<std::byte*>(program.constant_memory.get());
-  for (const int index : needed) {
-    const Tensor& constant = program.host_constants[index];
-    if (constant.bytes() > 0) executor.copy(next, constant.data(), constant.bytes(), stream.get());
-    program.device_constants[index] = std::exchange(next, next + room(index));
-  }
-  executor.synchronize(stream.get());
-}
-
 bool indexes_by_data(const Task& task) {
   return std::ranges::count(task.nest.code, Opcode::as_index, &Instruction::opcode) > 0 ||
          std::ranges::any_of(task.parts, indexes_by_data);
 }
 
 std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, std::vector<std::string> input_names,
-                                      Scope scope, std::vector<const Step*>& fault_steps) {
+                                      Scope scope, std::vector<const Step*>& fault_steps, const Program::OnPacked& on_packed = {}) {
   auto program = std::make_unique<Program>(plan, executor, std::move(input_names));
   for (auto& [id, segment] : scope) segment = 0;  // Outer symbols are known from the start.
   for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
@@ -194,9 +106,7 @@ std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, std:
   program->lifetimes = lifetimes_of(plan);
   furnish_segments(*program, scope);
 
-  for (const Tensor& constant : plan.constants) program->host_constants.push_back(aligned(constant));
-  load_kernels(*program);
-  place_constants(*program);
+  load_kernels_and_constants(*program, on_packed);
   return program;
 }
 
@@ -207,10 +117,10 @@ bool is_aligned(const void* address) {
 }
 
 std::unique_ptr<const Program> Program::load(const Plan& plan, Executor& executor, std::vector<std::string> input_names,
-                                             std::vector<std::string> output_names) {
+                                             std::vector<std::string> output_names, const OnPacked& on_packed) {
   const auto entered = executor.enter();
   std::vector<const Step*> fault_steps{nullptr};
-  std::unique_ptr<Program> program = load_program(plan, executor, std::move(input_names), {}, fault_steps);
+  std::unique_ptr<Program> program = load_program(plan, executor, std::move(input_names), {}, fault_steps, on_packed);
   program->output_names = std::move(output_names);
   program->fault_steps = std::move(fault_steps);
   return program;

@@ -36,8 +36,10 @@ struct Program {
     std::vector<std::unique_ptr<const Program>> bodies;
   };
 
+  /// Told of each constant that will not be read again, as soon as the last kernel has packed it.
+  using OnPacked = std::function<void(std::span<const std::byte>)>;
   static std::unique_ptr<const Program> load(const Plan& plan, Executor& executor, std::vector<std::string> input_names,
-                                             std::vector<std::string> output_names);
+                                             std::vector<std::string> output_names, const OnPacked& on_packed = {});
 
   const Plan& plan;
   Executor& executor;

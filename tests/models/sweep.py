@@ -67,7 +67,7 @@ ARCHITECTURES = [  # The slowest to export come first.
     Architecture("timm", "ghostnetv2_100", "tracing"),
     Architecture("timm", "tf_mixnet_s", "tracing", any_size=True),
     Architecture("timm", "resnest14d", "tracing", any_size=True),
-    Architecture("timm", "eca_halonext26ts", "tracing", (3, 128, 128)),
+    Architecture("timm", "eca_resnext26ts", "tracing"),
     Architecture("timm", "deit_tiny_distilled_patch16_224", "tracing", options=SMALL),
     Architecture("timm", "resmlp_12_224", "tracing", options=SMALL),
     Architecture("timm", "sequencer2d_s", "tracing", (3, 56, 56)),

@@ -142,7 +142,20 @@ def wav2vec2(folder):
     record(folder, {"sound": first}, {"sound": second})
 
 
-@pytest.mark.parametrize("prepare", [resnet50, vit, dinov2, detr, bert, gpt2, t5, whisper, wav2vec2])
+def kokoro(folder):
+    """Up to the vocoder's source of harmonics, whose phases magnify rounding errors without bound."""
+    model = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    names = "m_source/l_sin_gen/Div_1_output_0", "ups.0/ConvTranspose_output_0"
+    del model.graph.output[:]
+    for name in names:
+        model.graph.output.append(onnx.helper.make_tensor_value_info(f"/decoder/decoder/generator/{name}", 1, None))
+    onnx.save(model, folder / "model.onnx")
+    style = np.float32(np.random.default_rng(0).normal(0, 0.1, (1, 256)))
+    sentences = [0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0], [0, 52, 156, 86, 61, 4, 0]
+    record(folder, *({"input_ids": [ids], "style": style, "speed": np.float32([1])} for ids in sentences))
+
+
+@pytest.mark.parametrize("prepare", [kokoro, resnet50, vit, dinov2, detr, bert, gpt2, t5, whisper, wav2vec2])
 def test_matches_onnx_runtime(prepare):
     check(cached(prepare), "--norm=2e-4", "--verbose")
 

@@ -1,6 +1,8 @@
 #include "support/blocks.h"
 
+#include <algorithm>
 #include <cmath>
+#include <random>
 
 #include "ir/builder.h"
 #include "support/sample_graphs.h"
@@ -87,7 +89,108 @@ Block transformer() {
   return n.finish("transformer", n.layer_norm(x + n.linear(gelu, 64)));
 }
 
+/// Every value has rank 4, and the batch as its first axis.
+class RandomNetwork : Network {
+ public:
+  explicit RandomNetwork(unsigned seed) : random_(seed) {}
+
+  Block grow() && {
+    values_.push_back(input({one_of<std::int64_t>({3, 8, 32}), 2 + below(4), one_of<std::int64_t>({4, 5, 32})}));
+    for (int count = 4 + static_cast<int>(below(12)); count > 0; --count) {
+      const Value x = values_[values_.size() - 1 - (below(4) == 0 ? below(std::ssize(values_)) : 0)];
+      values_.push_back(below(3) == 0 ? layer(x) : below(2) == 0 ? arithmetic(x) : movement(x));
+    }
+    return finish("random", values_.back() + 0.5);
+  }
+
+ private:
+  std::int64_t below(std::int64_t limit) { return static_cast<std::int64_t>(random_() % limit); }
+  int inner_axis() { return 1 + static_cast<int>(below(3)); }
+  template <class T>
+  T one_of(std::initializer_list<T> choices) { return choices.begin()[below(std::ssize(choices))]; }
+
+  /// The earliest value of the same shape, which may be `x` itself.
+  Value partner_of(Value x) const { return *std::ranges::find(values_, x.shape(), &Value::shape); }
+
+  Value layer(Value x) {
+    const auto width = one_of<std::int64_t>({5, 8, 32, 64});
+    const auto size = one_of<std::int64_t>({1, 1, 3}), stride = one_of<std::int64_t>({1, 1, 2});
+    switch (below(7)) {
+      case 0:
+        return linear(x, width);
+      case 1:
+        return linear(layer_norm(linear(x, 32)), width);
+      case 2: {
+        const Value rows = b.reshape(x, {x.dim(0) * x.dim(1) * x.dim(2), x.dim(3)});
+        return b.reshape(linear(rows, width), {x.dim(0), x.dim(1), x.dim(2), width});
+      }
+      case 3: {
+        const Value scores = b.matmul(x, b.transpose(partner_of(x), {0, 1, 3, 2})) / static_cast<double>(x.dim(3).offset());
+        return b.matmul(b.softmax(scores, {3}), x);
+      }
+      case 4:
+        return max_pool(normalised_conv(x, width, size), 3);
+      case 5: {
+        const Value main = normalised_conv(x, width, size, stride);
+        return main + normalised_conv(x, width, 1, stride);
+      }
+      default:
+        return normalised_conv(x, width, size, stride);
+    }
+  }
+
+  Value arithmetic(Value x) {
+    const int axis = inner_axis();
+    Extents along(4, 1);
+    along[axis] = x.dim(axis).offset();
+    switch (below(7)) {
+      case 0:
+        return relu(x);
+      case 1:
+        return b.map(one_of({Fn::tanh, Fn::sigmoid, Fn::abs, Fn::negate}), {x});
+      case 2:
+        return b.map(one_of({Fn::add, Fn::subtract, Fn::multiply}), {x, weights(along)});
+      case 3:
+        return b.map(one_of({Fn::add, Fn::max}), {x, partner_of(x)});
+      case 4:
+        return x * (b.map(Fn::erf, {x / std::sqrt(2.0)}) + 1) * 0.5;
+      case 5: {
+        const Value centred = x - b.reduce(x, {Reduction::sum, {axis}, true});
+        return centred / b.map(Fn::sqrt, {b.reduce(centred * centred, {Reduction::sum, {axis}, true}) + 0.1});
+      }
+      default:
+        return b.softmax(x, {axis});
+    }
+  }
+
+  Value movement(Value x) {
+    const int axis = inner_axis();
+    const std::int64_t extent = x.dim(axis).offset(), cut = below(extent);
+    Coords padding(4, 0);
+    padding[axis] = 1;
+    switch (below(6)) {
+      case 0:
+        return b.transpose(x, one_of<Ints>({{0, 2, 1, 3}, {0, 2, 3, 1}, {0, 3, 1, 2}}));
+      case 1:
+        return b.reshape(x, {x.dim(0), x.dim(2), x.dim(1), x.dim(3)});
+      case 2:
+        return b.slice(x, axis, cut, 1 + below(extent - cut));
+      case 3:
+        return cut == 0 ? x : b.concat({b.slice(x, axis, cut, extent - cut), b.slice(x, axis, 0, cut)}, axis);
+      case 4:
+        return b.concat({x, partner_of(x)}, axis);
+      default:
+        return b.pad(x, b.scalar(DType::f32, static_cast<double>(below(2))), padding, padding);
+    }
+  }
+
+  std::mt19937 random_;
+  std::vector<Value> values_;
+};
+
 }  // namespace
+
+Block random_block(unsigned seed) { return RandomNetwork(seed).grow(); }
 
 std::vector<Tensor> Block::inputs(int batch) const {
   std::vector<Tensor> all;

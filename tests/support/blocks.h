@@ -17,6 +17,8 @@ struct Block {
 };
 
 std::vector<Block> blocks();
+/// A dozen operations of the kinds that passes rewrite, joined at random.
+Block random_block(unsigned seed);
 
 /// The norm of the difference over the norm of `expected`.
 double relative_error(const Tensor& actual, const Tensor& expected);

@@ -12,10 +12,11 @@ namespace ingot::test {
 ///
 /// It offers `offered` for every task. A tactic's "us" is the time that it takes, and its kernel may be "wrong", "lazy"
 /// (writes nothing), "broken" (cannot be loaded) or "invalid" (does not compile). It takes "cold" more when it follows
-/// another kernel, and "each" more for each unit of the product of its symbols.
+/// another kernel, "pair" more for a pair, and "each" more for each unit of the product of its symbols.
 class FakeDevice final : public Backend, public Executor {
  public:
   std::vector<Tactic> offered{{"plain", {{"us", 1}}}};
+  double guess = std::numeric_limits<double>::infinity();  ///< The estimate for every task.
   /// How many more allocations succeed; negative for all of them.
   int allocations_left = -1;
   bool caller_is_capturing = false;
@@ -30,6 +31,7 @@ class FakeDevice final : public Backend, public Executor {
   bool fuses_attention(const Graph&, const Node&, DType, const Target&) const override { return false; }
   bool fuses_shortcut(const Graph&, const Node&, const Node&, DType, const Target&) const override { return false; }
   std::vector<Tactic> tactics(const Task&, const Bindings&, int, const Target&) const override { return offered; }
+  double estimate(const Task&, const Bindings&, const Target&) const override { return guess; }
   std::string compile(const Task& task, const Tactic& tactic, const Target& target) const override;
   int device_count() const override { return 1; }
   std::shared_ptr<Executor> open(int) const override { return nullptr; }

@@ -6,8 +6,11 @@
 namespace ingot::importer {
 namespace {
 
+/// How nearest sampling rounded before opset 11 gave it a choice.
+constexpr std::string_view kUpWhenShrinking = "up when shrinking";
+
 struct Settings {
-  std::string_view mode, transform = "asymmetric", rounding = "floor";
+  std::string_view mode, transform = "asymmetric", rounding = kUpWhenShrinking;
   double cubic_a = -0.75, extrapolation = 0;
   bool antialias = false, exclude_outside = false;
 
@@ -43,9 +46,10 @@ Value source_positions(Builder& b, const Settings& settings, const Axis& axis) {
   return *axis.crop_start * (from - 1) + where(single, span / 2, i * span / last);
 }
 
-Value nearest_indices(Value positions, std::string_view rounding) {
+Value nearest_indices(Value positions, std::string_view rounding, Value scale) {
   // Scales are FP32, so a position that is within their error of a tie is one.
   positions = cast(cast(positions, DType::f32), DType::f64);
+  if (rounding == kUpWhenShrinking) positions = where(call(Fn::less, scale, like(scale, 1)), call(Fn::ceil, positions), positions);
   if (rounding == "round_prefer_floor") positions = positions - 0.5;
   if (rounding == "round_prefer_ceil") positions = positions + 0.5;
   const bool up = rounding == "ceil" || rounding == "round_prefer_floor";
@@ -57,7 +61,7 @@ std::optional<std::int64_t> repetition(Region& region, const Settings& settings,
   const bool centred =
       settings.transform.find("half_pixel") != std::string::npos && !settings.transform.starts_with("tf");
   const bool repeats = centred ? settings.rounding.starts_with("round")
-                               : settings.transform == "asymmetric" && settings.rounding == "floor";
+                               : settings.transform == "asymmetric" && (settings.rounding == "floor" || settings.rounding == kUpWhenShrinking);
   const auto factor = (axis.to / axis.from).constant();
   if (settings.mode != "nearest" || !repeats || !factor || axis.to != axis.from * *factor) return std::nullopt;
   const auto scale = region.constant(axis.scale());
@@ -103,7 +107,7 @@ Value resize_nearest(Region& region, const Settings& settings, Value x, std::spa
     if (const auto factor = repetition(region, settings, axis)) {
       sources.emplace_back(*factor);
     } else {
-      sources.emplace_back(nearest_indices(source_positions(region.builder(), settings, axis), settings.rounding));
+      sources.emplace_back(nearest_indices(source_positions(region.builder(), settings, axis), settings.rounding, axis.scale()));
     }
   }
   return region.builder().generate(resized_shape(x, axes), [&](CustomBuilder& nest, Coords at) {

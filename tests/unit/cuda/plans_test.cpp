@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "compile/compile.h"
+#include "compile/pairs.h"
 #include "cuda/backend.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
@@ -15,11 +16,41 @@ namespace {
 
 Plan fp16_plan(const Block& block, Interval batches) {
   const BuildOptions options{.device = Device::cpu(), .precision = Precision::fp16};
-  return make_plan(make_portable(block.graph, options.precision), {{{0, batches}}, {{0, batches.max}}}, options,
-                   cuda::backend(), h100());
+  const Bindings typical{{0, batches.max}};
+  Plan plan = make_plan(make_portable(block.graph, options.precision), {{{0, batches}}, typical}, options, cuda::backend(), h100());
+  // At these small sizes, the tuner might leave the pairs apart.
+  const auto favour_pairs = [&](const Task& task) { return cuda::backend().estimate(task, typical, h100()) * (task.is_pair() ? 0.1 : 1); };
+  join_pairs(plan, add_pairs(plan, favour_pairs, [](const Task&) { return true; }));
+  return plan;
 }
 
 const std::map<std::string, std::string> kSnapshots{
+    {"residual", R"(
+conv f32[2, 3, 12, 12], f16[64, 3, 7, 7] and 2 more -> f16[2, 64, 6, 6], then pool -> f16[2, 64, 3, 3]
+conv f16[2, 64, 3, 3], f16[64, 64, 1, 1] and 2 more -> f16[2, 64, 3, 3]
+conv f16[2, 64, 3, 3], f16[64, 64, 3, 3] and 2 more -> f16[2, 64, 3, 3]
+conv f16[2, 64, 3, 3], f16[128, 64, 1, 1], f16[2, 64, 3, 3], f16[128, 64, 1, 1] and 2 more -> f16[2, 128, 3, 3], then conv -> f16[2, 64, 3, 3]
+conv f16[2, 64, 3, 3], f16[64, 64, 3, 3] and 2 more -> f16[2, 64, 3, 3], then conv -> f16[2, 128, 3, 3]
+reduction f16[2, 128, 3, 3] -> f16[2, 128, 1, 1]
+matmul f16[2, 128], f16[128, 10] and 1 more -> f32[2, 10]
+)"},
+    {"encoder_decoder", R"(
+conv f32[2, 4, 8, 8], f32[16, 4, 3, 3] and 2 more -> f16[2, 16, 8, 8]
+conv f16[2, 16, 8, 8], f16[16, 16, 3, 3] and 2 more -> f16[2, 16, 8, 8], then pool -> f16[2, 16, 4, 4]
+conv f16[2, 16, 4, 4], f16[32, 16, 3, 3] and 2 more -> f16[2, 32, 4, 4]
+conv f16[2, 32, 4, 4], f16[64, 32, 1, 1] and 1 more -> f16[2, 16, 8, 8]
+conv f16[2, 32, 8, 8], f16[16, 32, 3, 3] and 2 more -> f16[2, 16, 8, 8]
+conv f16[2, 16, 8, 8], f32[1, 16, 1, 1] and 1 more -> f32[2, 1, 8, 8]
+)"},
+    {"transformer", R"(
+elementwise f32[2, 5, 16] -> f16[2, 5, 16]
+matmul f16[2, 5, 16], f32[16, 64] and 1 more -> f16[2, 5, 64], then moments -> f32[2, 2, 2, 5]
+matmul f16[2, 5, 64], f16[64, 192] and 2 more -> f16[2, 5, 192]
+attention f16[2, 2, 5, 32], f16[2, 2, 5, 32], f16[2, 2, 5, 32] -> f16[2, 2, 5, 32]
+matmul f16[2, 5, 64], f16[64, 64] and 2 more -> f16[2, 5, 64], then moments -> f32[2, 2, 2, 5]
+matmul f16[2, 5, 64], f16[64, 128] and 2 more -> f16[2, 5, 128], then matmul -> f32[2, 5, 64]
+reduction f32[2, 5, 64], f32[64], f32[64] -> f32[2, 5, 64]
+)"},
 };
 
 TEST(H100Plans, HaveTheStepsThatFusionShouldLeave) {
@@ -27,7 +58,7 @@ TEST(H100Plans, HaveTheStepsThatFusionShouldLeave) {
     const Plan plan = fp16_plan(block, {2, 2});
     std::string steps = "\n";
     for (const Step& step : plan.steps) steps += summary(plan, step) + "\n";
-    EXPECT_EQ(steps, kSnapshots.contains(block.name) ? kSnapshots.at(block.name) : "") << block.name;
+    EXPECT_EQ(steps, kSnapshots.at(block.name)) << block.name;
   }
 }
 
@@ -43,6 +74,19 @@ TEST(H100Plans, AreRightOnTheReferenceEvaluatorAtTwoBatchSizes) {
       EXPECT_LT(relative_error(runner.run(inputs)[0], reference::evaluate(block.graph, inputs)[0]), 5e-3)
           << block.name << " at batch " << batch;
     }
+  }
+}
+
+TEST(H100Plans, OfRandomGraphsAreRightOnTheReferenceEvaluator) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    const Block block = random_block(seed);
+    FakeDevice device;
+    Plan plan = fp16_plan(block, {1, 8});
+    for (Routine& routine : plan.routines) routine.tactic = device.offered[0];
+    const auto program = Program::load(plan, device, {"x"}, {"y"});
+    const std::vector<Tensor> inputs = block.inputs(1 + seed % 3);
+    const Tensor actual = Runner(*program, Device::cuda(), 0).run(inputs)[0];
+    EXPECT_LT(relative_error(actual, reference::evaluate(block.graph, inputs)[0]), 2e-2) << seed;
   }
 }
 

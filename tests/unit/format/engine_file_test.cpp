@@ -3,6 +3,7 @@
 #include <cstring>
 #include <random>
 
+#include "ir/builder.h"
 #include "ir/text.h"
 #include "support/expectations.h"
 #include "support/fake_device.h"
@@ -86,6 +87,24 @@ TEST_F(EngineFileTest, OutlivesItsFile) {
   std::filesystem::resize_file(file, 0);
   check_layer(engine);
   EXPECT_EQ(engine.serialize(), layer_bytes());
+}
+
+TEST_F(EngineFileTest, WithLargeWeightsSetAsideStillRunsWhateverBecomesOfItsFile) {
+  Graph graph;
+  Builder b(graph);
+  b.output("y", b.matmul(b.input("x", {DType::f32, {1, 1024}}), b.constant(floats({1024, 1100}))));
+  const Engine original = engine_of(graph, Device::cpu());
+  const std::filesystem::path file = folder_.path() / "large.engine";
+  original.save(file);
+  const Engine replaced = Engine::load(file);
+  original.save(file);
+  const Engine emptied = Engine::load(file);
+  std::filesystem::resize_file(file, 0);
+
+  const Tensor x = floats({1, 1024});
+  for (const Engine& engine : {replaced, emptied}) expect_outputs(graph, {x}, {engine.context().run({{"x", x}}).at("y")});
+  EXPECT_TRUE(replaced.serialize() == original.serialize());
+  EXPECT_THAT([&] { emptied.serialize(); }, fails(ErrorCode::io, "has been written over"));
 }
 
 TEST_F(EngineFileTest, SaysWhatAFileIsInstead) {

@@ -5,6 +5,7 @@
 #include "compile/compile.h"
 #include "compile/trial.h"
 #include "runtime/runner.h"
+#include "ir/builder.h"
 #include "support/expectations.h"
 #include "support/fake_device.h"
 #include "support/sample_graphs.h"
@@ -51,6 +52,25 @@ TEST_F(TunerTest, DropsWhatIsWrongOrFailsWithAWarning) {
   EXPECT_EQ(winner(offered), "right");
   for (const std::string& kernel : bad) {
     EXPECT_THAT(warnings_.messages, Contains(AllOf(HasSubstr("[" + kernel), HasSubstr("matmul f32["))));
+  }
+}
+
+TEST_F(TunerTest, JoinsAPairOnlyIfItIsFasterAndTheCacheRemembers) {
+  Graph graph;
+  Builder b(graph);
+  const Value weights = b.constant(floats({8, 8}));
+  b.output("y", b.matmul(b.map(Fn::tanh, {b.matmul(b.input("x", {DType::f32, {4, 8}}), weights)}), weights));
+  const Plan apart = device_.plan_of(graph);
+  device_.guess = 1;
+  for (const auto& [extra, steps] : {std::pair{50, 1}, {150, 2}}) {
+    options_.timing_cache = folder_.path() / std::to_string(extra);
+    for (const bool is_cached : {false, true}) {
+      plan_ = apart;
+      device_.launches = 0;
+      winner({{"plain", {{"us", 100}, {"pair", extra}}}});
+      EXPECT_EQ(plan_.steps.size(), steps);
+      EXPECT_EQ(device_.launches == 0, is_cached);
+    }
   }
 }
 
