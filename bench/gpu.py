@@ -13,11 +13,11 @@ from pathlib import Path
 
 import harness
 from cases import GPU_CASES, OTHER_CASES, Case, Workspace
-from harness import CORES, Failure, Ingot, Measurement
+from costs import TIMING_S, Timing, print_costs, print_wide_profile
+from harness import CORES, Failure, Ingot
 from peer import Peer
 
 ERROR_LIMIT = 3e-2
-TIMING_S = 0.3
 PEER_COMPILE_TIMEOUT_S = 300
 
 
@@ -26,6 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cases", nargs="+", type=Case.parse, default=GPU_CASES, metavar="NETWORK:BATCH")
     parser.add_argument("--others", dest="cases", action="store_const", const=OTHER_CASES, help="eight other networks")
     parser.add_argument("--no-peer", action="store_true", help="reuse the peer's times in --work, if there are any")
+    parser.add_argument("--costs", action="store_true", help="add untuned builds, loading, memory and a wide profile")
     parser.add_argument("--profile", type=Path, metavar="DIR", help="add to profiles.txt and builds.txt there")
     parser.add_argument("--device", default="cuda", help="Ingot's device")
     return parser.parse_args()
@@ -58,8 +59,8 @@ def keep_log(folder: Path | None, file: str, case: Case, log: str) -> None:
             stream.write(f"===== {case}\n{log}\n")
 
 
-def time_ingot(ingot: Ingot, case: Case, logs: Path | None) -> tuple[float, Measurement] | None:
-    """The build's seconds and the measurement, or None after a failure."""
+def time_ingot(ingot: Ingot, case: Case, logs: Path | None, costs: bool) -> Timing | None:
+    """None after a failure."""
     result = None
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -67,9 +68,10 @@ def time_ingot(ingot: Ingot, case: Case, logs: Path | None) -> tuple[float, Meas
                 raise Failure("it was not exported")
             build = ingot.build([case], Path(folder))
             keep_log(logs, "builds.txt", case, build.log)
-            result = build.seconds, ingot.measure(build, case, TIMING_S)
+            checks = ["--identicalRuns=1000"] if costs and case.batch <= 8 else []
+            result = Timing(build.seconds, build.engine.stat().st_size, ingot.measure(build, case, TIMING_S, *checks))
             if logs:
-                profile = ingot.measure(build, case, 0, "--iterations=20", "--dumpProfile", "--dumpLayerInfo")
+                profile = ingot.measure(build, case, 0, "--iterations=5", "--dumpProfile")
                 keep_log(logs, "profiles.txt", case, profile.log)
         except Failure as failure:
             harness.report_failure(case, failure)
@@ -81,31 +83,32 @@ def peer_record(workspace: Workspace, case: Case) -> Path:
     return workspace.root / f"torch-compile-{case}.ms"
 
 
-def print_speed(ingot: Ingot, cases: list[Case], peers: dict[Case, Peer], logs: Path | None) -> bool:
+def print_speed(ingot: Ingot, cases: list[Case], peers: dict[Case, Peer], arguments: argparse.Namespace) -> bool:
     """Returns whether every case ran and was right."""
     columns = "Case", "Build, s", "Ingot, ms", "torch.compile, ms", "Speed-up", "Relative error"
     harness.print_heading("FP16, fixed shapes, cold caches", *columns)
-    ratios, passed = [], True
+    ratios, timings = [], {}
     for case in cases:
         record = peer_record(ingot.workspace, case)
         if case in peers:
             time_peer(peers[case], case, record, ingot.timeout)
         peer_ms = float(record.read_text()) if record.exists() else None
         peer_text = f"{peer_ms:.3f}" if peer_ms else "-"
-        result = time_ingot(ingot, case, logs)
-        if result is None:
+        timing = time_ingot(ingot, case, arguments.profile, arguments.costs)
+        if timing is None:
             harness.print_row(case, "-", "FAILED", peer_text, "-", "-")
-            passed = False
             continue
-        seconds, measured = result
+        timings[case], measured = timing, timing.measured
         if peer_ms:
             ratios.append(peer_ms / measured.milliseconds)
         ratio_text = f"{ratios[-1]:.2f}x" if peer_ms else "-"
         error = harness.error_text(measured.relative_error, ERROR_LIMIT)
-        harness.print_row(case, f"{seconds:.1f}", f"{measured.milliseconds:.3f}", peer_text, ratio_text, error)
-        passed &= measured.relative_error <= ERROR_LIMIT
+        harness.print_row(case, f"{timing.build_s:.1f}", f"{measured.milliseconds:.3f}", peer_text, ratio_text, error)
     harness.print_mean("Over torch.compile", ratios, len(cases))
-    return passed
+    if arguments.costs:
+        print_costs(ingot, timings)
+        print_wide_profile(ingot, timings)
+    return len(timings) == len(cases) and all(each.measured.relative_error <= ERROR_LIMIT for each in timings.values())
 
 
 def start_peers(workspace: Workspace, cases: list[Case]) -> dict[Case, Peer]:
@@ -138,7 +141,7 @@ def main() -> int:
     print(f"Ready after {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
 
     if timed:
-        passed &= print_speed(ingot, timed, peers, arguments.profile)
+        passed &= print_speed(ingot, timed, peers, arguments)
     return 0 if passed else 1
 
 

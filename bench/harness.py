@@ -81,8 +81,8 @@ class Ingot:
     build_flags: tuple[str, ...]
     timeout: float
 
-    def build(self, cases: Sequence[Case], folder: Path) -> Build:
-        """One engine for all of `cases`, made with empty caches. Its time is that of the whole process."""
+    def build(self, cases: Sequence[Case], folder: Path, *flags: str) -> Build:
+        """One engine for all of `cases`, tuned for the last, made with empty caches. Its time is the whole process's."""
         shapes = [self.workspace.shapes(case) for case in cases]
         least = {name: np.min([each[name] for each in shapes], axis=0) for name in shapes[0]}
         most = {name: np.max([each[name] for each in shapes], axis=0) for name in shapes[0]}
@@ -93,9 +93,10 @@ class Ingot:
             f"--saveEngine={engine}",
             "--skipInference",
             shapes_flag("minShapes", least),
-            shapes_flag("optShapes", most),
+            shapes_flag("optShapes", shapes[-1]),
             shapes_flag("maxShapes", most),
             *self.build_flags,
+            *flags,
         )
         return Build(engine, time.perf_counter() - start, log)
 

@@ -3,6 +3,14 @@
 #include "support/context_suite.h"
 
 namespace ingot::test {
+
+std::size_t bytes_used_on(Device device) {
+  const auto entered = executor_for(device).enter();
+  std::size_t free = 0, total = 0;
+  cuda::check(cuda::driver().cuMemGetInfo(&free, &total), "measuring memory");
+  return total - free;
+}
+
 namespace {
 
 INSTANTIATE_TEST_SUITE_P(Gpu, ContextTest, testing::Values(Device::cuda()));

@@ -1,14 +1,20 @@
 // What a Context promises on every device. Each test executable includes this once and instantiates ContextTest.
 #pragma once
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <array>
+#include <random>
 #include <thread>
 
 #include "support/expectations.h"
 #include "support/sample_graphs.h"
 
 namespace ingot::test {
+
+/// By anything, in this process or not. The executable defines it.
+std::size_t bytes_used_on(Device device);
 
 class ContextTest : public testing::TestWithParam<Device> {
  protected:
@@ -173,6 +179,26 @@ TEST_P(ContextTest, RunningOutOfMemoryLeavesTheProcessUsable) {
   Context context = engine_of(layer_, device()).context();
   EXPECT_THAT([&] { Tensor(DType::f32, {std::int64_t{1} << 43}, device()); }, fails(ErrorCode::out_of_memory, "iB"));
   check_run(context, layer_, {floats({2, 32})});
+}
+
+TEST_P(ContextTest, MemoryStaysFlatOverRandomShapesAndNewEngines) {
+  const Engine engine = engine_of(layer_, device());
+  const std::vector<std::byte> bytes = engine.serialize();
+  Context kept = engine.context({.threads = 1});
+  const Tensor values = floats({48, 32});
+  std::mt19937 random(1);
+  const auto memory_after = [&](int runs) {
+    for (int run = 0; run < runs; ++run) {
+      const Tensors inputs{{"x", Tensor::borrow(values.data(), DType::f32, {1 + static_cast<int>(random() % 48), 32})}};
+      kept.run(inputs);
+      if (run % 100 == 0) Engine::load(bytes, {.device = device()}).context({.threads = 1}).run(inputs);
+    }
+    return std::pair(static_cast<std::size_t>(mallinfo().uordblks), bytes_used_on(device()));
+  };
+  const auto [host_before, device_before] = memory_after(2'000);
+  const auto [host, on_device] = memory_after(100'000);
+  EXPECT_LE(host, host_before + (1 << 20));
+  EXPECT_LE(on_device, device_before + (2 << 20));
 }
 
 // Constructed before any back end or driver is loaded, and so destroyed after they have shut down.

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <mutex>
 
@@ -42,6 +43,12 @@ void pack(const Product& product, const Source& source, const void* buffer, std:
 }
   const std::int64_t steps = std::ssize(taps) / row_elements, chunks = row_elements / kChunk;
   const std::int64_t group_channels = source.channels / product.groups;
+  // Loading an engine is mostly this loop, so the usual case has one with no test in it.
+  const std::int64_t channel_stride = strides[1];
+  bool is_plain = product.groups == 1;
+  for (std::size_t k = 0; k < taps.size() && is_plain; ++k) {
+    is_plain = taps[k].channel < group_channels && (k % kChunk == 0 || offsets[k] == offsets[k - 1] + channel_stride);
+  }
 
   // In blocks of 32 columns, which suits the cache whether the filters or the channels are contiguous.
   for (std::int64_t block = 0; block < product.columns; block += 32) {
@@ -51,6 +58,15 @@ void pack(const Product& product, const Source& source, const void* buffer, std:
         const std::int64_t first = product.groups == 1 ? 0 : column % tile_columns / group_channels * group_channels;
         const std::int64_t filter = column * strides[0] - first * strides[1];
         std::uint16_t* to = packed + (step * product.packed_columns() + row) * row_elements;
+        if (is_plain) {
+          for (std::int64_t i = 0; i < row_elements; i += kChunk) {
+            const std::uint16_t* from = weights + filter + offsets[step * row_elements + i];
+            std::uint16_t* chunk = to + (i ^ swizzle);
+#pragma GCC unroll 8
+            for (std::int64_t j = 0; j < kChunk; ++j) chunk[j] = from[j * channel_stride];
+          }
+          continue;
+        }
         for (std::int64_t i = 0, k = step * row_elements; i < row_elements; ++i, ++k) {
           const std::int64_t channel = taps[k].channel - first;
           if (channel >= 0 && channel < group_channels) to[i ^ swizzle] = weights[filter + offsets[k]];
@@ -111,12 +127,13 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
   }
   size_ = 2 * starts.back();
   memory_ = find_or_make(key, [&] {
-    std::vector<std::uint16_t> packed(starts.back() + kWidestTile * row_bytes / 2);
+    const Tensor packed(product.dtype, {static_cast<std::int64_t>(starts.back()) + kWidestTile * row_bytes / 2});
+    std::memset(packed.data(), 0, packed.bytes());
     for (std::size_t i = 0; i < taps.size(); ++i) {
       pack(product, product.sources[i], loading.constants[product.sources[i].slot + 1], taps[i], tile_columns, row_bytes / 2,
-           &packed[starts[i]]);
+           &packed.values<std::uint16_t>()[starts[i]]);
     }
-    return loading.gpu->upload(packed.data(), 2 * packed.size());
+    return loading.gpu->upload(packed.data(), packed.bytes());
   });
 }
 

@@ -1,10 +1,9 @@
-#include <malloc.h>
-
-#include <random>
-
 #include "support/context_suite.h"
 
 namespace ingot::test {
+
+std::size_t bytes_used_on(Device /*device*/) { return static_cast<std::size_t>(mallinfo().hblkhd); }
+
 namespace {
 
 INSTANTIATE_TEST_SUITE_P(Cpu, ContextTest, testing::Values(Device::cpu()));
@@ -55,22 +54,6 @@ TEST(Profiles, EachHasItsOwnPlan) {
   expect_outputs(layer_graph(), {x}, {engine.context({.profile = 1}).run({{"x", x}}).at("y")});
   EXPECT_THAT([&] { engine.context().run({{"x", x}}); }, fails(kMistake, "[1, 32]"));
   EXPECT_THAT([&] { engine.context({.profile = 2}); }, fails(kMistake, "no profile 2"));
-}
-
-TEST(Memory, StaysFlatOverRandomShapesAndNewContexts) {
-  const Engine engine = engine_of(layer_graph(), Device::cpu());
-  Context kept = engine.context({.threads = 1});
-  std::mt19937 random(1);
-  const auto heap_after = [&](int runs) {
-    for (int run = 0; run < runs; ++run) {
-      const Tensors inputs{{"x", floats({1 + static_cast<int>(random() % 48), 32})}};
-      kept.run(inputs);
-      if (run % 10 == 0) engine.context({.threads = 1}).run(inputs);
-    }
-    return static_cast<std::size_t>(mallinfo().uordblks);
-  };
-  const std::size_t settled = heap_after(1000);
-  EXPECT_LE(heap_after(10000), settled + (256 << 10));
 }
 
 }  // namespace
