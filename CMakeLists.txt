@@ -55,8 +55,11 @@ ingot_add_backend(cuda)
 target_include_directories(ingot_cuda_objects SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
 ingot_embed_headers(ingot_cuda_objects backends/cuda/kernels)
 ingot_use_precompiled(ingot_cuda_objects ingot_graph_headers)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS backends/cuda/*weights.cpp backends/cuda/*packing.cpp)  # These loop over weights.
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
+# These loop over whole weights.
+set_source_files_properties(src/passes/deferred_norms.cpp src/passes/narrow_weights.cpp
+  backends/cuda/hopper/weights.cpp backends/cuda/tactics/packing.cpp
+  PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 ingot_glob(sources tools/exec)
 add_executable(ingotexec ${sources})

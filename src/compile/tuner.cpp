@@ -132,7 +132,10 @@ class Tuner {
   void join_untimed_pairs(Plan& plan, const Bindings& typical, bool will_time) const {
     const auto is_better = [&](const Task& pair) {
       const std::string cached = cached_winner(pair, typical);
-      return cached.empty() ? !will_time && ratio_to_parts(pair, estimate_at(typical)) < 1 : cached != kApart;
+      if (!cached.empty()) return cached != kApart;
+      // A pool or Moments costs its producer next to nothing, so a clear estimate needs no trial.
+      constexpr double kClearGain = 0.9;
+      return ratio_to_parts(pair, estimate_at(typical)) < (!will_time ? 1 : pair.parts[1].meaning ? kClearGain : 0);
     };
     join_pairs(plan, add_pairs(plan, estimate_at(typical), is_better));
     for (const Step& step : plan.steps) {

@@ -45,9 +45,11 @@ bool can_defer(const Graph& graph, const Node& node) {
          ends_dense_layer(graph, node.inputs[0]);
 }
 
-/// A copy that may be changed.
+/// A copy, which is aligned and may be changed.
 Tensor floats_of(const Graph& graph, ValueId constant) {
-  const Tensor values = contents(graph, constant).to(DType::f32), copy(DType::f32, values.shape());
+  const Tensor values = contents(graph, constant);
+  if (values.dtype() != DType::f32) return values.to(DType::f32);
+  const Tensor copy(DType::f32, values.shape());
   std::memcpy(copy.data(), values.data(), copy.bytes());
   return copy;
 }
@@ -60,6 +62,10 @@ std::vector<float> column_sums(const Tensor& matrix, const auto& term) {
     for (float& sum : sums) sum += term(row, *element++);
   }
   return sums;
+}
+
+ValueId before_widening(const Graph& graph, ValueId weights) {
+  return is<op::Map>(graph.producer(weights).op) ? graph.producer(weights).inputs[0] : weights;
 }
 
 /// As nearly as rounding to 16 bits leaves them.
@@ -159,7 +165,7 @@ Graph defer_level(const Graph& graph, std::span<const std::string> fp32_nodes) {
       const Node& reader = graph.nodes[user];
       if (is<op::Map>(reader.op)) continue;
       if (!is_dense_layer(graph, reader) || stands_for_any(reader, fp32_nodes)) return false;
-      if (std::get<op::Norm>(norm.op).centred && !has_centred_columns(floats_of(graph, reader.inputs[1]))) return false;
+      if (std::get<op::Norm>(norm.op).centred && !has_centred_columns(floats_of(graph, before_widening(graph, reader.inputs[1])))) return false;
       ++layers;
     }
     return layers > 0;

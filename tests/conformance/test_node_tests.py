@@ -38,5 +38,6 @@ def write_as_exported(source, folder):
 
 def test_node_tests_with_dynamic_shapes_and_constant_arguments(tmp_path):
     for source in (DATA / "node").iterdir():
-        write_as_exported(source, tmp_path / source.name)
+        if "affine_grid" not in source.name or "expanded" not in source.name:  # Constant sizes would decide their Ifs.
+            write_as_exported(source, tmp_path / source.name)
     check(tmp_path, EXPECTED)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/memory.h"
 #include "cuda/device/driver.h"
 
 namespace ingot::cuda {
@@ -131,8 +132,25 @@ std::shared_ptr<void> Gpu::allocate(std::size_t bytes) {
   return own(reinterpret_cast<void*>(address), [](void* memory) { driver().cuMemFree(device_address(memory)); });
 }
 
+// The driver allocates slowly and for one thread at a time, which would be most of the time that loading takes.
+std::shared_ptr<void> Gpu::allocate_in_slab(std::size_t bytes) {
+  constexpr std::size_t kAlignment = 1024, kSmall = 64 << 10, kSmallestSlab = 8 << 20, kLargestSlab = 32 << 20;
+  if (bytes < kSmall || bytes > kLargestSlab / 2) return allocate(bytes);
+  bytes = align_up(bytes, kAlignment);
+  const std::scoped_lock lock(slabs_mutex_);
+  std::erase_if(slabs_, [](const Slab& slab) { return slab.memory.expired(); });
+  for (Slab& slab : slabs_) {
+    const std::shared_ptr<void> memory = slab.free >= bytes ? slab.memory.lock() : nullptr;
+    if (memory) return {memory, static_cast<char*>(memory.get()) + (slab.free -= bytes)};
+  }
+  const std::size_t size = std::clamp(4 * bytes, kSmallestSlab, kLargestSlab) / kAlignment * kAlignment;
+  const std::shared_ptr<void> memory = allocate(size);
+  slabs_.push_back({memory, size - bytes});
+  return {memory, static_cast<char*>(memory.get()) + size - bytes};
+}
+
 std::shared_ptr<void> Gpu::upload(const void* data, std::size_t bytes) {
-  std::shared_ptr<void> memory = allocate(bytes);
+  std::shared_ptr<void> memory = allocate_in_slab(bytes);
   if (bytes == 0) return memory;
   check(driver().cuMemcpyAsync(device_address(memory.get()), device_address(data), bytes, loading_stream_),
         "copying to a GPU");

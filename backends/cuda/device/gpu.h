@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 
@@ -41,6 +42,15 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   }
 
  private:
+  /// Lives as long as any of the weights in it.
+  struct Slab {
+    std::weak_ptr<void> memory;
+    std::size_t free;  ///< Bytes, at its start.
+  };
+  std::shared_ptr<void> allocate_in_slab(std::size_t bytes);
+
+  std::mutex slabs_mutex_;
+  std::vector<Slab> slabs_;
   void while_entered(const std::function<void()>& work) const;
 
   Target target_;

@@ -132,7 +132,7 @@ double memory_microseconds(double bytes) {
 
 // In cycles. The constants were fitted to the times that a verbose build logs.
 double estimate_microseconds(const Tiling& t, const Workload& w, const Target& target) {
-  constexpr double kLoadLatency = 1050, kShortestStep = 130, kCacheBytesPerCycle = 6700;
+  constexpr double kLoadLatency = 1200, kShortestStep = 115, kCacheBytesPerCycle = 6700;
   const auto blocks = static_cast<double>(t.clusters(w.rows, w.columns) * t.pair() * t.split);
   const double usable = t.split > 2 ? 0.91 * target.processors : target.processors;  // Clusters do not fill every GPC.
   const double turns = std::ceil(blocks / usable), busy = std::min(blocks, usable);
@@ -153,7 +153,7 @@ double estimate_microseconds(const Tiling& t, const Workload& w, const Target& t
   const double products = steps * std::pow(std::pow(multiply, 6) + std::pow(load, 6) + std::pow(wait, 6), 1.0 / 6);
 
   const double elements = static_cast<double>(t.rows()) * t.columns;
-  const double exchange = t.split > 1 ? 150 * (t.split - 1) + 0.35 * elements : 0;
+  const double exchange = t.split > 1 ? 300 + 80 * t.split + 0.33 * elements : 0;
   const double epilogue = exchange + elements / t.split * (0.045 + w.epilogue_instructions * 0.0058 * (1 + 0.3 / t.groups));
   const bool hides_epilogue = t.teams > 1 || overlapping > 1;
   const double later_turn = hides_epilogue ? std::max(products, (products + epilogue) / 2) : products + epilogue;

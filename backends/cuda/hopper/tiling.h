@@ -10,7 +10,7 @@ namespace ingot::cuda {
 
 // An H100's, as measured.
 inline constexpr double kCyclesPerMicrosecond = 1700;
-inline constexpr double kIngestBytesPerCycle = 56;  ///< From the L2 cache into one multiprocessor, multicast or not.
+inline constexpr double kIngestBytesPerCycle = 68;  ///< From the L2 cache into one multiprocessor, multicast or not.
 double memory_microseconds(double bytes);
 /// The time of two activities that mostly overlap.
 inline double blend(double a, double b) { return std::cbrt(a * a * a + b * b * b); }

@@ -225,7 +225,9 @@ struct WgmmaProduct {
     // Steps that are still running while the next is issued. Short ones need two to keep the tensor cores busy.
     constexpr int kLag = S::kSlabs * kColumns * S::kRowBytes <= 64 * 128 && S::kStages >= 6 ? 2 : 1;
     // With one short tile, every stage's address is a constant, and only those that will be refilled need releasing.
-    constexpr bool kIsUnrolled = S::kHasOneTile && kMostSteps <= 24, kReleasesAll = !S::kHasOneTile || kPair > 1;
+    // Wide tiles would gain nothing from it, and take seconds to compile.
+    constexpr bool kIsNarrow = S::kSlabs * kColumns <= 64;
+    constexpr bool kIsUnrolled = S::kHasOneTile && kIsNarrow && kMostSteps <= 18 && kBandSteps <= 9, kReleasesAll = !S::kHasOneTile || kPair > 1;
     const int lane = threadIdx.x % 32;
     Cursor at{count * steps % S::kStages, count * steps / S::kStages}, finished = at;
     const auto release = [&] {
@@ -243,10 +245,10 @@ struct WgmmaProduct {
     for (int first = 0; first < kMostSteps; first += kBandSteps) {
       if (first >= kFewestSteps && first >= steps) break;
       const u64 band = wgmma::matrix<S::kRowBytes>(band_of(count * steps + first) + own_rows);
-#pragma unroll
+#pragma unroll(kIsNarrow && kBandSteps <= 9 ? kBandSteps : 1)
       for (int tap = 0; tap < kBandSteps; ++tap) {
         const u64 stage = wgmma::advance(first_stage, kStageBytes, at.stage);
-        const u32 shift = tap / S::Main::kTapsX * S::Main::kDilationY * S::width(a) + tap % S::Main::kTapsX * S::Main::kDilationX;
+        const u32 shift = u32(tap) / S::Main::kTapsX * S::Main::kDilationY * S::width(a) + u32(tap) % S::Main::kTapsX * S::Main::kDilationX;
         const u64 input = kBanded ? wgmma::advance(band, shift * S::kRowBytes) : wgmma::advance(stage, own_rows);
         full[at.stage].wait(at.lap);
         wgmma::begin();

@@ -13,7 +13,7 @@ namespace {
 const std::array kFamilies{&kNest, &kWgmma, &kChain, &kHalo, &kStem, &kMma, &kDepthwise, &kAttention, &kWgmmaAttention, &kCublasLt, &kCudnn};
 
 /// By effort. Each family's best comes on top of these.
-constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 3, 6, 16, SIZE_MAX};
+constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 3, 5, 12, SIZE_MAX};
 /// A candidate whose estimate is this many times the best one is not timed.
 constexpr double kHopeless = 2.2;
 
@@ -71,6 +71,8 @@ std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, in
   std::set<std::string> seen;
   for (const auto& [tactic, microseconds] : ranked) {
     const bool leads_family = seen.insert(tactic.kernel).second;
+    // Whatever both can run, wgmma has always run faster.
+    if (most != SIZE_MAX && tactic.kernel == kMma.name && seen.contains(std::string(kWgmma.name))) continue;
     const bool has_a_chance = microseconds <= kHopeless * ranked.front().microseconds;
     if (most == SIZE_MAX || (has_a_chance && (chosen.size() < most || (leads_family && effort > 0)))) {
       chosen.push_back(tactic);
