@@ -30,7 +30,14 @@ class Case:
 REFERENCE_NETWORKS = ("resnet50", "yolov3", "unet", "bert", "vit")
 # With the large batch for each.
 OTHER_NETWORKS = {
-    "mobilenet": 128, "convnext": 64, "resnext": 64, "swin": 64, "retinanet": 8, "deeplab": 8, "gpt2": 32, "whisper": 16,
+    "mobilenet": 128,
+    "convnext": 64,
+    "resnext": 64,
+    "swin": 64,
+    "retinanet": 8,
+    "deeplab": 8,
+    "gpt2": 32,
+    "whisper": 16,
 }
 NETWORK_NAMES = (*REFERENCE_NETWORKS, *OTHER_NETWORKS)
 

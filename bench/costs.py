@@ -43,7 +43,9 @@ def print_wide_profile(ingot: Ingot, timings: Mapping[Case, Timing]) -> None:
     cases = [case for case in timings if case.network == next(iter(timings)).network]
     with tempfile.TemporaryDirectory() as folder:
         build = ingot.build([*cases, cases[len(cases) // 2]], Path(folder))
-        harness.print_heading(f"One engine for all batches, built in {build.seconds:.1f} s", "Case", "Time, ms", "Over fixed")
+        harness.print_heading(
+            f"One engine for all batches, built in {build.seconds:.1f} s", "Case", "Time, ms", "Over fixed"
+        )
         for case in cases:
             wide = ingot.measure(build, case, TIMING_S).milliseconds
             harness.print_row(case, f"{wide:.3f}", f"{wide / timings[case].measured.milliseconds:.2f}x")

@@ -117,7 +117,8 @@ void specialise_again(Engine::State& state) {
   install(state, make_plans(state, {state.device, model.precision, model.tf32, model.profiles, model.effort}));
 }
 
-std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, const LoadOptions& options, std::shared_ptr<FileImage> image) {
+std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, const LoadOptions& options,
+                                       std::shared_ptr<FileImage> image) {
   std::shared_ptr<Engine::State> state = make_state(file.model(), device);
   state->image = std::move(image);
   if (options.ignore_plans) {
@@ -148,7 +149,8 @@ std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, co
 }
 
 // `timer` was started before the file was read.
-std::shared_ptr<Engine::State> load_file(const Timer& timer, const EngineFile& file, const LoadOptions& options, std::shared_ptr<FileImage> image = nullptr) {
+std::shared_ptr<Engine::State> load_file(const Timer& timer, const EngineFile& file, const LoadOptions& options,
+                                         std::shared_ptr<FileImage> image = nullptr) {
   const double read = timer.milliseconds();
   const Device device = device_to_load_on(file, options);
   executor_for(device);
@@ -172,7 +174,8 @@ std::shared_ptr<Engine::State> build_model(const std::filesystem::path& onnx, co
   in_phase(options, "Importing", [&] { model.graph = import_onnx(onnx); });
   for (const Profile& profile : options.profiles) symbol_profile(model.graph, profile);  // A bad profile is, too.
   model.fp32_nodes = matching_nodes(model.graph, options.fp32_nodes);
-  in_phase(options, "Simplifying", [&] { model.graph = make_portable(model.graph, options.precision, model.fp32_nodes); });
+  in_phase(options, "Simplifying",
+           [&] { model.graph = make_portable(model.graph, options.precision, model.fp32_nodes); });
 
   std::shared_ptr<Engine::State> state = make_state(std::move(model), options.device);
   std::vector<Plan> plans = make_plans(*state, options);
@@ -212,7 +215,8 @@ Engine Engine::load(std::span<const std::byte> bytes, const LoadOptions& options
 }
 
 void Engine::save(const std::filesystem::path& file) const {
-  translating_errors("saving the engine", [&] { save_pieces(file, write_engine(state_->whole_model(), state_->plans)); });
+  translating_errors("saving the engine",
+                     [&] { save_pieces(file, write_engine(state_->whole_model(), state_->plans)); });
 }
 
 std::vector<std::byte> Engine::serialize() const {

@@ -14,9 +14,7 @@
 namespace ingot {
 
 template <class T>
-concept HasFields = requires(T value) {
-  value.fields();
-};
+concept HasFields = requires(T value) { value.fields(); };
 
 /// Calls `visit(name, field)` for each field, in order.
 template <class T, class Visit>

@@ -16,7 +16,9 @@ namespace ingot {
 File::File(const std::filesystem::path& path) : File(path, O_RDONLY | O_NONBLOCK, path) {}
 
 File::File(const std::filesystem::path& opened, int flags, std::filesystem::path shown)
-    : shown_(std::move(shown)), writing_((flags & O_WRONLY) != 0), descriptor_(open(opened.c_str(), flags | O_CLOEXEC, 0666)) {
+    : shown_(std::move(shown)),
+      writing_((flags & O_WRONLY) != 0),
+      descriptor_(open(opened.c_str(), flags | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) fail_with_errno();
 }
 

@@ -7,7 +7,8 @@
 
 namespace ingot {
 
-FileImage::FileImage(const std::filesystem::path& path) : file_(path), version_(file_.version()), contents_(file_.read()) {}
+FileImage::FileImage(const std::filesystem::path& path)
+    : file_(path), version_(file_.version()), contents_(file_.read()) {}
 
 void FileImage::set_aside(std::span<const std::byte> part) {
   constexpr std::size_t kPage = 4096, kSmallestPart = 1 << 20;
@@ -17,8 +18,8 @@ void FileImage::set_aside(std::span<const std::byte> part) {
   const std::size_t begin = align_up(offset, kPage), end = (offset + part.size()) / kPage * kPage;
   relies_on_file_ = true;
   // If the file cannot be mapped, the copy simply stays.
-  mmap(const_cast<std::byte*>(whole.data()) + begin, end - begin, PROT_READ, MAP_PRIVATE | MAP_FIXED, file_.descriptor(),
-       static_cast<off_t>(begin));
+  mmap(const_cast<std::byte*>(whole.data()) + begin, end - begin, PROT_READ, MAP_PRIVATE | MAP_FIXED,
+       file_.descriptor(), static_cast<off_t>(begin));
 }
 
 void FileImage::check_unchanged() const {

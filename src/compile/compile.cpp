@@ -26,7 +26,9 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   const DType narrow = backend.operand_type(narrow_type(options.precision), target);
   const auto operand_type = [&](const Node& heavy) {
     const DType declared = heavy.results[0].dtype;
-    return declared == DType::f32 && !stands_for_any(heavy, options.fp32_nodes) ? narrow : backend.operand_type(declared, target);
+    return declared == DType::f32 && !stands_for_any(heavy, options.fp32_nodes)
+               ? narrow
+               : backend.operand_type(declared, target);
   };
 
   Graph graph = specialise(portable, profile.ranges);

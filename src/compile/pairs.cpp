@@ -39,7 +39,8 @@ std::map<int, Task> find_pairs(const Plan& plan) {
 
     Task& pair = pairs[index] = {.inputs = first.inputs, .outputs = second.outputs, .parts = {first, second}};
     pair.inputs.insert(pair.inputs.end(), second.inputs.begin() + 1, second.inputs.end());
-    if (mentions[middle] > 2 || plan.buffers[middle].kind == Buffer::Kind::output) pair.outputs.push_back(first.outputs[0]);
+    if (mentions[middle] > 2 || plan.buffers[middle].kind == Buffer::Kind::output)
+      pair.outputs.push_back(first.outputs[0]);
   }
   return pairs;
 }

@@ -107,7 +107,8 @@ double Trial::error_of(std::span<void* const> outputs) const {
     const DType dtype = problem_.task.outputs[samples_[i].slot].dtype;
     const double expected = convert(samples_[i].value, dtype, DType::f64).real;
     // Where random data has left a function's domain, nothing is proved.
-    if (std::isfinite(expected)) discrepancies[samples_[i].slot].add(expected, real_at(copied + positions_[i], dtype, 0));
+    if (std::isfinite(expected))
+      discrepancies[samples_[i].slot].add(expected, real_at(copied + positions_[i], dtype, 0));
   }
   return std::ranges::max(discrepancies, {}, &Discrepancy::error).error();
 }

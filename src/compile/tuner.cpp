@@ -109,7 +109,8 @@ class Tuner {
     });
     compile_and_time();
     for (Subject& subject : subjects_) choose_winners(subject);
-    std::erase_if(undecided, [&](const auto& pair) { return !keeps_together(subject_of(plan.routines[pair.second].task)); });
+    std::erase_if(undecided,
+                  [&](const auto& pair) { return !keeps_together(subject_of(plan.routines[pair.second].task)); });
     join_pairs(plan, undecided);
     if (on_gpu && options_.effort >= kEffortToRehearse) hold_final(plan, typical);
     for (const Subject& subject : subjects_) remember_winners(subject);

@@ -99,7 +99,8 @@ std::vector<Value> Builder::add(Op op, const std::vector<Value>& inputs, std::ve
     if (input.builder != this) fail(ErrorCode::internal, "a value is used outside its graph");
     node.inputs.push_back(input.id);
   }
-  const auto [entry, fresh] = state_->shared.try_emplace(std::pmr::string(key_of(node), &state_->key_memory), static_cast<int>(graph().nodes.size()));
+  const auto [entry, fresh] = state_->shared.try_emplace(std::pmr::string(key_of(node), &state_->key_memory),
+                                                         static_cast<int>(graph().nodes.size()));
   if (fresh) graph().nodes.push_back(std::move(node));
   Node& stored = graph().nodes[entry->second];
   if (!is<op::Input, op::Constant, op::Dims>(stored.op)) merge_origins(stored.origins, state_->origins);

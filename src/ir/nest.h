@@ -17,18 +17,52 @@ enum class Fn : std::uint8_t {
   cast,    ///< To the result's type, as convert() defines it.
   select,  ///< (boolean, if true, if false)
   // Any number. Integers wrap. Integer division truncates, and by zero gives zero. min and max pass NaN on.
-  add, subtract, multiply, divide,
+  add,
+  subtract,
+  multiply,
+  divide,
   remainder,  ///< Takes the sign of the dividend, as in C. By integer zero it gives zero.
-  power, min, max, negate, abs,
+  power,
+  min,
+  max,
+  negate,
+  abs,
   // These give booleans.
-  equal, less, less_equal,
+  equal,
+  less,
+  less_equal,
   // Integers, and the first four booleans too. Shifts are logical; by 64 bits or more they give zero.
-  bit_and, bit_or, bit_xor, bit_not, shift_left, shift_right,
+  bit_and,
+  bit_or,
+  bit_xor,
+  bit_not,
+  shift_left,
+  shift_right,
   // Floats.
-  floor, ceil,
+  floor,
+  ceil,
   round,  ///< Halves go to even.
-  sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, erf, sigmoid,
-  gelu, gelu_tanh,
+  sqrt,
+  exp,
+  expm1,
+  log,
+  log1p,
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  tanh,
+  asinh,
+  acosh,
+  atanh,
+  erf,
+  sigmoid,
+  gelu,
+  gelu_tanh,
 };
 
 /// Over no elements these give 0, 1, and the largest and lowest value of the type (infinite for floats).

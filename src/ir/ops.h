@@ -118,8 +118,8 @@ struct Norm {
   INGOT_FIELDS("norm", axes, epsilon, centred)
 };
 
-/// Of x [..., n]: f32 [2, n / kRun, ...], the sums of each run of kRun elements and then the sums of their squares. Only
-/// plans hold it.
+/// Of x [..., n]: f32 [2, n / kRun, ...], the sums of each run of kRun elements and then the sums of their squares.
+/// Only plans hold it.
 struct Moments {
   static constexpr std::int64_t kRun = 32;
   INGOT_FIELDS("moments")

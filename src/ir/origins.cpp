@@ -13,7 +13,8 @@ void merge_origins(std::vector<std::string>& origins, const std::vector<std::str
 }
 
 bool stands_for_any(const Node& node, std::span<const std::string> names) {
-  return std::ranges::any_of(node.origins, [&](const std::string& name) { return std::ranges::binary_search(names, name); });
+  return std::ranges::any_of(node.origins,
+                             [&](const std::string& name) { return std::ranges::binary_search(names, name); });
 }
 
 }  // namespace ingot

@@ -212,7 +212,8 @@ class OpVerifier {
     counts(1, 1, 0);
     expect(!is_float(inputs_[0].dtype) && may_equal(product(shape(0)), std::ssize(bind.symbols)), "an integer each");
     verify_sizes(bind.symbols);
-    for (const Expr& symbol : bind.symbols) expect(symbol.atom() && symbol.atom()->kind == Atom::Kind::symbol, "symbols");
+    for (const Expr& symbol : bind.symbols)
+      expect(symbol.atom() && symbol.atom()->kind == Atom::Kind::symbol, "symbols");
   }
 
   void operator()(const op::If& choice) const {
@@ -230,8 +231,9 @@ class OpVerifier {
     const std::vector<Type> taken = types_of(*loop.body, loop.body->inputs);
     std::vector<Type> given = types_of(*loop.body, loop.body->outputs);
     expect(taken.size() == inputs_.size() && given.size() == 1 + results_.size(), "a body with as many ports");
-    expect(is_single(taken[0], DType::i64) && is_single(taken[1], DType::boolean) && is_single(given[0], DType::boolean),
-           "a body with a trip number and a condition");
+    expect(
+        is_single(taken[0], DType::i64) && is_single(taken[1], DType::boolean) && is_single(given[0], DType::boolean),
+        "a body with a trip number and a condition");
     ports(std::span(taken).subspan(2), inputs_.subspan(2));
     ports(results_.first(carried), inputs_.subspan(2, carried));
     for (std::size_t i = carried; i < results_.size(); ++i) {

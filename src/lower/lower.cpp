@@ -304,7 +304,8 @@ Task without_anchor(const Task& task) {
   for (Instruction instruction : epilogue) {
     if (instruction.opcode == Opcode::anchor) {
       std::vector<Type> inputs;
-      for (int slot = 0; slot < task.anchor_inputs; ++slot) inputs.push_back({instruction.dtype, task.inputs[slot].shape});
+      for (int slot = 0; slot < task.anchor_inputs; ++slot)
+        inputs.push_back({instruction.dtype, task.inputs[slot].shape});
       const Type result{instruction.dtype, extents_of(task.nest.axes)};
       renumbered.push_back(Element(nest, inputs, result).of(*task.anchor).id);
       continue;

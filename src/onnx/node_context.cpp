@@ -18,7 +18,8 @@ Item adopt(Region& region, Item item) {
   if (auto* sequence = std::get_if<Sequence>(&item)) {
     for (Value& value : sequence->items) value = region.adopt(value);
     if (sequence->stack) sequence->stack = region.adopt(*sequence->stack);
-    if (auto& ragged = sequence->ragged) ragged = {region.adopt(ragged->joined), region.adopt(ragged->bounds), ragged->axis};
+    if (auto& ragged = sequence->ragged)
+      ragged = {region.adopt(ragged->joined), region.adopt(ragged->bounds), ragged->axis};
   }
   return item;
 }
@@ -136,7 +137,8 @@ DType NodeContext::dtype(std::string_view attribute, DType otherwise) {
 std::string_view NodeContext::choice(std::string_view attribute, std::initializer_list<std::string_view> options) {
   const std::string given = get(attribute, std::string(*options.begin()));
   const auto* found = std::ranges::find(options, given);
-  if (found == options.end()) invalid("{} is '{}', but must be one of {}", attribute, given, fmt::join(std::span(options), ", "));
+  if (found == options.end())
+    invalid("{} is '{}', but must be one of {}", attribute, given, fmt::join(std::span(options), ", "));
   return *found;
 }
 

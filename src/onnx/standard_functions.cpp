@@ -31,7 +31,8 @@ void check_attribute_names(const onnx::NodeProto& node, int opset) {
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset, node.domain());
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     const std::string& name = attribute.name();
-    if (schema && !schema->attributes().contains(name) && !name.starts_with("__")) unsupported("attribute '{}' is unknown", name);
+    if (schema && !schema->attributes().contains(name) && !name.starts_with("__"))
+      unsupported("attribute '{}' is unknown", name);
   }
 }
 

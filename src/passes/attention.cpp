@@ -58,7 +58,8 @@ std::vector<Value> ways_on(Value value, bool past_softmax) {
 bool trace(Value value, bool past_softmax, Path& path, const Sweep& sweep) {
   const int own_uses = !path.empty() && guarded(path.back()) ? 3 : 1;
   if (path.size() == kLongestPath || sweep.uses(value) > own_uses || !is_real(value.dtype())) return false;
-  if (value.rank() < 2 || (!path.empty() && path.back().as<op::Map>() && path.back().shape() != value.shape())) return false;
+  if (value.rank() < 2 || (!path.empty() && path.back().as<op::Map>() && path.back().shape() != value.shape()))
+    return false;
   path.push_back(value);
   if (past_softmax && value.as<op::MatMul>()) return true;
   for (const Value next : ways_on(value, past_softmax)) {
@@ -197,7 +198,8 @@ Value unscaled(Value x, double& scale, const Sweep& sweep, int depth = 0) {
 
 /// The distinct heads of keys or values whose heads are repeated.
 Value distinct_heads(Value x) {
-  if (const Value source = unstretched(x); source.dim(1) == 1) return stretched(source, {x.dim(0), 1, x.dim(2), x.dim(3)});
+  if (const Value source = unstretched(x); source.dim(1) == 1)
+    return stretched(source, {x.dim(0), 1, x.dim(2), x.dim(3)});
   if (!x.as<op::Reshape>() || x.input(0).rank() != 5) return x;
   const Value repeated = x.input(0), source = unstretched(repeated);
   const Expr groups = repeated.dim(1);

@@ -192,7 +192,8 @@ Replacement fold_padding(Value value, const Sweep& /*sweep*/) {
     if (axis < 2) return std::nullopt;
     op::Window& window = conv.window;
     const std::int64_t reach = (window.size[axis - 2] - 1) * window.dilations[axis - 2];
-    for (const auto& [pad, more] : {std::pair(&window.pads_before[axis - 2], before), {&window.pads_after[axis - 2], after}}) {
+    for (const auto& [pad, more] :
+         {std::pair(&window.pads_before[axis - 2], before), {&window.pads_after[axis - 2], after}}) {
       *pad = *pad + more;
       // Kernels are written for windows that always touch the input.
       if (!more.constant() || more.offset() < 0 || !provably(less_equal(*pad, reach))) return std::nullopt;

@@ -78,7 +78,8 @@ bool has_centred_columns(const Tensor& matrix) {
 
 /// If `value` is `fn` of something and a constant row, gives that row and steps back to the something.
 std::optional<Tensor> peel(Value& value, Fn fn) {
-  if (!is_map(value, fn) || !is_constant(value.input(1)) || value.input(0).shape() != value.shape()) return std::nullopt;
+  if (!is_map(value, fn) || !is_constant(value.input(1)) || value.input(0).shape() != value.shape())
+    return std::nullopt;
   const Value row = value.input(1);
   if (row.rank() == 0 || row.dim(-1) != value.dim(-1) || product(row.shape()) != value.dim(-1)) return std::nullopt;
   value = value.input(0);
@@ -114,7 +115,8 @@ Value fold_norm(Value layer, const Sweep& sweep) {
 Graph fold_level(const Graph& graph) {
   int last = -1;
   const auto once_for_each_layer = [&](Value value, const Sweep& sweep) -> Replacement {
-    if (!is_dense_layer(value.builder->graph(), value.node()) || std::exchange(last, sweep.source()) == sweep.source()) {
+    if (!is_dense_layer(value.builder->graph(), value.node()) ||
+        std::exchange(last, sweep.source()) == sweep.source()) {
       return std::nullopt;
     }
     return fold_norm(value, sweep);
@@ -165,7 +167,9 @@ Graph defer_level(const Graph& graph, std::span<const std::string> fp32_nodes) {
       const Node& reader = graph.nodes[user];
       if (is<op::Map>(reader.op)) continue;
       if (!is_dense_layer(graph, reader) || stands_for_any(reader, fp32_nodes)) return false;
-      if (std::get<op::Norm>(norm.op).centred && !has_centred_columns(floats_of(graph, before_widening(graph, reader.inputs[1])))) return false;
+      if (std::get<op::Norm>(norm.op).centred &&
+          !has_centred_columns(floats_of(graph, before_widening(graph, reader.inputs[1]))))
+        return false;
       ++layers;
     }
     return layers > 0;

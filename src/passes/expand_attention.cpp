@@ -16,10 +16,10 @@ Value spell_out(Value attention) {
 
   // The heads of one group share their keys and values, so their queries are the rows of one product.
   const Expr batch = q.dim(0), groups = k.dim(1), rows = q.dim(1) / groups * q.dim(2), keys = k.dim(2);
-  const Value products = add(op::MatMul{},
-                             {reshaped(q, {batch, groups, rows, q.dim(3)}),
-                              transposed(reshaped(k, {batch, groups, keys, q.dim(3)}))},
-                             q.dtype(), {batch, groups, rows, keys});
+  const Value products =
+      add(op::MatMul{},
+          {reshaped(q, {batch, groups, rows, q.dim(3)}), transposed(reshaped(k, {batch, groups, keys, q.dim(3)}))},
+          q.dtype(), {batch, groups, rows, keys});
   const DType wide = compute_type(q.dtype());
   Value scores = builder.cast(reshaped(products, {batch, q.dim(1), q.dim(2), keys}), wide);
   if (op.scale != 1) scores = scores * op.scale;

@@ -50,7 +50,8 @@ std::optional<Value> curve_in(Value sum) {
 
 bool is_gelu_curve(Value curve, Value x) {
   const double slope = std::sqrt(2 / std::numbers::pi);
-  const Cubic expected = is_map(curve, Fn::erf) ? Cubic{0, 1 / std::numbers::sqrt2} : Cubic{0, slope, 0, 0.044715 * slope};
+  const Cubic expected =
+      is_map(curve, Fn::erf) ? Cubic{0, 1 / std::numbers::sqrt2} : Cubic{0, slope, 0, 0.044715 * slope};
   const auto found = polynomial(curve.input(0), x);
   return found && std::ranges::equal(*found, expected, [&](double a, double b) { return is_about(a, b, x.dtype()); });
 }

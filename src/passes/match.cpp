@@ -24,7 +24,8 @@ Value remade(Value value, const std::vector<Value>& inputs, Shape shape) {
 
 Value remapped(Value value, const std::vector<Value>& inputs) {
   Builder& builder = *value.builder;
-  return is_map(value, Fn::cast) ? builder.cast(inputs[0], value.dtype()) : builder.map(value.as<op::Map>()->fn, inputs);
+  return is_map(value, Fn::cast) ? builder.cast(inputs[0], value.dtype())
+                                 : builder.map(value.as<op::Map>()->fn, inputs);
 }
 
 bool is_real(DType dtype) { return is_float(dtype) && size_of(dtype) > 1; }
@@ -41,7 +42,10 @@ std::optional<double> uniform(Value value) {
 }
 
 bool is_about(double number, double target, DType dtype) {
-  const double tolerance = dtype == DType::bf16 ? 1e-2 : dtype == DType::f16 ? 2e-3 : dtype == DType::f32 ? 2e-5 : 1e-12;
+  const double tolerance = dtype == DType::bf16  ? 1e-2
+                           : dtype == DType::f16 ? 2e-3
+                           : dtype == DType::f32 ? 2e-5
+                                                 : 1e-12;
   return std::abs(number - target) <= tolerance * std::abs(target);
 }
 

@@ -92,7 +92,8 @@ Graph narrow_level(const Graph& graph, DType narrow, std::span<const std::string
 }  // namespace passes
 
 Graph narrow_weights(const Graph& graph, DType narrow, std::span<const std::string> fp32_nodes) {
-  return passes::at_every_level(graph, [&](const Graph& level) { return passes::narrow_level(level, narrow, fp32_nodes); });
+  return passes::at_every_level(graph,
+                                [&](const Graph& level) { return passes::narrow_level(level, narrow, fp32_nodes); });
 }
 
 }  // namespace ingot

@@ -69,7 +69,8 @@ Replacement norm_in_product(Value product) {
 /// TensorFlow's x * scale + (bias - mean * scale).
 Replacement norm_in_sum(Value sum) {
   for (const auto& [scaled, shift] : either_order(sum)) {
-    if (!is_map(scaled, Fn::multiply) || !is_map(shift, Fn::subtract) || !is_map(shift.input(1), Fn::multiply)) continue;
+    if (!is_map(scaled, Fn::multiply) || !is_map(shift, Fn::subtract) || !is_map(shift.input(1), Fn::multiply))
+      continue;
     for (const auto& [x, scale] : either_order(scaled)) {
       for (const auto& [mean, same_scale] : either_order(shift.input(1))) {
         if (scale != same_scale || !mean.as<op::Reduce>() || mean.input(0) != x) continue;

@@ -146,7 +146,8 @@ class Sweeper : Sweep {
       const int id = pending.back();
       pending.pop_back();
       const Node& node = result_.nodes[id];
-      if (read.contains(id) || (id != replaced && id < std::ssize(uses_) && uses_[id] > kMostUsesWithinAPattern)) continue;
+      if (read.contains(id) || (id != replaced && id < std::ssize(uses_) && uses_[id] > kMostUsesWithinAPattern))
+        continue;
       if (!absorbed.insert(id).second) continue;
       for (const ValueId input : node.inputs) pending.push_back(input.node);
     }

@@ -47,7 +47,8 @@ class SiblingMerger {
     Family& family = families_[place.mapped().first];
     const Sibling& sibling = family.members[place.mapped().second];
     if (family.members.size() < 2) return std::nullopt;
-    if (!family.merged) family.merged = merge(family, (sibling.last == sibling.product ? value : value.input(0)).input(0));
+    if (!family.merged)
+      family.merged = merge(family, (sibling.last == sibling.product ? value : value.input(0)).input(0));
     return value.builder->slice(*family.merged, value.rank() - 1, sibling.start, sibling.width);
   }
 
@@ -57,7 +58,8 @@ class SiblingMerger {
     if (!is<op::MatMul>(node.op) || !is_constant(graph_, node.inputs[1])) return std::nullopt;
     const Shape& shape = graph_.type(node.inputs[1]).shape;
     if (shape.size() != 2 || shape[1].offset() % kColumnAlignment != 0 || product(shape) == 0) return std::nullopt;
-    for (ValueId weights = node.inputs[1]; users_[weights.node].size() == 1; weights = graph_.producer(weights).inputs[0]) {
+    for (ValueId weights = node.inputs[1]; users_[weights.node].size() == 1;
+         weights = graph_.producer(weights).inputs[0]) {
       if (is<op::Constant>(graph_.producer(weights).op)) return shape[1].offset();
       if (!is<op::Transpose, op::Reshape>(graph_.producer(weights).op)) break;
     }
@@ -81,7 +83,8 @@ class SiblingMerger {
 
   /// Maps fuse into a product, but not into a slice of one, and an output would have to be copied out of it.
   bool has_own_epilogue(int id) const {
-    return std::ranges::any_of(users_[id], [&](int user) { return user == kGraphOutput || is<op::Map>(graph_.nodes[user].op); });
+    return std::ranges::any_of(users_[id],
+                               [&](int user) { return user == kGraphOutput || is<op::Map>(graph_.nodes[user].op); });
   }
 
   Value merge(const Family& family, Value x) const {
@@ -92,7 +95,8 @@ class SiblingMerger {
     for (const Sibling& sibling : family.members) {
       const Node &product = graph_.nodes[sibling.product], &last = graph_.nodes[sibling.last];
       weights.push_back(builder.constant(contents(graph_, product.inputs[1])));
-      const Value bias = &last == &product ? builder.scalar(x.dtype(), 0) : builder.constant(contents(graph_, last.inputs[1]));
+      const Value bias =
+          &last == &product ? builder.scalar(x.dtype(), 0) : builder.constant(contents(graph_, last.inputs[1]));
       biases.push_back(&last == &product ? stretched(bias, {sibling.width}) : reshaped(bias, {sibling.width}));
       has_bias = has_bias || &last != &product;
       merge_origins(origins, product.origins);
@@ -107,7 +111,7 @@ class SiblingMerger {
 
   const Graph& graph_;
   std::vector<std::vector<int>> users_;
-  std::map<ValueId, Family> families_;                    ///< By the value that they multiply.
+  std::map<ValueId, Family> families_;                     ///< By the value that they multiply.
   std::map<int, std::pair<ValueId, std::size_t>> places_;  ///< Of the siblings still to come, by their last nodes.
 };
 

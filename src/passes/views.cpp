@@ -228,7 +228,8 @@ Replacement recognise_rotation(Value value, const Sweep& /*sweep*/) {
 Replacement tidy_views(Value value, const Sweep& /*sweep*/) {
   if (!is_view(value.node().op)) return std::nullopt;
   const Value x = value.input(0);
-  if (x.as<op::Broadcast>() && product(x.input(0).shape()) == 1) return stretched(reshaped(x.input(0), {}), value.shape());
+  if (x.as<op::Broadcast>() && product(x.input(0).shape()) == 1)
+    return stretched(reshaped(x.input(0), {}), value.shape());
   if (is_shuffle(value)) return tidy_shuffles(value);
   if (value.as<op::Slice>()) return tidy_slice(value);
   return x.as<op::Broadcast>() ? Replacement(stretched(x.input(0), value.shape())) : std::nullopt;

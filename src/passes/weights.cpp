@@ -74,8 +74,11 @@ Replacement fold_scale(const Layer& layer, Value constant, bool divides, const S
 }  // namespace
 
 Replacement unflatten_rows(Value value, const Sweep& sweep) {
-  const std::optional<Layer> layer = value.as<op::Reshape>() && value.rank() > 2 ? layer_of(value.input(0), sweep) : std::nullopt;
-  if (!layer || !layer->product.as<op::MatMul>() || layer->product.rank() != 2 || layer->product.dim(1) != value.dim(-1)) return std::nullopt;
+  const std::optional<Layer> layer =
+      value.as<op::Reshape>() && value.rank() > 2 ? layer_of(value.input(0), sweep) : std::nullopt;
+  if (!layer || !layer->product.as<op::MatMul>() || layer->product.rank() != 2 ||
+      layer->product.dim(1) != value.dim(-1))
+    return std::nullopt;
   const Value x = layer->product.input(0), weights = layer->product.input(1);
   if (!x.as<op::Reshape>() || !is_constant(weights)) return std::nullopt;
   Shape rows = value.shape();
@@ -91,7 +94,8 @@ Replacement fold_into_weights(Value value, const Sweep& sweep) {
   const std::optional<Layer> layer = layer_of(value.input(0), sweep);
   const Value constant = value.input(1);
   if (!layer || !layer->is_per_channel(constant) || layer->product.shape() != value.shape()) return std::nullopt;
-  if (map->fn == Fn::multiply || map->fn == Fn::divide) return fold_scale(*layer, constant, map->fn == Fn::divide, sweep);
+  if (map->fn == Fn::multiply || map->fn == Fn::divide)
+    return fold_scale(*layer, constant, map->fn == Fn::divide, sweep);
   if (layer->bias) return layer->product + folded(remapped(value, {*layer->bias, constant}));
   return map->fn == Fn::subtract ? Replacement(layer->product + folded(-constant)) : std::nullopt;
 }

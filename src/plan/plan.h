@@ -43,7 +43,7 @@ struct Variant {
 struct Routine {
   Task task;
   Tactic tactic;
-  std::string code;  ///< Bytes that the back end made: a cubin, or nothing.
+  std::string code;               ///< Bytes that the back end made: a cubin, or nothing.
   std::vector<Variant> variants;  ///< The runtime loads each as a routine of its own, so back ends never see them.
   INGOT_FIELDS("routine", task, tactic, code, variants)
 };

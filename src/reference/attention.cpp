@@ -19,7 +19,8 @@ void attend(const op::Attention& attention, const Memory& memory, const Array* b
   bool empty = true;
   for (std::int64_t key = 0; key < k.shape[2]; ++key) {
     double sum = 0;
-    for (std::int64_t d = 0; d < q.shape[3]; ++d) sum += read(q, {batch, head, row, d}) * read(k, {batch, group, key, d});
+    for (std::int64_t d = 0; d < q.shape[3]; ++d)
+      sum += read(q, {batch, head, row, d}) * read(k, {batch, group, key, d});
     // In FP32 a mask near the lowest float swallows the score, and models rely on that.
     scores[key] = sum * attention.scale + (bias ? read(*bias, {batch, head, row, key}) : 0);
     if (q.dtype != DType::f64) scores[key] = static_cast<float>(scores[key]);
@@ -30,7 +31,8 @@ void attend(const op::Attention& attention, const Memory& memory, const Array* b
   if (empty && attention.zero_empty_rows) scores.clear();
   for (std::int64_t d = 0; d < v.shape[3]; ++d) {
     double sum = 0;
-    for (std::int64_t key = 0; key < std::ssize(scores); ++key) sum += scores[key] / total * read(v, {batch, group, key, d});
+    for (std::int64_t key = 0; key < std::ssize(scores); ++key)
+      sum += scores[key] / total * read(v, {batch, group, key, d});
     memory.store(0, memory.outputs[0].address({batch, head, row, d}), {.real = sum}, DType::f64);
   }
 }

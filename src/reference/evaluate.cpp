@@ -86,9 +86,11 @@ TensorList run_loop(const op::Loop& loop, std::span<const Tensor> inputs, std::s
 TensorList run_control(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results, Bindings& symbols) {
   TensorList outputs;
   if (const auto* dims = std::get_if<op::BindDims>(&op)) {
-    for (std::int64_t i = 0; i < std::ssize(dims->symbols); ++i) bind_to(dims->symbols[i], integer(inputs[0], i), symbols);
+    for (std::int64_t i = 0; i < std::ssize(dims->symbols); ++i)
+      bind_to(dims->symbols[i], integer(inputs[0], i), symbols);
   } else if (const auto* branch = std::get_if<op::If>(&op)) {
-    outputs = evaluate(integer(inputs[0]) != 0 ? *branch->then_branch : *branch->else_branch, inputs.subspan(1), symbols);
+    outputs =
+        evaluate(integer(inputs[0]) != 0 ? *branch->then_branch : *branch->else_branch, inputs.subspan(1), symbols);
   } else {
     outputs = run_loop(std::get<op::Loop>(op), inputs, results, symbols);
   }

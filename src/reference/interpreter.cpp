@@ -193,7 +193,8 @@ class Machine {
 
   Number load(const Step& step, const Array& array) const {
     if (step.guard(registers_) == 0) return {};
-    const Number value = array.compute ? array.compute(address(step)) : load_number(array.data, array.dtype, address(step));
+    const Number value =
+        array.compute ? array.compute(address(step)) : load_number(array.data, array.dtype, address(step));
     return array.dtype == step.instruction->dtype ? value : convert(value, array.dtype, step.instruction->dtype);
   }
 
@@ -245,7 +246,8 @@ class Machine {
 Work prepare_nest(const Nest& nest, const Memory& memory, const Bindings& symbols) {
   Program program = Compiler(nest, memory, symbols).compile();
   Work work{count_of(program.extents)};
-  for (const Loop& loop : program.loops) work.cost += static_cast<double>(count_of(loop.extents)) * (loop.end - loop.begin);
+  for (const Loop& loop : program.loops)
+    work.cost += static_cast<double>(count_of(loop.extents)) * (loop.end - loop.begin);
   work.run = [program = std::move(program), &memory](std::int64_t begin, std::int64_t end) {
     return Machine(program, memory).run(begin, end);
   };

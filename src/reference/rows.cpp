@@ -44,13 +44,15 @@ void transform(const Array& result, Function function, const Operands&... operan
       std::array<char*, arrays.size()> cursors{};
       std::array<std::int64_t, arrays.size()> steps{};
       for (std::size_t i = 0; i < arrays.size(); ++i) {
-        const std::int64_t start = std::inner_product(at.begin(), at.end(), arrays[i].strides.begin(), arrays[i].offset);
+        const std::int64_t start =
+            std::inner_product(at.begin(), at.end(), arrays[i].strides.begin(), arrays[i].offset);
         cursors[i] = static_cast<char*>(arrays[i].data) + start * std::int64_t{sizeof(T)};
         steps[i] = arrays[i].strides.back() * std::int64_t{sizeof(T)};
       }
       for (std::int64_t column = 0; column < length; ++column) {
         std::array<T, sizeof...(operands)> args;
-        for (std::size_t i = 0; i < args.size(); ++i) std::memcpy(&args[i], cursors[i + 1] + column * steps[i + 1], sizeof(T));
+        for (std::size_t i = 0; i < args.size(); ++i)
+          std::memcpy(&args[i], cursors[i + 1] + column * steps[i + 1], sizeof(T));
         const T value = std::apply(function, args);
         std::memcpy(cursors[0] + column * steps[0], &value, sizeof(T));
       }

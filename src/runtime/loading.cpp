@@ -36,7 +36,8 @@ class PackingWatch {
     for (int slot = 0; slot < std::ssize(inputs) && on_packed_; ++slot) {
       const Tensor* constant = constant_in(inputs[slot]);
       const auto packs = [&](const auto& kernel) { return kernel->packs(slot); };
-      if (constant != nullptr && std::ranges::all_of(program_.steps[index].kernels, packs) && --uses_.at(constant->data()) == 0) {
+      if (constant != nullptr && std::ranges::all_of(program_.steps[index].kernels, packs) &&
+          --uses_.at(constant->data()) == 0) {
         on_packed_({static_cast<const std::byte*>(constant->data()), constant->bytes()});
       }
     }

@@ -77,7 +77,8 @@ bool indexes_by_data(const Task& task) {
 }
 
 std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, std::vector<std::string> input_names,
-                                      Scope scope, std::vector<const Step*>& fault_steps, const Program::OnPacked& on_packed = {}) {
+                                      Scope scope, std::vector<const Step*>& fault_steps,
+                                      const Program::OnPacked& on_packed = {}) {
   auto program = std::make_unique<Program>(plan, executor, std::move(input_names));
   for (auto& [id, segment] : scope) segment = 0;  // Outer symbols are known from the start.
   for (std::size_t i = 0; i < plan.inputs.size(); ++i) {

@@ -143,7 +143,9 @@ def test_empty_tensors(agree):
 )
 def test_einsum(agree, equation, a, b, rank):
     shape = ", ".join("PQRT"[:rank])
-    agree(f'(float[{a}] a, float[{b}] b) => (float[{shape}] y) {{ y = Einsum<equation = "{equation}">(a, b) }}', *TOKENS)
+    agree(
+        f'(float[{a}] a, float[{b}] b) => (float[{shape}] y) {{ y = Einsum<equation = "{equation}">(a, b) }}', *TOKENS
+    )
 
 
 def test_sizes_that_depend_on_data_feed_other_operators(agree):

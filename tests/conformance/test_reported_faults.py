@@ -154,7 +154,8 @@ def test_each_resize_convention_samples_its_own_positions(tmp_path):
     modes = "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"
     outputs = ", ".join(f"float[1, 2, P, Q] {mode}" for mode in modes)
     nodes = "\n".join(
-        f'{mode} = Resize<mode = "linear", coordinate_transformation_mode = "{mode}">(x, "", "", size)' for mode in modes
+        f'{mode} = Resize<mode = "linear", coordinate_transformation_mode = "{mode}">(x, "", "", size)'
+        for mode in modes
     )
     graph = f"(float[1, 2, H, W] x, int64[4] size) => ({outputs}) {{ {nodes} }}"
     verify(write(tmp_path, graph, {"H": 4, "W": 5, "size": [1, 2, 9, 12]}, {"H": 6, "W": 7, "size": [1, 2, 1, 4]}))

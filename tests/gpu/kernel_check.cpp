@@ -68,7 +68,8 @@ class Bench {
       expected_.emplace_back(reach_bytes(output, symbols) / size_of(output.dtype));
     }
     constexpr double kMostFlops = 4e6;  // The reference is slow, except for attention.
-    const bool is_large = !(task.anchor && is<op::Attention>(*task.anchor)) && cost_of(task, symbols).flops > kMostFlops;
+    const bool is_large =
+        !(task.anchor && is<op::Attention>(*task.anchor)) && cost_of(task, symbols).flops > kMostFlops;
     is_large ? expect_samples() : expect_all();
   }
 
@@ -157,7 +158,8 @@ class Bench {
   /// The plain loop nest, once it has matched the reference's samples, stands in for it everywhere else.
   void expect_samples() {
     const Task& task = problem_.task;
-    for (const auto& [slot, address, value] : reference::sample(task, inputs_, problem_.symbols, task.is_pair() ? 100 : 400)) {
+    for (const auto& [slot, address, value] :
+         reference::sample(task, inputs_, problem_.symbols, task.is_pair() ? 100 : 400)) {
       expected_[slot][address] = convert(value, task.outputs[slot].dtype, DType::f64).real;
     }
     if (task.is_pair()) return;

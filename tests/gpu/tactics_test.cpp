@@ -70,14 +70,16 @@ class Tactics : public testing::Test {
 int main(int argc, char** argv) {
   using namespace ingot::test;
   for (const KernelCase& one : kernel_cases()) {
-    testing::RegisterTest("Tactics", one.name.c_str(), nullptr, nullptr, __FILE__, __LINE__, [] { return new Tactics; });
+    testing::RegisterTest("Tactics", one.name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
+                          [] { return new Tactics; });
   }
   testing::InitGoogleTest(&argc, argv);
   const std::map<std::string, int*> numbers{
       {"--most", &kernel_flags().most}, {"--jobs", &kernel_flags().jobs}, {"--seconds", &kernel_flags().seconds}};
   std::optional<std::string> timed;
   for (const std::string flag : std::span(argv + 1, argc - 1)) {
-    const std::string name = flag.substr(0, flag.find('=')), value = flag.substr(std::min(name.size() + 1, flag.size()));
+    const std::string name = flag.substr(0, flag.find('=')),
+                      value = flag.substr(std::min(name.size() + 1, flag.size()));
     if (name == "--time") {
       timed = value;
     } else if (numbers.contains(name) && std::atoi(value.c_str()) > 0) {

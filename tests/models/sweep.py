@@ -74,7 +74,9 @@ ARCHITECTURES = [  # The slowest to export come first.
     Architecture("torchvision", "googlenet", "tracing", options={"aux_logits": False, "init_weights": False}),
     Architecture("torchvision", "regnet_y_400mf", "tracing", any_size=True),
     Architecture("torchvision", "mobilenet_v2", "tracing", any_size=True),
-    Architecture("torchvision", "deeplabv3_mobilenet_v3_large", "tracing", (3, 64, 64), True, {"weights_backbone": None}),
+    Architecture(
+        "torchvision", "deeplabv3_mobilenet_v3_large", "tracing", (3, 64, 64), True, {"weights_backbone": None}
+    ),
     Architecture("torchvision", "mc3_18", "tracing", (3, 4, 32, 32)),
 ]
 
@@ -123,7 +125,9 @@ def examine(architecture, flags, half):
     runs = {"FP32": conformance(folder, "--verbose", "--norm=5e-4", *flags)}
     if half and not architecture.detects:  # Rounding changes which of several random boxes survive.
         runs["FP16"] = conformance(folder, "--verbose", "--norm=5e-2", "--fp16", *flags)
-    lines = [f"{key} {architecture.exporter:12} {run.stdout.strip().rpartition(chr(10))[0]}" for key, run in runs.items()]
+    lines = [
+        f"{key} {architecture.exporter:12} {run.stdout.strip().rpartition(chr(10))[0]}" for key, run in runs.items()
+    ]
     return all(run.returncode == 0 for run in runs.values()), "\n".join(lines)
 
 

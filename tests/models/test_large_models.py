@@ -34,7 +34,9 @@ def pixels(height, width):
 
 def speech(number):
     """One of Piper's sentences at 16 kHz."""
-    samples = onnx.numpy_helper.to_array(onnx.load_tensor(cached(piper) / f"test_data_set_{number}/output_0.pb")).ravel()
+    samples = onnx.numpy_helper.to_array(
+        onnx.load_tensor(cached(piper) / f"test_data_set_{number}/output_0.pb")
+    ).ravel()
     return np.float32(np.interp(np.arange(0, samples.size, 22050 / 16000), np.arange(samples.size), samples))
 
 
@@ -136,7 +138,9 @@ def whisper(folder):
 
 
 def wav2vec2(folder):
-    net = Call(transformers.AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h"), lambda net, x: net(x).logits)
+    net = Call(
+        transformers.AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h"), lambda net, x: net(x).logits
+    )
     first, second = (torch.tensor(speech(number) / speech(number).std())[None] for number in (0, 1))
     export(net, {"sound": first}, folder, {"sound": {0: "batch", 1: "samples"}}, exporter="tracing")
     record(folder, {"sound": first}, {"sound": second})

@@ -29,8 +29,8 @@ class Network {
   Value relu(Value x) { return b.map(Fn::max, {x, b.scalar(DType::f32, 0)}); }
   Value normalised_conv(Value x, std::int64_t filters, std::int64_t size, std::int64_t stride = 1) {
     const std::int64_t channels = x.dim(1).offset();
-    const Value sums = b.conv(x, weights({filters, channels, size, size}, channels * size * size),
-                              {window(size, stride, size / 2)});
+    const Value sums =
+        b.conv(x, weights({filters, channels, size, size}, channels * size * size), {window(size, stride, size / 2)});
     return sums * weights({filters, 1, 1}) + weights({filters, 1, 1});
   }
   Value max_pool(Value x, std::int64_t size) { return b.pool(x, {op::Pool::Mode::max, window(size, 2, size % 2)}); }
@@ -72,14 +72,17 @@ Block encoder_decoder() {
   const Value low = n.relu(n.normalised_conv(n.max_pool(skip, 2), 32, 3));
   const Value grown =
       n.b.conv(low, n.weights({32, 16, 2, 2}, 32), {Network::window(2, 2, 0), 1, true}) + n.weights({16, 1, 1});
-  return n.finish("encoder_decoder", n.normalised_conv(n.relu(n.normalised_conv(n.b.concat({grown, skip}, 1), 16, 3)), 1, 1));
+  return n.finish("encoder_decoder",
+                  n.normalised_conv(n.relu(n.normalised_conv(n.b.concat({grown, skip}, 1), 16, 3)), 1, 1));
 }
 
 Block transformer() {
   Network n;
   Value x = n.linear(n.input({5, 16}), 64);
   const Value normed = n.layer_norm(x);
-  const auto heads = [&] { return n.b.transpose(n.b.reshape(n.linear(normed, 64), {x.dim(0), 5, 2, 32}), {0, 2, 1, 3}); };
+  const auto heads = [&] {
+    return n.b.transpose(n.b.reshape(n.linear(normed, 64), {x.dim(0), 5, 2, 32}), {0, 2, 1, 3});
+  };
   const Value q = heads(), k = heads(), v = heads();
   const Value scores = n.b.matmul(q, n.b.transpose(k, {0, 1, 3, 2})) / std::sqrt(32.0);
   const Value mixed = n.b.transpose(n.b.matmul(n.b.softmax(scores, {3}), v), {0, 2, 1, 3});
@@ -107,7 +110,9 @@ class RandomNetwork : Network {
   std::int64_t below(std::int64_t limit) { return static_cast<std::int64_t>(random_() % limit); }
   int inner_axis() { return 1 + static_cast<int>(below(3)); }
   template <class T>
-  T one_of(std::initializer_list<T> choices) { return choices.begin()[below(std::ssize(choices))]; }
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
 
   /// The earliest value of the same shape, which may be `x` itself.
   Value partner_of(Value x) const { return *std::ranges::find(values_, x.shape(), &Value::shape); }
@@ -125,7 +130,8 @@ class RandomNetwork : Network {
         return b.reshape(linear(rows, width), {x.dim(0), x.dim(1), x.dim(2), width});
       }
       case 3: {
-        const Value scores = b.matmul(x, b.transpose(partner_of(x), {0, 1, 3, 2})) / static_cast<double>(x.dim(3).offset());
+        const Value scores =
+            b.matmul(x, b.transpose(partner_of(x), {0, 1, 3, 2})) / static_cast<double>(x.dim(3).offset());
         return b.matmul(b.softmax(scores, {3}), x);
       }
       case 4:

@@ -41,8 +41,8 @@ class FakeDevice::FakeKernel final : public Kernel {
       return tactic.settings.contains(name) ? tactic.settings.at(name) : 0;
     };
     const bool cold = std::exchange(device_.last_kernel_, this) != this;
-    device_.microseconds_ +=
-        setting("us") + (task.is_pair() ? setting("pair") : 0) + (cold ? setting("cold") : 0) + setting("each") * problem_size(task, symbols);
+    device_.microseconds_ += setting("us") + (task.is_pair() ? setting("pair") : 0) + (cold ? setting("cold") : 0) +
+                             setting("each") * problem_size(task, symbols);
     std::memset(launch.workspace, 0xff, kWorkspaceBytes);
     if (tactic.kernel == "lazy") return;
     if (!reference::run(task, launch.buffers, symbols)) *launch.fault = 1;

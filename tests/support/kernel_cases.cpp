@@ -28,7 +28,8 @@ Value weights(Builder& b, DType dtype, const Extents& shape) {
 
 Value relu(Value x) { return x.builder->map(Fn::max, {x, x.builder->scalar(x.dtype(), 0)}); }
 
-op::Window window(std::size_t rank, std::int64_t size, std::int64_t stride, std::int64_t pad, std::int64_t dilation = 1) {
+op::Window window(std::size_t rank, std::int64_t size, std::int64_t stride, std::int64_t pad,
+                  std::int64_t dilation = 1) {
   return {Ints(rank, size), Ints(rank, stride), Ints(rank, dilation), Coords(rank, pad), Coords(rank, pad)};
 }
 
@@ -42,7 +43,8 @@ struct Conv {
     Builder& b = *x.builder;
     const std::size_t rank = x.shape().size() - 2;
     const std::int64_t channels = x.dim(1).offset();
-    Extents shape = transposed ? Extents{channels, filters / groups} : Extents{filters, channels / groups}, bias{filters};
+    Extents shape = transposed ? Extents{channels, filters / groups} : Extents{filters, channels / groups},
+            bias{filters};
     shape.resize(rank + 2, size);
     bias.resize(rank + 1, 1);
     const op::Conv conv{window(rank, size, stride, (size - 1) * dilation / 2, dilation), groups, transposed};
@@ -137,7 +139,8 @@ Build matmul(Shape left, Shape right, bool transposed = false) {
 // ---- Attention
 
 /// Queries, keys and values are parts of one buffer, and heads are merged afterwards, as in a transformer.
-Build self_attention(Expr batches, Expr tokens, std::int64_t depth, std::optional<Shape> mask = {}, std::int64_t heads = 3) {
+Build self_attention(Expr batches, Expr tokens, std::int64_t depth, std::optional<Shape> mask = {},
+                     std::int64_t heads = 3) {
   return [=](Builder& b, DType dtype) {
     const Value all = input(b, dtype, {batches, tokens, 3 * heads, depth});
     const auto part = [&](int i) { return b.transpose(b.slice(all, 2, i * heads, heads), {0, 2, 1, 3}); };
@@ -174,7 +177,9 @@ KernelCase causal_attention() {
   constexpr std::int64_t kTokens = 410;
   KernelCase one{"attention_causal", kF16, self_attention(2, kTokens, 64, Shape{2, 1, kTokens, kTokens}, 1)};
   for (std::int64_t row = 0; row < 2 * kTokens; ++row) {
-    const std::int64_t seen = row < kTokens ? row + 1 : row == kTokens + 3 ? 0 : std::min<std::int64_t>(row - kTokens + 1, 200);
+    const std::int64_t seen = row < kTokens        ? row + 1
+                              : row == kTokens + 3 ? 0
+                                                   : std::min<std::int64_t>(row - kTokens + 1, 200);
     one.mask.insert(one.mask.end(), seen, 0);
     one.mask.insert(one.mask.end(), kTokens - seen, std::numeric_limits<float>::lowest());
   }
@@ -205,7 +210,8 @@ Build perceptron(Shape rows, std::int64_t width) {
 Build normed_layers(Shape rows, std::int64_t width) {
   return unary(std::move(rows), [=](Builder& b, Value x) {
     const Value normed = layer_norm(b, b.matmul(x, weights(b, x.dtype(), {x.dim(-1).offset(), width})));
-    return b.matmul(relu(b.matmul(normed, weights(b, x.dtype(), {width, 520}))), weights(b, x.dtype(), {520, width})) + normed;
+    return b.matmul(relu(b.matmul(normed, weights(b, x.dtype(), {width, 520}))), weights(b, x.dtype(), {520, width})) +
+           normed;
   });
 }
 
@@ -323,7 +329,9 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
   builder.output("output", build(builder, dtype));
   const BuildOptions options{.device = Device::cuda(), .precision = precision, .tf32 = tf32};
   Plan plan = make_plan(make_portable(graph, precision), {{}, typical_sizes()}, options, backend, target);
-  const auto favour_pairs = [&](const Task& task) { return backend.estimate(task, typical_sizes(), target) * (task.is_pair() ? 0.1 : 1); };
+  const auto favour_pairs = [&](const Task& task) {
+    return backend.estimate(task, typical_sizes(), target) * (task.is_pair() ? 0.1 : 1);
+  };
   add_pairs(plan, favour_pairs, [](const Task&) { return true; });
   return plan;
 }

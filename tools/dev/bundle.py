@@ -31,7 +31,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--no-cpu", action="store_true", help="leave out the CPU back end, which is most of the size")
-    parser.add_argument("--tests", action="store_true", help="add the GPU tests, and ONNX's node tests with their runner")
+    parser.add_argument(
+        "--tests", action="store_true", help="add the GPU tests, and ONNX's node tests with their runner"
+    )
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--environment", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()

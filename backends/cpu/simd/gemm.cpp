@@ -95,9 +95,8 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, std::int64_t row, P
   const std::int64_t a_stride = product.a_stride;
   const auto step = [&](int k) INGOT_INLINE_LAMBDA {
     const Vector left = load(b + k * kPanel), right = load(b + k * kPanel + kLanes);
-    tile.each([&](Vector& sum, int i, int lane) INGOT_INLINE_LAMBDA {
-      sum = axpy(a[i * a_stride + k], lane == 0 ? left : right, sum);
-    });
+    tile.each([&](Vector& sum, int i, int lane)
+                  INGOT_INLINE_LAMBDA { sum = axpy(a[i * a_stride + k], lane == 0 ? left : right, sum); });
   };
   const std::int64_t prefetch_step = ahead.step;
   const char* prefetch_at = ahead.at;

@@ -54,7 +54,8 @@ struct Tile {
     const auto combine = [&](const Finish::Matrix& operand, const auto& function) INGOT_INLINE_LAMBDA {
       const std::int64_t* offsets = operand.offsets + first;
       if (operand.column_stride == 0) {
-        return each([&](Vector& x, int row, int) INGOT_INLINE_LAMBDA { x = function(x, splat(operand.data[offsets[row]])); });
+        return each([&](Vector& x, int row, int)
+                        INGOT_INLINE_LAMBDA { x = function(x, splat(operand.data[offsets[row]])); });
       }
       each([&](Vector& x, int row, int lane) INGOT_INLINE_LAMBDA {
         const float* from = operand.data + column + offsets[row] + lane;
@@ -66,9 +67,11 @@ struct Tile {
       if (op.kind == PostOp::Kind::add) {
         combine(finish.operands[i], [](Vector x, Vector y) INGOT_INLINE_LAMBDA { return hn::Add(x, y); });
       } else if (op.kind == PostOp::Kind::clip) {
-        each([&](Vector& x, int, int) INGOT_INLINE_LAMBDA { x = at_most(at_least(x, splat(op.alpha)), splat(op.beta)); });
+        each([&](Vector& x, int, int)
+                 INGOT_INLINE_LAMBDA { x = at_most(at_least(x, splat(op.alpha)), splat(op.beta)); });
       } else if (op.kind == PostOp::Kind::leaky) {
-        each([&](Vector& x, int, int) INGOT_INLINE_LAMBDA { x = hn::IfNegativeThenElse(x, hn::Mul(x, splat(op.alpha)), x); });
+        each([&](Vector& x, int, int)
+                 INGOT_INLINE_LAMBDA { x = hn::IfNegativeThenElse(x, hn::Mul(x, splat(op.alpha)), x); });
       } else if (op.kind == PostOp::Kind::multiply) {
         combine(finish.operands[i], [](Vector x, Vector y) INGOT_INLINE_LAMBDA { return hn::Mul(x, y); });
       } else {
@@ -80,7 +83,8 @@ struct Tile {
     }
     float* data = finish.destination.data + column;
     float* rows[kRows];
-    each([&](Vector&, int row, int) INGOT_INLINE_LAMBDA { rows[row] = data + finish.destination.offsets[first + row]; });
+    each([&](Vector&, int row, int)
+             INGOT_INLINE_LAMBDA { rows[row] = data + finish.destination.offsets[first + row]; });
     each([&](Vector& x, int row, int lane) INGOT_INLINE_LAMBDA {
       kWhole ? store(rows[row] + lane, x) : hn::StoreN(x, kFloats, rows[row] + lane, width(lane));
     });

@@ -113,7 +113,8 @@ class EpiloguePrinter {
     (is_by_column ? constant_members_ : members_) += fmt::format("    {} r{};\n", printer.vector_type(index), index);
     (is_by_column ? constant_loads_ : loads_) += fmt::format("  {} = {};\n", name, *load);
     printer.provide(index, name);
-    if (is_by_column && code_[index].guard == 1) prefetches_ += fmt::format("  ::prefetch({});\n", printer.first_element(index));
+    if (is_by_column && code_[index].guard == 1)
+      prefetches_ += fmt::format("  ::prefetch({});\n", printer.first_element(index));
   }
 
   /// By instruction: whether it is a float that is the same for every column.
@@ -145,7 +146,8 @@ class EpiloguePrinter {
   const MatrixView& view_;
   int width_;
   Expr batch_ = variable(0, view_.batches), row_ = variable(1, view_.rows), whole_groups_ = view_.columns / width_;
-  std::string members_, loads_, constant_members_, constant_loads_, row_members_, row_code_, prefetches_, whole_, ragged_;
+  std::string members_, loads_, constant_members_, constant_loads_, row_members_, row_code_, prefetches_, whole_,
+      ragged_;
 };
 
 }  // namespace
@@ -159,7 +161,8 @@ Task part_of(const Task& pair, int part) {
   Task task = pair.parts[part];
   for (Instruction& instruction : task.nest.code) {
     if (part == 0 && instruction.opcode == Opcode::store) instruction.slot = 1;
-    if (part == 1 && instruction.opcode == Opcode::load) instruction.slot += static_cast<int>(pair.parts[0].inputs.size()) - 1;
+    if (part == 1 && instruction.opcode == Opcode::load)
+      instruction.slot += static_cast<int>(pair.parts[0].inputs.size()) - 1;
   }
   task.inputs = pair.inputs;
   task.outputs = pair.outputs;

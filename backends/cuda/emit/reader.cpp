@@ -48,8 +48,8 @@ std::string print_reader(std::string_view name, const Task& task, const Run& run
   static DEVICE Index step(const Arguments& a) {{ return {}; }}
 }};
 )",
-                     name, copy_bytes(task, run), run.input, print(broadcast_address(operand, run.at)),
-                     guard, print(count), print(operand.strides[run.axis]));
+                     name, copy_bytes(task, run), run.input, print(broadcast_address(operand, run.at)), guard,
+                     print(count), print(operand.strides[run.axis]));
 }
 
 }  // namespace ingot::cuda

@@ -40,7 +40,9 @@ struct Chain {
   }
 
   std::int64_t depth_bytes() const { return steps_of(first) * row_bytes_for(first); }
-  std::int64_t stage_bytes(const Chaining& c) const { return c.columns * (depth_bytes() + 2 * second.packed_columns()); }
+  std::int64_t stage_bytes(const Chaining& c) const {
+    return c.columns * (depth_bytes() + 2 * second.packed_columns());
+  }
   std::int64_t shared_bytes(const Chaining& c) const {
     return 1024 + c.stages * stage_bytes(c) + std::int64_t{64} * c.groups * c.inputs * depth_bytes();
   }
@@ -48,18 +50,25 @@ struct Chain {
   Product first, second;
 };
 
-double estimate(const Task& task, const Chain& chain, const Chaining& c, const Bindings& typical, const Target& target) {
-  const Workload first = workload_of(task.parts[0], chain.first, typical), second = workload_of(task.parts[1], chain.second, typical);
-  const auto chunks = static_cast<double>(first.columns / c.columns), next = static_cast<double>(chain.second.packed_columns());
+double estimate(const Task& task, const Chain& chain, const Chaining& c, const Bindings& typical,
+                const Target& target) {
+  const Workload first = workload_of(task.parts[0], chain.first, typical),
+                 second = workload_of(task.parts[1], chain.second, typical);
+  const auto chunks = static_cast<double>(first.columns / c.columns),
+             next = static_cast<double>(chain.second.packed_columns());
   const double turns = std::ceil(static_cast<double>(first.rows) / (64.0 * c.groups) / target.processors);
   // In cycles, for one chunk of one group. Groups fill each other's waits.
-  const double multiply = static_cast<double>(chain.depth_bytes()) / 32 * std::max(c.columns / 2.0, 16 + c.columns / 4.0) + c.columns / 32.0 * next;
-  const double epilogue = (c.columns * (2 + first.epilogue_instructions) + next * (2 + second.epilogue_instructions) / chunks) / 2;
+  const double multiply =
+      static_cast<double>(chain.depth_bytes()) / 32 * std::max(c.columns / 2.0, 16 + c.columns / 4.0) +
+      c.columns / 32.0 * next;
+  const double epilogue =
+      (c.columns * (2 + first.epilogue_instructions) + next * (2 + second.epilogue_instructions) / chunks) / 2;
   const double streaming = c.stages < chunks ? static_cast<double>(chain.stage_bytes(c)) / kIngestBytesPerCycle : 0;
   const double alone = multiply + 2 * epilogue + (first.epilogue_reads ? 800 : 300) + (c.stages <= 2 ? streaming : 0);
   const double chunk = std::max({c.groups * multiply, c.groups * epilogue, alone, streaming});
   const double refill = c.inputs == 1 && turns > 1 ? 800 : 0;
-  return 1.6 + blend(turns * (chunks * chunk + refill) / kCyclesPerMicrosecond, memory_microseconds(cost_of(task, typical).bytes));
+  return 1.6 + blend(turns * (chunks * chunk + refill) / kCyclesPerMicrosecond,
+                     memory_microseconds(cost_of(task, typical).bytes));
 }
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
@@ -72,7 +81,8 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
       const int chunks = static_cast<int>(chain.first.columns / columns);
       Chaining c{groups, columns, std::min(chunks, 2)};
       const auto fits = [&](const Chaining& tried) { return chain.shared_bytes(tried) + 512 <= target.shared_bytes; };
-      if (chain.first.columns % columns != 0 || !fits(c) || columns * 3 / 4 + chain.second.packed_columns() / 2 + 40 > c.registers()) {
+      if (chain.first.columns % columns != 0 || !fits(c) ||
+          columns * 3 / 4 + chain.second.packed_columns() / 2 + 40 > c.registers()) {
         continue;
       }
       const auto grow = [&](int& count, int most) {
@@ -96,7 +106,8 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
   const int row_bytes = row_bytes_for(chain.first), next = static_cast<int>(chain.second.packed_columns());
   const std::array channels{chain.first.sources.front().channels, chain.first.sources.back().channels};
   return print_settings(task, chain.first, c.columns, row_bytes, channels) +
-         fmt::format(R"(  static constexpr int kSteps = {}, kMainSteps = {}, kGroups = {}, kStages = {}, kInputs = {}, kRegisters = {};
+         fmt::format(
+             R"(  static constexpr int kSteps = {}, kMainSteps = {}, kGroups = {}, kStages = {}, kInputs = {}, kRegisters = {};
   struct Next {{
     static constexpr int kColumns = {};
 {}  }};
@@ -109,9 +120,9 @@ extern "C" __global__ __launch_bounds__({}, 1) void run(const __grid_constant__ 
   chain<Settings, Epilogue, NextEpilogue>(a, feed);
 }}
 )",
-                     steps_of(chain.first), steps_of(chain.first.sources[0], row_bytes), c.groups, c.stages, c.inputs,
-                     c.registers(), next, print_mma(chain.second.dtype, next, true),
-                     print_epilogue(part_of(task, 1), chain.second.view, 8, "NextEpilogue"), 128 * c.groups);
+             steps_of(chain.first), steps_of(chain.first.sources[0], row_bytes), c.groups, c.stages, c.inputs,
+             c.registers(), next, print_mma(chain.second.dtype, next, true),
+             print_epilogue(part_of(task, 1), chain.second.view, 8, "NextEpilogue"), 128 * c.groups);
 }
 
 /// The second product meets the first one's columns in the order in which they were packed.
@@ -134,7 +145,9 @@ class ChainKernel final : public Kernel {
         next_weights_(loading, chain_.second, std::array{taps_of_second(chain_.first.columns)}, 0, kNextRowBytes) {}
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
-  bool packs(int input) const override { return chain_.first.has_weights_in(input) || chain_.second.has_weights_in(input); }
+  bool packs(int input) const override {
+    return chain_.first.has_weights_in(input) || chain_.second.has_weights_in(input);
+  }
 
   BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
     const std::int64_t tiles = ceil_div(rows_within_limit(chain_.first, symbols), 64 * chaining_.groups).offset();
@@ -143,9 +156,12 @@ class ChainKernel final : public Kernel {
                     static_cast<unsigned>(128 * chaining_.groups),
                     static_cast<unsigned>(chain_.shared_bytes(chaining_))};
     return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
-      ProductFeed feed{.weights = weights_.bytes().data(), .next_weights = next_weights_.bytes().data(), .neighbours = Neighbours(launch)};
+      ProductFeed feed{.weights = weights_.bytes().data(),
+                       .next_weights = next_weights_.bytes().data(),
+                       .neighbours = Neighbours(launch)};
       for (const Source& source : chain_.first.sources) {
-        feed.sources[source.slot / 2] = map_rows(source, symbols, launch.buffers[source.slot], row_bytes_for(chain_.first), 64);
+        feed.sources[source.slot / 2] =
+            map_rows(source, symbols, launch.buffers[source.slot], row_bytes_for(chain_.first), 64);
       }
       function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
     }};

@@ -44,7 +44,8 @@ std::vector<Candidate> halo_candidates(const Task& task, const Bindings& typical
 std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical, const Target& target) {
   const std::optional<Product> product = as_product(task, target);
   if (!product || product->sources.size() > 1 || product->groups > 1 || !Pooling::of(task, *product) ||
- !is<op::Conv>(*(task.is_pair() ? task.parts[0] : task).anchor)) return {};
+      !is<op::Conv>(*(task.is_pair() ? task.parts[0] : task).anchor))
+    return {};
   const Source& source = product->sources[0];
   if (source.channels > 4 || source.strides[1] > 2 || source.dilations != Yx{1, 1}) return {};
 
@@ -95,8 +96,9 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
   const auto p = from_tactic<Patching>(tactic);
   const PatchPlan plan(task, p, tactic.kernel == "stem");
   const Product& product = plan.product;
-  const bool fit = plan.pooling.size == plan.pooling.stride && plan.pooling.pads == Yx{} && p.width % plan.pooling.size == 0 &&
-                   plan.patches_along(0) * p.height == product.height && plan.patches_along(1) * p.width == product.width;
+  const bool fit = plan.pooling.size == plan.pooling.stride && plan.pooling.pads == Yx{} &&
+                   p.width % plan.pooling.size == 0 && plan.patches_along(0) * p.height == product.height &&
+                   plan.patches_along(1) * p.width == product.width;
   return print_settings(task, product, p.columns, plan.row_bytes(), std::array{plan.channels()}) +
          (plan.is_stem ? print_pixel(plan.source()) : "") + print_pool(plan) +
          fmt::format(
@@ -115,7 +117,8 @@ extern "C" __global__ __launch_bounds__(128 * {4}, 1) void convolve(const __grid
 }}
 )",
              tactic.kernel, plan.steps(), p.width, p.height, p.groups, p.stages, p.registers(), fit, product.groups > 1,
-             task.is_pair(), plan.is_precise(), plan.weight_steps(), print(plan.patches_along(0)), print(plan.patches_along(1)));
+             task.is_pair(), plan.is_precise(), plan.weight_steps(), print(plan.patches_along(0)),
+             print(plan.patches_along(1)));
 }
 
 /// As in kernels/patches.cuh.
@@ -147,8 +150,7 @@ class PatchKernel final : public Kernel {
     return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
       PatchFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
       if (!plan_.is_stem)
-        feed.source =
-            map_patches(plan_.source(), symbols, launch.buffers[0], plan_.row_bytes(), plan_.halo_size());
+        feed.source = map_patches(plan_.source(), symbols, launch.buffers[0], plan_.row_bytes(), plan_.halo_size());
       function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
     }};
   }

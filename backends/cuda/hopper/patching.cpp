@@ -16,14 +16,19 @@ std::optional<Pooling> Pooling::of(const Task& task, const Product& product) {
   const std::optional<Extents> pads = static_extents(window.pads_before);
   const std::int64_t size = window.size[0], stride = window.strides[0];
   if (window.size != Ints{size, size} || window.strides != Ints{stride, stride} || window.dilations != Ints{1, 1} ||
-      size > 3 || stride > size || !pads || std::ranges::min(*pads) < 0 || !Source{.x = second.outputs[0]}.is_aligned(product.dtype)) {
+      size > 3 || stride > size || !pads || std::ranges::min(*pads) < 0 ||
+      !Source{.x = second.outputs[0]}.is_aligned(product.dtype)) {
     return std::nullopt;
   }
   return Pooling{size, stride, {(*pads)[0], (*pads)[1]}};
 }
 
 PatchPlan::PatchPlan(const Task& task, const Patching& patching, bool is_stem)
-    : task(task), product(product_of(task)), pooling(Pooling::of(task, product).value()), patching(patching), is_stem(is_stem) {}
+    : task(task),
+      product(product_of(task)),
+      pooling(Pooling::of(task, product).value()),
+      patching(patching),
+      is_stem(is_stem) {}
 
 std::int64_t PatchPlan::steps() const {
   return source().taps[0] * (is_stem ? stem_row_steps() : source().taps[1] * steps_for(channels(), row_bytes()));
@@ -50,12 +55,14 @@ std::int64_t PatchPlan::stage_bytes() const {
 
 std::int64_t PatchPlan::shared_bytes() const {
   const std::int64_t staging = task.is_pair() ? 2 * patching.width * patching.height * patching.columns : 0;
-  return 1024 + weight_steps() * patching.columns * row_bytes() + (stage_bytes() * patching.stages + staging) * patching.groups;
+  return 1024 + weight_steps() * patching.columns * row_bytes() +
+         (stage_bytes() * patching.stages + staging) * patching.groups;
 }
 
 Expr PatchPlan::patches_along(int axis) const {
   const std::int64_t windows = pooling.windows(axis == 0 ? patching.height : patching.width);
-  const Expr for_pixels = ceil_div((axis == 0 ? product.height : product.width) + pooling.pads[axis], windows * pooling.stride);
+  const Expr for_pixels =
+      ceil_div((axis == 0 ? product.height : product.width) + pooling.pads[axis], windows * pooling.stride);
   if (!task.is_pair()) return for_pixels;
   const Expr for_windows = ceil_div(task.outputs[0].shape[2 + axis], windows);
   return task.keeps_first_result() ? max(for_pixels, for_windows) : for_windows;
@@ -64,13 +71,16 @@ Expr PatchPlan::patches_along(int axis) const {
 double PatchPlan::estimate_microseconds(const Bindings& typical, const Target& target) const {
   const auto typically = [&typical](const Expr& expr) { return static_cast<double>(expr.evaluate(typical)); };
   const double blocks = std::max(1.0, typically(target.processors / column_tiles()));
-  const double turns = std::ceil(typically(patches()) / blocks) * std::ceil(blocks * typically(column_tiles()) / target.processors);
+  const double turns =
+      std::ceil(typically(patches()) / blocks) * std::ceil(blocks * typically(column_tiles()) / target.processors);
   const double slabs = patching.width * patching.height / 64.0, columns = patching.columns;
-  const double multiply = slabs * typically(steps() * (is_precise() ? 3 : 1)) * (row_bytes() / 32.0) * std::max(columns / 2, 16 + columns / 4);
+  const double multiply = slabs * typically(steps() * (is_precise() ? 3 : 1)) * (row_bytes() / 32.0) *
+                          std::max(columns / 2, 16 + columns / 4);
   const double pool = task.is_pair() ? slabs * columns * 3 : 0;
   const double rest = 1000 + typically(stage_bytes()) / 40 + slabs * columns * 5 + 2 * pool;
   const double overlap = std::min<double>(turns, patching.groups) * (patching.stages > 1 ? 1.3 : 1);
-  const double cycles = turns * std::max(multiply + pool + typically(stage_bytes()) / 128, (multiply + rest) / overlap) + rest / 2;
+  const double cycles =
+      turns * std::max(multiply + pool + typically(stage_bytes()) / 128, (multiply + rest) / overlap) + rest / 2;
   return 0.8 + blend(cycles / kCyclesPerMicrosecond, memory_microseconds(cost_of(task, typical).bytes));
 }
 

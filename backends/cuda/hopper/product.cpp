@@ -175,8 +175,9 @@ std::string print_mma(DType dtype, int columns, bool left_in_registers) {
     names.push_back(fmt::format("%{}", i));
     sums.push_back(fmt::format(R"("+f"(d[{}]))", i));
   }
-  const std::string left = left_in_registers ? fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5)
-                                             : fmt::format("%{}", count + 2);
+  const std::string left = left_in_registers
+                               ? fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5)
+                               : fmt::format("%{}", count + 2);
   return fmt::format(R"(  static DEVICE void mma(float (&d)[{0}], {1} a, u64 b, int adds) {{
     asm volatile("{{.reg .pred p; setp.ne.b32 p, %{0}, 0; wgmma.mma_async.sync.aligned.m64n{2}k16.f32.{3}.{3} "
                  "{{{4}}}, {5}, %{6}, p, 1, 1, {7};}}"
@@ -184,14 +185,15 @@ std::string print_mma(DType dtype, int columns, bool left_in_registers) {
                  : "r"(adds), "l"(b), {9});
   }}
 )",
-                     count, left_in_registers ? "const u32*" : "u64", columns, name_of(dtype), fmt::join(names, ","), left,
-                     count + 1, left_in_registers ? "0" : "0, 0", fmt::join(sums, ","),
+                     count, left_in_registers ? "const u32*" : "u64", columns, name_of(dtype), fmt::join(names, ","),
+                     left, count + 1, left_in_registers ? "0" : "0, 0", fmt::join(sums, ","),
                      left_in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
 }
 
 std::string print_settings(const Task& task, const Product& product, int tile_columns, int row_bytes,
                            std::span<const std::int64_t> channels) {
-  std::string text = print_arguments(task) + print_epilogue(task.is_pair() ? part_of(task, 0) : task, product.view, kVectorElements);
+  std::string text =
+      print_arguments(task) + print_epilogue(task.is_pair() ? part_of(task, 0) : task, product.view, kVectorElements);
   text += fmt::format(
       "\nstruct Settings {{\n  using Element = {};\n"
       "  static constexpr int kColumns = {}, kPackedColumns = {}, kTileColumns = {}, kRowBytes = {};\n",

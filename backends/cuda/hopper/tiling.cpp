@@ -34,7 +34,8 @@ bool complete(Tiling& t, const Workload& w, const Target& target) {
   const int fewest = std::min(t.stages, w.band_steps > 0 ? 5 : 3);
   for (; t.stages >= fewest; --t.stages) {
     // A band's place is free again once the ring has turned past its last step.
-    if (w.band_steps > 0) t.bands = std::min(t.split > 1 ? units : INT_MAX, 1 + static_cast<int>(divide_up(t.stages - 1, unit)));
+    if (w.band_steps > 0)
+      t.bands = std::min(t.split > 1 ? units : INT_MAX, 1 + static_cast<int>(divide_up(t.stages - 1, unit)));
     if (t.shared_bytes(w.row_bytes, w.halo_rows) > budget) continue;
     return t.split == 1 || t.rows() * (4 * t.columns + 16) <= t.ring_bytes(w.row_bytes, w.halo_rows);
   }
@@ -60,7 +61,8 @@ std::optional<Product> banded(const Product& product) {
 
 int halo_rows(const Product& band) {
   const Source& source = band.sources[0];
-  return static_cast<int>((source.taps[0] - 1) * source.dilations[0] * band.width.range().max + (source.taps[1] - 1) * source.dilations[1]);
+  return static_cast<int>((source.taps[0] - 1) * source.dilations[0] * band.width.range().max +
+                          (source.taps[1] - 1) * source.dilations[1]);
 }
 
 int Tiling::registers() const {
@@ -99,7 +101,8 @@ Workload workload_of(const Task& task, const Product& product, const Bindings& t
           steps_of(product),
           row_bytes_for(product),
           cost_of(task, typical).bytes,
-          instructions, reads};
+          instructions,
+          reads};
 }
 
 std::vector<Tiling> tilings_for(const Workload& workload, const Target& target) {
@@ -107,7 +110,8 @@ std::vector<Tiling> tilings_for(const Workload& workload, const Target& target) 
   for (const auto& [groups, slabs, teams] :
        {std::array{1, 1, 1}, {2, 1, 1}, {3, 1, 1}, {2, 2, 1}, {1, 1, 2}, {1, 2, 2}}) {
     for (const int columns : {32, 64, 96, 128, 192, 256}) {
-      for (const auto& [down, across, split] : {std::array{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}}) {
+      for (const auto& [down, across, split] :
+           {std::array{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}}) {
         for (const int blocks : {1, 2, 3}) {
           Tiling tiling{groups, slabs, columns, teams, down, across, split, blocks};
           if (!complete(tiling, workload, target)) continue;
@@ -143,9 +147,11 @@ double estimate_microseconds(const Tiling& t, const Workload& w, const Target& t
   // A block that can start beside the kernel before it has its first weights already.
   const bool is_sparse = 2 * blocks <= target.processors;
   const bool starts_early = is_sparse || 2 * t.shared_bytes(w.row_bytes, w.halo_rows) <= target.shared_bytes;
-  const double weights = w.row_bytes * t.columns * (1 - (starts_early ? 0.94 * std::min(1.0, t.stages / (steps * turns)) : 0));
+  const double weights =
+      w.row_bytes * t.columns * (1 - (starts_early ? 0.94 * std::min(1.0, t.stages / (steps * turns)) : 0));
   const double input = 1.0 * w.row_bytes * (t.rows() + w.halo_rows) / unit;
-  const double load = std::max((input + weights) / kIngestBytesPerCycle, (input / t.across + weights / t.down) * busy / kCacheBytesPerCycle);
+  const double load = std::max((input + weights) / kIngestBytesPerCycle,
+                               (input / t.across + weights / t.down) * busy / kCacheBytesPerCycle);
   // A wgmma takes half a cycle for each column, unless shared memory is slower to give its operands and take the next.
   const double wgmmas = t.groups * t.slabs * w.row_bytes / 32.0;
   const double multiply = std::max(wgmmas * t.columns / 2, wgmmas * (16 + t.columns / 4.0) + (input + weights) / 180);
@@ -154,13 +160,15 @@ double estimate_microseconds(const Tiling& t, const Workload& w, const Target& t
 
   const double elements = static_cast<double>(t.rows()) * t.columns;
   const double exchange = t.split > 1 ? 300 + 80 * t.split + 0.33 * elements : 0;
-  const double epilogue = exchange + elements / t.split * (0.045 + w.epilogue_instructions * 0.0058 * (1 + 0.3 / t.groups));
+  const double epilogue =
+      exchange + elements / t.split * (0.045 + w.epilogue_instructions * 0.0058 * (1 + 0.3 / t.groups));
   const bool hides_epilogue = t.teams > 1 || overlapping > 1;
   const double later_turn = hides_epilogue ? std::max(products, (products + epilogue) / 2) : products + epilogue;
   // Blocks that could share a multiprocessor often do, while others stand idle.
   const double crowding = t.blocks > 1 && !is_sparse && turns <= t.blocks ? 1.25 : 1;
   const double cycles = crowding * (products + epilogue + (turns - 1) * later_turn);
-  return 1.2 + (starts_early ? 0 : 0.1) + (t.pair() > 1 ? 0.15 : 0) + blend(cycles / kCyclesPerMicrosecond, memory_microseconds(w.bytes));
+  return 1.2 + (starts_early ? 0 : 0.1) + (t.pair() > 1 ? 0.15 : 0) +
+         blend(cycles / kCyclesPerMicrosecond, memory_microseconds(w.bytes));
 }
 
 }  // namespace ingot::cuda

@@ -53,8 +53,8 @@ struct Workload {
   std::int64_t rows, columns, steps;
   int row_bytes;
   double bytes;
-  double epilogue_instructions;  ///< For each element of the result.
-  bool epilogue_reads;           ///< A whole tensor, such as a residual.
+  double epilogue_instructions;       ///< For each element of the result.
+  bool epilogue_reads;                ///< A whole tensor, such as a residual.
   int band_steps = 0, halo_rows = 0;  ///< If it is banded.
 };
 Workload workload_of(const Task& task, const Product& product, const Bindings& typical);

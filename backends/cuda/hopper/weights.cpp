@@ -20,8 +20,10 @@ constexpr std::int64_t kWidestTile = 256;
 /// The rounded elements and then, if any tap needs them, the remainders.
 Tensor rounded(const Tensor& weights, DType dtype, bool with_remainders) {
   if (!with_remainders) return weights.to(dtype);
-  const Tensor exact = weights.to(DType::f32), near = weights.to(dtype).to(DType::f32), both(DType::f32, {2, weights.count()});
-  std::ranges::transform(exact.values<float>(), near.values<float>(), std::ranges::copy(near.values<float>(), both.values<float>().begin()).out, std::minus());
+  const Tensor exact = weights.to(DType::f32), near = weights.to(dtype).to(DType::f32),
+               both(DType::f32, {2, weights.count()});
+  std::ranges::transform(exact.values<float>(), near.values<float>(),
+                         std::ranges::copy(near.values<float>(), both.values<float>().begin()).out, std::minus());
   return both.to(dtype);
 }
 
@@ -39,8 +41,8 @@ void pack(const Product& product, const Source& source, const void* buffer, std:
 
   std::vector<std::int64_t> offsets;
   for (const Tap& tap : taps) {
- offsets.push_back(tap.channel * strides[1] + tap.y * strides[2] + tap.x * strides[3] + tap.is_remainder * count);
-}
+    offsets.push_back(tap.channel * strides[1] + tap.y * strides[2] + tap.x * strides[3] + tap.is_remainder * count);
+  }
   const std::int64_t steps = std::ssize(taps) / row_elements, chunks = row_elements / kChunk;
   const std::int64_t group_channels = source.channels / product.groups;
   // Loading an engine is mostly this loop, so the usual case has one with no test in it.
@@ -109,7 +111,8 @@ std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int 
 
 std::vector<std::vector<Tap>> taps_in_order(const Product& product) {
   std::vector<std::vector<Tap>> all;
-  for (const Source& source : product.sources) all.push_back(taps_in_order(source, source.channels, row_bytes_for(product)));
+  for (const Source& source : product.sources)
+    all.push_back(taps_in_order(source, source.channels, row_bytes_for(product)));
   return all;
 }
 
@@ -120,8 +123,8 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
   std::vector<std::size_t> starts{0};
   for (std::size_t i = 0; i < taps.size(); ++i) {
     const Operand& weights = product.sources[i].weights;
-    key += fmt::format(" {} {} {} {} {} {}", loading.constants[product.sources[i].slot + 1], name_of(weights.dtype), weights.shape,
-                       weights.strides, weights.offset,
+    key += fmt::format(" {} {} {} {} {} {}", loading.constants[product.sources[i].slot + 1], name_of(weights.dtype),
+                       weights.shape, weights.strides, weights.offset,
                        digest({reinterpret_cast<const char*>(taps[i].data()), taps[i].size() * sizeof(Tap)}));
     starts.push_back(starts.back() + taps[i].size() * product.packed_columns());
   }
@@ -130,8 +133,8 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
     const Tensor packed(product.dtype, {static_cast<std::int64_t>(starts.back()) + kWidestTile * row_bytes / 2});
     std::memset(packed.data(), 0, packed.bytes());
     for (std::size_t i = 0; i < taps.size(); ++i) {
-      pack(product, product.sources[i], loading.constants[product.sources[i].slot + 1], taps[i], tile_columns, row_bytes / 2,
-           &packed.values<std::uint16_t>()[starts[i]]);
+      pack(product, product.sources[i], loading.constants[product.sources[i].slot + 1], taps[i], tile_columns,
+           row_bytes / 2, &packed.values<std::uint16_t>()[starts[i]]);
     }
     return loading.gpu->upload(packed.data(), packed.bytes());
   });

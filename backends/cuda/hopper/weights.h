@@ -29,14 +29,14 @@ inline std::int64_t packed_row(std::int64_t column) {
   return column / 32 * 32 + column % 8 / 2 * 8 + column / 8 % 4 * 2 + column % 2;
 }
 
-/// On the GPU as [step][column][row bytes], swizzled. Within each 32, columns are permuted so that a thread's sums are 8
-/// neighbours. A tile that hangs over the last column reads other weights, whose sums are never stored, so kernels with
-/// different tiles share one copy.
+/// On the GPU as [step][column][row bytes], swizzled. Within each 32, columns are permuted so that a thread's sums are
+/// 8 neighbours. A tile that hangs over the last column reads other weights, whose sums are never stored, so kernels
+/// with different tiles share one copy.
 class PackedWeights {
  public:
   /// `taps` has the order for each source.
-  PackedWeights(const Loading& loading, const Product& product, std::span<const std::vector<Tap>> taps, int tile_columns,
-                int row_bytes);
+  PackedWeights(const Loading& loading, const Product& product, std::span<const std::vector<Tap>> taps,
+                int tile_columns, int row_bytes);
 
   std::span<const std::byte> bytes() const { return {static_cast<const std::byte*>(memory_.get()), size_}; }
 

@@ -51,7 +51,8 @@ Product as_tiled(const Task& task, const Tiling& tiling) {
 /// Whether there is a block for every tile, so that none persists.
 bool has_one_tile(const Product& product, const Tiling& t, const Target& target) {
   const std::optional<std::int64_t> rows = (product.images * product.height * product.width).constant();
-  return t.split > 1 || (rows && t.teams == 1 && t.clusters(*rows, product.columns) * t.pair() <= target.processors * t.blocks);
+  return t.split > 1 ||
+         (rows && t.teams == 1 && t.clusters(*rows, product.columns) * t.pair() <= target.processors * t.blocks);
 }
 
 std::string source(const Task& task, const Tactic& tactic, const Target& target) {
@@ -78,8 +79,10 @@ extern "C" __global__ __launch_bounds__({}, {}) void product(const __grid_consta
 }}
 )",
                      steps_of(product), steps_of(product.sources[0], row_bytes), row_multiple, t.slabs, t.groups,
-                     t.teams, t.stages, t.down, t.across, t.split, t.moves_registers(), t.registers(), t.producer_registers(), t.bands, t.bands > 0 ? halo_rows(product) : 0, task.is_pair(), has_one_tile(product, t, target), print(result.height), print(result.width),
-                     t.threads(), t.blocks);
+                     t.teams, t.stages, t.down, t.across, t.split, t.moves_registers(), t.registers(),
+                     t.producer_registers(), t.bands, t.bands > 0 ? halo_rows(product) : 0, task.is_pair(),
+                     has_one_tile(product, t, target), print(result.height), print(result.width), t.threads(),
+                     t.blocks);
 }
 
 class WgmmaKernel final : public Kernel {
@@ -95,8 +98,10 @@ class WgmmaKernel final : public Kernel {
         grid_{.threads = static_cast<unsigned>(tiling_.threads()),
               .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(row_bytes_, halo_rows_)),
               .cluster = static_cast<unsigned>(tiling_.pair() * tiling_.split)},
-        most_blocks_(has_one_tile(product_, tiling_, loading.gpu->target()) ? INT_MAX :
-            std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)),
+        most_blocks_(
+            has_one_tile(product_, tiling_, loading.gpu->target())
+                ? INT_MAX
+                : std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)),
         weights_(loading, product_, taps_in_order(product_), tiling_.columns, row_bytes_) {}
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
@@ -107,13 +112,13 @@ class WgmmaKernel final : public Kernel {
     if (product_.view.rows.evaluate(symbols) == 0) return {.launch = [](const Launch&) {}};
     const std::int64_t clusters = tiling_.clusters(rows, product_.columns);
     Grid grid = grid_;
-    grid.blocks[0] = grid.cluster *
-                     std::min<std::int64_t>(clusters, most_blocks_ / grid.cluster);
+    grid.blocks[0] = grid.cluster * std::min<std::int64_t>(clusters, most_blocks_ / grid.cluster);
     return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
       ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
       for (const Source& source : product_.sources) {
         const auto map = tiling_.bands > 0 ? map_band : map_rows;
-        feed.sources[source.slot / 2] = map(source, symbols, launch.buffers[source.slot], row_bytes_, tiling_.rows() / tiling_.across + halo_rows_);
+        feed.sources[source.slot / 2] =
+            map(source, symbols, launch.buffers[source.slot], row_bytes_, tiling_.rows() / tiling_.across + halo_rows_);
       }
       function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
     }};

@@ -58,7 +58,8 @@ class Attention {
   DEVICE void fetch_into(auto ring, Index step, u32 stage) {
     for_each_chunk<kSpan, kDepth / 8, kThreads>([&](int row, int chunk, int more) {
       if (P::kRingRows % kSpan != 0 && stage * kSpan + row + more >= P::kRingRows) return;
-      fill_chunk<Element, Reader>(a, ring.at(row, chunk, stage * kSpan + more), head_, step * kSpan + row + more, chunk);
+      fill_chunk<Element, Reader>(a, ring.at(row, chunk, stage * kSpan + more), head_, step * kSpan + row + more,
+                                  chunk);
     });
   }
 
@@ -152,7 +153,8 @@ class Attention {
       for (int row = 0; row < 2 * kRowTiles; ++row) {
         slot(split_, row, kValueBlocks) = {rows_.peaks[row], rows_.totals[row]};
 #pragma unroll
-        for (int n = 0; n < kValueBlocks; ++n) slot(split_, row, n) = {rows_.sum(row, 2 * n), rows_.sum(row, 2 * n + 1)};
+        for (int n = 0; n < kValueBlocks; ++n)
+          slot(split_, row, n) = {rows_.sum(row, 2 * n), rows_.sum(row, 2 * n + 1)};
       }
     }
     __syncthreads();

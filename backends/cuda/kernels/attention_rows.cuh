@@ -1,5 +1,6 @@
 // One warp's rows of an attention: a running softmax, and the sums of weighted values. Whichever instructions make the
-// two products, a thread holds parts of two rows in each tile of 16. tactics/attention_problem.cpp prints the problem, P.
+// two products, a thread holds parts of two rows in each tile of 16. tactics/attention_problem.cpp prints the problem,
+// P.
 #pragma once
 
 #include "tile.cuh"

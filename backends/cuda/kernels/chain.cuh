@@ -102,7 +102,8 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
     inputs.wait(count);
 #pragma unroll 1
     for (u32 chunk = 0; chunk < kChunks; ++chunk) {
-      const u32 turn = kWeightsStay ? chunk : count * kChunks + chunk, stage = weights_start + turn % S::kStages * kStageBytes;
+      const u32 turn = kWeightsStay ? chunk : count * kChunks + chunk,
+                stage = weights_start + turn % S::kStages * kStageBytes;
       const bool is_last = chunk == kChunks - 1;
       Sums sums;
       weights.wait(turn);
@@ -134,7 +135,8 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
       wgmma::begin();
 #pragma unroll
       for (int k = 0; k < S::kTileColumns / 16; ++k) {
-        const u64 right = wgmma::advance(wgmma::matrix<128>(stage + kFirstBytes), k / 4 * Next::kColumns * 128 + k % 4 * 32);
+        const u64 right =
+            wgmma::advance(wgmma::matrix<128>(stage + kFirstBytes), k / 4 * Next::kColumns * 128 + k % 4 * 32);
         Next::mma(next_sums.values[0], factors[k], right, chunk + k > 0);
       }
       wgmma::commit();

@@ -89,7 +89,8 @@ class Depthwise {
     };
     typename Epilogue::Loaded loaded[P::kColumns] = {};
     for_each_column([&](int i, Index line, Index x) { loaded[i] = Epilogue::load(a, line, x, channel_); });
-    for_each_column([&](int i, Index line, Index x) { Epilogue::store(a, line, x, channel_, loaded[i], sums_[output][i]); });
+    for_each_column(
+        [&](int i, Index line, Index x) { Epilogue::store(a, line, x, channel_, loaded[i], sums_[output][i]); });
   }
 
   const Arguments& a;

@@ -8,7 +8,8 @@ struct alignas(64) TensorMap {
 };
 
 /// A value that all lanes share, in a way that the compiler can see, so that what follows from it uses uniform
-/// registers. Nor can it be worked out again inside a loop, which for a shared address would double a short step's time.
+/// registers. Nor can it be worked out again inside a loop, which for a shared address would double a short step's
+/// time.
 DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0); }
 DEVICE int warp_number() { return uniform(threadIdx.x / 32); }
 /// True for one lane. Under any other condition, the compiler wraps each use of the copy engine in a loop over lanes.
@@ -85,16 +86,16 @@ DEVICE void prefetch_to_l2(const void* from, u32 bytes) {
 }
 
 // With `kToPair`, a load goes to the same place in both blocks of a pair, and counts on the barrier of each.
-#define BULK_LOAD(kind, mode, operands, ...)                                                                      \
-  if constexpr (kToPair)                                                                                          \
-    asm volatile("cp.async.bulk" kind ".shared::cluster.global" mode                                              \
-                 ".mbarrier::complete_tx::bytes.multicast::cluster [%0], " operands ", %2;" ::"r"(to),            \
-                 "r"(done.address), "h"(u16(3)), __VA_ARGS__                                                      \
-                 : "memory");                                                                                     \
-  else                                                                                                            \
+#define BULK_LOAD(kind, mode, operands, ...)                                                                         \
+  if constexpr (kToPair)                                                                                             \
+    asm volatile("cp.async.bulk" kind ".shared::cluster.global" mode                                                 \
+                 ".mbarrier::complete_tx::bytes.multicast::cluster [%0], " operands ", %2;" ::"r"(to),               \
+                 "r"(done.address), "h"(u16(3)), __VA_ARGS__                                                         \
+                 : "memory");                                                                                        \
+  else                                                                                                               \
     asm volatile("cp.async.bulk" kind ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes [%0], " operands \
-                 ";" ::"r"(to),                                                                                   \
-                 "r"(done.address), "h"(u16(3)), __VA_ARGS__                                                      \
+                 ";" ::"r"(to),                                                                                      \
+                 "r"(done.address), "h"(u16(3)), __VA_ARGS__                                                         \
                  : "memory")
 
 template <bool kToPair = false>
@@ -150,7 +151,9 @@ DEVICE u64 matrix(u32 address) {
   return (kSwizzle << 30 | kGroupBytes >> 4) << 32 | u32(kChunkBytes >> 4 << 16 | (address & 0x3ffff) >> 4);
 }
 /// The matrix that starts `bytes` further on, so many `times`.
-DEVICE u64 advance(u64 matrix, u32 bytes, u32 times = 1) { return (matrix & ~0ull << 32) | (u32(matrix) + (bytes >> 4) * times); }
+DEVICE u64 advance(u64 matrix, u32 bytes, u32 times = 1) {
+  return (matrix & ~0ull << 32) | (u32(matrix) + (bytes >> 4) * times);
+}
 
 DEVICE void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
@@ -224,7 +227,8 @@ struct Finisher {
   DEVICE void fetch(const auto& a, int first_column, const auto& spot_of) {
 #pragma unroll
     for (int run = 0; run < kHeld; ++run) {
-      const int column = kSharesConstants ? min(threadIdx.x % 32, 4u * Sums::kRuns - 1) * 8 : Sums::column(run * Sums::kPiecesInRun);
+      const int column =
+          kSharesConstants ? min(threadIdx.x % 32, 4u * Sums::kRuns - 1) * 8 : Sums::column(run * Sums::kPiecesInRun);
       held[run] = Epilogue::constants(a, first_column + column);
     }
 #pragma unroll
@@ -243,12 +247,14 @@ struct Finisher {
 #pragma unroll
     for (int piece = 0; piece < Sums::kPieces; ++piece) {
       if (piece % Sums::kPiecesInRun == 0) {
-        constants = kSharesConstants ? from_lane(held[0], Sums::column(piece) / 8) : held[piece / Sums::kPiecesInRun % kHeld];
+        constants =
+            kSharesConstants ? from_lane(held[0], Sums::column(piece) / 8) : held[piece / Sums::kPiecesInRun % kHeld];
       }
       float run[8];
       sums.get(piece, run);
       const auto spot = spot_of(piece);
-      Epilogue::finish(a, 0, spot.row, spot.column, loaded[piece % kAhead], constants, rows[piece % Sums::kPiecesInRun], run, spot.wanted);
+      Epilogue::finish(a, 0, spot.row, spot.column, loaded[piece % kAhead], constants, rows[piece % Sums::kPiecesInRun],
+                       run, spot.wanted);
       then(piece, spot, run);
       if (piece + kAhead < Sums::kPieces) load(a, spot_of, piece + kAhead);
     }

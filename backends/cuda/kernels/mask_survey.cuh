@@ -23,7 +23,8 @@ DEVICE void survey_mask(const Arguments& a) {
   __shared__ Reach rows[kSurveyedRows];
   release_next_kernel();
   const Index head = Index(blockIdx.x / reaches_per_mask<P>(a)) * P::heads(a);
-  const Index row = min(Index(blockIdx.x % reaches_per_mask<P>(a) * kSurveyedRows + threadIdx.x / 32), P::queries(a) - 1);
+  const Index row =
+      min(Index(blockIdx.x % reaches_per_mask<P>(a) * kSurveyedRows + threadIdx.x / 32), P::queries(a) - 1);
   const int keys = P::keys(a);
   Reach reach{keys, 0};
   bool sees = false;

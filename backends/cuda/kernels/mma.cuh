@@ -65,7 +65,8 @@ class Product {
   using Right = Factor<P, Side::right, P::kColumns, P::kRightAlongDepth>;
   static constexpr int kWarpRows = P::kRows / P::kRowWarps, kWarpColumns = P::kColumns / P::kColumnWarps;
   static constexpr int kBands = kWarpRows / 16, kBlocks = kWarpColumns / 8;
-  static constexpr u32 kLeftBytes = P::kRows * P::kChunks * 16, kStageBytes = (P::kRows + P::kColumns) * P::kChunks * 16;
+  static constexpr u32 kLeftBytes = P::kRows * P::kChunks * 16,
+                       kStageBytes = (P::kRows + P::kColumns) * P::kChunks * 16;
 
  public:
   DEVICE Product(const Arguments& arguments, u8* shared) : a(arguments), shared_(shared) {
@@ -175,7 +176,8 @@ class Product {
         }
       };
       typename Epilogue::Loaded loaded[kRuns] = {};
-      for_each_run([&](int run, Index row, Index column, float*) { loaded[run] = Epilogue::load(a, batch_, row, column); });
+      for_each_run(
+          [&](int run, Index row, Index column, float*) { loaded[run] = Epilogue::load(a, batch_, row, column); });
 #pragma unroll
       for (int i = 0; i < kBands * kBlocks * 2; ++i) {
         if (i / 2 / kBlocks != m) continue;

@@ -40,8 +40,8 @@ struct Patches {
 
   DEVICE Patch at(u32 index) const {
     if (feed.neighbours.backwards) index = count - 1 - index;
-    return {int(index % across) * Pool::kAcross * Pool::kStride - Pool::kPadX, int(index / across % down) * Pool::kDown * Pool::kStride - Pool::kPadY,
-            int(index / across / down)};
+    return {int(index % across) * Pool::kAcross * Pool::kStride - Pool::kPadX,
+            int(index / across % down) * Pool::kDown * Pool::kStride - Pool::kPadY, int(index / across / down)};
   }
 
   /// For one thread to call.
@@ -67,7 +67,8 @@ struct Patches {
   /// Neighbouring pixels use opposite halves of the banks.
   DEVICE uint4& staged(u32 x, u32 y, u32 chunk) const {
     const u32 pixel = y * S::kPatchWidth + x, swizzled = kPixelBytes > 64 ? chunk ^ x % 2 * 4 : chunk;
-    return in_shared_memory<uint4>(weights + kWeightBytes + group * kStagingBytes + pixel * kPixelBytes + 16 * swizzled);
+    return in_shared_memory<uint4>(weights + kWeightBytes + group * kStagingBytes + pixel * kPixelBytes +
+                                   16 * swizzled);
   }
 
   /// What follows each piece of an epilogue.
@@ -75,8 +76,11 @@ struct Patches {
   DEVICE auto stager(int left) const {
     return [this, left](int piece, const wgmma::Spot<Index>& spot, const float (&run)[8]) {
       if constexpr (S::kPools) {
-        const auto word = [&](int i) { return spot.wanted ? S::Element::pack(run[2 * i], run[2 * i + 1]) : S::Element::kLowestPair; };
-        staged(left + Sums::row(piece) % 8, Sums::row(piece) / 8, Sums::column(piece) / 8) = {word(0), word(1), word(2), word(3)};
+        const auto word = [&](int i) {
+          return spot.wanted ? S::Element::pack(run[2 * i], run[2 * i + 1]) : S::Element::kLowestPair;
+        };
+        staged(left + Sums::row(piece) % 8, Sums::row(piece) / 8, Sums::column(piece) / 8) = {word(0), word(1), word(2),
+                                                                                              word(3)};
       }
     };
   }
@@ -84,7 +88,8 @@ struct Patches {
   /// Call once the whole group has staged its results.
   DEVICE void pool(const Patch& patch) const {
     constexpr u32 kChunks = S::kTileColumns / 8, kItems = Pool::kAcross * Pool::kDown * kChunks;
-    const u32 first_x = u32(patch.x + Pool::kPadX) / Pool::kStride, first_y = u32(patch.y + Pool::kPadY) / Pool::kStride;
+    const u32 first_x = u32(patch.x + Pool::kPadX) / Pool::kStride,
+              first_y = u32(patch.y + Pool::kPadY) / Pool::kStride;
 #pragma unroll
     for (u32 first = 0; first < kItems; first += 128) {
       const u32 item = first + threadIdx.x % 128, chunk = item % kChunks;
@@ -95,7 +100,8 @@ struct Patches {
       for (int tap = 1; tap < Pool::kSize * Pool::kSize; ++tap) {
         const uint4 next = staged(x * Pool::kStride + tap % Pool::kSize, y * Pool::kStride + tap / Pool::kSize, chunk);
         using Element = typename S::Element;
-        peak = {Element::max_pairs(peak.x, next.x), Element::max_pairs(peak.y, next.y), Element::max_pairs(peak.z, next.z), Element::max_pairs(peak.w, next.w)};
+        peak = {Element::max_pairs(peak.x, next.x), Element::max_pairs(peak.y, next.y),
+                Element::max_pairs(peak.z, next.z), Element::max_pairs(peak.w, next.w)};
       }
       Pool::store(a, patch.image, column + 8 * chunk, first_y + y, first_x + x, peak);
     }

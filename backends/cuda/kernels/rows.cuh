@@ -37,8 +37,9 @@ struct RowLoader {
     if constexpr (Source::kIsMatrix) {
       tma::load_rows<kToPair>(to, map, channel, row, done);
     } else {
-      tma::load_tap<kToPair>(to, map, channel, x * Source::kStrideX - Source::kPadX, y * Source::kStrideY - Source::kPadY,
-                             image, tap % Source::kTapsX * Source::kDilationX, tap / Source::kTapsX * Source::kDilationY, done);
+      tma::load_tap<kToPair>(to, map, channel, x * Source::kStrideX - Source::kPadX,
+                             y * Source::kStrideY - Source::kPadY, image, tap % Source::kTapsX * Source::kDilationX,
+                             tap / Source::kTapsX * Source::kDilationY, done);
     }
   }
 };

@@ -58,8 +58,11 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
 #pragma unroll
     for (int trip = 0; trip < kTrips; ++trip) {
       const auto write = [&](int plane, auto part_of) {
-        const auto word = [&](int i) { return Element::pack(part_of(pixels[trip][i / 2][i % 2 * 2]), part_of(pixels[trip][i / 2][i % 2 * 2 + 1])); };
-        in_shared_memory<uint4>(entries + plane * kPlaneBytes + 16 * (threadIdx.x % 128 + 128 * trip)) = {word(0), word(1), word(2), word(3)};
+        const auto word = [&](int i) {
+          return Element::pack(part_of(pixels[trip][i / 2][i % 2 * 2]), part_of(pixels[trip][i / 2][i % 2 * 2 + 1]));
+        };
+        in_shared_memory<uint4>(entries + plane * kPlaneBytes + 16 * (threadIdx.x % 128 + 128 * trip)) = {
+            word(0), word(1), word(2), word(3)};
       };
       write(0, [](float pixel) { return pixel; });
       if constexpr (S::kPrecise) write(1, [](float pixel) { return pixel - float(Element(pixel)); });
@@ -72,9 +75,7 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
     const u64 filters = wgmma::matrix<32>(patches.weights);
 #pragma unroll 1
     for (int x = 0; x < S::kPatchWidth; x += 8) {
-      const auto spot_of = [&](int piece) {
-        return patches.template spot<Sums>(patch, x, piece);
-      };
+      const auto spot_of = [&](int piece) { return patches.template spot<Sums>(patch, x, piece); };
       const u64 input = wgmma::matrix<16, Source::kStrideY * kPitch, 16 * kPairEntries>(entries + 16 * x);
       wgmma::Finisher<Epilogue, Sums, 0> finisher;
       finisher.fetch(a, patches.column, spot_of);

@@ -42,7 +42,8 @@ DEVICE void wait_for_copy_groups() {
 DEVICE bool is_within(int index, int extent) { return u32(index) < u32(extent); }
 DEVICE bool is_within(i64 index, i64 extent) { return u64(index) < u64(extent); }
 
-/// Fills one chunk with up to a chunk's worth of elements, `count` of them, and then zeros. emit/reader.h prints Reader.
+/// Fills one chunk with up to a chunk's worth of elements, `count` of them, and then zeros. emit/reader.h prints
+/// Reader.
 template <class Element, class Reader>
 DEVICE void fill_chunk(const auto& a, u32 to, auto batch, auto row, auto chunk) {
   const auto* from = Reader::start(a, batch, row, chunk);
@@ -109,10 +110,10 @@ DEVICE void load_fragment(u32 (&to)[4], auto tile, u32 row, u32 chunk) {
 /// lane % 4 * 2 + i % 2. An Element of float multiplies as TF32.
 template <class Element>
 DEVICE void multiply_fragments(float (&sums)[4], const u32 (&left)[4], const u32* right) {
-#define MMA(shape, type)                                                                  \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                             \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"              \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                        \
+#define MMA(shape, type)                                                     \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
       : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]))
   if constexpr (kSame<Element, Half>) MMA("m16n8k16", "f16");
   if constexpr (kSame<Element, BFloat16>) MMA("m16n8k16", "bf16");

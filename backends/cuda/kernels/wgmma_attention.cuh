@@ -37,7 +37,8 @@ struct TileRing {
   DEVICE void fill(const TensorMap& map, int row, int head, int batch) {
     full[stage].arrive_expecting(kTileBytes);
 #pragma unroll
-    for (int i = 0; 64 * i < kDepth; ++i) tma::load_patch(tile() + i * kPanelBytes, map, 64 * i, row, head, batch, full[stage]);
+    for (int i = 0; 64 * i < kDepth; ++i)
+      tma::load_patch(tile() + i * kPanelBytes, map, 64 * i, row, head, batch, full[stage]);
     turn();
   }
   DEVICE void wait() const { full[stage].wait(lap); }
@@ -105,7 +106,8 @@ struct WgmmaAttention {
 
   DEVICE Reach reach_of(const Item& item) const {
     const u32 count = reaches_per_mask<P>(a), first = item.first_row / kSurveyedRows;
-    const Reach* const all = static_cast<const Reach*>(a.workspace) + (P::kMaskVariesByBatch ? item.head / P::heads(a) : 0) * count;
+    const Reach* const all =
+        static_cast<const Reach*>(a.workspace) + (P::kMaskVariesByBatch ? item.head / P::heads(a) : 0) * count;
     Reach reach{int(P::keys(a)), 1};
 #pragma unroll 4
     for (u32 i = 0; i < kRows / kSurveyedRows; ++i) {
@@ -216,7 +218,8 @@ struct WgmmaAttention {
     wgmma::begin();
     const u64 right = wgmma::matrix<128, 1024, decltype(values)::kPanelBytes>(values.tile());
 #pragma unroll
-    for (int k = 0; k < kSlices; ++k) P::mix(rows.sums[0], weights[0][k], wgmma::advance(right, k * 2048), adds || k > 0);
+    for (int k = 0; k < kSlices; ++k)
+      P::mix(rows.sums[0], weights[0][k], wgmma::advance(right, k * 2048), adds || k > 0);
     wgmma::commit();
   }
 

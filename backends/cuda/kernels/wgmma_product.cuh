@@ -100,7 +100,9 @@ struct WgmmaProduct {
     return ring + S::kStages * kStageBytes + turn / kBandSteps % max(S::kBands, 1) * kBandPitch;
   }
 
-  DEVICE bool takes_tile(int count) const { return S::kHasOneTile ? count == 0 : first_tile + count * tile_stride < tiles; }
+  DEVICE bool takes_tile(int count) const {
+    return S::kHasOneTile ? count == 0 : first_tile + count * tile_stride < tiles;
+  }
 
   DEVICE Tile tile_at(int index) const {
     if (feed.neighbours.backwards) index = tiles - 1 - index;
@@ -227,7 +229,8 @@ struct WgmmaProduct {
     // With one short tile, every stage's address is a constant, and only those that will be refilled need releasing.
     // Wide tiles would gain nothing from it, and take seconds to compile.
     constexpr bool kIsNarrow = S::kSlabs * kColumns <= 64;
-    constexpr bool kIsUnrolled = S::kHasOneTile && kIsNarrow && kMostSteps <= 18 && kBandSteps <= 9, kReleasesAll = !S::kHasOneTile || kPair > 1;
+    constexpr bool kIsUnrolled = S::kHasOneTile && kIsNarrow && kMostSteps <= 18 && kBandSteps <= 9,
+                   kReleasesAll = !S::kHasOneTile || kPair > 1;
     const int lane = threadIdx.x % 32;
     Cursor at{count * steps % S::kStages, count * steps / S::kStages}, finished = at;
     const auto release = [&] {
@@ -245,10 +248,11 @@ struct WgmmaProduct {
     for (int first = 0; first < kMostSteps; first += kBandSteps) {
       if (first >= kFewestSteps && first >= steps) break;
       const u64 band = wgmma::matrix<S::kRowBytes>(band_of(count * steps + first) + own_rows);
-#pragma unroll(kIsNarrow && kBandSteps <= 9 ? kBandSteps : 1)
+#pragma unroll(kIsNarrow&& kBandSteps <= 9 ? kBandSteps : 1)
       for (int tap = 0; tap < kBandSteps; ++tap) {
         const u64 stage = wgmma::advance(first_stage, kStageBytes, at.stage);
-        const u32 shift = u32(tap) / S::Main::kTapsX * S::Main::kDilationY * S::width(a) + u32(tap) % S::Main::kTapsX * S::Main::kDilationX;
+        const u32 shift = u32(tap) / S::Main::kTapsX * S::Main::kDilationY * S::width(a) +
+                          u32(tap) % S::Main::kTapsX * S::Main::kDilationX;
         const u64 input = kBanded ? wgmma::advance(band, shift * S::kRowBytes) : wgmma::advance(stage, own_rows);
         full[at.stage].wait(at.lap);
         wgmma::begin();
@@ -262,7 +266,8 @@ struct WgmmaProduct {
         }
         wgmma::commit();
         at.advance();
-        if (kIsUnrolled && !kReleasesAll && (first + tap < kLag || first + tap - kLag + S::kStages >= kMostSteps)) continue;
+        if (kIsUnrolled && !kReleasesAll && (first + tap < kLag || first + tap - kLag + S::kStages >= kMostSteps))
+          continue;
         wgmma::wait<kLag>();
         if (first + tap >= kLag) release();
       }
@@ -278,7 +283,8 @@ struct WgmmaProduct {
 
   /// A block stages its sums where its ring was. What the others send it lies after that.
   DEVICE u32 partials_of(u32 from, u32 owner) const {
-    return ring + (from == owner ? owner * kOwnedRows * kPartialPitch : kRingBytes + (from - (from > owner)) * kOwnedRows * kPartialPitch);
+    return ring + (from == owner ? owner * kOwnedRows * kPartialPitch
+                                 : kRingBytes + (from - (from > owner)) * kOwnedRows * kPartialPitch);
   }
 
   DEVICE void send_partials(const Sums& sums, int group) const {
@@ -295,7 +301,9 @@ struct WgmmaProduct {
     fence_async();
     sync_consumers();
     for (u32 owner = threadIdx.x / 32; owner < S::kSplit && threadIdx.x % 32 == 0; owner += kConsumerWarps) {
-      if (owner != rank) tma::send(partials_of(rank, owner), partials_of(owner, owner), rows_of(owner) * kPartialPitch, partials_in, owner);
+      if (owner != rank)
+        tma::send(partials_of(rank, owner), partials_of(owner, owner), rows_of(owner) * kPartialPitch, partials_in,
+                  owner);
     }
   }
 
@@ -306,7 +314,8 @@ struct WgmmaProduct {
     const auto row_of = [&](int trip) { return int(threadIdx.x + trip * kThreads) / kRuns; };
     const auto column_of = [&](int trip) { return int(threadIdx.x + trip * kThreads) % kRuns * 8; };
     const auto spot_of = [&](int trip) {
-      auto spot = spot_at(tile.row + rank * kOwnedRows + min(row_of(trip), rows_of(rank) - 1), tile.column + column_of(trip));
+      auto spot =
+          spot_at(tile.row + rank * kOwnedRows + min(row_of(trip), rows_of(rank) - 1), tile.column + column_of(trip));
       spot.wanted &= row_of(trip) < rows_of(rank);
       return spot;
     };
@@ -319,7 +328,8 @@ struct WgmmaProduct {
 #pragma unroll
       for (int trip = 0; trip < kTrips; ++trip) {
         const auto spot = spot_of(trip);
-        fetched[trip] = {Epilogue::load(a, 0, spot.row, spot.column), Epilogue::constants(a, spot.column), Epilogue::row(a, 0, spot.row)};
+        fetched[trip] = {Epilogue::load(a, 0, spot.row, spot.column), Epilogue::constants(a, spot.column),
+                         Epilogue::row(a, 0, spot.row)};
       }
     };
     constexpr bool kFetchesEarly = (sizeof(fetched) + sizeof(Sums)) / 4 + 32 <= S::kRegisters;

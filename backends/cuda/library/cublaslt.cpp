@@ -97,7 +97,8 @@ bool absorb_epilogue(const Task& task, const MatrixView& view, Call& call) {
     }
     return nullptr;
   };
-  const Instruction* zero = peel(Fn::max, [](const Instruction& x) { return x.opcode == Opcode::constant && x.bits == 0; });
+  const Instruction* zero =
+      peel(Fn::max, [](const Instruction& x) { return x.opcode == Opcode::constant && x.bits == 0; });
   const Instruction* bias = peel(Fn::add, [&](const Instruction& x) {
     return x.opcode == Opcode::load && x.guard == 1 && x.slot >= task.anchor_inputs && can_pack(task.inputs[x.slot]) &&
            view.columns.constant() && task.inputs[x.slot].address(x.at) == task.nest.axes.back();
@@ -128,12 +129,12 @@ std::optional<Call> call_for(const Task& task) {
     const Operand& operand = product.task.inputs[input];
     const Expr& outer = input == 0 ? view.rows : view.columns;
     const bool by_depth = factor.along_depth;
-    const auto found =
-        find_matrices(operand.dtype, view.batches, by_depth ? outer : term.depth, by_depth ? term.depth : outer,
-                      [&](const Expr& batch, const Expr& line, const Expr& position) {
-                        const Run run = by_depth ? factor.run(batch, line, position) : factor.run(batch, position, line);
-                        return broadcast_address(operand, run.at);
-                      });
+    const auto found = find_matrices(
+        operand.dtype, view.batches, by_depth ? outer : term.depth, by_depth ? term.depth : outer,
+        [&](const Expr& batch, const Expr& line, const Expr& position) {
+          const Run run = by_depth ? factor.run(batch, line, position) : factor.run(batch, position, line);
+          return broadcast_address(operand, run.at);
+        });
     if (!found || operand.dtype != task.operand_type || term.depth.range().min < 1) return std::nullopt;
     call.matrices[1 - input] = *found;
     call.transposed[1 - input] = by_depth == (input == 1);
@@ -176,7 +177,8 @@ BoundKernel bind(const Call& call, bool tf32, cublasLtHandle_t handle, const Bin
                              tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F);
   operation.set(CUBLASLT_MATMUL_DESC_TRANSA, call.transposed[0] ? CUBLAS_OP_T : CUBLAS_OP_N);
   operation.set(CUBLASLT_MATMUL_DESC_TRANSB, call.transposed[1] ? CUBLAS_OP_T : CUBLAS_OP_N);
-  operation.set(CUBLASLT_MATMUL_DESC_EPILOGUE, call.bias ? (call.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
+  operation.set(CUBLASLT_MATMUL_DESC_EPILOGUE, call.bias
+                                                   ? (call.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
                                                : call.relu ? CUBLASLT_EPILOGUE_RELU
                                                            : CUBLASLT_EPILOGUE_DEFAULT);
   const Descriptor preference(lt.cublasLtMatmulPreferenceCreate, lt.cublasLtMatmulPreferenceDestroy,
@@ -190,17 +192,18 @@ BoundKernel bind(const Call& call, bool tf32, cublasLtHandle_t handle, const Bin
   for (const Matrices& matrices : call.matrices) {
     const auto size = static_cast<std::int64_t>(size_of(matrices.dtype));
     const std::int64_t batch_stride = matrices.batch_stride.evaluate(symbols);
-    const auto& layout = layouts.emplace_back(
-        lt.cublasLtMatrixLayoutCreate, lt.cublasLtMatrixLayoutDestroy, lt.cublasLtMatrixLayoutSetAttribute,
-        data_type(matrices.dtype), matrices.length.evaluate(symbols), matrices.lines.evaluate(symbols),
-        matrices.line_stride.evaluate(symbols));
+    const auto& layout = layouts.emplace_back(lt.cublasLtMatrixLayoutCreate, lt.cublasLtMatrixLayoutDestroy,
+                                              lt.cublasLtMatrixLayoutSetAttribute, data_type(matrices.dtype),
+                                              matrices.length.evaluate(symbols), matrices.lines.evaluate(symbols),
+                                              matrices.line_stride.evaluate(symbols));
     layout.set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(call.batches.evaluate(symbols)));
     layout.set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, batch_stride);
     offsets.push_back(matrices.offset.evaluate(symbols) * size);
     alignment = std::gcd(alignment, std::gcd(offsets.back(), batch_stride * size));
   }
-  for (const auto attribute : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                               CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+  for (const auto attribute :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
     preference.set(attribute, static_cast<std::uint32_t>(alignment));
   }
 
@@ -212,7 +215,9 @@ BoundKernel bind(const Call& call, bool tf32, cublasLtHandle_t handle, const Bin
   if (count == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
   const cublasLtMatmulHeuristicResult_t chosen = suggestions[count - 1];
   return {chosen.workspaceSize, [=, bias = call.bias](const Launch& launch) {
-            const auto start = [&](int which, void* buffer) { return static_cast<std::byte*>(buffer) + offsets[which]; };
+            const auto start = [&](int which, void* buffer) {
+              return static_cast<std::byte*>(buffer) + offsets[which];
+            };
             if (bias) operation.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, launch.buffers[*bias]);
             const float one = 1, zero = 0;
             void* result = start(2, launch.buffers.back());

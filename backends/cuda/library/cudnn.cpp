@@ -67,8 +67,10 @@ bool can_run(const Task& task, const op::Conv& conv) {
   const Operand& image = task.inputs[0];
   const Shape result = extents_of(task.nest.axes);
   const op::Window& window = conv.window;
-  if (conv.transposed || !conv.shortcut_strides.empty() || window.size.size() < 2 || window.size.size() > 3) return false;
-  if (image.dtype != task.operand_type || task.outputs[0].dtype != image.dtype || !can_pack(task.inputs[1])) return false;
+  if (conv.transposed || !conv.shortcut_strides.empty() || window.size.size() < 2 || window.size.size() > 3)
+    return false;
+  if (image.dtype != task.operand_type || task.outputs[0].dtype != image.dtype || !can_pack(task.inputs[1]))
+    return false;
   const Shape dense = packed_along(image, image.dtype, 1, 1).strides;
   for (std::size_t axis = 0; axis < dense.size(); ++axis) {
     if (image.shape[axis] != 1 && image.strides[axis] != dense[axis]) return false;
@@ -102,7 +104,8 @@ BoundKernel bind(Gpu& gpu, const Task& task, const Bindings& symbols, std::size_
   const auto handle = make(gpu, dnn.cudnnCreate, dnn.cudnnDestroy);  // It serves one thread at a time.
   const auto image = describe(task.inputs[0].shape), result = describe(extents_of(task.nest.axes));
   const auto weights = make(gpu, dnn.cudnnCreateFilterDescriptor, dnn.cudnnDestroyFilterDescriptor);
-  check(dnn.cudnnSetFilterNdDescriptor(weights.get(), type, CUDNN_TENSOR_NHWC, rank, ints(task.inputs[1].shape).data()));
+  check(
+      dnn.cudnnSetFilterNdDescriptor(weights.get(), type, CUDNN_TENSOR_NHWC, rank, ints(task.inputs[1].shape).data()));
   const auto window = make(gpu, dnn.cudnnCreateConvolutionDescriptor, dnn.cudnnDestroyConvolutionDescriptor);
   check(dnn.cudnnSetConvolutionNdDescriptor(window.get(), rank - 2, ints(conv.window.pads_before).data(),
                                             ints(conv.window.strides).data(), ints(conv.window.dilations).data(),
@@ -118,10 +121,10 @@ BoundKernel bind(Gpu& gpu, const Task& task, const Bindings& symbols, std::size_
   std::vector<std::pair<cudnnConvolutionFwdAlgo_t, std::size_t>> usable;
   for (const cudnnConvolutionFwdAlgoPerf_t& suggestion : std::span(suggestions).first(count)) {
     std::size_t bytes = 0;
-    const bool works = suggestion.status == CUDNN_STATUS_SUCCESS &&
-                       dnn.cudnnGetConvolutionForwardWorkspaceSize(handle.get(), image.get(), weights.get(), window.get(),
-                                                                   result.get(), suggestion.algo,
-                                                                   &bytes) == CUDNN_STATUS_SUCCESS;
+    const bool works =
+        suggestion.status == CUDNN_STATUS_SUCCESS &&
+        dnn.cudnnGetConvolutionForwardWorkspaceSize(handle.get(), image.get(), weights.get(), window.get(),
+                                                    result.get(), suggestion.algo, &bytes) == CUDNN_STATUS_SUCCESS;
     const std::pair entry(suggestion.algo, bytes);
     if (works && bytes <= kMostWorkspace && std::ranges::count(usable, entry) == 0) usable.push_back(entry);
   }

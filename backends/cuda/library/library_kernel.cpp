@@ -45,7 +45,8 @@ class LibraryKernel final : public Kernel {
     if (!result_) return;
     std::vector<const void*> constants(loading.constants.begin(), loading.constants.end());
     constants.push_back(nullptr);
-    epilogue_ = kNest.load({loading.gpu, loading.module, epilogue_of(loading.task, *result_), loading.tactic, constants});
+    epilogue_ =
+        kNest.load({loading.gpu, loading.module, epilogue_of(loading.task, *result_), loading.tactic, constants});
   }
 
   bool packs(int input) const override { return packed_.contains(input); }
@@ -81,8 +82,8 @@ class LibraryKernel final : public Kernel {
 
 }  // namespace
 
-std::vector<Candidate> library_candidates(std::string_view family, const Task& task,
-                                          const LibraryCall& call, const Bindings& typical, const Target& target) {
+std::vector<Candidate> library_candidates(std::string_view family, const Task& task, const LibraryCall& call,
+                                          const Bindings& typical, const Target& target) {
   Candidate candidate;
   if (call.result) {
     candidate = std::ranges::min(kNest.candidates(epilogue_of(task, *call.result), typical, target), {},

@@ -16,8 +16,8 @@ struct LibraryCall {
 };
 
 /// One candidate for each of the library's first few suggestions.
-std::vector<Candidate> library_candidates(std::string_view family, const Task& task,
-                                          const LibraryCall& call, const Bindings& typical, const Target& target);
+std::vector<Candidate> library_candidates(std::string_view family, const Task& task, const LibraryCall& call,
+                                          const Bindings& typical, const Target& target);
 std::string epilogue_source(const Task& task, const LibraryCall& call, const Tactic& tactic, const Target& target);
 
 /// Makes the library's part ready for some shapes, with its suggestion number `choice` or the last that it has. Its

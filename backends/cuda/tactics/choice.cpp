@@ -10,7 +10,8 @@
 namespace ingot::cuda {
 namespace {
 
-const std::array kFamilies{&kNest, &kWgmma, &kChain, &kHalo, &kStem, &kMma, &kDepthwise, &kAttention, &kWgmmaAttention, &kCublasLt, &kCudnn};
+const std::array kFamilies{&kNest,      &kWgmma,     &kChain,          &kHalo,     &kStem, &kMma,
+                           &kDepthwise, &kAttention, &kWgmmaAttention, &kCublasLt, &kCudnn};
 
 /// By effort. Each family's best comes on top of these.
 constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 3, 5, 12, SIZE_MAX};

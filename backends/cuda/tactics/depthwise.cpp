@@ -39,8 +39,9 @@ struct Filter {
     const op::Window& window = std::get<op::Conv>(*task.anchor).window;
     const Operand& image = task.inputs[0];
     for (std::size_t i = 0; i < window.size.size(); ++i) {
-      (i + 1 == window.size.size() ? x : y) = Axis{image.shape[i + 2], result[i + 2],     window.pads_before[i], image.strides[i + 2],
-                                               window.size[i],     window.strides[i], window.dilations[i]};
+      (i + 1 == window.size.size() ? x : y) =
+          Axis{image.shape[i + 2], result[i + 2],     window.pads_before[i], image.strides[i + 2],
+               window.size[i],     window.strides[i], window.dilations[i]};
     }
     task.inputs[1] = packed_along(given.inputs[1], DType::f32, 0, 1);
   }

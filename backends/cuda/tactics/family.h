@@ -73,14 +73,14 @@ Settings from_tactic(const Tactic& tactic) {
   return settings;
 }
 
-extern const Family kNest;       // any Nest; MatMul and Conv as a last resort
-extern const Family kWgmma;      // Hopper: MatMul and Conv through TMA
-extern const Family kChain;      // Hopper: two products in a row
-extern const Family kHalo;       // Hopper: 3x3 Conv over few channels, from one haloed tile
-extern const Family kStem;       // Hopper: Conv over an image's own few channels
-extern const Family kMma;        // sm_80 and later: any MatMul and Conv
-extern const Family kDepthwise;  // sm_80 and later: Conv with one filter for each channel
-extern const Family kAttention;  // sm_80 and later
+extern const Family kNest;            // any Nest; MatMul and Conv as a last resort
+extern const Family kWgmma;           // Hopper: MatMul and Conv through TMA
+extern const Family kChain;           // Hopper: two products in a row
+extern const Family kHalo;            // Hopper: 3x3 Conv over few channels, from one haloed tile
+extern const Family kStem;            // Hopper: Conv over an image's own few channels
+extern const Family kMma;             // sm_80 and later: any MatMul and Conv
+extern const Family kDepthwise;       // sm_80 and later: Conv with one filter for each channel
+extern const Family kAttention;       // sm_80 and later
 extern const Family kWgmmaAttention;  // Hopper
 extern const Family kCublasLt;
 extern const Family kCudnn;

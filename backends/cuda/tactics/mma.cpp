@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "cuda/tactics/product.h"
+#include "cuda/tactics/settings.h"
 #include "cuda/tactics/single_kernel.h"
 #include "cuda/tactics/speeds.h"
-#include "cuda/tactics/settings.h"
 
 namespace ingot::cuda {
 namespace {

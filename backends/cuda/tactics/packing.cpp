@@ -60,7 +60,8 @@ std::vector<std::byte> pack(const Packing& packing, const void* buffer) {
     axes.push_back({to.shape[axis].offset(), from.strides[axis].offset(), to.strides[axis].offset()});
     count += (axes.back().extent - 1) * axes.back().to_stride;
   }
-  std::ranges::stable_sort(axes, std::greater(), [](const Axis& axis) { return std::pair(axis.to_stride, -axis.extent); });
+  std::ranges::stable_sort(axes, std::greater(),
+                           [](const Axis& axis) { return std::pair(axis.to_stride, -axis.extent); });
 
   const std::size_t size = size_of(to.dtype);
   std::vector<std::byte> packed((count * size + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment);

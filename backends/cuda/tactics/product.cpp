@@ -6,7 +6,8 @@ namespace ingot::cuda {
 namespace {
 
 Shape part_of(const Shape& shape, std::size_t skip_first, std::size_t skip_last = 0) {
-  return {shape.begin() + static_cast<std::ptrdiff_t>(skip_first), shape.end() - static_cast<std::ptrdiff_t>(skip_last)};
+  return {shape.begin() + static_cast<std::ptrdiff_t>(skip_first),
+          shape.end() - static_cast<std::ptrdiff_t>(skip_last)};
 }
 
 Coords joined(Coords first, const Coords& second) {
@@ -160,11 +161,11 @@ class Convolution {
   }
 
   MatrixProduct::Term term() const {
-    return {product(taps_) * padded_channels_,
-            {true, [*this](const Expr& batch, const Expr& row, const Expr& depth) { return pixels(batch, row, depth); }},
-            {true, [*this](const Expr& batch, const Expr& column, const Expr& depth) {
-               return weights(batch, column, depth);
-             }}};
+    return {
+        product(taps_) * padded_channels_,
+        {true, [*this](const Expr& batch, const Expr& row, const Expr& depth) { return pixels(batch, row, depth); }},
+        {true,
+         [*this](const Expr& batch, const Expr& column, const Expr& depth) { return weights(batch, column, depth); }}};
   }
 
  private:

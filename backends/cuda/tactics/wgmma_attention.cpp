@@ -62,7 +62,8 @@ struct Layout : Tiling {
   bool fits(const Target& target) const {
     constexpr std::int64_t kReservedBytes = 1024, kBarrierBytes = 256;
     // One wgmma must also fit the registers that the kernel starts with.
-    return std::max(keys, problem.value_depth) / 2 + 32 <= 65536 / (blocks * threads()) && spare_registers() >= problem.bias_registers(keys) / 3 &&
+    return std::max(keys, problem.value_depth) / 2 + 32 <= 65536 / (blocks * threads()) &&
+           spare_registers() >= problem.bias_registers(keys) / 3 &&
            blocks * (shared_bytes() + kBarrierBytes + kReservedBytes) <= target.shared_bytes + kReservedBytes;
   }
 
@@ -85,10 +86,13 @@ double estimate(const Layout& layout, const Bindings& typical, const Target& tar
   const double multiplying = keys * depths / 32, weighing = keys * (problem.bias_varies_along(2) ? 8 : 5);
   const double alone = multiplying + weighing + 250 * steps + 500;
   const double items = std::ceil(typically(layout.items()) / target.processors);
-  const double groups = items * typically(layout.groups), together = std::min(groups, typically(layout.groups * layout.blocks));
-  const double working = groups * (std::max(multiplying, weighing) + (alone - std::max(multiplying, weighing)) / together);
+  const double groups = items * typically(layout.groups),
+               together = std::min(groups, typically(layout.groups * layout.blocks));
+  const double working =
+      groups * (std::max(multiplying, weighing) + (alone - std::max(multiplying, weighing)) / together);
   const double fetching = 2 * (keys + typically(layout.rows())) * depths / Speeds::kFetchedBytes;
-  const double busy_time = std::max(working / Speeds::kCycles, (items - 1) * fetching) + fetching / std::max(steps, 1.0);
+  const double busy_time =
+      std::max(working / Speeds::kCycles, (items - 1) * fetching) + fetching / std::max(steps, 1.0);
   const double memory_time = cost_of(problem.task, typical).bytes / speeds_of(target).memory_bytes;
   return Speeds::kLaunchMicroseconds + (items > 0 ? std::max(memory_time, busy_time) + 0.1 * busy_time : 0);
 }
@@ -115,7 +119,8 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
       if (turns < blocks || (groups * blocks == 1 && turns > 1) || !layout.fits(target)) continue;
       // Rings are as deep as is useful. A small block starts beside the kernel before it.
       const std::int64_t steps = blocks_of(keys, layout.keys);
-      for (Layout deeper = layout; ++deeper.stages <= std::min<std::int64_t>(turns * steps, 4) && deeper.fits(target);) {
+      for (Layout deeper = layout;
+           ++deeper.stages <= std::min<std::int64_t>(turns * steps, 4) && deeper.fits(target);) {
         ++layout.stages;
       }
       if (turns == 1) layout.query_stages = 1;

@@ -49,7 +49,8 @@ Value source_positions(Builder& b, const Settings& settings, const Axis& axis) {
 Value nearest_indices(Value positions, std::string_view rounding, Value scale) {
   // Scales are FP32, so a position that is within their error of a tie is one.
   positions = cast(cast(positions, DType::f32), DType::f64);
-  if (rounding == kUpWhenShrinking) positions = where(call(Fn::less, scale, like(scale, 1)), call(Fn::ceil, positions), positions);
+  if (rounding == kUpWhenShrinking)
+    positions = where(call(Fn::less, scale, like(scale, 1)), call(Fn::ceil, positions), positions);
   if (rounding == "round_prefer_floor") positions = positions - 0.5;
   if (rounding == "round_prefer_ceil") positions = positions + 0.5;
   const bool up = rounding == "ceil" || rounding == "round_prefer_floor";
@@ -61,7 +62,8 @@ std::optional<std::int64_t> repetition(Region& region, const Settings& settings,
   const bool centred =
       settings.transform.find("half_pixel") != std::string::npos && !settings.transform.starts_with("tf");
   const bool repeats = centred ? settings.rounding.starts_with("round")
-                               : settings.transform == "asymmetric" && (settings.rounding == "floor" || settings.rounding == kUpWhenShrinking);
+                               : settings.transform == "asymmetric" &&
+                                     (settings.rounding == "floor" || settings.rounding == kUpWhenShrinking);
   const auto factor = (axis.to / axis.from).constant();
   if (settings.mode != "nearest" || !repeats || !factor || axis.to != axis.from * *factor) return std::nullopt;
   const auto scale = region.constant(axis.scale());
@@ -107,7 +109,8 @@ Value resize_nearest(Region& region, const Settings& settings, Value x, std::spa
     if (const auto factor = repetition(region, settings, axis)) {
       sources.emplace_back(*factor);
     } else {
-      sources.emplace_back(nearest_indices(source_positions(region.builder(), settings, axis), settings.rounding, axis.scale()));
+      sources.emplace_back(
+          nearest_indices(source_positions(region.builder(), settings, axis), settings.rounding, axis.scale()));
     }
   }
   return region.builder().generate(resized_shape(x, axes), [&](CustomBuilder& nest, Coords at) {

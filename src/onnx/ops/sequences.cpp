@@ -89,7 +89,8 @@ Items concat(NodeContext& n) {
     const int axis = checked_axis(given, sequence.items[0].rank() + (new_axis ? 1 : 0));
     return {new_axis ? stack(sequence.items, axis) : n.b.concat(sequence.items, axis)};
   }
-  if (const auto& ragged = sequence.ragged; ragged && !new_axis && checked_axis(given, ragged->joined.rank()) == ragged->axis) {
+  if (const auto& ragged = sequence.ragged;
+      ragged && !new_axis && checked_axis(given, ragged->joined.rank()) == ragged->axis) {
     return {ragged->joined};
   }
   const Value items = stacked(sequence);

@@ -90,7 +90,8 @@ Items unsqueeze(NodeContext& n) {
     source = source + 1 - added[axis];
   }
   // With axes that come as data these are long sums, and a bound keeps their products from being multiplied out.
-  const Expr largest = std::accumulate(x.shape().begin(), x.shape().end(), Expr(1), [](const Expr& a, const Expr& b) { return max(a, b); });
+  const Expr largest = std::accumulate(x.shape().begin(), x.shape().end(), Expr(1),
+                                       [](const Expr& a, const Expr& b) { return max(a, b); });
   for (Expr& extent : shape) extent = static_extents(added) ? extent : max(min(extent, largest), 0);
   return {n.b.reshape(x, shape)};
 }

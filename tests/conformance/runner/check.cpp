@@ -44,7 +44,8 @@ void compile_for_h100(const fs::path& file, const Settings& settings) {
 
 Model on_device(const fs::path& file, const Settings& settings) {
   const Device device = settings.device.empty() ? Device::best() : Device::parse(settings.device);
-  const Engine engine = Engine::load(Engine::build(file, build_options(device, settings)).serialize(), {.device = device});
+  const Engine engine =
+      Engine::load(Engine::build(file, build_options(device, settings)).serialize(), {.device = device});
   const auto context = std::make_shared<Context>(engine.context({.threads = settings.threads}));
   return [engine, context](const std::vector<Tensor>& inputs) {
     Tensors named;
@@ -127,7 +128,8 @@ Result check(const fs::path& folder, const Settings& settings) {
   const fs::path file = folder / "model.onnx";
   const auto start = std::chrono::steady_clock::now();
   const auto build_time = [&] {
-    return fmt::format("built in {:.1f} s", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    return fmt::format("built in {:.1f} s",
+                       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   };
   try {
     if (settings.mode == Mode::compile) {

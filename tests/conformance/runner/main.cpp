@@ -103,8 +103,8 @@ int run(const Command& command) {
     const bool surprising = name_of(result.outcome) != expected(index);
     if (!surprising && !command.verbose) return;
     const bool listed = surprising && expected(index) != name_of(Outcome::passed);
-    fmt::print("{} {}: {:.1500}{}\n", name_of(result.outcome), command.folders[index].filename().string(), result.detail,
-               listed ? fmt::format(" (listed as {})", expected(index)) : "");
+    fmt::print("{} {}: {:.1500}{}\n", name_of(result.outcome), command.folders[index].filename().string(),
+               result.detail, listed ? fmt::format(" (listed as {})", expected(index)) : "");
     std::fflush(stdout);
   };
   const Work work{static_cast<int>(command.folders.size()),

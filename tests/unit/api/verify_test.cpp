@@ -16,7 +16,8 @@ using testing::HasSubstr;
 /// Three products, of which the second reaches `gain` squared.
 class VerifyTest : public testing::Test {
  protected:
-  Verification verify_with(double gain, const std::vector<std::string>& fp32_nodes, const std::string& middle_kernel = "plain") {
+  Verification verify_with(double gain, const std::vector<std::string>& fp32_nodes,
+                           const std::string& middle_kernel = "plain") {
     Graph graph;
     Builder b(graph);
     Value x = b.input("x", {DType::f32, {1, 4}});
@@ -29,10 +30,13 @@ class VerifyTest : public testing::Test {
     b.output("y", x);
 
     const BuildOptions options{.device = Device::cpu(), .precision = Precision::fp16, .fp32_nodes = fp32_nodes};
-    const Model model{.graph = make_portable(graph, options.precision, fp32_nodes), .precision = options.precision, .fp32_nodes = fp32_nodes};
+    const Model model{.graph = make_portable(graph, options.precision, fp32_nodes),
+                      .precision = options.precision,
+                      .fp32_nodes = fp32_nodes};
     Plan plan = make_plan(model.graph, {}, options, device_, device_.target());
     for (const Step& step : plan.steps) {
-      plan.routines[step.routine].tactic.kernel = step.origins == std::vector<std::string>{"second"} ? middle_kernel : "plain";
+      plan.routines[step.routine].tactic.kernel =
+          step.origins == std::vector<std::string>{"second"} ? middle_kernel : "plain";
     }
     const Tensor ones(DType::f32, {1, 4});
     std::ranges::fill(ones.values<float>(), 1);
@@ -52,7 +56,8 @@ TEST_F(VerifyTest, NamesTheNodeThatOverflowsAndWhatMendsIt) {
 }
 
 TEST_F(VerifyTest, NamesAWrongKernel) {
-  EXPECT_THAT(verify_with(2, {}, "wrong").report, AllOf(HasSubstr("go wrong is 'second'"), HasSubstr("kernel [wrong] is wrong")));
+  EXPECT_THAT(verify_with(2, {}, "wrong").report,
+              AllOf(HasSubstr("go wrong is 'second'"), HasSubstr("kernel [wrong] is wrong")));
 }
 
 }  // namespace

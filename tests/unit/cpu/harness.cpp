@@ -31,7 +31,8 @@ Operand dense(DType dtype, const Shape& shape) { return {dtype, shape, dense_str
 Operand laid_out(DType dtype, const Shape& shape, const Ints& order) {
   Operand operand{dtype, shape, Shape(shape.size())};
   Expr stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); stride = stride * shape[*axis++]) operand.strides[*axis] = stride;
+  for (auto axis = order.rbegin(); axis != order.rend(); stride = stride * shape[*axis++])
+    operand.strides[*axis] = stride;
   return operand;
 }
 
@@ -54,7 +55,8 @@ Buffers::Buffers(const Task& task, Dice& dice, const Bindings& symbols) {
   for (const auto* operands : {&task.inputs, &task.outputs}) {
     for (const Operand& operand : *operands) {
       Expr last = operand.offset;
-      for (std::size_t i = 0; i < operand.shape.size(); ++i) last = last + max((operand.shape[i] - 1) * operand.strides[i], 0);
+      for (std::size_t i = 0; i < operand.shape.size(); ++i)
+        last = last + max((operand.shape[i] - 1) * operand.strides[i], 0);
       const Tensor& tensor = tensors_.emplace_back(operand.dtype, Extents{last.evaluate(symbols) + 1});
       for (std::int64_t i = 0, count = tensor.count(); i < count; ++i) {
         const double value = is_float(operand.dtype) ? dice.real(-1, 1) : static_cast<double>(dice.between(-2, 2));
@@ -115,7 +117,8 @@ testing::AssertionResult matches_reference(const Task& task, const Buffers& buff
       if (is_float(dtype) && std::isnan(want.real) && std::isnan(got.real)) continue;
       const bool close = is_float(dtype) && std::isfinite(want.real) &&
                          std::abs(want.real - got.real) <= trial.absolute + trial.relative * std::abs(want.real);
-      if (!close) return failure() << "element " << i << " is " << to_double(got, dtype) << ", not " << to_double(want, dtype);
+      if (!close)
+        return failure() << "element " << i << " is " << to_double(got, dtype) << ", not " << to_double(want, dtype);
     }
   }
   return testing::AssertionSuccess();
@@ -127,7 +130,9 @@ std::vector<std::int64_t> EachInstructionSet::available() {
   return targets;
 }
 
-std::string EachInstructionSet::name(const testing::TestParamInfo<std::int64_t>& info) { return hwy::TargetName(info.param); }
+std::string EachInstructionSet::name(const testing::TestParamInfo<std::int64_t>& info) {
+  return hwy::TargetName(info.param);
+}
 void EachInstructionSet::SetUp() { hwy::SetSupportedTargetsForTest(GetParam()); }
 void EachInstructionSet::TearDown() { hwy::SetSupportedTargetsForTest(0); }
 

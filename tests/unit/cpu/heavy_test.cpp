@@ -30,13 +30,18 @@ Operand weights(const Shape& shape, Dice& dice) {
 }
 
 Task with_tail(const Op& anchor, std::vector<Operand> inputs, const Operand& result, int column_axis, Tail tail) {
-  Task task{.anchor = anchor, .anchor_inputs = static_cast<int>(inputs.size()), .inputs = std::move(inputs), .outputs = {result}};
+  Task task{.anchor = anchor,
+            .anchor_inputs = static_cast<int>(inputs.size()),
+            .inputs = std::move(inputs),
+            .outputs = {result}};
   NestBuilder nest(result.shape);
   const auto load = [&](const Operand& operand, const Coords& at) {
     task.inputs.push_back(operand);
     return nest.load(static_cast<int>(task.inputs.size()) - 1, DType::f32, at);
   };
-  const auto by_column = [&] { return load(dense(DType::f32, {result.shape[column_axis]}), {nest.axes()[column_axis]}); };
+  const auto by_column = [&] {
+    return load(dense(DType::f32, {result.shape[column_axis]}), {nest.axes()[column_axis]});
+  };
   const auto constant = [&](double value) { return nest.constant(DType::f32, value); };
   const auto clip = [&](Scalar x, double low, double high) {
     return nest.apply(Fn::min, {nest.apply(Fn::max, {x, constant(low)}), constant(high)});
@@ -86,7 +91,8 @@ Task convolution(const op::Conv& conv, const Shape& x, std::int64_t filters, Dic
     const std::int64_t stride = window.strides[i];
     w.push_back(window.size[i]);
     result.push_back(max(conv.transposed ? (x[i + 2] - 1) * stride + reach + dice.between(0, stride - 1)
-                                         : (x[i + 2] - reach) / stride + 1, 0));
+                                         : (x[i + 2] - reach) / stride + 1,
+                         0));
   }
   return with_any_tail(conv, {activation(x, 1, dice), weights(w, dice)}, result, 1, dice);
 }
@@ -118,13 +124,15 @@ Task any_attention(Dice& dice) {
   const std::int64_t batch = dice.between(1, 2), groups = dice.between(1, 2), heads = groups * dice.between(1, 2);
   const std::int64_t queries = dice.pick({1, 5, 53}), keys = dice.pick({1, 7, 32, 41});
   const std::int64_t size = dice.pick({1, 8, 13}), value_size = dice.pick({1, 16, 35});
-  std::vector<Operand> inputs{activation({batch, heads, queries, size}, 3, dice), weights({batch, groups, keys, size}, dice),
+  std::vector<Operand> inputs{activation({batch, heads, queries, size}, 3, dice),
+                              weights({batch, groups, keys, size}, dice),
                               activation({batch, groups, keys, value_size}, 3, dice)};
   if (!dice.one_in(3)) {
     const auto or_one = [&](std::int64_t extent) { return dice.one_in(3) ? 1 : extent; };
     inputs.push_back(weights({or_one(batch), or_one(heads), or_one(queries), or_one(keys)}, dice));
   }
-  return with_tail(op::Attention{0.7, dice.one_in(2)}, inputs, activation({batch, heads, queries, value_size}, 3, dice), 3, Tail::none);
+  return with_tail(op::Attention{0.7, dice.one_in(2)}, inputs, activation({batch, heads, queries, value_size}, 3, dice),
+                   3, Tail::none);
 }
 
 class Heavy : public EachInstructionSet {
@@ -140,7 +148,8 @@ class Heavy : public EachInstructionSet {
       for (const Tactic& tactic : all_tactics(task, {})) {
         if (tactic.kernel == "nest" && seed % 8 != 7) continue;
         tried.insert(tactic.kernel);
-        EXPECT_TRUE(matches_reference(task, buffers, {tactic.kernel, {}, dice.pick({1, 1, 2}), 1e-5, tolerance})) << "\nseed " << seed;
+        EXPECT_TRUE(matches_reference(task, buffers, {tactic.kernel, {}, dice.pick({1, 1, 2}), 1e-5, tolerance}))
+            << "\nseed " << seed;
       }
     }
     return tried;
@@ -152,7 +161,8 @@ using Kernels = std::set<std::string>;
 
 TEST_P(Heavy, MatrixProducts) {
   const auto make = [](Dice& dice) {
-    return matmul(dice.pick<Shape>({{}, {}, {3}, {2, 2}}), dice.between(0, 20), dice.pick({1, 5, 16, 37}), dice.pick({0, 1, 4, 9, 30}), dice);
+    return matmul(dice.pick<Shape>({{}, {}, {3}, {2, 2}}), dice.between(0, 20), dice.pick({1, 5, 16, 37}),
+                  dice.pick({0, 1, 4, 9, 30}), dice);
   };
   EXPECT_EQ(check_kernels(100, 1e-5, make), (Kernels{"direct", "onednn", "nest"}));
 }
@@ -167,10 +177,14 @@ TEST_P(Heavy, ProductsLargeEnoughToBeCutIntoBlocks) {
   EXPECT_EQ(check_kernels(6, 1e-4, make), (Kernels{"direct", "onednn"}));
 }
 
-TEST_P(Heavy, Convolutions) { EXPECT_EQ(check_kernels(160, 2e-5, any_convolution), (Kernels{"direct", "onednn", "nest"})); }
+TEST_P(Heavy, Convolutions) {
+  EXPECT_EQ(check_kernels(160, 2e-5, any_convolution), (Kernels{"direct", "onednn", "nest"}));
+}
 
 TEST_P(Heavy, ThreeByThreeConvolutions) {
-  const auto make = [](Dice& dice) { return three_by_three({dice.between(1, 2), 16, dice.between(1, 9), dice.between(3, 9)}, dice.pick({3, 17}), dice); };
+  const auto make = [](Dice& dice) {
+    return three_by_three({dice.between(1, 2), 16, dice.between(1, 9), dice.between(3, 9)}, dice.pick({3, 17}), dice);
+  };
   EXPECT_TRUE(check_kernels(16, 1e-4, make).contains("winograd"));
 }
 

@@ -36,7 +36,8 @@ class RandomNest {
   Task make() {
     const std::int64_t room = 3000 / std::max<std::int64_t>(product(shape_).offset(), 1);
     values_.push_back(load());
-    for (std::int64_t stage = dice_.between(0, 3); stage > 0; --stage) add_stage(any_shape(dice_, dice_.between(1, 2), room));
+    for (std::int64_t stage = dice_.between(0, 3); stage > 0; --stage)
+      add_stage(any_shape(dice_, dice_.between(1, 2), room));
     store(shape_, nest_.axes());
     task_.nest = nest_.finish();
     return task_;
@@ -69,7 +70,9 @@ class RandomNest {
     return dice_.pick<Expr>({a, a, a, a + b - c, a * c + b, a / c, (a - b) % c, min(a, b), max(c - a, 0), a * (b % c)});
   }
 
-  Expr any_guard() { return dice_.pick<Expr>({1, 1, 1, less(any_index(), 3), either(equal(any_index(), 1), less(2, any_index()))}); }
+  Expr any_guard() {
+    return dice_.pick<Expr>({1, 1, 1, less(any_index(), 3), either(equal(any_index(), 1), less(2, any_index()))});
+  }
 
   Scalar load() {
     const Shape shape = any_shape(dice_, dice_.between(0, 3), 2000);
@@ -89,8 +92,9 @@ class RandomNest {
   Scalar compute() {
     for (std::int64_t count = dice_.between(1, 3); count > 0; --count) {
       const Scalar a = any_value(), b = dice_.one_in(4) ? nest_.cast(nest_.index(any_index() % 5), dtype_) : load();
-      values_.push_back(dice_.one_in(4) ? select(any_guard(), a, b)
-                                        : nest_.apply(dice_.pick({Fn::add, Fn::subtract, Fn::multiply, Fn::max}), {a, b}));
+      values_.push_back(dice_.one_in(4)
+                            ? select(any_guard(), a, b)
+                            : nest_.apply(dice_.pick({Fn::add, Fn::subtract, Fn::multiply, Fn::max}), {a, b}));
     }
     return values_.back();
   }
@@ -129,7 +133,8 @@ Task random_operator(Dice& dice) {
       return task_of(op::Norm{axes, 0.1}, {operand(shape)}, operand(shape));
     case 2:
       for (const std::int64_t reduced : axes) result[reduced] = 1;
-      return task_of(op::Reduce{dice.pick({Reduction::sum, Reduction::product, Reduction::max}), axes}, {operand(shape)}, operand(result));
+      return task_of(op::Reduce{dice.pick({Reduction::sum, Reduction::product, Reduction::max}), axes},
+                     {operand(shape)}, operand(result));
     case 3:
       result[axis] = shape[axis] * 2;
       return task_of(op::Concat{axis}, {operand(shape), operand(shape)}, operand(result));
@@ -140,8 +145,9 @@ Task random_operator(Dice& dice) {
       return task_of(op::Reshape{}, {operand(shape)}, operand({shape[3] * shape[0], shape[2], shape[1]}));
     default:
       for (const int spatial : {2, 3}) result[spatial] = (shape[spatial] + 1) / 2;
-      return task_of(op::Pool{dice.pick({op::Pool::Mode::max, op::Pool::Mode::average}), {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}},
-                     {operand(shape)}, operand(result));
+      return task_of(
+          op::Pool{dice.pick({op::Pool::Mode::max, op::Pool::Mode::average}), {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}},
+          {operand(shape)}, operand(result));
   }
 }
 
@@ -152,7 +158,9 @@ TEST_P(Nests, RandomNestsMatchExactly) {
   for (unsigned seed = 0; seed < 600; ++seed) {
     Dice dice(seed);
     const Task task = RandomNest(dice).make();
-    ASSERT_TRUE(matches_reference(task, Buffers(task, dice), {.threads = dice.pick({1, 1, 1, 3}), .relative = 0, .absolute = 0})) << "\nseed " << seed;
+    ASSERT_TRUE(matches_reference(task, Buffers(task, dice),
+                                  {.threads = dice.pick({1, 1, 1, 3}), .relative = 0, .absolute = 0}))
+        << "\nseed " << seed;
   }
 }
 
@@ -186,7 +194,8 @@ TEST(Nest, OneTaskServesEveryValueOfItsSymbols) {
   const Shape shape{Expr::symbol(0), Expr::symbol(1)};
   const Task task = task_of(op::Softmax{1}, {dense(DType::f32, shape)}, dense(DType::f32, shape));
   Dice dice(1);
-  for (const Bindings& symbols : std::vector<Bindings>{{{0, 0}, {1, 4}}, {{0, 4}, {1, 0}}, {{0, 1}, {1, 1}}, {{0, 3}, {1, 2500}}}) {
+  for (const Bindings& symbols :
+       std::vector<Bindings>{{{0, 0}, {1, 4}}, {{0, 4}, {1, 0}}, {{0, 1}, {1, 1}}, {{0, 3}, {1, 2500}}}) {
     EXPECT_TRUE(matches_reference(task, Buffers(task, dice, symbols), {.symbols = symbols}));
   }
 }
@@ -210,7 +219,8 @@ TEST(Nest, AddressesReachPastFourBillionElements) {
   std::memcpy(huge, "near", 4);
   std::memcpy(static_cast<char*>(huge) + kStride, "far!", 4);
   char copied[9] = {};
-  const BoundKernel kernel = bind_nest(task_of(op::Reshape{}, {{DType::u8, {2, 4}, {kStride, 1}}}, dense(DType::u8, {8})), {}, 1);
+  const BoundKernel kernel =
+      bind_nest(task_of(op::Reshape{}, {{DType::u8, {2, 4}, {kStride, 1}}}, dense(DType::u8, {8})), {}, 1);
   std::vector<std::byte> workspace(kernel.workspace_bytes);
   kernel.launch({std::vector<void*>{huge, copied}, workspace.data()});
   munmap(huge, kBytes);
@@ -235,7 +245,10 @@ TEST(Schedule, LanesFollowTheContiguousAxis) {
 
   const auto channels_last = [](const Shape& shape) { return laid_out(DType::f32, shape, {0, 2, 3, 1}); };
   const op::Pool pool{op::Pool::Mode::max, {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}};
-  EXPECT_EQ(column_extent(schedule_of(task_of(pool, {channels_last({1, 64, 112, 112})}, channels_last({1, 64, 56, 56}))).parallel), 64);
+  EXPECT_EQ(
+      column_extent(
+          schedule_of(task_of(pool, {channels_last({1, 64, 112, 112})}, channels_last({1, 64, 56, 56}))).parallel),
+      64);
   const Operand image = channels_last({2, 3, 10, 10});
   EXPECT_EQ(column_extent(schedule_of(task_of(op::Map{Fn::exp}, {image}, image)).parallel), 600);
 }

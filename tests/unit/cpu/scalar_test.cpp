@@ -11,13 +11,14 @@ namespace ingot::cpu {
 namespace {
 
 using enum DType;
-constexpr DType kAllTypes[] = {f32, u8,  i8,   u16,    i16,        i32,    i64,        boolean, f16, f64,    u32,    u64,
-                               bf16, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, u4, i4, f4e2m1, f8e8m0, u2, i2};
+constexpr DType kAllTypes[] = {f32,  u8,     i8,         u16,    i16,        i32, i64, boolean, f16,    f64, u32, u64,
+                               bf16, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, u4,  i4,  f4e2m1,  f8e8m0, u2,  i2};
 
 std::vector<double> awkward_values() {
   std::vector<double> values{std::numeric_limits<double>::quiet_NaN()};
-  for (const double magnitude : {0.0, 1e-40, 1e-20, 6e-8, 1e-4, 0.25, 0.49, 0.5, 1.0, 1.00390625, 1.5, 2.0, 2.5, 3.0, 7.0, 31.0, 32.0,
-                                 64.0, 80.0, 88.5, 95.0, 255.0, 300.0, 65519.0, 65520.0, 1e6, 0x1p31, 0x1p32, 0x1p63, 3e38, 1e300}) {
+  for (const double magnitude : {0.0,   1e-40,   1e-20,   6e-8, 1e-4,   0.25,   0.49,   0.5,  1.0,  1.00390625, 1.5,
+                                 2.0,   2.5,     3.0,     7.0,  31.0,   32.0,   64.0,   80.0, 88.5, 95.0,       255.0,
+                                 300.0, 65519.0, 65520.0, 1e6,  0x1p31, 0x1p32, 0x1p63, 3e38, 1e300}) {
     values.insert(values.end(), {magnitude, -magnitude});
   }
   return values;
@@ -25,7 +26,8 @@ std::vector<double> awkward_values() {
 
 /// Applies `make` to every pair of `values`, or to each one if it takes one.
 template <class Make>
-testing::AssertionResult matches_on(const std::vector<double>& values, DType from, bool pairs, const Trial& trial, const Make& make) {
+testing::AssertionResult matches_on(const std::vector<double>& values, DType from, bool pairs, const Trial& trial,
+                                    const Make& make) {
   const Shape shape{std::ssize(values)}, grid{pairs ? shape[0] : 1, shape[0]};
   NestBuilder nest(grid);
   const Scalar result = make(nest, nest.load(0, from, {nest.axes()[1]}), nest.load(0, from, {nest.axes()[0]}));

@@ -33,8 +33,9 @@ void expect_clean(const KernelCase& one, const Target& target) {
     const std::string name = one.name + " for " + target.model + " by " + text(tactic);
     try {
       const std::string source = cuda::family_of(tactic).source(task, tactic, target);
-      EXPECT_THAT(cuda::compile_source(source, target.architecture).warnings,
-                  testing::MatchesRegex("(ptxas warning : Registers are spilled [^,]*, [0-9]{1,2} bytes spill stores[^:]*)?"))
+      EXPECT_THAT(
+          cuda::compile_source(source, target.architecture).warnings,
+          testing::MatchesRegex("(ptxas warning : Registers are spilled [^,]*, [0-9]{1,2} bytes spill stores[^:]*)?"))
           << name;
     } catch (const Error& error) {
       ADD_FAILURE() << name << ": " << error.what();
@@ -49,9 +50,8 @@ TEST(Kernels, CompileForHopper) {
 TEST(Kernels, CompileForTheOtherArchitectures) {
   const std::vector<Target> targets = portable_gpus();
   const std::array names{"conv_3x3", "conv_depthwise", "dense_large_gelu", "attention_masked", "layer_norm"};
-  parallel_for(targets.size() * names.size(), [&](std::size_t i) {
-    expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]);
-  });
+  parallel_for(targets.size() * names.size(),
+               [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
 }
 
 }  // namespace

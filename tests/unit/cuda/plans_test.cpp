@@ -17,9 +17,12 @@ namespace {
 Plan fp16_plan(const Block& block, Interval batches) {
   const BuildOptions options{.device = Device::cpu(), .precision = Precision::fp16};
   const Bindings typical{{0, batches.max}};
-  Plan plan = make_plan(make_portable(block.graph, options.precision), {{{0, batches}}, typical}, options, cuda::backend(), h100());
+  Plan plan = make_plan(make_portable(block.graph, options.precision), {{{0, batches}}, typical}, options,
+                        cuda::backend(), h100());
   // At these small sizes, the tuner might leave the pairs apart.
-  const auto favour_pairs = [&](const Task& task) { return cuda::backend().estimate(task, typical, h100()) * (task.is_pair() ? 0.1 : 1); };
+  const auto favour_pairs = [&](const Task& task) {
+    return cuda::backend().estimate(task, typical, h100()) * (task.is_pair() ? 0.1 : 1);
+  };
   join_pairs(plan, add_pairs(plan, favour_pairs, [](const Task&) { return true; }));
   return plan;
 }

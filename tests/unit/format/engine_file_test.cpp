@@ -102,7 +102,8 @@ TEST_F(EngineFileTest, WithLargeWeightsSetAsideStillRunsWhateverBecomesOfItsFile
   std::filesystem::resize_file(file, 0);
 
   const Tensor x = floats({1, 1024});
-  for (const Engine& engine : {replaced, emptied}) expect_outputs(graph, {x}, {engine.context().run({{"x", x}}).at("y")});
+  for (const Engine& engine : {replaced, emptied})
+    expect_outputs(graph, {x}, {engine.context().run({{"x", x}}).at("y")});
   EXPECT_TRUE(replaced.serialize() == original.serialize());
   EXPECT_THAT([&] { emptied.serialize(); }, fails(ErrorCode::io, "has been written over"));
 }

@@ -34,7 +34,8 @@ TEST(RandomGraphs, KeepTheirMeaningWhenSimplifiedAndCompiled) {
     for (const int batch : {1, 3}) {
       const std::vector<Tensor> inputs = block.inputs(batch);
       const Tensor expected = reference::evaluate(block.graph, inputs)[0];
-      ASSERT_LT(relative_error(context.run({{"x", inputs[0]}}).at("y"), expected), 1e-4) << seed << "\n" << text(block.graph);
+      ASSERT_LT(relative_error(context.run({{"x", inputs[0]}}).at("y"), expected), 1e-4) << seed << "\n"
+                                                                                         << text(block.graph);
     }
   }
 }
@@ -66,9 +67,12 @@ class NarrowWeights : public testing::Test {
     Graph graph;
     Builder b(graph);
     b.set_origins({"conv"});
-    b.output("y", b.conv(b.input("x", {DType::f32, {1, 64, 3, 3}}), b.constant(exact_), {{{3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}}));
+    b.output("y", b.conv(b.input("x", {DType::f32, {1, 64, 3, 3}}), b.constant(exact_),
+                         {{{3, 3}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}}));
     const Graph narrow = narrow_weights(graph, DType::f16, fp32_nodes);
-    return std::get<op::Constant>(std::ranges::find_if(narrow.nodes, [](const Node& node) { return is<op::Constant>(node.op); })->op).value;
+    return std::get<op::Constant>(
+               std::ranges::find_if(narrow.nodes, [](const Node& node) { return is<op::Constant>(node.op); })->op)
+        .value;
   }
 
   /// The total, over the filters, of how far each one's sum has moved.
@@ -95,7 +99,9 @@ TEST_F(NarrowWeights, HaveRoundingErrorsThatCancel) {
   EXPECT_LT(drift_of(rounded), drift_of(exact_.to(DType::f16)) / 4);
 }
 
-TEST_F(NarrowWeights, SpareTheNodesThatAreKeptInFp32) { EXPECT_EQ(stored(std::array<std::string, 1>{"conv"}).dtype(), DType::f32); }
+TEST_F(NarrowWeights, SpareTheNodesThatAreKeptInFp32) {
+  EXPECT_EQ(stored(std::array<std::string, 1>{"conv"}).dtype(), DType::f32);
+}
 
 }  // namespace
 }  // namespace ingot::test

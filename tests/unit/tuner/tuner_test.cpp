@@ -4,8 +4,8 @@
 
 #include "compile/compile.h"
 #include "compile/trial.h"
-#include "runtime/runner.h"
 #include "ir/builder.h"
+#include "runtime/runner.h"
 #include "support/expectations.h"
 #include "support/fake_device.h"
 #include "support/sample_graphs.h"
