@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
-project(Ingot VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(Ingot VERSION ${version} LANGUAGES CXX)
 
 set(INGOT_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
@@ -26,21 +28,30 @@ target_include_directories(ingot_internal INTERFACE include src backends ${CMAKE
 target_compile_definitions(ingot_internal INTERFACE INGOT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ingot_internal INTERFACE fmt::fmt ${XXHASH_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
-# libingot.so: the compiler and the runtime.
-add_library(ingot SHARED)
-target_include_directories(ingot INTERFACE include)
-target_link_options(ingot PRIVATE LINKER:-Bsymbolic-functions)
-foreach(folder base sym ir lower reference passes onnx plan compile runtime format api)
+# libingot_core.so: the compiler and the runtime, which only Ingot's own libraries use.
+add_library(ingot_core SHARED)
+target_link_options(ingot_core PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+foreach(folder base sym ir lower reference passes plugin onnx plan compile runtime verify format)
   ingot_add_objects(ingot_${folder} src/${folder})
-  target_link_libraries(ingot PRIVATE ingot_${folder})
+  target_link_libraries(ingot_core PRIVATE ingot_${folder})
 endforeach()
-target_link_libraries(ingot_onnx PUBLIC ONNX::onnx)
+
+# libingot.so: the public API. The core needs some of it too, so those files, which have no state, are in both.
+ingot_add_objects(ingot_api src/api)
+target_sources(ingot_api PRIVATE src/base/device.cpp src/base/number.cpp src/base/tensor.cpp)
+add_library(ingot SHARED)
+target_include_directories(ingot INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(ingot PRIVATE ingot_api ingot_core)
+target_link_options(ingot PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
+target_link_libraries(ingot_plan PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(ingot_onnx PUBLIC ONNX::onnx protobuf::libprotobuf)
 ingot_precompile(ingot_onnx -O1 <onnx/onnx_pb.h> <ir/builder.h>)
 target_link_libraries(ingot_format PUBLIC flatbuffers::flatbuffers)
 
 # Most code runs once for each node of a model, so it is optimised lightly, which compiles much faster.
 ingot_add_precompiled(ingot_graph_headers -O1 <ir/graph.h>)
-foreach(folder ir lower passes plan compile runtime format api)
+foreach(folder ir lower passes plugin plan compile runtime verify format api)
   ingot_use_precompiled(ingot_${folder} ingot_graph_headers)
 endforeach()
 
@@ -55,19 +66,25 @@ ingot_add_backend(cuda)
 target_include_directories(ingot_cuda_objects SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
 ingot_embed_headers(ingot_cuda_objects backends/cuda/kernels)
 ingot_use_precompiled(ingot_cuda_objects ingot_graph_headers)
+# Each family of kernels has the same private names.
+set(families hopper/chain hopper/patches hopper/wgmma library/cublaslt library/cudnn tactics/attention tactics/depthwise
+  tactics/mma tactics/wgmma_attention)
+list(TRANSFORM families REPLACE "(.+)" "backends/cuda/\\1.cpp")
+set_source_files_properties(${families} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # These loop over whole weights.
 set_source_files_properties(src/passes/deferred_norms.cpp src/passes/narrow_weights.cpp
   backends/cuda/hopper/weights.cpp backends/cuda/tactics/packing.cpp
   PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
-ingot_glob(sources tools/exec)
-add_executable(ingotexec ${sources})
-target_link_libraries(ingotexec PRIVATE ingot fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-ingot_precompile(ingotexec -O1 <ingot/ingot.h>)
+add_subdirectory(nvinfer)
+
+add_subdirectory(tools/exec)
 
 add_executable(run_model examples/run_model.cpp)
 target_link_libraries(run_model PRIVATE ingot)
+
+include(cmake/package.cmake)
 
 enable_testing()
 add_subdirectory(tests)

@@ -10,6 +10,7 @@ dependencies:
   - ccache=4.14
   - mold=2.40
   - patchelf=0.19
+  - wheel
   # Libraries
   - libonnx=1.22
   - libprotobuf=7.35
@@ -19,6 +20,7 @@ dependencies:
   - xxhash=0.8
   - fmt=12.2
   - nlohmann_json=3.12
+  - nanobind=2.12
   # NVIDIA's headers, and the libraries that the CUDA back end opens at run time
   - cuda-version=13.0
   - cuda-crt-dev_linux-64=13.0

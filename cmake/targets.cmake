@@ -19,7 +19,7 @@ endfunction()
 function(ingot_add_backend name)
   ingot_add_objects(ingot_${name}_objects backends/${name})
   add_library(ingot_${name} MODULE)
-  target_link_libraries(ingot_${name} PRIVATE ingot_${name}_objects ingot)
+  target_link_libraries(ingot_${name} PRIVATE ingot_${name}_objects ingot_core)
 endfunction()
 
 # Compiles a target at an optimisation level, with the standard library, fmt and any further headers precompiled.

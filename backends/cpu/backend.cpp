@@ -21,6 +21,11 @@ using Moment = std::chrono::steady_clock::time_point;
 class CpuExecutor final : public Executor {
  public:
   const Target& target() const override { return target_; }
+  double floor_microseconds(const Task& /*task*/, const Cost& cost) const override {
+    // Nominal cores at 3 GHz, with two multiply-add units and 32 bytes a cycle from their own caches.
+    const double cycles = 3000.0 * thread_limit(0), lanes = target_.model == "AVX-512" ? 16 : 8;
+    return std::max(cost.flops / (4 * lanes), cost.bytes / 32) / cycles;
+  }
   std::shared_ptr<void> enter() override { return claim_share(); }
 
   std::shared_ptr<void> allocate(std::size_t bytes) override { return cpu::allocate(bytes); }

@@ -8,6 +8,7 @@
 #include "cuda/device/driver.h"
 #include "cuda/device/gpu.h"
 #include "cuda/tactics/choice.h"
+#include "cuda/tactics/speeds.h"
 
 namespace ingot::cuda {
 namespace {
@@ -20,6 +21,14 @@ class CudaExecutor final : public Executor {
   explicit CudaExecutor(int ordinal) : gpu_(std::make_shared<Gpu>(ordinal)) {}
 
   const Target& target() const override { return gpu_->target(); }
+  double floor_microseconds(const Task& task, const Cost& cost) const override {
+    constexpr double kWgmmaGain = 1.78;  // An H100 sustains 800 TFLOP/s with it, and 450 with mma.sync.
+    const Speeds speeds = speeds_of(target());
+    const Task& product = task.is_pair() ? task.parts[0] : task;
+    const bool has_wgmma = target().architecture == 90 && (product.operand_type != DType::f32 || product.tf32);
+    const double flops = speeds.flops(product) * target().processors * (has_wgmma ? kWgmmaGain : 1);
+    return std::max(cost.flops / flops, cost.bytes / speeds.memory_bytes);
+  }
   std::shared_ptr<void> enter() override { return gpu_->enter(); }
   std::shared_ptr<void> allocate(std::size_t bytes) override { return gpu_->allocate(bytes); }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -9,28 +10,21 @@
 #include <vector>
 
 #include "ingot/device.h"
+#include "ingot/model.h"
 #include "ingot/options.h"
 #include "ingot/tensor.h"
 
 namespace ingot {
 
-/// An input or output, as the model declares it.
-struct TensorInfo {
-  std::string name;
-  DType dtype = DType::f32;
-  Extents shape;  ///< -1 where a dimension is dynamic.
-};
-
-/// The inputs of an ONNX model, without building it.
-std::vector<TensorInfo> model_inputs(const std::filesystem::path& onnx);
-
 /// What one step of a plan did in one run.
 struct StepTiming {
-  std::string name;                ///< Its operation and the kernel that was chosen.
+  std::string name;                ///< As in Engine::layer_info().
+  std::string kernel;              ///< Its operands, and the kernel that was chosen.
   std::vector<std::string> nodes;  ///< The ONNX nodes that it stands for.
   double milliseconds = 0;
-  double flops = 0;  ///< Arithmetic that the step needs, a multiply-add counting as two.
-  double bytes = 0;  ///< The least memory traffic that it needs.
+  double floor_milliseconds = 0;  ///< Its arithmetic or its traffic at the device's peak rate, whichever is longer.
+  double flops = 0;               ///< Arithmetic that the step needs, a multiply-add counting as two.
+  double bytes = 0;               ///< The least memory traffic that it needs.
 };
 
 /// How an engine compares with its model, run in FP32 without optimisation.
@@ -46,7 +40,7 @@ class Context;
 /// A compiled model. Immutable, cheap to copy, and safe to share between threads.
 class Engine {
  public:
-  static Engine build(const std::filesystem::path& onnx, const BuildOptions& options = {});
+  static Engine build(const Onnx& onnx, const BuildOptions& options = {});
   static Engine load(const std::filesystem::path& file, const LoadOptions& options = {});
   /// The bytes need no alignment, and may be freed as soon as this returns.
   static Engine load(std::span<const std::byte> bytes, const LoadOptions& options = {});
@@ -60,11 +54,27 @@ class Engine {
   std::span<const TensorInfo> inputs() const;
   std::span<const TensorInfo> outputs() const;
   std::span<const Profile> profiles() const;
+  /// The model's metadata_props.
+  const std::map<std::string, std::string>& metadata() const;
+  /// The least and the most that each output can be for inputs of these shapes. They are equal unless the size depends
+  /// on the data or on an input that is left out. `opt` is empty.
+  std::vector<ShapeRange> output_shapes(const std::map<std::string, Extents>& inputs) const;
+  /// The plan at the profile's opt shapes, as JSON. docs/ingotexec.md lists the fields.
+  std::string layer_info(int profile = 0) const;
   /// The plan as text for people: steps, kernels, memory, and the ONNX nodes behind each step.
   std::string explain(int profile = 0) const;
 
   /// Checks the engine on these inputs against `onnx`, or against the graph that it stores if no model is named.
-  Verification verify(const Tensors& inputs, const std::filesystem::path& onnx = {}, int profile = 0) const;
+  Verification verify(const Tensors& inputs, const Onnx& onnx = {}, int profile = 0) const;
+
+  /// The initialisers that refit() can replace. None unless it was built with BuildOptions::refitting.
+  std::vector<TensorInfo> weights() const;
+  /// True if it was saved without its weights. It cannot run, and refit() needs them all.
+  bool needs_refit() const;
+  /// A new engine with these weights in place of the old, or with those of a model that has the same graph. The old
+  /// engine's choices of kernels are kept, so nothing is timed again.
+  Engine refit(const Tensors& weights) const;
+  Engine refit(const Onnx& onnx) const;
 
   Context context(const ContextOptions& options = {}) const;
 
@@ -93,6 +103,8 @@ class Context {
   void enqueue(const Stream& stream);
   /// Waits for the last enqueue, and throws if its data held an index out of range.
   void wait();
+  /// The same for the runs that have already finished, without waiting.
+  void check();
   /// An output of the last enqueue, with its actual shape. The next enqueue may overwrite it.
   Tensor output(std::string_view name) const;
 

@@ -5,5 +5,6 @@
 #include "ingot/engine.h"
 #include "ingot/error.h"
 #include "ingot/log.h"
+#include "ingot/model.h"
 #include "ingot/options.h"
 #include "ingot/tensor.h"

@@ -32,6 +32,12 @@ struct Progress {
   int done = 0, total = 0;
 };
 
+enum class Refitting {
+  none,
+  allowed,   ///< The engine also keeps the model's own weights, so that Engine::refit() can replace some.
+  required,  ///< It is saved without any weights, and must be refitted after it is loaded.
+};
+
 struct BuildOptions {
   Device device = Device::best();
   Precision precision = Precision::as_model;
@@ -46,6 +52,13 @@ struct BuildOptions {
   std::function<bool(const Progress&)> progress;
   /// ONNX nodes whose operands and results stay in FP32 whatever the precision. A * in a name stands for any text.
   std::vector<std::string> fp32_nodes;
+  /// Inputs and outputs that are to have another type than the model's. The engine converts them as a Cast would.
+  std::map<std::string, DType> io_types;
+  Refitting refitting = Refitting::none;
+  /// A kernel that needs more bytes of workspace is chosen only if all its rivals do. It needs an effort above 0.
+  std::optional<std::size_t> workspace_limit;
+  /// Whether these libraries may compete with Ingot's own kernels.
+  bool cublas = true, cudnn = true;
 };
 
 struct LoadOptions {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "api/profile.h"
 #include "api/state.h"
 #include "base/fail.h"
 #include "base/memory.h"
+#include "compile/profile.h"
 #include "runtime/profiler.h"
 
 namespace ingot {
@@ -135,6 +135,8 @@ void Context::enqueue(const Stream& stream) {
 }
 
 void Context::wait() { lock(state_).state.runner.wait(); }
+
+void Context::check() { lock(state_).state.runner.check(); }
 
 Tensor Context::output(std::string_view name) const {
   const auto [state, guard] = lock(state_);

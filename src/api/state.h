@@ -25,6 +25,10 @@ struct Engine::State {
   std::vector<Plan> plans;
   std::vector<std::unique_ptr<const Program>> programs;
   std::shared_ptr<FileImage> image;  ///< If it was loaded from a file.
+  bool saves_weights = true;
+
+  /// Throws unless there is a plan for this profile.
+  void check_profile(int profile) const;
 
   /// Throws if the weights, which running does not need in this form, can no longer be read.
   const Model& whole_model() const {
@@ -43,6 +47,14 @@ struct Context::State {
   std::mutex mutex;
   Runner runner;  ///< Last, so that it waits for its work before anything else is released.
 };
+
+/// An engine with no plans yet.
+std::shared_ptr<Engine::State> make_state(Model model, Device device);
+/// Those that the model was built with, as far as they bear on its plans.
+BuildOptions options_of(const Model& model, Device device);
+/// One for each profile, tuned on the engine's device.
+std::vector<Plan> make_plans(Engine::State& state, BuildOptions options);
+void install(Engine::State& state, std::vector<Plan> plans);
 
 /// Runs `work`, so that running out of memory in a library reaches the user as the one exception that Ingot throws.
 template <class Work>

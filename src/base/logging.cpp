@@ -23,7 +23,7 @@ Logger& logger() {
 
 }  // namespace
 
-void set_log_sink(LogSink sink, Severity most_detailed) {
+void route_log(LogSink sink, Severity most_detailed) {
   const std::lock_guard lock(logger().mutex);
   logger().most_detailed = sink ? most_detailed : Severity::warning;
   logger().sink = std::move(sink);
@@ -40,7 +40,5 @@ void write_log(Severity severity, fmt::string_view format, fmt::format_args args
     std::fprintf(stderr, "Ingot %s: %s\n", severity == Severity::error ? "error" : "warning", message.c_str());
   }
 }
-
-std::string_view version() { return INGOT_VERSION; }
 
 }  // namespace ingot

@@ -1,5 +1,7 @@
 #include "compile/contest.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/fail.h"
@@ -45,8 +47,8 @@ bool Contender::compile(const Backend& backend, const Target& target) {
 
 std::string Contest::name() const { return summary(problem.task, problem.symbols); }
 
-void Contest::hold(Workbench& workbench, double budget) {
-  constexpr double kLaunchLatency = 50;
+void Contest::hold(Workbench& workbench, double budget, std::size_t workspace_limit) {
+  constexpr double kLaunchLatency = 50, kPenalty = 1e9;
   log(Severity::verbose, "Timing {} tactics for {}", entrants.size(), name());
   double best = kNever;
   for (Entrant& entrant : entrants) {
@@ -69,8 +71,8 @@ void Contest::hold(Workbench& workbench, double budget) {
       warn_of_drop(contender.tactic, name(), why);
       continue;
     }
-    entrant.microseconds = verdict.microseconds;
-    best = std::min(best, verdict.microseconds);
+    entrant.microseconds = verdict.microseconds + (verdict.workspace_bytes > workspace_limit ? kPenalty : 0);
+    best = std::min(best, entrant.microseconds);
     log(Severity::verbose, "  {:9.2f} us  error {:.1e}  {}  (tried in {:.0f} ms)", verdict.microseconds, verdict.error,
         text(contender.tactic), timer.milliseconds());
   }

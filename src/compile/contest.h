@@ -41,8 +41,9 @@ struct Contest {
   };
 
   std::string name() const;
-  /// Checks and times each entrant that has compiled, for about `budget` microseconds.
-  void hold(Workbench& workbench, double budget);
+  /// Checks and times each entrant that has compiled, for about `budget` microseconds. Those that need more
+  /// workspace than the limit finish behind all that do not.
+  void hold(Workbench& workbench, double budget, std::size_t workspace_limit);
   /// Those fit for use, the best first. If it was not timed, they are in the back end's order.
   std::vector<const Entrant*> ranking() const;
   /// Says why the ranking is empty.

@@ -11,7 +11,14 @@
 namespace ingot {
 namespace {
 
-constexpr std::string_view kHeading = "ingot timing cache 1\n";
+constexpr std::string_view kHeading = "ingot timing cache 1";
+
+// Version control and editors add carriage returns and blank lines to a file that is kept with a project.
+std::string_view trimmed(std::string_view line) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  line.remove_prefix(std::min(line.find_first_not_of(kBlanks), line.size()));
+  return line.substr(0, line.find_last_not_of(kBlanks) + 1);
+}
 
 }  // namespace
 
@@ -28,30 +35,39 @@ std::string TimingCache::find(const std::string& key) const {
 
 void TimingCache::add(const std::string& key, const Tactic& winner) { winners_[key] = text(winner); }
 
+void TimingCache::merge(std::string_view contents) {
+  // A last line with no end was cut short.
+  for (std::size_t end = 0; (end = contents.find('\n')) != std::string_view::npos; contents.remove_prefix(end + 1)) {
+    const std::string_view line = trimmed(contents.substr(0, end));
+    const std::size_t space = line.find(' ');
+    if (space != std::string_view::npos && line != kHeading)
+      winners_.emplace(line.substr(0, space), line.substr(space + 1));
+  }
+}
+
+std::string TimingCache::contents() const {
+  std::string lines = fmt::format("{}\n", kHeading);
+  for (const auto& [key, winner] : winners_) lines += fmt::format("{} {}\n", key, winner);
+  return lines;
+}
+
 void TimingCache::merge_file() {
   if (std::error_code ignored; !std::filesystem::exists(file_, ignored)) return;
-  const SharedBytes contents = read_file(file_);
-  std::string_view rest(reinterpret_cast<const char*>(contents.bytes.data()), contents.bytes.size());
-  if (!kHeading.starts_with(rest.substr(0, kHeading.size()))) {
+  const SharedBytes file = read_file(file_);
+  const std::string_view all(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
+  const std::string_view start = trimmed(all);
+  if (!kHeading.starts_with(trimmed(start.substr(0, start.find('\n'))))) {
     fail(ErrorCode::invalid_argument,
          "'{}' is not a timing cache of this release of Ingot. Remove it, or name another file", file_.string());
   }
-  rest.remove_prefix(std::min(rest.size(), kHeading.size()));
-  for (std::size_t end = rest.find('\n'); end != std::string_view::npos; end = rest.find('\n')) {
-    const std::string_view line = rest.substr(0, end);
-    if (const std::size_t space = line.find(' '); space != std::string_view::npos) {
-      winners_.emplace(line.substr(0, space), line.substr(space + 1));
-    }
-    rest.remove_prefix(end + 1);
-  }
+  merge(all);
 }
 
 void TimingCache::save() {
   if (file_.empty()) return;
   merge_file();
-  std::string contents(kHeading);
-  for (const auto& [key, winner] : winners_) contents += fmt::format("{} {}\n", key, winner);
-  const std::span<const std::byte> bytes = std::as_bytes(std::span(contents));
+  const std::string lines = contents();
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(lines));
   write_atomically(file_, {&bytes, 1});
 }
 

@@ -20,6 +20,9 @@ class TimingCache {
   /// The winner's text, or nothing.
   std::string find(const std::string& key) const;
   void add(const std::string& key, const Tactic& winner);
+  /// Adds the entries of a file's contents, unless their keys are taken.
+  void merge(std::string_view contents);
+  std::string contents() const;
   /// Keeps what other builds have added to the file in the meantime.
   void save();
 

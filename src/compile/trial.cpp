@@ -139,7 +139,7 @@ Verdict Trial::run(const Routine& routine, double budget, double hopeless) const
   };
   const auto judge = [&] {
     const double error = error_of(std::span(buffers).subspan(task.inputs.size()));
-    return Verdict{error, error <= tolerance_of(task)};
+    return Verdict{error, error <= tolerance_of(task), 0, bound.workspace_bytes};
   };
 
   for (const bool flipped : {true, false}) {

@@ -14,6 +14,7 @@ struct Verdict {
   double error = 0;
   bool right = false;       ///< The error is within what the task's types allow.
   double microseconds = 0;  ///< Zero if it was not timed.
+  std::size_t workspace_bytes = 0;
 };
 
 /// At how many points the reference can compute the task in a moment. It may be none.

@@ -92,8 +92,9 @@ std::vector<const Contest::Entrant*> finalists_of(const Contest& contest) {
 
 class Tuner {
  public:
-  Tuner(const BuildOptions& options, const Backend& backend, const Target& target, Executor* executor)
-      : options_(options), backend_(backend), target_(target), executor_(executor), cache_(options.timing_cache) {}
+  Tuner(const BuildOptions& options, const Backend& backend, const Target& target, Executor* executor,
+        TimingCache& cache)
+      : options_(options), backend_(backend), target_(target), executor_(executor), cache_(cache) {}
 
   void tune(Plan& plan, const Bindings& typical) {
     const bool may_time = executor_ != nullptr && options_.effort > 0;
@@ -125,8 +126,14 @@ class Tuner {
     return [this, &size](const Task& task) { return backend_.estimate(task, problem_at(task, size).symbols, target_); };
   }
 
+  // A winner under a limit on workspace says nothing of a build with another.
+  std::string key_of(const Problem& problem) const {
+    const std::string key = TimingCache::key(problem.task, problem.symbols, target_);
+    return options_.workspace_limit ? fmt::format("{}<{}", key, *options_.workspace_limit) : key;
+  }
+
   std::string cached_winner(const Task& task, const Bindings& size) const {
-    return cache_.find(TimingCache::key(task, problem_at(task, size).symbols, target_));
+    return cache_.find(key_of(problem_at(task, size)));
   }
 
   // Those that the cache has decided, or the estimates if they will not be timed.
@@ -190,16 +197,24 @@ class Tuner {
     return *subject;
   }
 
+  std::vector<Tactic> allowed_tactics(const Problem& problem, int effort) const {
+    std::vector<Tactic> tactics = backend_.tactics(problem.task, problem.symbols, effort, target_);
+    std::erase_if(tactics, [&](const Tactic& tactic) {
+      return (!options_.cublas && tactic.kernel == "cublaslt") || (!options_.cudnn && tactic.kernel == "cudnn");
+    });
+    return tactics;
+  }
+
   void invite(Subject& subject, Contest& contest, bool may_time, int effort) const {
-    const auto& [task, symbols] = contest.problem;
-    std::vector<Tactic> tactics = backend_.tactics(task, symbols, effort, target_);
+    const Task& task = contest.problem.task;
+    std::vector<Tactic> tactics = allowed_tactics(contest.problem, effort);
     // A forced choice neither comes from the cache nor goes there.
-    if (!prefer_named_families(tactics)) contest.key = TimingCache::key(task, symbols, target_);
+    if (!prefer_named_families(tactics)) contest.key = key_of(contest.problem);
     if (const std::string cached = cache_.find(contest.key); !cached.empty()) {
       const auto is_cached = [&](const Tactic& tactic) { return text(tactic) == cached; };
       // It may have won at a higher effort than this build's.
       const std::vector<Tactic> all =
-          std::ranges::any_of(tactics, is_cached) ? tactics : backend_.tactics(task, symbols, kMaxEffort, target_);
+          std::ranges::any_of(tactics, is_cached) ? tactics : allowed_tactics(contest.problem, kMaxEffort);
       if (const auto found = std::ranges::find_if(all, is_cached); found != all.end()) {
         tactics.insert(tactics.begin(), *found);
         may_time = false;
@@ -261,7 +276,9 @@ class Tuner {
       }
       constexpr double kMicrosecondsPerEffort = 500;
       const Timer timer;
-      if (contests[i]->timed) contests[i]->hold(*workbench, kMicrosecondsPerEffort * options_.effort);
+      if (contests[i]->timed)
+        contests[i]->hold(*workbench, kMicrosecondsPerEffort * options_.effort,
+                          options_.workspace_limit.value_or(SIZE_MAX));
       timing_ms += timer.milliseconds();
       phase.report(i + 1);
     }
@@ -354,7 +371,7 @@ class Tuner {
   const Backend& backend_;
   const Target& target_;
   Executor* executor_;
-  TimingCache cache_;
+  TimingCache& cache_;
   std::list<Subject> subjects_;
   std::map<std::string, Subject*> by_task_;
 };
@@ -362,9 +379,10 @@ class Tuner {
 }  // namespace
 
 void tune(Plan& plan, const Bindings& typical, const BuildOptions& options, const Backend& backend,
-          const Target& target, Executor* executor) {
+          const Target& target, Executor* executor, TimingCache* cache) {
+  TimingCache own(cache == nullptr ? options.timing_cache : "");
   const auto entered = executor != nullptr ? executor->enter() : nullptr;
-  Tuner(options, backend, target, executor).tune(plan, typical);
+  Tuner(options, backend, target, executor, cache != nullptr ? *cache : own).tune(plan, typical);
 }
 
 }  // namespace ingot

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compile/timing_cache.h"
 #include "ingot/options.h"
 #include "plan/backend.h"
 
@@ -14,9 +15,11 @@ inline constexpr int kMaxEffort = 5;
 /// profile is also tuned at further sizes, whose winners become variants, and close rivals meet again in the whole
 /// plan.
 ///
+/// `cache` takes the place of the one that the options name.
+///
 /// As an aid to testing, INGOT_TACTICS may list kernel families, separated by commas, to prefer wherever they are
 /// offered.
 void tune(Plan& plan, const Bindings& typical, const BuildOptions& options, const Backend& backend,
-          const Target& target, Executor* executor);
+          const Target& target, Executor* executor, TimingCache* cache = nullptr);
 
 }  // namespace ingot

@@ -10,6 +10,21 @@
 
 namespace ingot {
 
+/// What an engine keeps so that it can be built again with other weights.
+struct Recipe {
+  struct Weight {
+    std::string name;
+    DType dtype = DType::f32;
+    Extents shape;
+    std::optional<Tensor> value;  ///< None if it was stripped.
+    INGOT_FIELDS("weight", name, dtype, shape, value)
+  };
+  std::string skeleton;  ///< The ONNX model without its initialisers.
+  std::vector<Weight> weights;
+  std::string timings;  ///< A timing cache with the engine's choices.
+  INGOT_FIELDS("recipe", skeleton, weights, timings)
+};
+
 /// The part of an engine that every later release can read, and from which plans for any target can be made.
 struct Model {
   Graph graph;
@@ -18,11 +33,21 @@ struct Model {
   bool tf32 = true;
   int effort = 0;
   std::vector<std::string> fp32_nodes;  ///< Exact names, sorted.
+  std::map<std::string, DType> io_types;
+  std::optional<std::size_t> workspace_limit;
+  bool cublas = true, cudnn = true;
+  std::map<std::string, std::string> metadata;
+  std::optional<Recipe> recipe;
+  /// Of an engine that was saved without weights, which has no plans and a graph of only its inputs.
+  std::vector<Recipe::Weight> stripped_outputs;
   // What the plans beside it were made for, and by.
   Target target;
   std::string release;
   int plan_version = 0;
-  INGOT_FIELDS("model", graph, profiles, precision, tf32, effort, fp32_nodes, target, release, plan_version)
+  INGOT_FIELDS("model", graph, profiles, precision, tf32, effort, fp32_nodes, io_types, workspace_limit, cublas, cudnn,
+               metadata, recipe, stripped_outputs, target, release, plan_version)
+
+  bool is_stripped() const { return !stripped_outputs.empty(); }
 };
 
 /// The elements of tensors are left to `weights`.

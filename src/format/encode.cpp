@@ -109,10 +109,6 @@ class Encoder {
     put_tuple(name, atom.id, atom.a, atom.b);
   }
 
-  struct ExprHash {
-    std::size_t operator()(const Expr& expr) const { return expr.hash(); }
-  };
-
   Weights& weights_;
   flexbuffers::Builder out_;
   std::vector<Expr> exprs_;

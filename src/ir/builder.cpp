@@ -16,10 +16,6 @@
 namespace ingot {
 namespace {
 
-struct ExprHash {
-  std::size_t operator()(const Expr& expr) const { return expr.hash(); }
-};
-
 /// Whether `b` is 1 whenever `a` is, so that `a` is their broadcast.
 bool covers(const Expr& a, const Expr& b) {
   if (provably(negate(equal(a, 1)))) return true;

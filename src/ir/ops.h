@@ -184,6 +184,22 @@ struct Nms {
   INGOT_FIELDS("nms", centre_format)
 };
 
+/// Suppression over all classes at once, of f32 corners [B, N, 1 or C, 4] and scores [B, N, C]. The result, i64
+/// [B, limit], holds each image's positions in [N * C], the best first and then -1.
+struct Detect {
+  double min_score = 0, overlap = 0;
+  std::int64_t background = -1;  ///< A class to leave out.
+  bool across_classes = false;   ///< A box also hides those of other classes.
+  INGOT_FIELDS("detect", min_score, overlap, background, across_classes)
+};
+
+/// An operator of the user's own. The host calls it, and it queues its work on dense buffers of the device.
+struct Plugin {
+  std::string name;
+  std::string state;  ///< Bytes that only the plugin understands.
+  INGOT_FIELDS("plugin", name, state)
+};
+
 // ---- Control. The runtime drives these, so back ends know nothing of them.
 
 /// Gives each of `symbols` the value of one element of an integer tensor. It has no result, is never removed, and
@@ -212,10 +228,10 @@ struct Loop {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Map,
-                 op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm, op::Custom, op::MatMul,
-                 op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims, op::If, op::Loop, op::Moments>;
+using Op = std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast,
+                        op::Map, op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm,
+                        op::Custom, op::MatMul, op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims,
+                        op::If, op::Loop, op::Moments, op::Detect, op::Plugin>;
 
 template <class... Kinds>
 bool is(const Op& op) {
@@ -223,9 +239,9 @@ bool is(const Op& op) {
 }
 inline bool is_view(const Op& op) { return is<op::Reshape, op::Transpose, op::Slice, op::Broadcast>(op); }
 inline bool is_heavy(const Op& op) { return is<op::MatMul, op::Conv, op::Attention>(op); }
-/// Algorithms and control.
+/// Algorithms, plugins and control.
 inline bool runs_on_host(const Op& op) {
-  return is<op::Sort, op::Compact, op::Nms, op::BindDims, op::If, op::Loop>(op);
+  return is<op::Sort, op::Compact, op::Nms, op::Detect, op::Plugin, op::BindDims, op::If, op::Loop>(op);
 }
 
 }  // namespace ingot

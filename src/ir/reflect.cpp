@@ -47,6 +47,7 @@ struct KeyWriter {
 
   void operator()(const Expr& expr) const { (*this)(expr.hash()); }
   void operator()(const std::shared_ptr<const Graph>& graph) const { (*this)(static_cast<const void*>(graph.get())); }
+  void operator()(const std::string& bytes) const { (*this)(bytes.size()), key.append(bytes); }
   /// The node's result type gives the rest.
   void operator()(const Tensor& tensor) const {
     constexpr std::size_t kComparedBytes = 1024;

@@ -39,6 +39,7 @@ std::string show(Reduction reduction) {
 std::string show(op::Pool::Mode mode) {
   return std::array{"max", "average", "average_counting_pads"}.at(static_cast<std::size_t>(mode));
 }
+std::string show(const std::string& bytes) { return fmt::format("{:?}", bytes); }
 std::string show(const Shape& exprs) { return text(exprs); }
 std::string show(const Nest& nest) { return block(text(nest)); }
 std::string show(const std::shared_ptr<const Graph>& graph) { return graph ? block(text(*graph)) : "{}"; }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ingot/plugin.h"
 #include "ir/scalar.h"
 #include "ir/verify.h"
 
@@ -206,6 +207,19 @@ class OpVerifier {
     counted_rows(4, 5);
     expect(shape(0).size() == 3 && shape(1).size() == 3, "boxes and scores of rank 3");
     expect(rank() == 2 && shape()[1] == 3, "selections of three indices");
+  }
+
+  void operator()(const op::Detect& /*op*/) const {
+    counts(2, 2);
+    expect(shape(0).size() == 4 && shape(1).size() == 3, "boxes of rank 4 and scores of rank 3");
+    expect(result().dtype == DType::i64 && rank() == 2, "a matrix of positions");
+  }
+
+  void operator()(const op::Plugin& /*op*/) const {
+    expect(!results_.empty(), "a result");
+    for (const auto types : {inputs_, results_}) {
+      for (const Type& type : types) expect(type.shape.size() <= INGOT_MAX_RANK, "fewer axes");
+    }
   }
 
   void operator()(const op::BindDims& bind) const {

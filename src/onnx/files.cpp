@@ -135,23 +135,30 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-onnx::ModelProto read_model(const fs::path& file) {
-  const SharedBytes mapped = map_file(file);
+onnx::ModelProto read_model(const Onnx& source) {
+  const bool is_file = source.bytes.data() == nullptr;
+  const SharedBytes mapped = is_file ? map_file(source.file) : SharedBytes{source.bytes};
+  const std::string name = source.file.empty() ? "the model's data" : source.file.string();
   const std::string_view content = as_text(mapped.bytes);
-  refuse_impostor(file, content);
-  if (content.empty()) fail(ErrorCode::invalid_model, "{} is empty: download or export it again", file.string());
+  refuse_impostor(name, content);
+  if (content.empty()) fail(ErrorCode::invalid_model, "{} is empty: download or export it again", name);
   onnx::ModelProto model;
+  const bool parsed = is_file ? parse(source.file, model) : model.ParseFromString(content);
   // A model starts with its IR version and ends with its opsets, so a file that lacks only the second was cut.
-  if (parse(file, model) && model.has_graph() && model.opset_import_size() > 0) return model;
+  if (parsed && model.has_graph() && model.opset_import_size() > 0) return model;
   if (content.front() == '\x08' && model.ir_version() > 0) {
-    fail(ErrorCode::invalid_model, "{} is cut short or damaged ({} bytes): download or export it again", file.string(),
+    fail(ErrorCode::invalid_model, "{} is cut short or damaged ({} bytes): download or export it again", name,
          content.size());
   }
-  fail(ErrorCode::invalid_model, "{} is not an ONNX model", file.string());
+  fail(ErrorCode::invalid_model, "{} is not an ONNX model", name);
 }
 
-TensorReader::TensorReader(const fs::path& file)
-    : folder_(fs::canonical(fs::absolute(file).parent_path())), real_folder_(fs::canonical(file).parent_path()) {}
+TensorReader::TensorReader(const fs::path& file) {
+  if (file.empty()) return;
+  std::error_code reported_on_use;
+  folder_ = fs::weakly_canonical(fs::absolute(file).parent_path(), reported_on_use);
+  real_folder_ = fs::weakly_canonical(fs::absolute(file), reported_on_use).parent_path();
+}
 
 SharedBytes TensorReader::external_bytes(const onnx::TensorProto& proto) {
   std::string location;
@@ -160,6 +167,10 @@ SharedBytes TensorReader::external_bytes(const onnx::TensorProto& proto) {
     if (entry.key() == "location") location = entry.value();
     if (entry.key() == "offset") offset = byte_count(entry.value());
     if (entry.key() == "length") length = byte_count(entry.value());
+  }
+  if (folder_.empty() || real_folder_.empty()) {
+    fail(ErrorCode::invalid_argument, "the model keeps weights in '{}': give its path, so that they can be found",
+         location);
   }
   if (!mapped_.contains(location)) {
     const fs::path written = (folder_ / location).lexically_normal();

@@ -7,17 +7,17 @@
 #include <map>
 
 #include "base/system.h"
-#include "ingot/tensor.h"
+#include "ingot/model.h"
 
 namespace ingot::importer {
 
 /// If the file is no model, the error says what it is instead.
-onnx::ModelProto read_model(const std::filesystem::path& file);
+onnx::ModelProto read_model(const Onnx& source);
 
 /// Turns the TensorProtos of one file into tensors.
 class TensorReader {
  public:
-  /// External data must lie in the folder of `file`, or below it.
+  /// External data must lie in the folder of `file`, or below it. With no file there can be none.
   explicit TensorReader(const std::filesystem::path& file);
 
   Tensor read(const onnx::TensorProto& proto);

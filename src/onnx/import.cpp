@@ -5,6 +5,7 @@
 
 #include "onnx/element_types.h"
 #include "onnx/limits.h"
+#include "onnx/ops/common.h"
 #include "onnx/translator.h"
 
 namespace ingot {
@@ -63,7 +64,12 @@ std::set<std::string> shared_names(const std::vector<DeclaredInput>& inputs) {
   return shared;
 }
 
-std::vector<std::pair<std::string, Value>> add_inputs(Region& region, const std::vector<DeclaredInput>& inputs) {
+DType io_type(const std::map<std::string, DType>& io_types, const std::string& name, DType declared) {
+  return io_types.contains(name) ? io_types.at(name) : declared;
+}
+
+std::vector<std::pair<std::string, Value>> add_inputs(Region& region, const std::vector<DeclaredInput>& inputs,
+                                                      const std::map<std::string, DType>& io_types) {
   std::map<std::string, Expr> symbols;
   for (const std::string& name : shared_names(inputs)) symbols[name] = region.new_symbol();
   std::vector<std::pair<std::string, Value>> values;
@@ -72,32 +78,63 @@ std::vector<std::pair<std::string, Value>> add_inputs(Region& region, const std:
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == -1) shape[axis] = symbols.contains(names[axis]) ? symbols[names[axis]] : region.new_symbol();
     }
-    values.emplace_back(info.name, region.builder().input(info.name, {info.dtype, shape}));
+    const Value input = region.builder().input(info.name, {io_type(io_types, info.name, info.dtype), shape});
+    values.emplace_back(info.name, cast(input, info.dtype));
   }
   return values;
 }
 
+void check_io_names(const onnx::GraphProto& graph, const std::map<std::string, DType>& io_types) {
+  for (const auto& [name, dtype] : io_types) {
+    if (std::ranges::count(graph.input(), name, &onnx::ValueInfoProto::name) > 0 ||
+        std::ranges::count(graph.output(), name, &onnx::ValueInfoProto::name) > 0) {
+      continue;
+    }
+    fail(ErrorCode::invalid_argument, "'{}' is to be {}, but is no input or output of the model", name, name_of(dtype));
+  }
+}
+
 }  // namespace
 
-Graph import_onnx(const std::filesystem::path& file) {
-  onnx::ModelProto model = read_model(file);
+Imported import_onnx(const Onnx& onnx, const ImportOptions& options, std::vector<TensorInfo>* tensors) {
+  onnx::ModelProto model = read_model(onnx);
+  check_io_names(model.graph(), options.io_types);
   Region region;
-  const auto inputs = add_inputs(region, declared_inputs(model.graph()));
-  const Items outputs = Translator(model, file).translate(region, inputs);
+  auto named = add_inputs(region, declared_inputs(model.graph()), options.io_types);
+  for (const auto& [name, weights] : options.weights) named.emplace_back(name, region.builder().constant(weights));
+  Translator translator(model, onnx.file);
+  translator.listing = tensors;
+  const Items outputs = translator.translate(region, named);
   if (outputs.empty()) invalid("the model has no outputs");
   for (int i = 0; i < std::ssize(outputs); ++i) {
     const std::string& name = model.graph().output(i).name();
     const auto* value = std::get_if<Value>(&outputs[i]);
     if (!value) unsupported("output '{}': only tensors can be outputs, not sequences or optionals", name);
-    region.builder().output(name, *value);
+    region.builder().set_origins({});
+    region.builder().output(name, cast(*value, io_type(options.io_types, name, value->dtype())));
   }
-  return region.finish();
+  Imported imported{region.finish()};
+  for (const auto& entry : model.metadata_props()) imported.metadata[entry.key()] = entry.value();
+  return imported;
 }
 
-std::vector<TensorInfo> read_onnx_inputs(const std::filesystem::path& file) {
+std::vector<TensorInfo> read_onnx_inputs(const Onnx& onnx) {
   std::vector<TensorInfo> inputs;
-  for (DeclaredInput& input : declared_inputs(read_model(file).graph())) inputs.push_back(std::move(input.info));
+  for (DeclaredInput& input : declared_inputs(read_model(onnx).graph())) inputs.push_back(std::move(input.info));
   return inputs;
+}
+
+SplitModel split_onnx(const Onnx& onnx) {
+  onnx::ModelProto model = read_model(onnx);
+  onnx::GraphProto& graph = *model.mutable_graph();
+  TensorReader reader(onnx.file);
+  SplitModel split;
+  for (onnx::TensorProto& weights : *graph.mutable_initializer()) split.weights[weights.name()] = reader.take(weights);
+  graph.clear_initializer();
+  google::protobuf::erase_if(*graph.mutable_input(),
+                             [&](const auto& input) { return split.weights.contains(input.name()); });
+  split.skeleton = model.SerializeAsString();
+  return split;
 }
 
 }  // namespace ingot

@@ -12,7 +12,7 @@ const Operators& all_operators() {
                               matrix_operators,        microsoft_operators,    movement_operators,  ngram_operators,
                               normalisation_operators, quantisation_operators, recurrent_operators, reduction_operators,
                               resize_operators,        sampling_operators,     selection_operators, sequence_operators,
-                              shape_operators,         signal_operators}) {
+                              shape_operators,         signal_operators,       tensorrt_operators}) {
       std::ranges::copy(family(), std::back_inserter(rows));
     }
     std::ranges::sort(rows, {}, &Operator::name);

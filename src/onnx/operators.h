@@ -46,5 +46,6 @@ Operators selection_operators();
 Operators sequence_operators();
 Operators shape_operators();
 Operators signal_operators();
+Operators tensorrt_operators();
 
 }  // namespace ingot::importer

@@ -65,7 +65,7 @@ bool Region::is_constant(int node) {
     const Node& next = graph_.nodes[constant_nodes_.size()];
     constant_nodes_.push_back(
         is<op::Constant>(next.op) ||
-        (!is<op::Input, op::BindDims, op::If, op::Loop>(next.op) &&
+        (!is<op::Input, op::Plugin, op::BindDims, op::If, op::Loop>(next.op) &&
          std::ranges::all_of(next.inputs, [&](ValueId input) { return constant_nodes_[input.node]; }) &&
          !uses_symbols(next)));
   }

@@ -6,7 +6,9 @@
 
 #include "onnx/limits.h"
 #include "onnx/operators.h"
+#include "onnx/plugin_rule.h"
 #include "onnx/standard_functions.h"
+#include "plugin/registry.h"
 
 namespace ingot::importer {
 namespace {
@@ -31,7 +33,8 @@ class Deeper {
 std::string canonical_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
 std::string qualified(const std::string& domain, const std::string& name) {
-  return canonical_domain(domain).empty() ? name : domain + "." + name;
+  // TensorRT finds its own operators in any domain.
+  return canonical_domain(domain).empty() || name.ends_with("_TRT") ? name : domain + "." + name;
 }
 
 std::string function_key(const std::string& domain, const std::string& name, const std::string& overload) {
@@ -51,8 +54,15 @@ void add_opsets(std::map<std::string, int>& opsets, const auto& imports) {
 
 int opset_of(const onnx::NodeProto& node, const std::map<std::string, int>& opsets) {
   const auto found = opsets.find(canonical_domain(node.domain()));
-  if (found == opsets.end()) invalid("the model imports no opset for the domain '{}'", node.domain());
-  return found->second;
+  if (found != opsets.end()) return found->second;
+  if (node.op_type().ends_with("_TRT")) return 1;  // The tools that add such nodes seldom declare their domain.
+  invalid("the model imports no opset for the domain '{}'", node.domain());
+}
+
+bool is_built_in(const onnx::NodeProto& node, const std::map<std::string, int>& opsets) {
+  const std::string domain = canonical_domain(node.domain());
+  return find_operator(qualified(domain, node.op_type())) != nullptr ||
+         has_standard_function(domain, node.op_type(), opsets.contains(domain) ? opsets.at(domain) : kNewestOpset);
 }
 
 }  // namespace
@@ -103,9 +113,19 @@ Items Translator::translate_subgraph(const onnx::GraphProto& graph, Region& regi
     if (i < std::ssize(arguments)) scope.names[graph.input(i).name()] = arguments[i];
   }
   translate_nodes(graph.node(), region, scope);
+  if (listing != nullptr && &graph == &model_.graph()) list(outer), list(scope);
   Items outputs;
   for (const auto& output : graph.output()) outputs.push_back(look_up(output.name(), region, scope));
   return outputs;
+}
+
+void Translator::list(const Scope& scope) const {
+  for (const auto& [name, item] : scope.names) {
+    const Value* value = item ? std::get_if<Value>(&*item) : nullptr;
+    if (value == nullptr) continue;
+    TensorInfo& info = listing->emplace_back(name, value->dtype());
+    for (const Expr& extent : value->shape()) info.shape.push_back(extent.constant().value_or(-1));
+  }
 }
 
 void Translator::translate_nodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, Region& region,
@@ -136,16 +156,24 @@ Items Translator::translate_node(const onnx::NodeProto& node, Region& region, co
   const std::string name = scope.frame.caller.empty() ? name_of(node) : scope.frame.caller;
   region.builder().set_origins({name});
 
-  Items outputs;
-  if (const auto local = functions_.find(function_key(node.domain(), node.op_type(), node.overload()));
-      local != functions_.end()) {
-    outputs = inline_call(*local->second, {scope.frame.opsets, attributes_of(node, scope)}, region, inputs);
-  } else if (const Operator* row = find_operator(qualified(node.domain(), node.op_type()))) {
-    NodeContext::Definition definition{name, opset_of(node, scope.frame.opsets), inputs};
+  const auto define = [&] {
+    NodeContext::Definition definition{.name = name, .inputs = inputs};
     for (const std::string& output : node.output()) definition.wanted.push_back(!output.empty());
     for (const auto& [key, attribute] : attributes_of(node, scope)) {
       definition.attributes[key] = read_attribute(*attribute, scope);
     }
+    return definition;
+  };
+
+  Items outputs;
+  if (const auto local = functions_.find(function_key(node.domain(), node.op_type(), node.overload()));
+      local != functions_.end()) {
+    outputs = inline_call(*local->second, {scope.frame.opsets, attributes_of(node, scope)}, region, inputs);
+  } else if (!is_built_in(node, scope.frame.opsets)) {
+    outputs = apply_plugin(region.builder(), node.op_type(), define());
+  } else if (const Operator* row = find_operator(qualified(node.domain(), node.op_type()))) {
+    NodeContext::Definition definition = define();
+    definition.opset = opset_of(node, scope.frame.opsets);
     definition.inline_function = [&] { return inline_standard(node, region, scope, inputs); };
     NodeContext context(region, std::move(definition));
     outputs = row->rule(context);
@@ -258,12 +286,12 @@ Attribute Translator::read_attribute(const onnx::AttributeProto& attribute, cons
 
 void Translator::require_operator(const onnx::NodeProto& node, const Frame& frame) const {
   if (functions_.contains(function_key(node.domain(), node.op_type(), node.overload()))) return;
-  const std::string domain = canonical_domain(node.domain());
-  const int opset = frame.opsets.contains(domain) ? frame.opsets.at(domain) : kNewestOpset;
-  if (!find_operator(qualified(domain, node.op_type())) && !has_standard_function(domain, node.op_type(), opset)) {
-    unsupported("this operator is not supported");
+  if (!is_built_in(node, frame.opsets)) {
+    if (find_plugin(node.op_type())) return;
+    unsupported("this operator is not supported, and no plugin for it is loaded");
   }
-  if (domain.empty() && opset < kOldestOpset && !is_unchanged_since(node.op_type(), opset)) {
+  const int opset = opset_of(node, frame.opsets);
+  if (canonical_domain(node.domain()).empty() && opset < kOldestOpset && !is_unchanged_since(node.op_type(), opset)) {
     unsupported("its form in opset {} is too old: use onnx.version_converter to reach opset {}", opset, kOldestOpset);
   }
 }
@@ -271,7 +299,7 @@ void Translator::require_operator(const onnx::NodeProto& node, const Frame& fram
 void Translator::survey(const onnx::NodeProto& node, const Frame& frame) {
   try {
     require_operator(node, frame);
-    check_attribute_names(node, opset_of(node, frame.opsets));
+    if (is_built_in(node, frame.opsets)) check_attribute_names(node, opset_of(node, frame.opsets));
   } catch (const Error& error) {
     report(node, frame, error);
   }

@@ -19,6 +19,8 @@ class Translator {
 
   /// Imports the main graph, whose inputs are already in `region`. One error lists every node that failed.
   Items translate(Region& region, const std::vector<std::pair<std::string, Value>>& inputs);
+  /// Lists the tensors of the main graph there while it is imported.
+  std::vector<TensorInfo>* listing = nullptr;
 
  private:
   using AttributeProtos = std::map<std::string, const onnx::AttributeProto*>;
@@ -43,11 +45,12 @@ class Translator {
   Items inline_standard(const onnx::NodeProto& node, Region& region, const Scope& scope, const Items& inputs);
   Items inline_call(const onnx::FunctionProto& function, Frame frame, Region& region, const Items& inputs);
 
+  void list(const Scope& scope) const;
   static Item look_up(const std::string& name, Region& region, const Scope& scope);
   static AttributeProtos attributes_of(const onnx::NodeProto& node, const Scope& scope);
   Attribute read_attribute(const onnx::AttributeProto& attribute, const Scope& scope);
 
-  /// Throws unless the operator has a rule or a function body.
+  /// Throws unless the operator has a rule, a function body or a plugin.
   void require_operator(const onnx::NodeProto& node, const Frame& frame) const;
   /// Finds the unknown operators in a node that cannot be imported because its inputs failed.
   void survey(const onnx::NodeProto& node, const Frame& frame);

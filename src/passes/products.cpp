@@ -5,12 +5,12 @@
 namespace ingot::passes {
 namespace {
 
-constexpr int kDeepest = 3;
+constexpr int kDeepestProduct = 3;
 
 void collect(Factor factor, std::vector<Factor> others, int depth, std::vector<Factoring>& found) {
   found.push_back({factor, others});
   const bool divides = is_map(factor.value, Fn::divide);
-  if (depth == kDeepest || factor.divides || !(divides || is_map(factor.value, Fn::multiply))) return;
+  if (depth == kDeepestProduct || factor.divides || !(divides || is_map(factor.value, Fn::multiply))) return;
   const Factor left{factor.value.input(0)}, right{factor.value.input(1), divides};
   others.push_back(right);
   collect(left, others, depth + 1, found);

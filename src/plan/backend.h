@@ -55,6 +55,9 @@ class Executor {
   virtual ~Executor() = default;
   virtual const Target& target() const = 0;
 
+  /// The time that a task's arithmetic or its traffic takes at the device's peak rate, whichever is longer.
+  virtual double floor_microseconds(const Task& /*task*/, const Cost& /*cost*/) const { return 0; }
+
   /// Makes this device the calling thread's, and restores the caller's own when the result is released. Calls nest.
   [[nodiscard]] virtual std::shared_ptr<void> enter() = 0;
 

@@ -104,6 +104,17 @@ std::string summary(const Plan& plan, const Step& step, const Bindings& symbols)
   return routine.tactic.kernel.empty() ? task : fmt::format("{} [{}]", task, text(routine.tactic));
 }
 
+std::string_view kind_of(const Plan& plan, const Step& step) {
+  if (step.host_op) return name_of(*step.host_op);
+  const Task& task = plan.routines[step.routine].task;
+  return kind_of(task.is_pair() ? task.parts[0] : task);
+}
+
+std::string name_of(const Plan& plan, const Step& step) {
+  return fmt::format("{} {}{}{}", kind_of(plan, step), &step - plan.steps.data(), step.origins.empty() ? "" : ": ",
+                     fmt::join(step.origins, " + "));
+}
+
 std::string summary(std::span<const std::string> origins) {
   constexpr std::size_t kMostOrigins = 6;
   if (origins.empty()) return "an unnamed node";

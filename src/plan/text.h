@@ -16,6 +16,10 @@ std::string text(const Target& target);
 std::string summary(const Task& task, const Bindings& symbols = {});
 /// Its task and tactic, or its host op.
 std::string summary(const Plan& plan, const Step& step, const Bindings& symbols = {});
+/// Such as "conv" or "elementwise".
+std::string_view kind_of(const Plan& plan, const Step& step);
+/// Its kind, its position among the steps of `plan`, and its ONNX nodes. It is the same at any shape.
+std::string name_of(const Plan& plan, const Step& step);
 /// The first few of some ONNX nodes, in quotes.
 std::string summary(std::span<const std::string> origins);
 

@@ -88,6 +88,37 @@ void sort(const op::Sort& sort, const Tensor& input, const Tensor& indices) {
   }
 }
 
+void detect(const op::Detect& detect, const Tensor& boxes, const Tensor& scores, const Tensor& positions) {
+  constexpr std::size_t kMostCandidates = 4096;  // As in TensorRT.
+  const std::int64_t batches = scores.shape()[0], length = scores.shape()[1], classes = scores.shape()[2];
+  const std::int64_t kinds = boxes.shape()[2], limit = positions.shape()[1];
+  if (boxes.shape() != Extents{batches, length, kinds == 1 ? 1 : classes, 4} || positions.shape()[0] != batches) {
+    fail(ErrorCode::invalid_argument, "boxes of shape {} do not match scores of shape {}",
+         text(to_shape(boxes.shape())), text(to_shape(scores.shape())));
+  }
+  std::ranges::fill(positions.values<std::int64_t>(), -1);
+  const auto min_score = static_cast<float>(detect.min_score), overlap = static_cast<float>(detect.overlap);
+  for (std::int64_t batch = 0; batch < batches; ++batch) {
+    const std::span<const float> all = scores.values<float>().subspan(batch * length * classes, length * classes);
+    std::vector<std::pair<float, std::int64_t>> best;
+    for (std::int64_t i = 0; i < std::ssize(all); ++i) {
+      if (all[i] >= min_score && i % classes != detect.background) best.emplace_back(-all[i], i);
+    }
+    const std::size_t count = std::min(best.size(), kMostCandidates);
+    std::ranges::partial_sort(best, best.begin() + static_cast<std::ptrdiff_t>(count));
+    const auto box = [&](std::int64_t i) {
+      return Box::from(&boxes.values<float>()[(batch * length * kinds + (kinds == 1 ? i / classes : i)) * 4], false);
+    };
+    std::int64_t* const first = positions.values<std::int64_t>().data() + batch * limit;
+    for (std::int64_t* last = first; const auto& [score, i] : std::span(best).first(count)) {
+      const auto hides = [&, own = box(i)](std::int64_t other) {
+        return (detect.across_classes || other % classes == i % classes) && own.overlaps(box(other), overlap);
+      };
+      if (last < first + limit && std::none_of(first, last, hides)) *last++ = i;
+    }
+  }
+}
+
 std::int64_t compact(const Tensor& mask, const Tensor& positions) {
   const std::span<const std::uint8_t> flags = mask.values<const std::uint8_t>();
   const std::span<std::int64_t> out = positions.values<std::int64_t>();

@@ -8,6 +8,7 @@
 namespace ingot::reference {
 
 void sort(const op::Sort& sort, const Tensor& input, const Tensor& indices);
+void detect(const op::Detect& detect, const Tensor& boxes, const Tensor& scores, const Tensor& positions);
 /// These return their count, and leave the rest of the result zero.
 std::int64_t compact(const Tensor& mask, const Tensor& positions);
 std::int64_t suppress(const op::Nms& nms, std::span<const Tensor> inputs, const Tensor& selected);

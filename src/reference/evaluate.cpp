@@ -141,6 +141,7 @@ void test_checks(std::vector<const Check*>& pending, const Bindings& symbols) {
 
 TensorList evaluate(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results, Bindings& symbols) {
   if (const auto* constant = std::get_if<op::Constant>(&op)) return {constant->value};
+  if (is<op::Plugin>(op)) fail(ErrorCode::unsupported, "only a device can run a plugin");
   if (is<op::BindDims, op::If, op::Loop>(op)) return run_control(op, inputs, results, symbols);
   if (is<op::Reshape>(op)) return {reshaped(inputs[0], ingot::evaluate(results[0].shape, symbols))};
   if (is_plain_cast(op, inputs, results)) return {inputs[0].to(results[0].dtype)};
@@ -150,6 +151,8 @@ TensorList evaluate(const Op& op, std::span<const Tensor> inputs, std::span<cons
     sort(*order, inputs[0], outputs[0]);
   } else if (const auto* nms = std::get_if<op::Nms>(&op)) {
     outputs[1].values<std::int64_t>()[0] = suppress(*nms, inputs, outputs[0]);
+  } else if (const auto* detection = std::get_if<op::Detect>(&op)) {
+    detect(*detection, inputs[0], inputs[1], outputs[0]);
   } else if (is<op::Compact>(op)) {
     outputs[1].values<std::int64_t>()[0] = compact(inputs[0], outputs[0]);
   } else if (!evaluate_by_rows(op, inputs, outputs[0], symbols)) {

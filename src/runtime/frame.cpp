@@ -20,9 +20,10 @@ Frame::Frame(const Program& program, RunState& state)
     if (buffer.kind == Buffer::Kind::input) inputs_.emplace_back(i, buffer.index);
   }
   for (std::size_t i = 1; i < segments_.size(); ++i) {
-    for (const auto& body : program.steps[program.segments[i].host_step].bodies) {
-      segments_[i].bodies.emplace_back(*body, state);
-    }
+    const int index = program.segments[i].host_step;
+    for (const auto& body : program.steps[index].bodies) segments_[i].bodies.emplace_back(*body, state);
+    const Step& step = program.plan.steps[index];
+    if (is<op::Plugin>(*step.host_op)) segments_[i].plugin.emplace(program.plan, step, state);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/bound_segment.h"
+#include "runtime/plugin_step.h"
 
 namespace ingot {
 
@@ -32,6 +33,7 @@ class Frame {
     Reserve arena;
     std::vector<Frame> bodies;  // Of its host step.
     std::vector<Reserve> loop_memory;
+    std::optional<PluginStep> plugin;
   };
 
   struct Output {

@@ -1,4 +1,4 @@
-// The steps that the host drives: algorithms, sizes taken from data, If and Loop.
+// The steps that the host drives: algorithms, plugins, sizes taken from data, If and Loop.
 #include <utility>
 
 #include "base/fail.h"
@@ -74,7 +74,9 @@ std::vector<Tensor> Frame::run_host_step(const Segment& segment, SegmentState& o
   const Timer timer;
 
   std::vector<Tensor> results;
-  if (is<op::BindDims>(op)) {
+  if (own.plugin) {
+    own.plugin->run(addresses_);  // It binds no symbol, so its results already have their places.
+  } else if (is<op::BindDims>(op)) {
     const Extents sizes = integers_of(host_tensor(step.inputs[0]));
     segment.results.bind([&](std::size_t) -> const Extents& { return sizes; }, state_.symbols);
   } else {

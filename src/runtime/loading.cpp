@@ -100,7 +100,8 @@ std::set<int> constants_read_on_device(const Program& program) {
     for (int slot = 0; slot < std::ssize(step.inputs); ++slot) {
       const Buffer& buffer = program.plan.buffers[step.inputs[slot]];
       const auto packs = [&](const auto& kernel) { return kernel->packs(slot); };
-      const bool read = step.host_op ? !step.bodies.empty() : !std::ranges::all_of(program.steps[i].kernels, packs);
+      const bool read = step.host_op ? is<op::If, op::Loop, op::Plugin>(*step.host_op)
+                                     : !std::ranges::all_of(program.steps[i].kernels, packs);
       if (buffer.kind == Buffer::Kind::constant && read) constants.insert(buffer.index);
     }
   }

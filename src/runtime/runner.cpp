@@ -57,11 +57,13 @@ void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<co
 }
 
 void Runner::refuse_capture_of_host_steps() const {
-  if (program_.segments.size() == 1) return;
-  fail(ErrorCode::unsupported,
-       "this engine cannot be captured in a graph, because {} makes the host wait for data. Enqueue it outside the "
-       "capture",
-       summary(program_.plan.steps[program_.segments[1].host_step].origins));
+  for (const Step& step : program_.plan.steps) {
+    if (!step.host_op || is<op::Plugin>(*step.host_op)) continue;
+    fail(ErrorCode::unsupported,
+         "this engine cannot be captured in a graph, because {} makes the host wait for data. Enqueue it outside the "
+         "capture",
+         summary(step.origins));
+  }
 }
 
 void Runner::wait() {
@@ -69,6 +71,10 @@ void Runner::wait() {
     const auto entered = program_.executor.enter();
     program_.executor.wait(finished_.get());
   }
+  check();
+}
+
+void Runner::check() {
   const std::span flags(state_.faults, program_.fault_steps.size());
   const auto raised = std::ranges::find_if(flags, [](int flag) { return flag != 0; });
   if (raised == flags.end()) return;

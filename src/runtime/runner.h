@@ -22,6 +22,8 @@ class Runner {
                Observer* observer = nullptr);
   /// Waits for the last run, and throws if any since the last wait met an index out of range.
   void wait();
+  /// The same without waiting.
+  void check();
   /// Runs on a stream of its own and waits. The results are new host tensors.
   std::vector<Tensor> run(std::span<const Tensor> inputs, Observer* observer = nullptr);
 

@@ -72,6 +72,10 @@ class Expr {
   std::shared_ptr<const Terms> terms_;
 };
 
+struct ExprHash {
+  std::size_t operator()(const Expr& expr) const { return expr.hash(); }
+};
+
 struct Atom {
   enum class Kind { symbol, variable, divide, modulo, min, max, nonnegative, zero };
   Kind kind;

@@ -1,6 +1,7 @@
 #include "support/fake_device.h"
 
 #include <cstring>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/memory.h"

@@ -1,40 +1,20 @@
 #include "flags.h"
 
-#include <algorithm>
-#include <iterator>
-#include <limits>
+#include "actions.h"
+#include "build_flags.h"
 
 namespace ingotexec {
 namespace {
 
 constexpr int kMostStreams = 256, kMostThreads = 1024;
 
-void append(NamedValues& values, std::string_view list) {
-  std::ranges::move(split(list, ','), std::back_inserter(values.items));
+Action of_pair(NamedValues RefPair::* member) {
+  return [=](Options& options, std::string_view value) { append(options.pairs[options.current_pair].*member, value); };
 }
 
-Action set(bool Options::* member, bool value = true) {
-  return [=](Options& options, std::string_view) { options.*member = value; };
-}
+void add_shapes(Options& options, std::string_view value) { append(options.shapes, value); }
 
-Action path(Options::Path Options::* member) {
-  return [=](Options& options, std::string_view value) { options.*member = value; };
-}
-
-template <class T>
-Action number(T Options::* member, T least, T most = std::numeric_limits<T>::max()) {
-  return [=](Options& options, std::string_view value) { options.*member = parse_number(value, least, most); };
-}
-
-Action named(NamedValues Options::* member) {
-  return [=](Options& options, std::string_view value) { append(options.*member, value); };
-}
-
-Action range(NamedValues RangeFlags::* member) {
-  return [=](Options& options, std::string_view value) {
-    append(options.profiles[options.current_profile].*member, value);
-  };
-}
+void add_plugin(Options& options, std::string_view value) { options.plugins.emplace_back(value); }
 
 void set_device(Options& options, std::string_view value) { options.device = ingot::Device::parse(value); }
 
@@ -43,29 +23,10 @@ void set_percentiles(Options& options, std::string_view value) {
   for (const std::string& item : split(value, ',')) options.percentiles.push_back(parse_number(item, 0.0, 100.0));
 }
 
-void add_precisions(Options& options, std::string_view value) {
-  for (const std::string& item : split(value, ',')) {
-    const std::size_t colon = item.rfind(':');
-    if (colon == std::string::npos) fail("\"{0}\" has no precision; write {0}:fp32", item);
-    std::string name = item.substr(0, colon), type = item.substr(colon + 1);
-    if (name.size() > 1 && name.starts_with('\'') && name.ends_with('\'')) name = name.substr(1, name.size() - 2);
-    for (char& letter : type) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    if (type == "fp32") {
-      options.fp32_nodes.push_back(name);
-    } else if (type == "fp16" || type == "bf16") {
-      warn("\"{}\" has no effect: --{} already applies wherever it is safe", item, type);
-    } else {
-      fail("\"{}\" is not a precision that a node can be given; use fp32", type);
-    }
-  }
-}
-
 void set_verify(Options& options, std::string_view value) {
   if (!value.empty() && value != "fix") fail("\"{}\" is not a mode; write --verify or --verify=fix", value);
   options.verify = value.empty() ? Verify::report : Verify::fix;
 }
-
-void always_on(Options&, std::string_view) {}
 
 FlagGroup model_flags() {
   return {"Model and engine",
@@ -77,37 +38,21 @@ FlagGroup model_flags() {
               {"requireMatchingPlan", "", "Refuse an engine that was built for other hardware",
                set(&Options::require_matching_plan)},
               {"ignorePlans", "", "Do not run the compiled code stored in the engine", set(&Options::ignore_plans)},
+              {"refit", "", "Build an engine that takes new weights; with --loadEngine, take those of --onnx",
+               set(&Options::refit)},
+              {"plugins", "LIBRARY", "Load the plugins in this shared library; may be repeated", add_plugin},
+              {"staticPlugins", "LIBRARY", "The same as --plugins", add_plugin},
+              {"dynamicPlugins", "LIBRARY", "The same as --plugins", add_plugin},
               {"skipInference", "", "Stop once the engine is ready", set(&Options::skip_inference)},
               {"buildOnly", "", "The same as --skipInference", set(&Options::skip_inference)},
           }};
 }
 
-FlagGroup build_flags() {
-  return {
-      "Building",
-      {
-          {"fp16", "", "Use FP16 where that is safe; inputs and outputs keep their types", set(&Options::fp16)},
-          {"bf16", "", "Use BF16 likewise, unless --fp16 is also given", set(&Options::bf16)},
-          {"best", "", "The fastest precision, which is --fp16", set(&Options::fp16)},
-          {"noTF32", "", "Keep FP32 products at full precision on a GPU", set(&Options::no_tf32)},
-          {"layerPrecisions", "NODE:fp32,...", "Keep these ONNX nodes in FP32; * stands for any text", add_precisions},
-          {"layerOutputTypes", "NODE:fp32,...", "The same as --layerPrecisions", add_precisions},
-          {"minShapes", "SHAPES", "The smallest shapes that the engine takes", range(&RangeFlags::min)},
-          {"optShapes", "SHAPES", "The shapes that it is tuned for", range(&RangeFlags::opt)},
-          {"maxShapes", "SHAPES", "The largest shapes that it takes", range(&RangeFlags::max)},
-          {"profile", "N", "The shape flags after this one describe profile N", number(&Options::current_profile, 0)},
-          {"builderOptimizationLevel", "0..5", "How much to tune; 0 times nothing (default 3)",
-           number(&Options::effort, 0, 5)},
-          {"timingCacheFile", "FILE", "Reuse and save tuning results", path(&Options::timing_cache)},
-      },
-      true};
-}
-
 FlagGroup run_flags() {
   return {"Running",
           {
-              {"shapes", "SHAPES", "Input shapes; without a range, also the only ones built", named(&Options::shapes)},
-              {"loadInputs", "FILES", "Input values (default: random)", named(&Options::load_inputs)},
+              {"shapes", "SHAPES", "Input shapes; without a range, also the only ones built", add_shapes},
+              {"loadInputs", "FILES", "Input values (default: random)", of_pair(&RefPair::inputs)},
               {"useProfile", "N", "The profile to run (default 0)", number(&Options::use_profile, 0)},
               {"iterations", "N", "Time at least N runs (default 10)", number(&Options::iterations, 0)},
               {"duration", "SECONDS", "Time for at least this long; -1 is until Ctrl-C (default 3)",
@@ -131,7 +76,12 @@ FlagGroup check_flags() {
               {"identicalRuns", "N", "Fail unless N further runs give the very same bits",
                number(&Options::identical_runs, 1)},
               {"loadRefOutputs", "FILES", "Fail unless each |output - reference| <= atol + rtol * |reference|",
-               named(&Options::load_ref_outputs)},
+               of_pair(&RefPair::outputs)},
+              {"refPair", "N", "The --loadInputs and --loadRefOutputs after this one are pair N",
+               number(&Options::current_pair, 0)},
+              {"accuracyAlgorithm", "l0|l1|l2|lInf|cos", "The loss: by default l0, the share of elements that differ",
+               choice(&Options::loss, loss_names())},
+              {"accuracyThreshold", "X", "The most loss that passes (default 0)", number(&Options::most_loss, 0.0)},
               {"atol", "X", "Absolute tolerance (default 1e-5)", number(&Options::atol, 0.0)},
               {"rtol", "X", "Relative tolerance, for floats only (default 1e-5)", number(&Options::rtol, 0.0)},
           }};
@@ -145,6 +95,12 @@ FlagGroup report_flags() {
               {"dumpRawBindingsToFile", "", "Write each input and output to a .raw file in this folder",
                set(&Options::dump_raw_bindings)},
               {"dumpLayerInfo", "", "Print the plan: steps, kernels and memory", set(&Options::dump_layer_info)},
+              {"exportLayerInfo", "FILE", "Write the steps as JSON", path(&Options::export_layer_info)},
+              {"profilingVerbosity", "LEVEL", "What that holds: detailed (the default) or layer_names_only",
+               choice(&Options::layer_details, {{"detailed", true}, {"layer_names_only", false}, {"none", false}})},
+              {"dumpOptimizationProfile", "", "Print the engine's ranges of shapes", set(&Options::dump_profiles)},
+              {"exportReport", "FILE", "Write an HTML page of the steps, their times and memory",
+               path(&Options::export_report)},
               {"dumpProfile", "", "Print each step's time, speed and ONNX nodes", set(&Options::dump_profile)},
               {"exportProfile", "FILE", "Write the same as JSON", path(&Options::export_profile)},
               {"separateProfileRun", "", "Always on: profiling never disturbs the summary", always_on},
@@ -168,33 +124,36 @@ const std::vector<FlagGroup>& flag_groups() {
 const std::vector<ForeignFlags>& foreign_flags() {
   using enum ForeignFlags::Response;
   static const std::vector<ForeignFlags> flags{
-      {ignore, "Ingot plans its own memory", {"workspace", "memPoolSize", "allocationStrategy", "useManagedMemory"}},
+      {ignore, "Ingot plans its own memory", {"allocationStrategy", "useManagedMemory", "persistentCacheRatio"}},
       {ignore,
        "Ingot chooses its own kernels",
-       {"tacticSources", "sparsity", "avgTiming", "minTiming", "noBuilderCache", "heuristic", "preview", "directIO",
-        "maxAuxStreams"}},
+       {"sparsity", "avgTiming", "minTiming", "noBuilderCache", "noCompilationCache", "heuristic", "preview",
+        "directIO", "maxAuxStreams", "maxTactics", "tilingOptimizationLevel", "l2LimitForTiling",
+        "pluginInstanceNorm"}},
       {ignore,
        "Ingot chooses how to launch and wait",
        {"useSpinWait", "noSpinWait", "noCudaGraph", "exposeDMA", "sleepTime", "idleTime"}},
       {ignore,
        "every engine loads on other hardware and in later releases",
-       {"versionCompatible", "vc", "hardwareCompatibilityLevel"}},
-      {ignore, "every engine keeps its layers' details", {"profilingVerbosity", "nvtxMode"}},
-      {ignore, "batches and types are already as the model declares them", {"explicitBatch", "stronglyTyped"}},
-      {ignore, "--layerPrecisions is always obeyed", {"precisionConstraints"}},
+       {"versionCompatible", "vc", "hardwareCompatibilityLevel", "excludeLeanRuntime", "useRuntime", "leanDLLPath"}},
+      {ignore, "no code is unpacked from an engine", {"tempdir", "tempfileControls", "ignoreParsedPluginLibs"}},
+      {ignore, "the batch is always part of a shape", {"explicitBatch"}},
+      {ignore, "--verbose prints what Ingot knows of this", {"nvtxMode", "monitorMemory", "timeRefit", "dumpRefit"}},
       {ignore, "only a model's own QuantizeLinear and DequantizeLinear nodes quantise", {"int8", "fp8", "int4"}},
       {refuse, "the batch is part of a shape; use --shapes", {"batch", "maxBatch"}},
-      {refuse, "Ingot reads only ONNX; use --onnx", {"uff", "deploy", "model", "output"}},
+      {refuse, "Ingot reads only ONNX; use --onnx", {"uff", "uffInput", "uffNHWC", "deploy", "model", "output"}},
       {refuse,
        "Ingot does not calibrate; export the model with QuantizeLinear and DequantizeLinear nodes",
        {"calib", "calibProfile", "minShapesCalib", "optShapesCalib", "maxShapesCalib"}},
-      {refuse, "inputs and outputs keep the model's types and layout", {"inputIOFormats", "outputIOFormats"}},
-      {refuse, "Ingot loads no plugins", {"plugins", "staticPlugins", "dynamicPlugins", "setPluginsToSerialize"}},
+      {refuse, "an engine holds no libraries; give --plugins when you load it", {"setPluginsToSerialize"}},
+      {refuse, "all weights stay on the device", {"allowWeightStreaming", "weightStreamingBudget"}},
       {refuse,
-       "an engine always holds its weights",
-       {"refit", "stripWeights", "stripAllWeights", "allowWeightStreaming", "weightStreamingBudget"}},
-      {refuse, "Ingot runs on GPUs and CPUs only", {"useDLACore", "allowGPUFallback", "safe"}},
-      {refuse, "use --dumpLayerInfo or --exportProfile", {"exportLayerInfo"}},
+       "Ingot runs on GPUs and CPUs under Linux only",
+       {"useDLACore", "allowGPUFallback", "buildDLAStandalone", "layerDeviceTypes", "safe", "consistency", "restricted",
+        "runtimePlatform"}},
+      {refuse, "make the tensor an output of the model, or use --verify", {"markDebug", "saveDebugTensors"}},
+      {refuse, "every release loads the engines of earlier ones", {"getPlanVersionOnly"}},
+      {refuse, "whatever the cache lacks is timed and added", {"errorOnTimingCacheMiss"}},
   };
   return flags;
 }

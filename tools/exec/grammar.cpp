@@ -44,6 +44,18 @@ ingot::Extents parse_shape(std::string_view text) {
 
 }  // namespace
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+Choices<ingot::DType> type_names() {
+  using enum ingot::DType;
+  return {{"fp32", f32}, {"fp16", f16},  {"bf16", bf16}, {"int8", i8},
+          {"uint8", u8}, {"int32", i32}, {"int64", i64}, {"bool", boolean}};
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> items;
   while (true) {

@@ -31,6 +31,25 @@ T parse_number(std::string_view text, T least, T most = std::numeric_limits<T>::
   fail("\"{}\" is not {} from {} to {}", text, kind, least, most);
 }
 
+std::string lower_case(std::string_view text);
+
+template <class T>
+using Choices = std::vector<std::pair<std::string_view, T>>;
+
+/// Ignores the case of letters.
+template <class T>
+T parse_choice(std::string_view text, const Choices<T>& choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (lower_case(name) == lower_case(text)) return value;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", name);
+  }
+  fail("\"{}\" is not one of {}", text, names);
+}
+
+/// The types that trtexec has names for.
+Choices<ingot::DType> type_names();
+
 /// Splits at each `separator`, except inside single quotes that open an item.
 std::vector<std::string> split(std::string_view text, char separator);
 

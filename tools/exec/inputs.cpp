@@ -40,9 +40,9 @@ ingot::Tensor random_tensor(ingot::DType dtype, const ingot::Extents& shape, std
 
 }  // namespace
 
-Inputs::Inputs(const Options& options, std::span<const ingot::TensorInfo> declared)
+Inputs::Inputs(const Options& options, const RefPair& pair, std::span<const ingot::TensorInfo> declared)
     : declared_(declared.begin(), declared.end()),
-      files_(resolve(options.load_inputs, declared)),
+      files_(resolve(pair.inputs, declared)),
       shapes_(resolve_shapes(options.shapes, declared)) {
   for (const ingot::TensorInfo& input : declared) {
     const auto found = files_.find(input.name);

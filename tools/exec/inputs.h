@@ -16,7 +16,7 @@ using Shapes = std::map<std::string, ingot::Extents>;
 class Inputs {
  public:
   /// Reads --shapes and the tensor files of --loadInputs.
-  Inputs(const Options& options, std::span<const ingot::TensorInfo> declared);
+  Inputs(const Options& options, const RefPair& pair, std::span<const ingot::TensorInfo> declared);
 
   /// The shapes that --shapes and the tensor files gave.
   const Shapes& given_shapes() const { return shapes_; }

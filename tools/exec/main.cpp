@@ -11,6 +11,8 @@
 #include "interrupt.h"
 #include "options.h"
 #include "outputs.h"
+#include "plan_report.h"
+#include "plugins.h"
 #include "profile_report.h"
 #include "references.h"
 #include "runner.h"
@@ -45,10 +47,11 @@ void run(const Options& options) {
   if (options.doctor) return report_health();
   info("Ingot version: {}", ingot::version());
 
+  load_plugins(options);
   Setup setup = set_up(options);
-  if (options.dump_layer_info) info("Layer Information:\n{}", setup.engine.explain(options.use_profile));
-  const References references(options, setup.engine.outputs());
-  if (options.skip_inference) return;
+  report_plan(setup.engine, options);
+  const References references(options, options.first_pair(), setup.engine.outputs());
+  if (options.skip_inference) return export_page(setup.engine, {}, options);
 
   std::vector<Runner> runners = start_runners(setup, options);
   info("Starting inference");
@@ -58,10 +61,11 @@ void run(const Options& options) {
 
   Runner& runner = runners.front();
   report_memory(runner);
-  report_profile(runner, options);
+  export_page(setup.engine, report_profile(runner, options), options);
   const std::vector<ingot::Tensor> outputs = runner.outputs();
   report_outputs(setup.engine, setup.inputs.tensors(), outputs, options);
   references.check(outputs);
+  check_further_pairs(setup.engine, options);
   if (options.identical_runs > 0) runner.check_identical(options.identical_runs);
 }
 

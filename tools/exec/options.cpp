@@ -95,10 +95,14 @@ void check_consistency(const Options& options) {
   if (!options.load_engine.empty() && options.verify == Verify::fix) {
     fail("--verify=fix builds the engine again, so it needs --onnx instead of --loadEngine");
   }
-  if (!options.onnx.empty() && !options.load_engine.empty() && options.verify == Verify::no) {
-    warn("--onnx has no effect with --loadEngine");
+  if (!options.onnx.empty() && !options.load_engine.empty() && options.verify == Verify::no && !options.refit) {
+    warn("--onnx has no effect with --loadEngine, unless --refit or --verify is given");
   }
-  const bool needs_a_run = !options.load_ref_outputs.items.empty() || !options.export_output.empty() ||
+  if (options.refit && options.onnx.empty()) warn("--refit has no effect without --onnx, which has the new weights");
+  if (options.strongly_typed && (options.fp16 || options.bf16)) {
+    warn("--fp16, --bf16 and --best have no effect with --stronglyTyped");
+  }
+  const bool needs_a_run = !options.first_pair().outputs.items.empty() || !options.export_output.empty() ||
                            !options.export_profile.empty() || !options.export_times.empty() || options.dump_output ||
                            options.dump_raw_bindings || options.dump_profile || options.identical_runs > 0;
   if (options.skip_inference && needs_a_run) warn("--skipInference leaves no outputs or times to check or report");
@@ -112,6 +116,7 @@ Options parse_options(std::span<const std::string_view> arguments) {
   for (const std::string_view argument : arguments) {
     if (parse_argument(argument, options)) build_only.push_back(argument);
   }
+  if (options.pairs.empty()) options.pairs[0] = {};
   if (options.help || options.doctor) return options;
   check_consistency(options);
   if (!options.load_engine.empty()) {
@@ -124,7 +129,7 @@ std::string help_text() {
   std::string text(kUsage);
   for (const FlagGroup& group : flag_groups()) {
     text += fmt::format("\n=== {} ===\n", group.title);
-    for (const Flag& flag : group.flags) text += fmt::format("  {:<33}{}\n", usage_of(flag), flag.help);
+    for (const Flag& flag : group.flags) text += fmt::format("  {:<39}{}\n", usage_of(flag), flag.help);
   }
   return text;
 }

@@ -18,7 +18,23 @@ struct RangeFlags {
   NamedValues min{"minShapes"}, opt{"optShapes"}, max{"maxShapes"};
 };
 
+/// Inputs, and the outputs that they should give.
+struct RefPair {
+  NamedValues inputs{"loadInputs"}, outputs{"loadRefOutputs"};
+};
+
+struct IoFormats {
+  std::string flag;
+  std::vector<std::optional<ingot::DType>> types;  ///< Empty where only a layout was given.
+};
+
 enum class Verify { no, report, fix };
+
+enum class Loss { l0, l1, l2, l_inf, cosine };
+
+inline Choices<Loss> loss_names() {
+  return {{"l0", Loss::l0}, {"l1", Loss::l1}, {"l2", Loss::l2}, {"lInf", Loss::l_inf}, {"cos", Loss::cosine}};
+}
 
 /// One member for each flag; flags.cpp describes them.
 struct Options {
@@ -26,31 +42,39 @@ struct Options {
 
   Path onnx, save_engine, load_engine;
   std::optional<ingot::Device> device;
-  bool require_matching_plan = false, ignore_plans = false;
+  bool require_matching_plan = false, ignore_plans = false, refit = false;
+  std::vector<std::string> plugins;
 
-  bool fp16 = false, bf16 = false, no_tf32 = false;
+  bool fp16 = false, bf16 = false, no_tf32 = false, strongly_typed = false;
+  IoFormats input_formats{"inputIOFormats"}, output_formats{"outputIOFormats"};
   std::vector<std::string> fp32_nodes;
   std::map<int, RangeFlags> profiles;
   int current_profile = 0;  ///< The profile that shape flags add to, while parsing.
   int effort = 3;
   Path timing_cache;
-  bool skip_inference = false;
+  std::optional<std::size_t> workspace_limit;
+  bool cublas = true, cudnn = true, strip_weights = false, skip_inference = false;
 
-  NamedValues shapes{"shapes"}, load_inputs{"loadInputs"};
+  NamedValues shapes{"shapes"};
   int use_profile = 0, iterations = 10, streams = 1, cpu_threads = 0;
   double duration_seconds = 3, warm_up_ms = 200;
   bool no_data_transfers = false;
 
-  NamedValues load_ref_outputs{"loadRefOutputs"};
-  double atol = 1e-5, rtol = 1e-5;
+  std::map<int, RefPair> pairs;  ///< Never empty after parsing. The first is the one that is timed.
+  int current_pair = 0;
+  Loss loss = Loss::l0;
+  double atol = 1e-5, rtol = 1e-5, most_loss = 0;
   Verify verify = Verify::no;
   int identical_runs = 0;
 
   int avg_runs = 10;
   std::vector<double> percentiles{90, 95, 99};
   bool dump_output = false, dump_raw_bindings = false, dump_profile = false, dump_layer_info = false;
-  Path export_output, export_profile, export_times;
+  bool dump_profiles = false, layer_details = true;
+  Path export_output, export_profile, export_times, export_layer_info, export_report;
   bool verbose = false, help = false, doctor = false;
+
+  const RefPair& first_pair() const { return pairs.begin()->second; }
 };
 
 /// Fails on an unknown flag, a bad value, or flags that contradict each other.

@@ -39,11 +39,10 @@ std::string values_text(const ingot::Tensor& tensor, std::string_view separator)
 
 /// trtexec's name for the type, where it has one.
 std::string_view raw_type_name(ingot::DType dtype) {
-  using enum ingot::DType;
-  static const std::map<ingot::DType, std::string_view> names{{f32, "fp32"},  {f16, "fp16"},    {bf16, "bf16"},
-                                                              {i8, "int8"},   {u8, "uint8"},    {i32, "int32"},
-                                                              {i64, "int64"}, {boolean, "bool"}};
-  return names.contains(dtype) ? names.at(dtype) : ingot::name_of(dtype);
+  for (const auto& [name, named] : type_names()) {
+    if (named == dtype) return name;
+  }
+  return ingot::name_of(dtype);
 }
 
 void write_raw(std::string name, std::string_view role, const ingot::Tensor& tensor) {

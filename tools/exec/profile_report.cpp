@@ -10,7 +10,7 @@ namespace ingotexec {
 namespace {
 
 struct Row {
-  std::string name;
+  std::string name, kernel;
   double total_ms = 0, mean_ms = 0, median_ms = 0, flops = 0, bytes = 0;
 
   double per_second(double amount) const { return median_ms > 0 ? 1000 * amount / median_ms : 0; }
@@ -19,8 +19,7 @@ struct Row {
   double percent_of(const Row& whole) const { return whole.total_ms > 0 ? 100 * total_ms / whole.total_ms : 0; }
 };
 
-std::vector<Row> measure_steps(Runner& runner, int runs) {
-  std::vector<ingot::StepTiming> steps;
+std::vector<Row> measure_steps(Runner& runner, int runs, std::vector<ingot::StepTiming>& steps) {
   std::vector<std::vector<double>> times;
   for (int run = 0; run < runs; ++run) {
     steps = runner.profile();
@@ -29,10 +28,10 @@ std::vector<Row> measure_steps(Runner& runner, int runs) {
   }
   std::vector<Row> rows;
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    const ingot::StepTiming& step = steps[i];
+    ingot::StepTiming& step = steps[i];
     const Statistics time(std::move(times[i]));
-    rows.push_back({step.nodes.empty() ? step.name : fmt::format("{} [{}]", step.name, fmt::join(step.nodes, " + ")),
-                    time.sum(), time.mean(), time.median(), step.flops, step.bytes});
+    step.milliseconds = time.median();
+    rows.push_back({step.name, step.kernel, time.sum(), time.mean(), time.median(), step.flops, step.bytes});
   }
   return rows;
 }
@@ -50,8 +49,8 @@ Row total_of(std::span<const Row> rows) {
 void print_table(std::span<const Row> rows, int runs) {
   const Row total = total_of(rows);
   const auto print_row = [&](const Row& row) {
-    info("{:10.2f} {:10.4f} {:10.4f} {:8.1f} {:9.3f} {:8.1f}   {}", row.total_ms, row.mean_ms, row.median_ms,
-         row.percent_of(total), row.tflops(), row.gigabytes_per_second(), row.name);
+    info("{:10.2f} {:10.4f} {:10.4f} {:8.1f} {:9.3f} {:8.1f}   {}  {}", row.total_ms, row.mean_ms, row.median_ms,
+         row.percent_of(total), row.tflops(), row.gigabytes_per_second(), row.name, row.kernel);
   };
   info("=== Profile ({} iterations ) ===", runs);
   info("  Time(ms)   Avg.(ms) Median(ms)  Time(%)   TFLOP/s     GB/s   Layer");
@@ -73,12 +72,14 @@ std::string to_json(std::span<const Row> rows, int runs) {
 
 }  // namespace
 
-void report_profile(Runner& runner, const Options& options) {
-  if (!options.dump_profile && options.export_profile.empty()) return;
+std::vector<ingot::StepTiming> report_profile(Runner& runner, const Options& options) {
+  if (!options.dump_profile && options.export_profile.empty() && options.export_report.empty()) return {};
   const int runs = std::max(options.iterations, 1);
-  const std::vector<Row> rows = measure_steps(runner, runs);
+  std::vector<ingot::StepTiming> steps;
+  const std::vector<Row> rows = measure_steps(runner, runs, steps);
   if (options.dump_profile) print_table(rows, runs);
   if (!options.export_profile.empty()) write_file(options.export_profile, to_json(rows, runs));
+  return steps;
 }
 
 }  // namespace ingotexec

@@ -5,7 +5,7 @@
 
 namespace ingotexec {
 
-/// For --dumpProfile and --exportProfile: times each step over --iterations further runs.
-void report_profile(Runner& runner, const Options& options);
+/// Times each step over --iterations further runs, if any flag needs that. Returns the steps with their median times.
+std::vector<ingot::StepTiming> report_profile(Runner& runner, const Options& options);
 
 }  // namespace ingotexec

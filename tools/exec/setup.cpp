@@ -6,6 +6,7 @@
 #include "console.h"
 #include "files.h"
 #include "interrupt.h"
+#include "io_types.h"
 #include "verification.h"
 
 namespace ingotexec {
@@ -27,9 +28,14 @@ auto engine_stage(Work work) {
 }
 
 void check_paths(const Options& options) {
-  for (const std::string& file : unambiguous_values(options.load_ref_outputs)) check_readable(file);
-  for (const Options::Path& path : {options.save_engine, options.timing_cache, options.export_output,
-                                    options.export_profile, options.export_times}) {
+  for (const auto& [number, pair] : options.pairs) {
+    for (const NamedValues& files : {pair.inputs, pair.outputs}) {
+      for (const std::string& file : unambiguous_values(files)) check_readable(file);
+    }
+  }
+  for (const Options::Path& path :
+       {options.save_engine, options.timing_cache, options.export_output, options.export_profile, options.export_times,
+        options.export_layer_info, options.export_report}) {
     if (path.empty()) continue;
     std::error_code missing;
     if (std::filesystem::equivalent(path, options.onnx, missing))
@@ -87,13 +93,25 @@ void complete_inputs(Inputs& inputs, const Options& options, std::span<const ing
 }
 
 ingot::Precision precision_of(const Options& options) {
+  if (options.strongly_typed) return ingot::Precision::as_model;
   if (options.fp16) return ingot::Precision::fp16;
   return options.bf16 ? ingot::Precision::bf16 : ingot::Precision::as_model;
 }
 
+ingot::Refitting refitting_of(const Options& options) {
+  if (options.strip_weights) return ingot::Refitting::required;
+  return options.refit ? ingot::Refitting::allowed : ingot::Refitting::none;
+}
+
 Setup build(const Options& options) {
-  const std::vector<ingot::TensorInfo> declared = engine_stage([&] { return ingot::model_inputs(options.onnx); });
-  Inputs inputs(options, declared);
+  std::vector<ingot::TensorInfo> declared = engine_stage([&] { return ingot::model_inputs(options.onnx); });
+  std::map<std::string, ingot::DType> io_types;
+  apply_formats(options.input_formats, declared, io_types);
+  if (!options.output_formats.types.empty()) {
+    std::vector<ingot::TensorInfo> outputs = engine_stage([&] { return ingot::model_info(options.onnx).outputs; });
+    apply_formats(options.output_formats, outputs, io_types);
+  }
+  Inputs inputs(options, options.first_pair(), declared);
   const ingot::BuildOptions settings{
       .device = options.device ? *options.device : ingot::Device::best(),
       .precision = precision_of(options),
@@ -107,6 +125,11 @@ Setup build(const Options& options) {
             return !interrupted();
           },
       .fp32_nodes = options.fp32_nodes,
+      .io_types = io_types,
+      .refitting = refitting_of(options),
+      .workspace_limit = options.workspace_limit,
+      .cublas = options.cublas,
+      .cudnn = options.cudnn,
   };
   complete_inputs(inputs, options, settings.profiles);
   return {build_engine(options.onnx, settings), std::move(inputs), settings};
@@ -119,8 +142,13 @@ Setup load(const Options& options) {
   const Clock::time_point start = Clock::now();
   ingot::Engine engine = engine_stage([&] { return ingot::Engine::load(options.load_engine, settings); });
   info("Engine deserialized in {:g} sec.", seconds_since(start));
+  if (options.refit && !options.onnx.empty()) {
+    const Clock::time_point loaded = Clock::now();
+    engine = engine_stage([&] { return engine.refit(ingot::Onnx(options.onnx)); });
+    info("Engine refitted in {:g} sec.", seconds_since(loaded));
+  }
 
-  Inputs inputs(options, engine.inputs());
+  Inputs inputs(options, options.first_pair(), engine.inputs());
   complete_inputs(inputs, options, engine.profiles());
   return {std::move(engine), std::move(inputs)};
 }

@@ -17,11 +17,11 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr std::string_view kFix =
+constexpr std::string_view kNvrtcFix =
     "Building for a GPU needs NVRTC 13: install the CUDA toolkit, or add the folder that holds it to LD_LIBRARY_PATH.";
 
 struct Nvrtc {
-  SharedLibrary library{"libnvrtc.so.13", kFix};
+  SharedLibrary library{"libnvrtc.so.13", kNvrtcFix};
   INGOT_ENTRY_POINT(nvrtcVersion);
   INGOT_ENTRY_POINT(nvrtcGetErrorString);
   INGOT_ENTRY_POINT(nvrtcCreateProgram);
@@ -33,7 +33,7 @@ struct Nvrtc {
   INGOT_ENTRY_POINT(nvrtcGetCUBIN);
   std::string version = read_version();
   /// NVRTC opens this by its bare name, so would miss it in a folder that the dynamic linker does not search.
-  SharedLibrary builtins{library.path().replace_filename("libnvrtc-builtins.so." + version), kFix};
+  SharedLibrary builtins{library.path().replace_filename("libnvrtc-builtins.so." + version), kNvrtcFix};
 
   std::string read_version() const {
     int major = 0, minor = 0;
@@ -47,7 +47,7 @@ const Nvrtc& nvrtc() {
   return api;
 }
 
-void check(nvrtcResult result, std::string_view details = {}) {
+void check_nvrtc(nvrtcResult result, std::string_view details = {}) {
   if (result == NVRTC_SUCCESS) return;
   fail(ErrorCode::internal, "A kernel did not compile: {}\n{}", nvrtc().nvrtcGetErrorString(result), details);
 }
@@ -111,21 +111,21 @@ Compiled compile_source(const std::string& source, int architecture) {
   for (const std::string& option : options) flags.push_back(option.c_str());
 
   nvrtcProgram program = nullptr;
-  check(api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()), texts.data(),
-                               names.data()));
+  check_nvrtc(api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
+                                     texts.data(), names.data()));
   const std::shared_ptr<void> owner(program, [&api](nvrtcProgram done) { api.nvrtcDestroyProgram(&done); });
   const auto fetch = [program](auto get_size, auto get) {
     std::size_t size = 0;
-    check(get_size(program, &size));
+    check_nvrtc(get_size(program, &size));
     std::string bytes(size, '\0');
-    check(get(program, bytes.data()));
+    check_nvrtc(get(program, bytes.data()));
     return bytes;
   };
 
   const nvrtcResult result = api.nvrtcCompileProgram(program, static_cast<int>(flags.size()), flags.data());
   std::string messages = fetch(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
   std::erase(messages, '\0');
-  check(result, messages);
+  check_nvrtc(result, messages);
   return {fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN), std::move(messages)};
 }
 

@@ -21,7 +21,7 @@ Items gemm(NodeContext& n) {
 }
 
 /// A tensor with one letter for each axis.
-struct Operand {
+struct Labelled {
   Value value;
   std::string labels;
 
@@ -61,7 +61,7 @@ std::string expand_ellipsis(std::string term, int count) {
 }
 
 /// Takes the diagonal of repeated labels, and sums over those that are not `needed`.
-Operand reduce_alone(Operand x, std::string_view needed) {
+Labelled reduce_alone(Labelled x, std::string_view needed) {
   Builder& b = *x.value.builder;
   const std::string distinct = those(x.labels, [](char) { return true; });
   if (distinct != x.labels) {
@@ -87,7 +87,7 @@ Operand reduce_alone(Operand x, std::string_view needed) {
 }
 
 /// Multiplies two operands as one batched matrix product, summing over the labels that are not `needed`.
-Operand contract(const Operand& x, const Operand& y, std::string_view needed) {
+Labelled contract(const Labelled& x, const Labelled& y, std::string_view needed) {
   Builder& b = *x.value.builder;
   const auto is_needed = [&](char label) { return needed.find(label) != std::string::npos; };
   const std::string batch = those(x.labels, [&](char label) { return y.has(label) && is_needed(label); });
@@ -100,7 +100,7 @@ Operand contract(const Operand& x, const Operand& y, std::string_view needed) {
   Shape depth, free;
   for (const char label : summed) depth.push_back(b.broadcast_shape({x.extent(label)}, {y.extent(label)})[0]);
   const int leading = static_cast<int>(batch.size());
-  const auto as_matrices = [&](const Operand& operand, const std::string& own) {
+  const auto as_matrices = [&](const Labelled& operand, const std::string& own) {
     const Value arranged = operand.arranged(batch + own + summed);
     const Shape outer = part(arranged.shape(), 0, leading + static_cast<int>(own.size()));
     free = joined(free, part(outer, leading));
@@ -118,7 +118,7 @@ Items einsum(NodeContext& n) {
   std::string terms = equation.substr(0, arrow) + ",", all;
   if (std::ranges::count(terms, ',') != n.input_count())
     invalid("'{}' does not have one term for each input", equation);
-  std::vector<Operand> operands;
+  std::vector<Labelled> operands;
   int ellipsis = 0;
   for (const Value value : n.inputs()) {
     const std::string term = terms.substr(0, terms.find(','));
@@ -137,10 +137,10 @@ Items einsum(NodeContext& n) {
     invalid("the output of '{}' has an unknown or repeated label", equation);
   }
 
-  std::optional<Operand> result;
-  for (const Operand& operand : operands) {
+  std::optional<Labelled> result;
+  for (const Labelled& operand : operands) {
     all.erase(0, operand.labels.size());
-    const Operand next = reduce_alone(operand, output + all + (result ? result->labels : ""));
+    const Labelled next = reduce_alone(operand, output + all + (result ? result->labels : ""));
     result = result ? contract(*result, next, output + all) : next;
   }
   return {result->arranged(output)};

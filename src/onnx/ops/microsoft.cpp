@@ -79,7 +79,7 @@ Value attend_masked(NodeContext& n, Value q, Value k, Value v, int mask_input, i
   return merge_heads(bias.attend(n, q, k, v));
 }
 
-Items attention(NodeContext& n) {
+Items fused_attention(NodeContext& n) {
   refuse_inputs_from(n, 6);
   require_default(n, "do_rotary", 0);
   require_default(n, "past_present_share_buffer", 0);
@@ -117,7 +117,7 @@ Value rotate_at(NodeContext& n, Value x, Value positions, int cosines, bool inte
                 n.b.gather(n.input(cosines + 1, 2, 2), positions, 0), interleaved);
 }
 
-Items rotary_embedding(NodeContext& n) {
+Items fused_rotary_embedding(NodeContext& n) {
   require_default(n, "is_packed_batching", 0);
   if (n.real("scale", 1) != 1) unsupported("attribute 'scale' must be 1");
   n.ignore({"rotary_embedding_dim"});  // The caches have that width.
@@ -194,7 +194,7 @@ Items matmul_n_bits(NodeContext& n) {
 
 Operators microsoft_operators() {
   return {
-      {"com.microsoft.Attention", attention, "No built-in rotary embedding or shared cache buffer."},
+      {"com.microsoft.Attention", fused_attention, "No built-in rotary embedding or shared cache buffer."},
       {"com.microsoft.BiasGelu", gelu<Fn::gelu>},
       {"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
       {"com.microsoft.FastGelu", gelu<Fn::gelu_tanh>},
@@ -204,7 +204,7 @@ Operators microsoft_operators() {
       {"com.microsoft.MatMulNBits", matmul_n_bits, "The weights are expanded to floats."},
       {"com.microsoft.MultiHeadAttention", multi_head_attention, "No packed inputs or shared cache buffer."},
       {"com.microsoft.QuickGelu", quick_gelu},
-      {"com.microsoft.RotaryEmbedding", rotary_embedding},
+      {"com.microsoft.RotaryEmbedding", fused_rotary_embedding},
       {"com.microsoft.SkipLayerNormalization", skip_layer_norm<true>},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_norm<false>},
   };

@@ -81,7 +81,7 @@ Items at(NodeContext& n) {
   return {sequence.items[position(n, 1, sequence, 0).evaluate({})]};
 }
 
-Items concat(NodeContext& n) {
+Items concat_sequence(NodeContext& n) {
   const Sequence sequence = sequence_input(n);
   const bool new_axis = n.flag("new_axis");
   const auto given = n.get<std::int64_t>("axis");
@@ -99,7 +99,7 @@ Items concat(NodeContext& n) {
   return {new_axis ? y : n.b.reshape(y, with(without(y.shape(), axis), axis, y.dim(axis) * y.dim(axis + 1)))};
 }
 
-Items split(NodeContext& n) {
+Items split_to_sequence(NodeContext& n) {
   const Value x = n.input(0);
   const int axis = n.axis(0, x.rank());
   const bool keep = n.flag("keepdims", true) || n.has(1);
@@ -153,7 +153,7 @@ Items optional_element(NodeContext& n) {
 
 Operators sequence_operators() {
   return {
-      {"ConcatFromSequence", concat},
+      {"ConcatFromSequence", concat_sequence},
       {"Optional", optional},
       {"OptionalGetElement", optional_element},
       {"OptionalHasElement", [](NodeContext& n) -> Items { return {n.b.scalar(DType::boolean, n.has(0) ? 1 : 0)}; }},
@@ -163,7 +163,7 @@ Operators sequence_operators() {
       {"SequenceErase", erase},
       {"SequenceInsert", insert},
       {"SequenceLength", [](NodeContext& n) -> Items { return {to_value(n.b, length_of(sequence_input(n)))}; }},
-      {"SplitToSequence", split},
+      {"SplitToSequence", split_to_sequence},
   };
 }
 

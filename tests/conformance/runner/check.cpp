@@ -8,8 +8,8 @@
 #include <functional>
 #include <memory>
 
-#include "api/profile.h"
 #include "base/number.h"
+#include "compile/profile.h"
 #include "compile/tuner.h"
 #include "ingot/ingot.h"
 #include "onnx/import.h"
@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 using Model = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
 Model on_reference(const fs::path& file) {
-  Graph graph = import_onnx(file);
+  Graph graph = import_onnx(file).graph;
   verify(graph);
   return [graph = std::move(graph)](const std::vector<Tensor>& inputs) { return reference::evaluate(graph, inputs); };
 }
@@ -36,7 +36,7 @@ BuildOptions build_options(Device device, const Settings& settings) {
 void compile_for_h100(const fs::path& file, const Settings& settings) {
   const BuildOptions options = build_options(Device::cuda(), settings);
   const Backend& backend = backend_for(Device::Kind::cuda);
-  const Graph graph = make_portable(import_onnx(file), options.precision);
+  const Graph graph = make_portable(import_onnx(file).graph, options.precision);
   const SymbolProfile profile = symbol_profile(graph, {});
   Plan plan = make_plan(graph, profile, options, backend, test::h100());
   tune(plan, profile.typical, options, backend, test::h100(), nullptr);

@@ -1,4 +1,4 @@
-#include "api/verify.h"
+#include "verify/verify.h"
 
 #include "compile/compile.h"
 #include "compile/tuner.h"

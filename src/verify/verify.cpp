@@ -1,17 +1,18 @@
-#include "api/verify.h"
+#include "verify/verify.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "api/culprit.h"
-#include "api/profile.h"
 #include "base/discrepancy.h"
 #include "base/memory.h"
+#include "compile/profile.h"
 #include "compile/tuner.h"
 #include "ingot/error.h"
+#include "plugin/registry.h"
 #include "runtime/modules.h"
 #include "runtime/runner.h"
+#include "verify/culprit.h"
 
 namespace ingot {
 namespace {
@@ -85,7 +86,7 @@ std::string describe_error(const std::string& name, const Tensor& expected, cons
 
 Verification verify_program(const Program& program, Device device, const Model& model, const Graph& original,
                             std::span<const Tensor> inputs) {
-  const Device reference = reference_device(device);
+  const Device reference = plugin_ops(original).empty() ? reference_device(device) : device;
   const double tolerance = tolerance_of(model, original, device);
   const std::vector<Tensor> expected = run_plainly(original, inputs, reference);
   Runner runner(program, device, 0);

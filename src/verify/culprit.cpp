@@ -1,4 +1,4 @@
-#include "api/culprit.h"
+#include "verify/culprit.h"
 
 #include <fmt/format.h>
 

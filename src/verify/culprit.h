@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "api/trace.h"
+#include "verify/trace.h"
 
 namespace ingot {
 

@@ -1,4 +1,4 @@
-#include "api/trace.h"
+#include "verify/trace.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "api/node_names.h"
+#include "compile/node_names.h"
 
 #include <algorithm>
 #include <set>
@@ -36,6 +36,12 @@ bool matches(std::string_view pattern, std::string_view name) {
 }
 
 }  // namespace
+
+std::vector<std::string> node_names(const Graph& graph) {
+  std::set<std::string> names;
+  collect_names(graph, names);
+  return {names.begin(), names.end()};
+}
 
 std::vector<std::string> matching_nodes(const Graph& graph, std::span<const std::string> patterns) {
   std::set<std::string> names, found;

@@ -1,4 +1,4 @@
-#include "api/profile.h"
+#include "compile/profile.h"
 
 #include <fmt/ranges.h>
 

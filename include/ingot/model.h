@@ -1,0 +1,45 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+/// Where to find an ONNX model. A path converts to it.
+struct Onnx {
+  Onnx() = default;
+  template <std::convertible_to<std::filesystem::path> Path>
+  Onnx(const Path& path) : file(path) {}  // NOLINT(google-explicit-constructor)
+  /// The bytes must outlive the call that they are given to. External weights are looked for beside `path`.
+  explicit Onnx(std::span<const std::byte> contents, std::filesystem::path path = {})
+      : file(std::move(path)), bytes(contents) {}
+
+  std::filesystem::path file;
+  std::span<const std::byte> bytes;  ///< Read in place of the file, unless they are null.
+};
+
+/// A tensor of a model.
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::f32;
+  Extents shape;  ///< -1 where a dimension is dynamic.
+};
+
+struct ModelInfo {
+  std::vector<TensorInfo> inputs, outputs;
+  std::vector<TensorInfo> tensors;  ///< All those of the main graph: inputs, weights and the results of nodes.
+  std::vector<std::string> nodes;   ///< Those that compute something, and so may be in BuildOptions::fp32_nodes.
+};
+
+/// The inputs that a model declares. Nothing else in it is checked.
+std::vector<TensorInfo> model_inputs(const Onnx& onnx);
+/// Imports a model without building it, and so throws for any node that a build would refuse.
+ModelInfo model_info(const Onnx& onnx);
+
+}  // namespace ingot

@@ -1,0 +1,85 @@
+// Operators of your own, in C. docs/plugins.md has an example.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { INGOT_MAX_RANK = 16, INGOT_TEXT = 8, INGOT_CPU = -1 };
+
+/// A dense, row-major array.
+typedef struct ingot_tensor {
+  int32_t dtype;  ///< As ONNX numbers them: 1 is FP32, 6 is INT32, 7 is INT64 and 10 is FP16.
+  int32_t rank;
+  int64_t shape[INGOT_MAX_RANK];
+  void* data;  ///< On the engine's device. Null except in run().
+} ingot_tensor;
+
+typedef struct ingot_attribute {
+  const char* name;
+  int32_t dtype;  ///< FP32, INT64, a tensor's own type, or INGOT_TEXT, whose bytes are followed by a zero.
+  int64_t count;
+  const void* data;
+} ingot_attribute;
+
+/// A node of a model that is being imported. In its shapes a negative number stands for a dynamic dimension: copy it,
+/// or compute with it through ingot_dimension().
+typedef struct ingot_node {
+  const char* op;
+  const ingot_attribute* attributes;
+  int32_t attribute_count, input_count, output_count;
+  ingot_tensor* inputs;   ///< Change a dtype to have that input converted.
+  ingot_tensor* outputs;  ///< To be filled in.
+} ingot_node;
+
+typedef enum ingot_arithmetic {
+  INGOT_ADD,
+  INGOT_SUBTRACT,
+  INGOT_MULTIPLY,
+  INGOT_DIVIDE,  ///< Rounds down.
+  INGOT_MIN,
+  INGOT_MAX,
+  INGOT_EQUAL,
+  INGOT_LESS
+} ingot_arithmetic;
+
+/// Arithmetic on dimensions, during describe(). The result is negative unless it is a constant of at least zero.
+int64_t ingot_dimension(ingot_node* node, ingot_arithmetic arithmetic, int64_t a, int64_t b);
+/// During describe(): copies these bytes into the engine, for open().
+void ingot_save_state(ingot_node* node, const void* state, size_t bytes);
+
+/// The tensors of one run.
+typedef struct ingot_operands {
+  int32_t input_count, output_count;
+  const ingot_tensor* inputs;
+  const ingot_tensor* outputs;
+} ingot_operands;
+
+/// A function that can fail returns null, or a message that stays valid until the thread next calls the plugin. All may
+/// be called from any thread, with the engine's GPU current, but an instance is used by one thread at a time.
+typedef struct ingot_plugin {
+  size_t size;  ///< sizeof(ingot_plugin), so that later releases can add members.
+  void* user;
+  /// Whether it runs the nodes of this op_type, in any domain. Only asked of those that Ingot does not know.
+  int (*implements)(void* user, const char* op);
+  const char* (*describe)(void* user, ingot_node* node);
+  /// Makes one context's instance of one node. `device` is a GPU's number or INGOT_CPU. May be null.
+  const char* (*open)(void* user, const char* op, const void* state, size_t bytes, int device, void** instance);
+  /// Called before the first run, and again when the shapes change. May be null.
+  const char* (*prepare)(void* instance, const ingot_operands* operands, size_t* workspace_bytes);
+  /// Queues the work on `stream`, a cudaStream_t. On the CPU it does the work at once.
+  const char* (*run)(void* instance, const ingot_operands* operands, void* workspace, void* stream);
+  /// May be null.
+  void (*close)(void* instance);
+} ingot_plugin;
+
+/// Copies the table, for the rest of the process, and keeps the library that holds its functions loaded. Returns null,
+/// or what is wrong with it. Where two plugins implement one operator, the later one is used.
+const char* ingot_register_plugin(const ingot_plugin* plugin);
+
+#ifdef __cplusplus
+}
+#endif

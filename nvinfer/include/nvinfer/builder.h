@@ -1,0 +1,161 @@
+// Building an engine from a network.
+#pragma once
+
+#include "network.h"
+#include "runtime.h"
+
+namespace nvinfer1 {
+
+// TensorRT renumbers these from one release to the next, so only their names matter.
+// clang-format off
+enum class BuilderFlag : int32_t {
+  kFP16, kINT8, kDEBUG, kGPU_FALLBACK, kREFIT, kDISABLE_TIMING_CACHE, kTF32, kSPARSE_WEIGHTS, kSAFETY_SCOPE,
+  kOBEY_PRECISION_CONSTRAINTS, kPREFER_PRECISION_CONSTRAINTS, kDIRECT_IO, kREJECT_EMPTY_ALGORITHMS, kVERSION_COMPATIBLE,
+  kEXCLUDE_LEAN_RUNTIME, kFP8, kERROR_ON_TIMING_CACHE_MISS, kBF16, kDISABLE_COMPILATION_CACHE, kSTRIP_PLAN,
+  kREFIT_IDENTICAL, kWEIGHT_STREAMING, kINT4, kREFIT_INDIVIDUAL, kSTRICT_NANS, kMONITOR_MEMORY, kFP4,
+  kEDITABLE_TIMING_CACHE, kSTRICT_TYPES, kENABLE_TACTIC_HEURISTIC, kWEIGHTLESS = kSTRIP_PLAN
+};
+enum class MemoryPoolType : int32_t {
+  kWORKSPACE, kDLA_MANAGED_SRAM, kDLA_LOCAL_DRAM, kDLA_GLOBAL_DRAM, kTACTIC_DRAM, kTACTIC_SHARED_MEMORY
+};
+enum class PreviewFeature : int32_t {
+  kPROFILE_SHARING_0806, kALIASED_PLUGIN_IO_10_03, kRUNTIME_ACTIVATION_RESIZE_10_10, kFASTER_DYNAMIC_SHAPES_0805,
+  kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805
+};
+// clang-format on
+enum class TacticSource : int32_t { kCUBLAS, kCUBLAS_LT, kCUDNN, kEDGE_MASK_CONVOLUTIONS, kJIT_CONVOLUTIONS };
+enum class DeviceType : int32_t { kGPU, kDLA };
+enum class QuantizationFlag : int32_t { kCALIBRATE_BEFORE_FUSION };
+enum class CalibrationAlgoType : int32_t {
+  kLEGACY_CALIBRATION,
+  kENTROPY_CALIBRATION,
+  kENTROPY_CALIBRATION_2,
+  kMINMAX_CALIBRATION
+};
+using BuilderFlags = uint32_t;
+using TacticSources = uint32_t;
+
+/// Accepted, and never called: BuilderFlag::kINT8 builds in FP16.
+class IInt8Calibrator : public IVersionedInterface {
+ public:
+  virtual int32_t getBatchSize() const = 0;
+  virtual bool getBatch(void* bindings[], const char* names[], int32_t nbBindings) = 0;
+  virtual const void* readCalibrationCache(size_t& length) = 0;
+  virtual void writeCalibrationCache(const void* ptr, size_t length) = 0;
+  virtual CalibrationAlgoType getAlgorithm() = 0;
+};
+
+class IInt8EntropyCalibrator : public IInt8Calibrator {
+ public:
+  CalibrationAlgoType getAlgorithm() override { return CalibrationAlgoType::kENTROPY_CALIBRATION; }
+};
+
+class IInt8EntropyCalibrator2 : public IInt8Calibrator {
+ public:
+  CalibrationAlgoType getAlgorithm() override { return CalibrationAlgoType::kENTROPY_CALIBRATION_2; }
+};
+
+class IInt8MinMaxCalibrator : public IInt8Calibrator {
+ public:
+  CalibrationAlgoType getAlgorithm() override { return CalibrationAlgoType::kMINMAX_CALIBRATION; }
+};
+
+class IProgressMonitor : public IVersionedInterface {
+ public:
+  virtual void phaseStart(const char* phaseName, const char* parentPhase, int32_t nbSteps) = 0;
+  /// False stops the build.
+  virtual bool stepComplete(const char* phaseName, int32_t step) = 0;
+  virtual void phaseFinish(const char* phaseName) = 0;
+};
+
+/// It lives as long as its builder or any configuration that it was added to.
+class IOptimizationProfile {
+ public:
+  virtual bool setDimensions(const char* inputName, OptProfileSelector select, const Dims& dims) noexcept = 0;
+  virtual Dims getDimensions(const char* inputName, OptProfileSelector select) const noexcept = 0;
+  virtual bool isValid() const noexcept = 0;
+  /// An input that gives a shape may take any values, so it needs no range.
+  bool setShapeValues(const char*, OptProfileSelector, const int32_t*, int32_t) noexcept { return true; }
+  bool setExtraMemoryTarget(float) noexcept { return true; }
+
+ protected:
+  ~IOptimizationProfile() = default;
+};
+
+class ITimingCache : public detail::Owned {
+ public:
+  virtual IHostMemory* serialize() const noexcept = 0;
+  virtual bool combine(const ITimingCache& inputCache, bool ignoreMismatch) noexcept = 0;
+  virtual bool reset() noexcept = 0;
+};
+
+class IBuilderConfig : public detail::Owned {
+ public:
+  virtual void reset() noexcept = 0;
+  virtual void setFlags(BuilderFlags flags) noexcept = 0;
+  virtual BuilderFlags getFlags() const noexcept = 0;
+  void setFlag(BuilderFlag flag) noexcept { setFlags(getFlags() | 1U << int32_t(flag)); }
+  void clearFlag(BuilderFlag flag) noexcept { setFlags(getFlags() & ~(1U << int32_t(flag))); }
+  bool getFlag(BuilderFlag flag) const noexcept { return (getFlags() >> int32_t(flag) & 1) != 0; }
+
+  virtual int32_t addOptimizationProfile(const IOptimizationProfile* profile) noexcept = 0;
+  virtual int32_t getNbOptimizationProfiles() const noexcept = 0;
+  virtual void setMemoryPoolLimit(MemoryPoolType pool, size_t poolSize) noexcept = 0;
+  virtual size_t getMemoryPoolLimit(MemoryPoolType pool) const noexcept = 0;
+  void setMaxWorkspaceSize(size_t bytes) noexcept { setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, bytes); }
+  size_t getMaxWorkspaceSize() const noexcept { return getMemoryPoolLimit(MemoryPoolType::kWORKSPACE); }
+  virtual void setBuilderOptimizationLevel(int32_t level) noexcept = 0;
+  virtual int32_t getBuilderOptimizationLevel() const noexcept = 0;
+  virtual bool setTacticSources(TacticSources sources) noexcept = 0;
+  virtual TacticSources getTacticSources() const noexcept = 0;
+  virtual ITimingCache* createTimingCache(const void* blob, size_t size) const noexcept = 0;
+  virtual bool setTimingCache(const ITimingCache& cache, bool ignoreMismatch) noexcept = 0;
+  virtual const ITimingCache* getTimingCache() const noexcept = 0;
+  virtual void setProgressMonitor(IProgressMonitor* monitor) noexcept = 0;
+  virtual void setInt8Calibrator(IInt8Calibrator* calibrator) noexcept = 0;
+  virtual IInt8Calibrator* getInt8Calibrator() const noexcept = 0;
+  /// The build fails for DeviceType::kDLA, unless BuilderFlag::kGPU_FALLBACK is set.
+  virtual void setDefaultDeviceType(DeviceType type) noexcept = 0;
+
+  // Nothing depends on these.
+  bool setCalibrationProfile(const IOptimizationProfile*) noexcept { return true; }
+  void setQuantizationFlag(QuantizationFlag) noexcept {}
+  void setProfileStream(cudaStream_t) noexcept {}
+  void setProfilingVerbosity(ProfilingVerbosity) noexcept {}
+  void setHardwareCompatibilityLevel(HardwareCompatibilityLevel) noexcept {}
+  void setPreviewFeature(PreviewFeature, bool) noexcept {}
+  void setEngineCapability(EngineCapability) noexcept {}
+  void setAvgTimingIterations(int32_t) noexcept {}
+  void setMinTimingIterations(int32_t) noexcept {}
+  void setMaxAuxStreams(int32_t) noexcept {}
+  void setDLACore(int32_t) noexcept {}
+  bool canRunOnDLA(const ILayer*) const noexcept { return false; }
+};
+
+class IBuilder : public detail::Reporting {
+ public:
+  virtual INetworkDefinition* createNetworkV2(NetworkDefinitionCreationFlags flags) noexcept = 0;
+  virtual IBuilderConfig* createBuilderConfig() noexcept = 0;
+  virtual IOptimizationProfile* createOptimizationProfile() noexcept = 0;
+  /// Also gives an implicit batch to this builder's networks that lack kEXPLICIT_BATCH.
+  virtual void setMaxBatchSize(int32_t batchSize) noexcept = 0;
+  virtual int32_t getMaxBatchSize() const noexcept = 0;
+  virtual IHostMemory* buildSerializedNetwork(INetworkDefinition& network, IBuilderConfig& config) noexcept = 0;
+  virtual ICudaEngine* buildEngineWithConfig(INetworkDefinition& network, IBuilderConfig& config) noexcept = 0;
+  virtual bool isNetworkSupported(const INetworkDefinition& network, const IBuilderConfig& config) const noexcept = 0;
+  virtual void setGpuAllocator(IGpuAllocator* allocator) noexcept = 0;
+
+  IPluginRegistry& getPluginRegistry() noexcept { return *detail::library().registry(); }
+  bool platformHasFastFp16() const noexcept { return true; }
+  bool platformHasTf32() const noexcept { return true; }
+  /// True, because programs assert it before they ask for INT8.
+  bool platformHasFastInt8() const noexcept { return true; }
+  int32_t getNbDLACores() const noexcept { return 0; }
+  bool setMaxThreads(int32_t) noexcept { return true; }
+};
+
+static inline IBuilder* createInferBuilder(ILogger& logger) noexcept {
+  return detail::library().createBuilder(logger, NV_TENSORRT_MAJOR);
+}
+
+}  // namespace nvinfer1

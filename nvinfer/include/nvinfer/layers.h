@@ -1,0 +1,383 @@
+// Tensors and layers. Each kind of layer is a view of the same settings, under TensorRT's names for them.
+#pragma once
+
+#include "plugins.h"
+
+namespace nvinfer1 {
+
+// clang-format off
+enum class LayerType : int32_t {
+  kCONVOLUTION, kCAST, kACTIVATION, kPOOLING, kLRN, kSCALE, kSOFTMAX, kDECONVOLUTION, kCONCATENATION, kELEMENTWISE,
+  kPLUGIN, kUNARY, kPADDING, kSHUFFLE, kREDUCE, kTOPK, kGATHER, kMATRIX_MULTIPLY, kRAGGED_SOFTMAX, kCONSTANT, kIDENTITY,
+  kPLUGIN_V2, kSLICE, kSHAPE, kPARAMETRIC_RELU, kRESIZE, kTRIP_LIMIT, kRECURRENCE, kITERATOR, kLOOP_OUTPUT, kSELECT,
+  kFILL, kQUANTIZE, kDEQUANTIZE, kCONDITION, kCONDITIONAL_INPUT, kCONDITIONAL_OUTPUT, kSCATTER, kEINSUM, kASSERTION,
+  kONE_HOT, kNON_ZERO, kGRID_SAMPLE, kNMS, kREVERSE_SEQUENCE, kNORMALIZATION, kPLUGIN_V3, kSQUEEZE, kUNSQUEEZE,
+  kCUMULATIVE, kFULLY_CONNECTED = 100, kRNN_V2
+};
+enum class ActivationType : int32_t {
+  kRELU, kSIGMOID, kTANH, kLEAKY_RELU, kELU, kSELU, kSOFTSIGN, kSOFTPLUS, kCLIP, kHARD_SIGMOID, kSCALED_TANH,
+  kTHRESHOLDED_RELU, kGELU_ERF, kGELU_TANH
+};
+enum class ElementWiseOperation : int32_t {
+  kSUM, kPROD, kMAX, kMIN, kSUB, kDIV, kPOW, kFLOOR_DIV, kAND, kOR, kXOR, kEQUAL, kGREATER, kLESS
+};
+enum class UnaryOperation : int32_t {
+  kEXP, kLOG, kSQRT, kRECIP, kABS, kNEG, kSIN, kCOS, kTAN, kSINH, kCOSH, kASIN, kACOS, kATAN, kASINH, kACOSH, kATANH,
+  kCEIL, kFLOOR, kERF, kNOT, kSIGN, kROUND, kISINF, kISNAN
+};
+// clang-format on
+enum class PoolingType : int32_t { kMAX, kAVERAGE, kMAX_AVERAGE_BLEND };
+enum class PaddingMode : int32_t { kEXPLICIT_ROUND_DOWN, kEXPLICIT_ROUND_UP, kSAME_UPPER, kSAME_LOWER };
+enum class ScaleMode : int32_t { kUNIFORM, kCHANNEL, kELEMENTWISE };
+enum class ReduceOperation : int32_t { kSUM, kPROD, kMAX, kMIN, kAVG };
+enum class TopKOperation : int32_t { kMAX, kMIN };
+enum class MatrixOperation : int32_t { kNONE, kTRANSPOSE, kVECTOR };
+enum class GatherMode : int32_t { kDEFAULT, kELEMENT, kND };
+enum class ScatterMode : int32_t { kELEMENT, kND };
+enum class SampleMode : int32_t { kSTRICT_BOUNDS, kWRAP, kCLAMP, kFILL, kREFLECT, kDEFAULT = 0 };
+enum class InterpolationMode : int32_t { kNEAREST, kLINEAR, kCUBIC };
+enum class ResizeCoordinateTransformation : int32_t { kALIGN_CORNERS, kASYMMETRIC, kHALF_PIXEL };
+enum class ResizeSelector : int32_t { kFORMULA, kUPPER };
+enum class ResizeRoundMode : int32_t { kHALF_UP, kHALF_DOWN, kFLOOR, kCEIL };
+using SliceMode = SampleMode;
+using ResizeMode = InterpolationMode;
+
+struct Permutation {
+  int32_t order[Dims::MAX_DIMS];
+};
+
+class ITensor {
+ public:
+  virtual void setName(const char* name) noexcept = 0;
+  virtual const char* getName() const noexcept = 0;
+  /// Only of a network's input.
+  virtual void setDimensions(const Dims& dimensions) noexcept = 0;
+  virtual Dims getDimensions() const noexcept = 0;
+  /// Counts only for a network's input or output.
+  virtual void setType(DataType type) noexcept = 0;
+  virtual DataType getType() const noexcept = 0;
+  virtual bool isNetworkInput() const noexcept = 0;
+  virtual bool isNetworkOutput() const noexcept = 0;
+  /// The build fails unless these include TensorFormat::kLINEAR.
+  virtual void setAllowedFormats(TensorFormats formats) noexcept = 0;
+  virtual TensorFormats getAllowedFormats() const noexcept = 0;
+  virtual void setDimensionName(int32_t index, const char* name) noexcept = 0;
+  TensorLocation getLocation() const noexcept { return TensorLocation::kDEVICE; }
+  bool isShapeTensor() const noexcept { return false; }
+  bool isExecutionTensor() const noexcept { return true; }
+
+  /// The range is kept for the caller, and not used.
+  bool setDynamicRange(float min, float max) noexcept { return min_ = min, max_ = max, hasRange_ = min <= max; }
+  bool dynamicRangeIsSet() const noexcept { return hasRange_; }
+  void resetDynamicRange() noexcept { hasRange_ = false; }
+  float getDynamicRangeMin() const noexcept { return min_; }
+  float getDynamicRangeMax() const noexcept { return max_; }
+
+ protected:
+  ~ITensor() = default;
+
+ private:
+  float min_ = 0, max_ = 0;
+  bool hasRange_ = false;
+};
+
+namespace detail {
+
+/// The library allocates these, so members may be added at the end.
+struct LayerSettings {
+  int32_t operation = 0, secondOperation = 0;  ///< Values of the layer's own enumerations.
+  int32_t axis = 0, batchAxes = 0;
+  uint32_t axes = 0;
+  int64_t count = 0, groups = 1;  ///< `count` is of output maps, of K or of a window.
+  float alpha = 0, beta = 0, k = 0;
+  bool flag = false;
+  DataType type = DataType::kFLOAT;
+  Weights kernel{}, bias{}, power{};
+  Dims size{-1, {}}, start{-1, {}}, stride{-1, {}}, dilation{-1, {}}, prePadding{-1, {}}, postPadding{-1, {}};
+  PaddingMode paddingMode = PaddingMode::kEXPLICIT_ROUND_DOWN;
+  Permutation firstTranspose{{0, 1, 2, 3, 4, 5, 6, 7}}, secondTranspose{{0, 1, 2, 3, 4, 5, 6, 7}};
+  float scales[Dims::MAX_DIMS] = {};
+  int32_t nbScales = 0;
+  ResizeCoordinateTransformation transformation = ResizeCoordinateTransformation::kASYMMETRIC;
+  ResizeSelector selector = ResizeSelector::kFORMULA;
+  ResizeRoundMode rounding = ResizeRoundMode::kFLOOR;
+};
+
+}  // namespace detail
+
+class ILayer {
+ public:
+  virtual LayerType getType() const noexcept = 0;
+  virtual void setName(const char* name) noexcept = 0;
+  virtual const char* getName() const noexcept = 0;
+  virtual int32_t getNbInputs() const noexcept = 0;
+  virtual ITensor* getInput(int32_t index) const noexcept = 0;
+  virtual void setInput(int32_t index, ITensor& tensor) noexcept = 0;
+  virtual int32_t getNbOutputs() const noexcept = 0;
+  virtual ITensor* getOutput(int32_t index) const noexcept = 0;
+  /// kFLOAT keeps the layer in FP32 when the engine is built in FP16. Other types leave the choice to the builder.
+  virtual void setPrecision(DataType type) noexcept = 0;
+  virtual DataType getPrecision() const noexcept = 0;
+  virtual bool precisionIsSet() const noexcept = 0;
+  virtual void resetPrecision() noexcept = 0;
+  /// The same, except that it makes an identity layer a cast.
+  virtual void setOutputType(int32_t index, DataType type) noexcept = 0;
+  virtual DataType getOutputType(int32_t index) const noexcept = 0;
+  virtual bool outputTypeIsSet(int32_t index) const noexcept = 0;
+  virtual void resetOutputType(int32_t index) noexcept = 0;
+  void setMetadata(const char*) noexcept {}
+
+ protected:
+  ~ILayer() = default;
+  virtual const detail::LayerSettings& settings() const noexcept = 0;
+  /// For a change, after which the shapes that depend on the layer are worked out again.
+  virtual detail::LayerSettings& edit() noexcept = 0;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define INGOT_SETTING(Type, Name, member)                                          \
+  Type get##Name() const noexcept { return static_cast<Type>(settings().member); } \
+  void set##Name(Type value) noexcept { edit().member = static_cast<decltype(detail::LayerSettings::member)>(value); }
+#define INGOT_SETTING_2D(Name, member)                                                           \
+  DimsHW get##Name() const noexcept { return {settings().member.d[0], settings().member.d[1]}; } \
+  void set##Name(DimsHW value) noexcept { edit().member = value; }
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace detail {
+
+class WindowLayer : public ILayer {
+ public:
+  INGOT_SETTING(Dims, StrideNd, stride)
+  INGOT_SETTING(Dims, PrePadding, prePadding)
+  INGOT_SETTING(Dims, PostPadding, postPadding)
+  INGOT_SETTING(PaddingMode, PaddingMode, paddingMode)
+  INGOT_SETTING_2D(Stride, stride)
+  Dims getPaddingNd() const noexcept { return getPrePadding(); }
+  void setPaddingNd(const Dims& padding) noexcept { setPrePadding(padding), setPostPadding(padding); }
+  DimsHW getPadding() const noexcept { return {getPrePadding().d[0], getPrePadding().d[1]}; }
+  void setPadding(DimsHW padding) noexcept { setPaddingNd(padding); }
+};
+
+class FilterLayer : public WindowLayer {
+ public:
+  INGOT_SETTING(Dims, KernelSizeNd, size)
+  INGOT_SETTING(Dims, DilationNd, dilation)
+  INGOT_SETTING(Dims::Extent, NbOutputMaps, count)
+  INGOT_SETTING(Dims::Extent, NbGroups, groups)
+  INGOT_SETTING(Weights, KernelWeights, kernel)
+  INGOT_SETTING(Weights, BiasWeights, bias)
+  INGOT_SETTING_2D(KernelSize, size)
+  INGOT_SETTING_2D(Dilation, dilation)
+};
+
+class QuantizationLayer : public ILayer {
+ public:
+  INGOT_SETTING(int32_t, Axis, axis)
+  INGOT_SETTING(DataType, ToType, type)
+};
+
+}  // namespace detail
+
+class IConvolutionLayer : public detail::FilterLayer {};
+class IDeconvolutionLayer : public detail::FilterLayer {};
+class IQuantizeLayer : public detail::QuantizationLayer {};
+class IDequantizeLayer : public detail::QuantizationLayer {};
+class IIdentityLayer : public ILayer {};
+class IShapeLayer : public ILayer {};
+class ISelectLayer : public ILayer {};
+class IParametricReLULayer : public ILayer {};
+class IEinsumLayer : public ILayer {};
+class INonZeroLayer : public ILayer {};
+class ISqueezeLayer : public ILayer {};
+class IUnsqueezeLayer : public ILayer {};
+
+class IPoolingLayer : public detail::WindowLayer {
+ public:
+  INGOT_SETTING(PoolingType, PoolingType, operation)
+  INGOT_SETTING(Dims, WindowSizeNd, size)
+  INGOT_SETTING(float, BlendFactor, alpha)
+  INGOT_SETTING(bool, AverageCountExcludesPadding, flag)
+  INGOT_SETTING_2D(WindowSize, size)
+};
+
+class IFullyConnectedLayer : public ILayer {
+ public:
+  INGOT_SETTING(int32_t, NbOutputChannels, count)
+  INGOT_SETTING(Weights, KernelWeights, kernel)
+  INGOT_SETTING(Weights, BiasWeights, bias)
+};
+
+class IActivationLayer : public ILayer {
+ public:
+  INGOT_SETTING(ActivationType, ActivationType, operation)
+  INGOT_SETTING(float, Alpha, alpha)
+  INGOT_SETTING(float, Beta, beta)
+};
+
+class ILRNLayer : public ILayer {
+ public:
+  INGOT_SETTING(Dims::Extent, WindowSize, count)
+  INGOT_SETTING(float, Alpha, alpha)
+  INGOT_SETTING(float, Beta, beta)
+  INGOT_SETTING(float, K, k)
+};
+
+class IScaleLayer : public ILayer {
+ public:
+  INGOT_SETTING(ScaleMode, Mode, operation)
+  INGOT_SETTING(Weights, Shift, bias)
+  INGOT_SETTING(Weights, Scale, kernel)
+  INGOT_SETTING(Weights, Power, power)
+  INGOT_SETTING(int32_t, ChannelAxis, axis)
+};
+
+class ISoftMaxLayer : public ILayer {
+ public:
+  INGOT_SETTING(uint32_t, Axes, axes)
+};
+
+class IConcatenationLayer : public ILayer {
+ public:
+  INGOT_SETTING(int32_t, Axis, axis)
+};
+
+class IOneHotLayer : public ILayer {
+ public:
+  INGOT_SETTING(int32_t, Axis, axis)
+};
+
+class IElementWiseLayer : public ILayer {
+ public:
+  INGOT_SETTING(ElementWiseOperation, Operation, operation)
+};
+
+class IUnaryLayer : public ILayer {
+ public:
+  INGOT_SETTING(UnaryOperation, Operation, operation)
+};
+
+class ICastLayer : public ILayer {
+ public:
+  INGOT_SETTING(DataType, ToType, type)
+};
+
+class IConstantLayer : public ILayer {
+ public:
+  INGOT_SETTING(Weights, Weights, kernel)
+  INGOT_SETTING(Dims, Dimensions, size)
+};
+
+class IPaddingLayer : public ILayer {
+ public:
+  INGOT_SETTING(Dims, PrePaddingNd, prePadding)
+  INGOT_SETTING(Dims, PostPaddingNd, postPadding)
+  INGOT_SETTING_2D(PrePadding, prePadding)
+  INGOT_SETTING_2D(PostPadding, postPadding)
+};
+
+class IShuffleLayer : public ILayer {
+ public:
+  INGOT_SETTING(Permutation, FirstTranspose, firstTranspose)
+  INGOT_SETTING(Dims, ReshapeDimensions, size)
+  INGOT_SETTING(Permutation, SecondTranspose, secondTranspose)
+  INGOT_SETTING(bool, ZeroIsPlaceholder, flag)
+};
+
+class ISliceLayer : public ILayer {
+ public:
+  INGOT_SETTING(Dims, Start, start)
+  INGOT_SETTING(Dims, Size, size)
+  INGOT_SETTING(Dims, Stride, stride)
+  INGOT_SETTING(SampleMode, Mode, operation)
+};
+
+class IReduceLayer : public ILayer {
+ public:
+  INGOT_SETTING(ReduceOperation, Operation, operation)
+  INGOT_SETTING(uint32_t, ReduceAxes, axes)
+  INGOT_SETTING(bool, KeepDimensions, flag)
+};
+
+class ITopKLayer : public ILayer {
+ public:
+  INGOT_SETTING(TopKOperation, Operation, operation)
+  INGOT_SETTING(int32_t, K, count)
+  INGOT_SETTING(uint32_t, ReduceAxes, axes)
+};
+
+class IGatherLayer : public ILayer {
+ public:
+  INGOT_SETTING(GatherMode, Mode, operation)
+  INGOT_SETTING(int32_t, GatherAxis, axis)
+  INGOT_SETTING(int32_t, NbElementWiseDims, batchAxes)
+};
+
+class IScatterLayer : public ILayer {
+ public:
+  INGOT_SETTING(ScatterMode, Mode, operation)
+  INGOT_SETTING(int32_t, Axis, axis)
+};
+
+class IMatrixMultiplyLayer : public ILayer {
+ public:
+  MatrixOperation getOperation(int32_t index) const noexcept {
+    return static_cast<MatrixOperation>(index == 0 ? settings().operation : settings().secondOperation);
+  }
+  void setOperation(int32_t index, MatrixOperation op) noexcept {
+    (index == 0 ? edit().operation : edit().secondOperation) = static_cast<int32_t>(op);
+  }
+};
+
+class IResizeLayer : public ILayer {
+ public:
+  INGOT_SETTING(InterpolationMode, ResizeMode, operation)
+  INGOT_SETTING(ResizeCoordinateTransformation, CoordinateTransformation, transformation)
+  INGOT_SETTING(ResizeSelector, SelectorForSinglePixel, selector)
+  INGOT_SETTING(ResizeRoundMode, NearestRounding, rounding)
+  INGOT_SETTING(float, CubicCoeff, alpha)
+  INGOT_SETTING(bool, ExcludeOutside, flag)
+  Dims getOutputDimensions() const noexcept { return settings().size; }
+  void setOutputDimensions(const Dims& dimensions) noexcept { edit().size = dimensions, edit().nbScales = 0; }
+  void setScales(const float* scales, int32_t nbScales) noexcept {
+    for (int32_t i = 0; i < nbScales && i < Dims::MAX_DIMS; ++i) edit().scales[i] = scales[i], edit().nbScales = i + 1;
+  }
+  int32_t getScales(int32_t size, float* scales) const noexcept {
+    for (int32_t i = 0; i < size && i < settings().nbScales; ++i) scales[i] = settings().scales[i];
+    return settings().nbScales;
+  }
+  void setAlignCorners(bool align) noexcept {
+    setCoordinateTransformation(align ? ResizeCoordinateTransformation::kALIGN_CORNERS
+                                      : ResizeCoordinateTransformation::kASYMMETRIC);
+  }
+};
+
+class IGridSampleLayer : public ILayer {
+ public:
+  INGOT_SETTING(InterpolationMode, InterpolationMode, operation)
+  INGOT_SETTING(bool, AlignCorners, flag)
+  SampleMode getSampleMode() const noexcept { return static_cast<SampleMode>(settings().secondOperation); }
+  bool setSampleMode(SampleMode mode) noexcept { return edit().secondOperation = static_cast<int32_t>(mode), true; }
+};
+
+class INormalizationLayer : public ILayer {
+ public:
+  INGOT_SETTING(float, Epsilon, alpha)
+  INGOT_SETTING(uint32_t, Axes, axes)
+  INGOT_SETTING(Dims::Extent, NbGroups, groups)
+  INGOT_SETTING(DataType, ComputePrecision, type)
+};
+
+class IPluginV2Layer : public ILayer {
+ public:
+  virtual IPluginV2& getPlugin() noexcept = 0;
+};
+
+class IPluginV3Layer : public ILayer {
+ public:
+  virtual IPluginV3& getPlugin() noexcept = 0;
+};
+
+#undef INGOT_SETTING
+#undef INGOT_SETTING_2D
+
+}  // namespace nvinfer1

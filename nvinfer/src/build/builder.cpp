@@ -1,0 +1,198 @@
+#include "build/builder.h"
+
+#include <unistd.h>
+
+#include <fstream>
+#include <set>
+
+#include "build/config.h"
+#include "build/model.h"
+#include "build/network.h"
+#include "run/caller.h"
+#include "run/engine.h"
+
+namespace ingot::nv {
+namespace {
+
+Precision precision_of(const Config& config) {
+  const bool wants_8_bits = config.getFlag(BuilderFlag::kINT8) || config.getFlag(BuilderFlag::kFP8);
+  if (wants_8_bits) {
+    report(Level::kWARNING,
+           "Ingot does not calibrate, and ignores dynamic ranges: the engine is built in FP16, and only the network's "
+           "own quantise layers round to 8 bits");
+  }
+  if (config.getFlag(BuilderFlag::kFP16) || wants_8_bits) return Precision::fp16;
+  return config.getFlag(BuilderFlag::kBF16) ? Precision::bf16 : Precision::as_model;
+}
+
+Refitting refitting_of(const Config& config) {
+  using enum BuilderFlag;
+  if (config.getFlag(kSTRIP_PLAN)) return Refitting::required;
+  const bool refits = config.getFlag(kREFIT) || config.getFlag(kREFIT_IDENTICAL) || config.getFlag(kREFIT_INDIVIDUAL);
+  return refits ? Refitting::allowed : Refitting::none;
+}
+
+std::vector<Profile> profiles_of(const Graph& graph, const Config& config, int max_batch) {
+  std::vector<Profile> profiles;
+  for (const auto& profile : config.profiles) profiles.push_back(profile->ranges);
+  if (!graph.has_implicit_batch) return profiles;
+  Profile batches;
+  for (const NetworkTensor* input : graph.inputs) {
+    ShapeRange& range = batches[input->name] = {input->info().shape, input->info().shape, input->info().shape};
+    range.min[0] = 1;
+    range.opt[0] = range.max[0] = max_batch;
+  }
+  return {batches};
+}
+
+std::map<std::string, DType> io_types_of(const Graph& graph) {
+  std::map<std::string, DType> types;
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const NetworkTensor* port : *ports) {
+      if ((port->formats & 1U << static_cast<int>(TensorFormat::kLINEAR)) == 0)
+        fail("'{}' must allow TensorFormat::kLINEAR, the only one that Ingot has", port->name);
+      if (port->io_type == DType::i8 && port->info().dtype != DType::i8)
+        fail("'{}' cannot be INT8, because Ingot has no scale for it", port->name);
+      if (port->io_type) types[port->name] = *port->io_type;
+      if (NV_TENSORRT_MAJOR < 10 && port->io_type.value_or(port->info().dtype) == DType::i64)
+        types[port->name] = DType::i32;
+    }
+  }
+  return types;
+}
+
+// Layers that compute nothing, such as those that work out shapes, have no precision.
+std::vector<std::string> fp32_nodes_of(const Graph& graph, const Onnx& onnx) {
+  std::set<std::string> wanted;
+  for (const auto& layer : graph.layers) {
+    if (layer->precision == DataType::kFLOAT || layer->output_type == DataType::kFLOAT) wanted.insert(layer->name);
+  }
+  std::vector<std::string> nodes = wanted.empty() ? std::vector<std::string>() : model_info(onnx).nodes;
+  std::erase_if(nodes, [&](const std::string& node) { return !wanted.contains(node); });
+  return nodes;
+}
+
+/// Tells the user's monitor where each of Ingot's phases starts and ends.
+class Phases {
+ public:
+  explicit Phases(IProgressMonitor* monitor) : monitor_(monitor) {}
+  Phases(const Phases&) = delete;
+  Phases& operator=(const Phases&) = delete;
+  ~Phases() { finish(); }
+
+  bool advance(const Progress& progress) {
+    if (monitor_ == nullptr) return true;
+    if (progress.phase != phase_) {
+      finish();
+      phase_ = progress.phase;
+      monitor_->phaseStart(phase_.c_str(), nullptr, progress.total);
+    }
+    return progress.done == 0 || monitor_->stepComplete(phase_.c_str(), progress.done - 1);
+  }
+
+ private:
+  void finish() {
+    if (!phase_.empty()) monitor_->phaseFinish(phase_.c_str());
+  }
+
+  IProgressMonitor* monitor_;
+  std::string phase_;
+};
+
+/// Ingot's timing cache is a file, and TensorRT's is memory.
+class CacheFile {
+ public:
+  explicit CacheFile(std::string& contents) : contents_(contents) {
+    path = (std::filesystem::temp_directory_path() / "ingot-timings-XXXXXX").string();
+    if (close(mkstemp(path.data())) != 0) fail("cannot make the temporary file {}", path);
+    std::ofstream(path, std::ios::binary) << contents;
+  }
+  CacheFile(const CacheFile&) = delete;
+  CacheFile& operator=(const CacheFile&) = delete;
+  ~CacheFile() {
+    std::ifstream file(path, std::ios::binary);
+    std::getline(file, contents_, '\0');
+    unlink(path.c_str());
+  }
+
+  std::string path;
+
+ private:
+  std::string& contents_;
+};
+
+Engine build_engine(const Graph& graph, const Config& config, int max_batch) {
+  if (config.device_type == DeviceType::kDLA && !config.getFlag(BuilderFlag::kGPU_FALLBACK)) {
+    fail("Ingot has no DLA back end. Set BuilderFlag::kGPU_FALLBACK, or DeviceType::kGPU");
+  }
+  const std::string model = write_model(graph, max_batch);
+  const Onnx onnx(std::as_bytes(std::span(model)), graph.file);
+  const auto allows = [&](TacticSource source) { return (config.sources >> static_cast<int>(source) & 1) != 0; };
+  const auto workspace = config.limits.find(MemoryPoolType::kWORKSPACE);
+  Phases phases(config.monitor);
+  std::optional<CacheFile> cache;
+  if (config.cache) cache.emplace(*config.cache->contents);
+  return Engine::build(
+      onnx, {.device = callers_device(),
+             .precision = precision_of(config),
+             .tf32 = config.getFlag(BuilderFlag::kTF32),
+             .profiles = profiles_of(graph, config, max_batch),
+             .effort = std::min(config.level, 5),
+             .timing_cache = cache ? cache->path : "",
+             .progress = [&](const Progress& progress) { return phases.advance(progress); },
+             .fp32_nodes = fp32_nodes_of(graph, onnx),
+             .io_types = io_types_of(graph),
+             .refitting = refitting_of(config),
+             .workspace_limit = workspace != config.limits.end() ? std::optional(workspace->second) : std::nullopt,
+             .cublas = allows(TacticSource::kCUBLAS) || allows(TacticSource::kCUBLAS_LT),
+             .cudnn = allows(TacticSource::kCUDNN)});
+}
+
+class Builder final : public Reports<IBuilder> {
+ public:
+  explicit Builder(int major) : major_(major) {}
+
+  INetworkDefinition* createNetworkV2(NetworkDefinitionCreationFlags flags) noexcept override {
+    return guarded("createNetworkV2", [&] { return make_network(flags, major_, max_batch_); });
+  }
+  IBuilderConfig* createBuilderConfig() noexcept override {
+    return guarded("createBuilderConfig", [] { return new Config; });
+  }
+  IOptimizationProfile* createOptimizationProfile() noexcept override {
+    return guarded("createOptimizationProfile",
+                   [&] { return profiles_.emplace_back(std::make_shared<OptimizationProfile>()).get(); });
+  }
+  void setMaxBatchSize(int batch) noexcept override { *max_batch_ = batch; }
+  int getMaxBatchSize() const noexcept override { return std::max(*max_batch_, 1); }
+
+  IHostMemory* buildSerializedNetwork(INetworkDefinition& network, IBuilderConfig& config) noexcept override {
+    return guarded("buildSerializedNetwork", [&] { return new HostMemory(build(network, config).serialize()); });
+  }
+  ICudaEngine* buildEngineWithConfig(INetworkDefinition& network, IBuilderConfig& config) noexcept override {
+    return guarded("buildEngineWithConfig", [&] { return new CudaEngine(build(network, config)); });
+  }
+  bool isNetworkSupported(const INetworkDefinition& network, const IBuilderConfig& /*config*/) const noexcept override {
+    return guarded("isNetworkSupported", [&] {
+      const std::string model = write_model(*graph_of(network), getMaxBatchSize());
+      model_info(Onnx(std::as_bytes(std::span(model)), graph_of(network)->file));
+    });
+  }
+  void setGpuAllocator(IGpuAllocator* allocator) noexcept override {
+    if (allocator != nullptr) report(Level::kWARNING, "setGpuAllocator has no effect: Ingot allocates its own memory");
+  }
+
+ private:
+  Engine build(const INetworkDefinition& network, const IBuilderConfig& config) const {
+    return build_engine(*graph_of(network), static_cast<const Config&>(config), getMaxBatchSize());
+  }
+
+  int major_;
+  std::shared_ptr<int> max_batch_ = std::make_shared<int>(0);
+  std::vector<std::shared_ptr<OptimizationProfile>> profiles_;
+};
+
+}  // namespace
+
+IBuilder* make_builder(int major) { return new Builder(major); }
+
+}  // namespace ingot::nv

@@ -1,0 +1,93 @@
+// The tensors and layers of a network.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plugin/adapter.h"
+#include "values.h"
+
+namespace ingot::nv {
+
+struct Graph;
+struct Layer;
+
+struct NetworkTensor final : ITensor {
+  NetworkTensor(Graph& owner, std::string unique) : graph(owner), key(unique), name(std::move(unique)) {}
+
+  /// Its type and shape, an implicit batch included. Throws if the layers before it do not fit together.
+  const TensorInfo& info() const;
+
+  void setName(const char* text) noexcept override;
+  const char* getName() const noexcept override { return name.c_str(); }
+  void setDimensions(const Dims& dimensions) noexcept override;
+  Dims getDimensions() const noexcept override;
+  void setType(DataType type) noexcept override;
+  DataType getType() const noexcept override;
+  bool isNetworkInput() const noexcept override;
+  bool isNetworkOutput() const noexcept override;
+  void setAllowedFormats(TensorFormats allowed) noexcept override { formats = allowed; }
+  TensorFormats getAllowedFormats() const noexcept override { return formats; }
+  void setDimensionName(int index, const char* text) noexcept override;
+
+  Graph& graph;
+  const std::string key;  ///< What ONNX nodes call it, whatever the user renames it to.
+  std::string name;
+  Layer* producer = nullptr;           ///< Null for an input or a parsed model's weights.
+  std::optional<TensorInfo> declared;  ///< Of those. Without an implicit batch.
+  std::map<int, std::string> dimension_names;
+  std::optional<DType> io_type;
+  TensorFormats formats = 1;
+  mutable std::optional<TensorInfo> inferred;
+};
+
+/// What every kind of ILayer holds.
+struct Layer {
+  /// For settings whose default depends on the rank of the first input.
+  static constexpr int kDefaultAxis = INT32_MIN;
+
+  virtual ~Layer() = default;
+  virtual ILayer& view() = 0;
+  /// The settings with that default worked out.
+  const nvinfer1::detail::LayerSettings& resolved() const;
+
+  Graph* graph = nullptr;
+  LayerType type{};
+  std::string name;
+  std::vector<NetworkTensor*> inputs, outputs;  ///< An optional one that is left out is null.
+  mutable nvinfer1::detail::LayerSettings values;
+  std::optional<DataType> precision, output_type;
+  std::string equation;
+  std::shared_ptr<Adapter> plugin;
+  std::int64_t ticket = 0;
+  std::optional<onnx::NodeProto> node;  ///< If it was parsed.
+};
+
+struct Graph {
+  NetworkTensor& add_tensor(std::string key) { return tensors.emplace_back(*this, std::move(key)); }
+  /// Of the kind of ILayer that belongs to `type`, with no outputs yet.
+  Layer& add_layer(LayerType type, std::vector<NetworkTensor*> operands);
+  /// Drops what was inferred from this layer's results, or from anything.
+  void forget_shapes(const Layer* changed = nullptr);
+  /// 1 with an implicit batch, and otherwise 0.
+  int batch_axes() const { return has_implicit_batch ? 1 : 0; }
+
+  std::string name;
+  bool has_implicit_batch = false;
+  std::deque<NetworkTensor> tensors;
+  std::vector<std::unique_ptr<Layer>> layers;
+  std::vector<NetworkTensor*> inputs, outputs;
+  std::map<const void*, std::string> weights_names;
+  /// A parsed model without its nodes, inputs and outputs, and where it came from.
+  std::optional<onnx::ModelProto> parsed;
+  std::filesystem::path file;
+  std::string refusal;  ///< Why it cannot be built, if a call that has no result has failed.
+};
+
+}  // namespace ingot::nv

@@ -1,0 +1,179 @@
+#include "build/writer.h"
+
+#include <fmt/ranges.h>
+
+#include <numeric>
+
+#include "plugin/bridge.h"
+#include "plugin/stock.h"
+
+namespace ingot::nv {
+namespace {
+
+constexpr const char* kDomain = "nvinfer";
+
+Names write_results(Writer& w) {
+  using enum LayerType;
+  switch (w.layer.type) {
+    case kCONVOLUTION:
+    case kDECONVOLUTION:
+    case kPOOLING:
+    case kRESIZE:
+    case kGRID_SAMPLE:
+    case kLRN:
+      return write_window(w);
+    case kACTIVATION:
+    case kUNARY:
+    case kELEMENTWISE:
+    case kSELECT:
+    case kPARAMETRIC_RELU:
+    case kSCALE:
+    case kSOFTMAX:
+    case kNORMALIZATION:
+    case kREDUCE:
+    case kFULLY_CONNECTED:
+    case kMATRIX_MULTIPLY:
+    case kEINSUM:
+    case kQUANTIZE:
+    case kDEQUANTIZE:
+      return write_arithmetic(w);
+    case kPLUGIN_V2:
+    case kPLUGIN_V3:
+      return write_plugin(w);
+    default:
+      return write_movement(w);
+  }
+}
+
+}  // namespace
+
+void declare(onnx::ValueInfoProto& proto, const TensorInfo& info, const DimensionNames& names) {
+  proto.set_name(info.name);
+  onnx::TypeProto::Tensor& type = *proto.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(static_cast<int>(info.dtype));
+  onnx::TensorShapeProto& shape = *type.mutable_shape();
+  for (int axis = 0; axis < std::ssize(info.shape); ++axis) {
+    onnx::TensorShapeProto::Dimension& dimension = *shape.add_dim();
+    if (info.shape[axis] >= 0)
+      dimension.set_dim_value(info.shape[axis]);
+    else if (names.contains(axis))
+      dimension.set_dim_param(names.at(axis));
+  }
+}
+
+void write_layer(const Layer& layer, onnx::ModelProto& model, bool is_sketch, std::set<std::string>& taken) {
+  for (const NetworkTensor* input : layer.inputs) {
+    if (input != nullptr) input->info();  // So that a fault in an earlier layer is not laid at this one's door.
+  }
+  Writer w(layer, *model.mutable_graph(), is_sketch, taken);
+  try {
+    for (const Name& result : write_results(w)) w.function.add_output(result);
+  } catch (const Error& error) {
+    fail("layer '{}': {}", layer.name, error.what());
+  }
+  w.function.set_domain(kDomain);
+  w.function.set_name(fmt::format("layer{}", model.functions_size()));
+  w.function.add_opset_import()->set_version(Writer::kOpset);
+
+  onnx::NodeProto& call = *model.mutable_graph()->add_node();
+  call.set_name(layer.name);
+  call.set_domain(kDomain);
+  call.set_op_type(w.function.name());
+  *call.mutable_input() = w.function.input();
+  for (const NetworkTensor* output : layer.outputs) call.add_output(output->key);
+  *model.add_functions() = std::move(w.function);
+}
+
+Names write_plugin(Writer& w) {
+  Names inputs;
+  for (int i = 0; i < std::ssize(w.layer.inputs); ++i) inputs.push_back(w.batched(i, w.in(i)));
+  const StockFields* stock = w.layer.type == LayerType::kPLUGIN_V2 ? stock_fields(plugin_v2(*w.layer.plugin)) : nullptr;
+  std::vector<Attribute> attributes;
+  for (const auto& [name, value] : stock != nullptr ? *stock : StockFields{{kTicketAttribute, w.layer.ticket}}) {
+    std::visit([&](auto number) { attributes.emplace_back(name.c_str(), number); }, value);
+  }
+  Names results = w.ops(w.layer.plugin->name(), inputs, attributes, static_cast<int>(w.layer.outputs.size()));
+  w.function.mutable_node()->rbegin()->set_domain(kDomain);
+  return results;
+}
+
+Writer::Writer(const Layer& written, onnx::GraphProto& graph, bool is_sketch, std::set<std::string>& taken)
+    : layer(written),
+      s(layer.resolved()),
+      batch_axes(layer.graph->batch_axes()),
+      graph_(graph),
+      is_sketch_(is_sketch),
+      taken_(taken) {
+  for (const NetworkTensor* input : layer.inputs) {
+    if (input != nullptr) function.add_input(input->key);
+  }
+}
+
+const NetworkTensor& Writer::tensor(int input) const {
+  if (!has(input)) fail("input {} is missing", input);
+  return *layer.inputs[input];
+}
+
+Name Writer::in(int input) const { return tensor(input).key; }
+const Extents& Writer::shape(int input) const { return tensor(input).info().shape; }
+DType Writer::dtype(int input) const { return tensor(input).info().dtype; }
+
+Extents Writer::axes(std::uint32_t mask) const {
+  Extents list;
+  for (int bit = 0; bit < 32; ++bit) {
+    if ((mask >> bit & 1) != 0) list.push_back(axis(bit));
+  }
+  if (list.empty() || list.back() >= rank()) fail("the mask {:#b} names no axes, or more than the input has", mask);
+  return list;
+}
+
+Extents Writer::with_batch(const Dims& dims, std::int64_t batch) const {
+  Extents extents = extents_of(dims);
+  extents.insert(extents.begin(), batch_axes, batch);
+  return extents;
+}
+
+Names Writer::ops(const std::string& type, const Names& inputs, const std::vector<Attribute>& attributes, int results) {
+  onnx::NodeProto& node = *function.add_node();
+  node.set_name(layer.name);
+  node.set_op_type(type);
+  node.mutable_input()->Add(inputs.begin(), inputs.end());
+  for (const Attribute& attribute : attributes) *node.add_attribute() = attribute.proto;
+  for (int i = 0; i < results; ++i) node.add_output(fmt::format("(Step {}.{})", function.node_size(), i));
+  return {node.output().begin(), node.output().end()};
+}
+
+Name Writer::batched(int input, const Name& value) {
+  for (int other = 0; batch_axes > 0 && shape(input).at(0) == 1 && other < std::ssize(layer.inputs); ++other) {
+    if (shape(other).at(0) != -1) continue;
+    const Name batch = op("Shape", {in(other)}, {{"end", 1}});
+    return op("Expand", {value, op("Concat", {batch, ints(Extents(rank(input) - 1, 1))}, {{"axis", 0}})});
+  }
+  return value;
+}
+
+Name Writer::weights(const Weights& values, const Extents& shape, WeightsRole role) {
+  const std::string_view kind = kRoleNames[static_cast<int>(role)];
+  const std::int64_t count = std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+  if (values.count != count || (count > 0 && values.values == nullptr)) {
+    fail("it has {} {} weights, but needs {} for the shape {}", values.values != nullptr ? values.count : 0, kind,
+         count, shape);
+  }
+  const auto& named = layer.graph->weights_names;
+  Name name = named.contains(values.values) ? named.at(values.values) : fmt::format("{} {}", layer.name, kind);
+  while (!taken_.insert(name).second) name += "'";
+  function.add_input(name);
+
+  const DType dtype = dtype_of(values.type);
+  constexpr std::int64_t kLongestShape = 64;
+  if (is_sketch_ && count > kLongestShape) return declare(*graph_.add_input(), {name, dtype, shape}), name;
+  onnx::TensorProto& proto = *graph_.add_initializer();
+  proto.set_name(name);
+  proto.set_data_type(static_cast<int>(dtype));
+  proto.mutable_dims()->Add(shape.begin(), shape.end());
+  const bool is_packed = dtype == DType::i4 || dtype == DType::f4e2m1;
+  proto.set_raw_data(static_cast<const char*>(values.values), is_packed ? (count + 1) / 2 : count * size_of(dtype));
+  return name;
+}
+
+}  // namespace ingot::nv

@@ -1,0 +1,17 @@
+// Serves Ingot's own plugin interface from the registry, and from plugins that were added to a network as objects.
+#pragma once
+
+#include <memory>
+
+#include "plugin/adapter.h"
+
+namespace ingot::nv {
+
+void connect_plugins();
+
+/// The attribute by which a node names a plugin object.
+inline constexpr const char* kTicketAttribute = "ingot_ticket";
+/// Valid for as long as the plugin lives.
+std::int64_t ticket_for(const std::shared_ptr<Adapter>& plugin);
+
+}  // namespace ingot::nv

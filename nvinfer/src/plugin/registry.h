@@ -1,0 +1,42 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "values.h"
+
+namespace ingot::nv {
+
+class Registry final : public IPluginRegistry {
+ public:
+  /// It is never destroyed, so static creators may go at any time.
+  static Registry& get();
+
+  /// The creator in this namespace, or else in any. An empty version stands for any. Null if there is none.
+  IPluginCreatorInterface* find(const std::string& name, const std::string& version, const std::string& space);
+  void forget(const void* creator);
+
+  bool registerCreator(IPluginCreatorInterface& creator, const char* space) noexcept override;
+  bool deregisterCreator(const IPluginCreatorInterface& creator) noexcept override { return forget(&creator), true; }
+  IPluginCreatorInterface* getCreator(const char* name, const char* version, const char* space) noexcept override;
+  IPluginCreatorInterface* const* getAllCreators(int* count) noexcept override;
+  IPluginCreator* const* getPluginCreatorList(int* count) noexcept override;
+  PluginLibraryHandle loadLibrary(const char* path) noexcept override;
+
+ private:
+  struct Entry {
+    IPluginCreatorInterface* creator;
+    std::string name, version, space;
+  };
+
+  Registry();
+  void add(IPluginCreatorInterface& creator, const std::string& space);
+
+  std::recursive_mutex mutex_;
+  std::vector<Entry> entries_;
+  std::vector<IPluginCreatorInterface*> listed_;
+  std::vector<IPluginCreator*> listed_v2_;
+};
+
+}  // namespace ingot::nv

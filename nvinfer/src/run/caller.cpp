@@ -1,0 +1,30 @@
+#include "run/caller.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+namespace ingot::nv {
+namespace {
+
+// Returns whether the call succeeded.
+template <class... Args>
+bool call_driver(const char* name, Args... args) {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  const auto function = reinterpret_cast<int (*)(Args...)>(driver != nullptr ? dlsym(driver, name) : nullptr);
+  return function != nullptr && function(args...) == 0;
+}
+
+}  // namespace
+
+Device callers_device() {
+  int ordinal = 0;
+  const bool has_own = std::getenv("INGOT_DEVICE") == nullptr && call_driver("cuCtxGetDevice", &ordinal);
+  return has_own ? Device::cuda(ordinal) : Device::best();
+}
+
+void record_event(cudaEvent_t event, cudaStream_t stream) {
+  if (!call_driver("cuEventRecord", event, stream)) fail("the input-consumed event could not be recorded");
+}
+
+}  // namespace ingot::nv

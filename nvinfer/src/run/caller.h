@@ -1,0 +1,12 @@
+// The caller's own use of CUDA. The driver is looked for only if the program has loaded it.
+#pragma once
+
+#include "values.h"
+
+namespace ingot::nv {
+
+/// The device of INGOT_DEVICE; failing that the GPU of the thread's cudaSetDevice(), or Device::best().
+Device callers_device();
+void record_event(cudaEvent_t event, cudaStream_t stream);
+
+}  // namespace ingot::nv

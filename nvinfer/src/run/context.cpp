@@ -1,0 +1,124 @@
+#include "run/context.h"
+
+#include "run/caller.h"
+#include "run/session.h"
+
+namespace ingot::nv {
+namespace {
+
+class ExecutionContext final : public Reports<IExecutionContext> {
+ public:
+  explicit ExecutionContext(const CudaEngine& engine) : session_(engine) {}
+
+  const CudaEngine& getEngine() const noexcept override { return session_.engine(); }
+  void setName(const char* name) noexcept override {
+    guarded("setName", [&] { name_ = text_of(name); });
+  }
+  const char* getName() const noexcept override { return name_.c_str(); }
+  bool setOptimizationProfile(int profile) noexcept override {
+    return guarded("setOptimizationProfile", [&] { session_.set_profile(profile); });
+  }
+  int getOptimizationProfile() const noexcept override { return session_.profile(); }
+
+  void setProfiler(IProfiler* profiler) noexcept override { profiler_ = profiler; }
+  IProfiler* getProfiler() const noexcept override { return profiler_; }
+  void setEnqueueEmitsProfile(bool emits) noexcept override { emits_profile_ = emits; }
+  bool getEnqueueEmitsProfile() const noexcept override { return emits_profile_; }
+  bool reportToProfiler() const noexcept override {
+    if (profiler_ == nullptr) return false;
+    for (const StepTiming& step : timings_)
+      profiler_->reportLayerTime(step.name.c_str(), static_cast<float>(step.milliseconds));
+    return true;
+  }
+
+  bool setInputShape(const char* name, const Dims& dims) noexcept override {
+    return guarded("setInputShape", [&] { session_.set_shape(index(name), extents_of(dims)); });
+  }
+  Dims getTensorShape(const char* name) const noexcept override {
+    return guarded("getTensorShape", [&] { return getEngine().visible(session_.shape(index(name))); });
+  }
+  Dims getTensorStrides(const char* name) const noexcept override {
+    Dims strides = getTensorShape(name);
+    Dims::Extent next = 1;
+    for (int axis = strides.nbDims - 1; axis >= 0; --axis) next *= std::exchange(strides.d[axis], next);
+    return strides;
+  }
+  std::int64_t getMaxOutputSize(const char* name) const noexcept override {
+    std::int64_t bytes = -1;
+    guarded("getMaxOutputSize", [&] { bytes = session_.most_bytes(index(name)); });
+    return bytes;
+  }
+  bool allInputDimensionsSpecified() const noexcept override { return session_.shapeless().empty(); }
+  int inferShapes(int most, const char** names) noexcept override {
+    const std::vector<const char*> missing = session_.shapeless();
+    std::copy_n(missing.begin(), std::min<int>(most, std::ssize(missing)), names);
+    return static_cast<int>(missing.size());
+  }
+
+  bool setTensorAddress(const char* name, void* data) noexcept override {
+    return guarded("setTensorAddress", [&] { session_.set_address(index(name), data); });
+  }
+  void* getOutputTensorAddress(const char* name) const noexcept override {
+    return guarded("getTensorAddress", [&] { return session_.address(index(name)); });
+  }
+  bool setOutputAllocator(const char* name, IOutputAllocator* allocator) noexcept override {
+    return guarded("setOutputAllocator", [&] { session_.set_allocator(index(name), allocator); });
+  }
+  IOutputAllocator* getOutputAllocator(const char* name) const noexcept override {
+    return guarded("getOutputAllocator", [&] { return session_.allocator(index(name)); });
+  }
+  bool setInputConsumedEvent(cudaEvent_t event) noexcept override { return input_consumed_ = event, true; }
+
+  bool enqueueV3(cudaStream_t stream) noexcept override {
+    return guarded("enqueueV3", [&] { run(stream, input_consumed_); });
+  }
+  bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* consumed) noexcept override {
+    return enqueue(1, bindings, stream, consumed);
+  }
+  bool executeV2(void* const* bindings) noexcept override { return execute(1, bindings); }
+  bool enqueue(int batch, void* const* bindings, cudaStream_t stream, cudaEvent_t* consumed) noexcept override {
+    return guarded("enqueue", [&] {
+      take(batch, bindings);
+      run(stream, consumed != nullptr ? *consumed : nullptr);
+    });
+  }
+  bool execute(int batch, void* const* bindings) noexcept override {
+    return enqueue(batch, bindings, nullptr, nullptr) && guarded("execute", [&] { session_.wait(); });
+  }
+
+ private:
+  int index(const char* name) const { return getEngine().index_of(name); }
+
+  void take(int batch, void* const* addresses) {
+    if (addresses == nullptr) fail("the bindings are null");
+    const int count = getEngine().getNbIOTensors();
+    for (int i = 0; i < count; ++i) {
+      // Version 8 has a run of bindings for each profile, and later ones do not.
+      session_.set_address(i, addresses[i + (NV_TENSORRT_MAJOR < 10 ? count * session_.profile() : 0)]);
+      const Binding& binding = getEngine().bindings()[i];
+      if (!getEngine().hasImplicitBatchDimension() || !binding.is_input || session_.shape(i).at(0) == batch) continue;
+      Extents shape = binding.shape;
+      shape[0] = batch;
+      session_.set_shape(i, shape);
+    }
+  }
+
+  void run(cudaStream_t stream, cudaEvent_t consumed) {
+    session_.enqueue(stream, profiler_ != nullptr ? &timings_ : nullptr);
+    if (consumed != nullptr) record_event(consumed, stream);
+    if (emits_profile_) reportToProfiler();
+  }
+
+  Session session_;
+  std::string name_;
+  IProfiler* profiler_ = nullptr;
+  bool emits_profile_ = true;
+  std::vector<StepTiming> timings_;
+  cudaEvent_t input_consumed_ = nullptr;
+};
+
+}  // namespace
+
+IExecutionContext* make_context(const CudaEngine& engine) { return new ExecutionContext(engine); }
+
+}  // namespace ingot::nv

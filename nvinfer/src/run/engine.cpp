@@ -1,0 +1,154 @@
+#include "run/engine.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "run/context.h"
+#include "run/inspector.h"
+
+namespace ingot::nv {
+namespace {
+
+Extents fixed_by_profiles(const TensorInfo& input, std::span<const Profile> profiles) {
+  Extents shape = input.shape;
+  if (profiles.empty() || !profiles[0].contains(input.name)) return shape;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::int64_t first = profiles[0].at(input.name).min[axis];
+    const auto fixes = [&](const Profile& profile) {
+      const auto range = profile.find(input.name);
+      return range != profile.end() && range->second.min[axis] == first && range->second.max[axis] == first;
+    };
+    if (std::ranges::all_of(profiles, fixes)) shape[axis] = first;
+  }
+  return shape;
+}
+
+std::vector<Binding> bindings_of(const Engine& engine) {
+  std::vector<Binding> bindings;
+  std::map<std::string, Extents> fixed;
+  for (const TensorInfo& input : engine.inputs()) {
+    const Extents shape = fixed_by_profiles(input, engine.profiles());
+    bindings.push_back({{input.name, input.dtype, shape}, true});
+    if (std::ranges::count(shape, -1) == 0) fixed[input.name] = shape;
+  }
+  const std::vector<ShapeRange> ranges = engine.needs_refit() ? std::vector<ShapeRange>() : engine.output_shapes(fixed);
+  for (std::size_t i = 0; i < engine.outputs().size(); ++i) {
+    Extents& shape = bindings.emplace_back(engine.outputs()[i]).shape;
+    for (std::size_t axis = 0; axis < shape.size() && !ranges.empty(); ++axis) {
+      if (ranges[i].min[axis] == ranges[i].max[axis]) shape[axis] = ranges[i].min[axis];
+    }
+  }
+  return bindings;
+}
+
+}  // namespace
+
+CudaEngine::CudaEngine(Engine engine) : shared_(std::make_shared<Shared>(std::move(engine))) {
+  const std::map<std::string, std::string>& metadata = shared_->engine.metadata();
+  shared_->name = metadata.contains(kNameKey) ? metadata.at(kNameKey) : "Unnamed Network 0";
+  shared_->max_batch = metadata.contains(kMaxBatchKey) ? std::stoi(metadata.at(kMaxBatchKey)) : 0;
+  shared_->profiles.assign(shared_->engine.profiles().begin(), shared_->engine.profiles().end());
+  shared_->bindings = bindings_of(shared_->engine);
+  for (int profile = 0; profile < getNbOptimizationProfiles(); ++profile) {
+    for (const Binding& binding : bindings()) {
+      shared_->binding_names.push_back(binding.name + (profile > 0 ? fmt::format(" [profile {}]", profile) : ""));
+    }
+  }
+  // The program would give them half the memory that they need.
+  const auto wide = std::ranges::find(bindings(), DType::i64, &Binding::dtype);
+  if (NV_TENSORRT_MAJOR < 10 && wide != bindings().end()) {
+    fail("'{}' is INT64, which version 8 does not have. Build the engine with int32:chw in --{}putIOFormats",
+         wide->name, wide->is_input ? "in" : "out");
+  }
+}
+
+Engine CudaEngine::engine() const {
+  const std::lock_guard lock(shared_->mutex);
+  return shared_->engine;
+}
+
+void CudaEngine::replace(Engine refitted) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->engine = std::move(refitted);
+  ++shared_->generation;
+}
+
+int CudaEngine::index_of(const char* name) const {
+  const int index = getBindingIndex(name);
+  if (index >= 0) return index % getNbIOTensors();
+  fail("the engine has no tensor named '{}'. It has '{}'", text_of(name), fmt::join(shared_->binding_names, "', '"));
+}
+
+Dims CudaEngine::visible(const Extents& shape) const {
+  return dims_of(std::span(shape).subspan(hasImplicitBatchDimension() && !shape.empty() ? 1 : 0));
+}
+
+IExecutionContext* CudaEngine::createExecutionContext(ExecutionContextAllocationStrategy /*strategy*/) noexcept {
+  return guarded("createExecutionContext", [&] { return make_context(*this); });
+}
+
+IEngineInspector* CudaEngine::createEngineInspector() const noexcept {
+  return guarded("createEngineInspector", [&] { return make_inspector(*this); });
+}
+
+IHostMemory* CudaEngine::serialize() const noexcept {
+  return guarded("serialize", [&] { return new HostMemory(engine().serialize()); });
+}
+
+int CudaEngine::getNbLayers() const noexcept {
+  return guarded("getNbLayers", [&] { return count_layers(engine()); });
+}
+
+const char* CudaEngine::getIOTensorName(int index) const noexcept {
+  return guarded("getIOTensorName", [&] {
+    if (index < 0 || index >= getNbIOTensors())
+      fail("there is no tensor {}: the engine has {}", index, getNbIOTensors());
+    return bindings()[index].name.c_str();
+  });
+}
+
+TensorIOMode CudaEngine::getTensorIOMode(const char* name) const noexcept {
+  if (getBindingIndex(name) < 0) return TensorIOMode::kNONE;
+  return bindings()[index_of(name)].is_input ? TensorIOMode::kINPUT : TensorIOMode::kOUTPUT;
+}
+
+DataType CudaEngine::getTensorDataType(const char* name) const noexcept {
+  return guarded("getTensorDataType", [&] { return data_type_of(bindings()[index_of(name)].dtype); });
+}
+
+Dims CudaEngine::getTensorShape(const char* name) const noexcept {
+  return guarded("getTensorShape", [&] { return visible(bindings()[index_of(name)].shape); });
+}
+
+Dims CudaEngine::getProfileShape(const char* name, int profile, OptProfileSelector select) const noexcept {
+  return guarded("getProfileShape", [&] {
+    const Binding& binding = bindings()[index_of(name)];
+    if (!binding.is_input) fail("'{}' is not an input", binding.name);
+    if (profile < 0 || profile >= getNbOptimizationProfiles()) fail("there is no profile {}", profile);
+    if (shared_->profiles.empty() || !shared_->profiles[profile].contains(binding.name)) return visible(binding.shape);
+    const auto& [min, opt, max] = shared_->profiles[profile].at(binding.name);
+    return visible(select == OptProfileSelector::kMIN ? min : select == OptProfileSelector::kOPT ? opt : max);
+  });
+}
+
+int CudaEngine::getTensorBytesPerComponent(const char* name, int /*profile*/) const noexcept {
+  return guarded("getTensorBytesPerComponent",
+                 [&] { return static_cast<int>(size_of(bindings()[index_of(name)].dtype)); });
+}
+
+int CudaEngine::getBindingIndex(const char* name) const noexcept {
+  const std::vector<std::string>& names = shared_->binding_names;
+  const auto found = name != nullptr ? std::ranges::find(names, std::string_view(name)) : names.end();
+  return found != names.end() ? static_cast<int>(found - names.begin()) : -1;
+}
+
+const char* CudaEngine::getBindingName(int index) const noexcept {
+  return guarded("getBindingName", [&] {
+    if (index < 0 || index >= getNbBindings())
+      fail("there is no binding {}: the engine has {}", index, getNbBindings());
+    return shared_->binding_names[index].c_str();
+  });
+}
+
+}  // namespace ingot::nv

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "values.h"
+
+namespace ingot::nv {
+
+/// An input or output. A dimension that every profile fixes is not dynamic. An implicit batch is included.
+struct Binding : TensorInfo {
+  bool is_input = false;
+};
+
+/// Copies share one engine, so a context or refitter that keeps a copy outlives the user's own.
+class CudaEngine final : public Reports<ICudaEngine> {
+ public:
+  explicit CudaEngine(Engine engine);
+
+  Engine engine() const;
+  void replace(Engine refitted);
+  /// How often it has been replaced.
+  int generation() const { return shared_->generation; }
+
+  const std::vector<Binding>& bindings() const { return shared_->bindings; }
+  /// Throws, listing the real names, if there is no such binding.
+  int index_of(const char* name) const;
+  /// Without an implicit batch.
+  Dims visible(const Extents& shape) const;
+
+  IExecutionContext* createExecutionContext(ExecutionContextAllocationStrategy strategy) noexcept override;
+  IEngineInspector* createEngineInspector() const noexcept override;
+  IHostMemory* serialize() const noexcept override;
+
+  const char* getName() const noexcept override { return shared_->name.c_str(); }
+  int getNbLayers() const noexcept override;
+  int getNbOptimizationProfiles() const noexcept override { return std::max<int>(std::ssize(shared_->profiles), 1); }
+  bool isRefittable() const noexcept override { return !engine().weights().empty(); }
+  bool hasImplicitBatchDimension() const noexcept override { return shared_->max_batch > 0; }
+  int getMaxBatchSize() const noexcept override { return std::max(shared_->max_batch, 1); }
+
+  int getNbIOTensors() const noexcept override { return static_cast<int>(bindings().size()); }
+  const char* getIOTensorName(int index) const noexcept override;
+  TensorIOMode getTensorIOMode(const char* name) const noexcept override;
+  DataType getTensorDataType(const char* name) const noexcept override;
+  Dims getTensorShape(const char* name) const noexcept override;
+  Dims getProfileShape(const char* name, int profile, OptProfileSelector select) const noexcept override;
+  int getTensorBytesPerComponent(const char* name, int profile) const noexcept override;
+  int getBindingIndex(const char* name) const noexcept override;
+  const char* getBindingName(int index) const noexcept override;
+
+ private:
+  struct Shared {
+    Engine engine;
+    std::mutex mutex;  // For `engine`. The rest does not change.
+    std::atomic<int> generation = 0;
+    std::string name;
+    int max_batch = 0;
+    std::vector<Profile> profiles;
+    std::vector<Binding> bindings;
+    std::vector<std::string> binding_names;  // Those of each profile in turn.
+  };
+
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace ingot::nv

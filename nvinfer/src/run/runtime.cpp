@@ -1,0 +1,48 @@
+#include "run/runtime.h"
+
+#include "run/caller.h"
+#include "run/engine.h"
+
+namespace ingot::nv {
+namespace {
+
+class Runtime final : public Reports<IRuntime> {
+ public:
+  ICudaEngine* deserializeCudaEngine(const void* blob, std::size_t size, void* /*pluginFactory*/) noexcept override {
+    return guarded("deserializeCudaEngine",
+                   [&] { return load({static_cast<const std::byte*>(blob), blob ? size : 0}); });
+  }
+
+  ICudaEngine* deserializeCudaEngine(IStreamReader& reader) noexcept override {
+    return guarded("deserializeCudaEngine", [&] {
+      constexpr std::int64_t kChunk = 1 << 20;
+      std::vector<std::byte> bytes;
+      for (std::int64_t size = 0, read = 1; read > 0; size += read) {
+        bytes.resize(size + kChunk);
+        read = std::max<std::int64_t>(reader.read(bytes.data() + size, kChunk), 0);
+        bytes.resize(size + read);
+      }
+      return load(bytes);
+    });
+  }
+
+  void setGpuAllocator(IGpuAllocator* allocator) noexcept override {
+    if (allocator != nullptr) report(Level::kWARNING, "setGpuAllocator has no effect: Ingot allocates its own memory");
+  }
+  void setDLACore(int core) noexcept override {
+    if (core >= 0) report(Level::kWARNING, "setDLACore has no effect: Ingot runs on GPUs and CPUs only");
+  }
+
+ private:
+  static ICudaEngine* load(std::span<const std::byte> bytes) {
+    // Left to itself, Ingot says why a GPU's engine does not load where there is none.
+    const Device device = callers_device();
+    return new CudaEngine(Engine::load(bytes, {device == Device::cpu() ? std::nullopt : std::optional(device)}));
+  }
+};
+
+}  // namespace
+
+IRuntime* make_runtime() { return new Runtime; }
+
+}  // namespace ingot::nv

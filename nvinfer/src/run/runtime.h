@@ -1,0 +1,9 @@
+#pragma once
+
+#include "values.h"
+
+namespace ingot::nv {
+
+IRuntime* make_runtime();
+
+}  // namespace ingot::nv

@@ -1,0 +1,135 @@
+// Making an engine from a model, and again with other weights.
+#include <future>
+
+#include "api/state.h"
+#include "base/memory.h"
+#include "compile/node_names.h"
+#include "compile/profile.h"
+#include "compile/progress.h"
+#include "compile/tuner.h"
+#include "onnx/import.h"
+#include "runtime/modules.h"
+
+namespace ingot {
+namespace {
+
+void check_options(const BuildOptions& options) {
+  if (options.effort < 0 || options.effort > kMaxEffort) {
+    fail(ErrorCode::invalid_argument, "the effort is {}, but must be from 0 to {}", options.effort, kMaxEffort);
+  }
+  if (options.device.ordinal >= backend_for(options.device.kind).device_count()) executor_for(options.device);
+}
+
+Model model_with(const BuildOptions& options) {
+  return {.profiles = options.profiles,
+          .precision = options.precision,
+          .tf32 = options.tf32,
+          .effort = options.effort,
+          .io_types = options.io_types,
+          .workspace_limit = options.workspace_limit,
+          .cublas = options.cublas,
+          .cudnn = options.cudnn};
+}
+
+Recipe recipe_of(const Onnx& onnx) {
+  SplitModel split = split_onnx(onnx);
+  Recipe recipe{std::move(split.skeleton)};
+  for (const auto& [name, value] : split.weights) recipe.weights.push_back({name, value.dtype(), value.shape(), value});
+  return recipe;
+}
+
+// From the model's recipe if it has one, and otherwise from `onnx`.
+std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const BuildOptions& options) {
+  const std::future<void> starting = std::async(std::launch::async, [&] { executor_for(options.device); });
+  in_phase(options, "Importing", [&] {
+    ImportOptions settings{model.io_types};
+    if (model.recipe) {
+      for (const Recipe::Weight& weight : model.recipe->weights) settings.weights[weight.name] = *weight.value;
+    }
+    Imported imported =
+        import_onnx(model.recipe ? Onnx(std::as_bytes(std::span(model.recipe->skeleton)), onnx.file) : onnx, settings);
+    model.graph = std::move(imported.graph);
+    model.metadata = std::move(imported.metadata);
+  });
+  for (const Profile& profile : options.profiles) symbol_profile(model.graph, profile);  // Before any slow work.
+  model.fp32_nodes = matching_nodes(model.graph, options.fp32_nodes);
+  in_phase(options, "Simplifying",
+           [&] { model.graph = make_portable(model.graph, options.precision, model.fp32_nodes); });
+
+  std::shared_ptr<Engine::State> state = make_state(std::move(model), options.device);
+  std::vector<Plan> plans = make_plans(*state, options);
+  in_phase(options, "Loading", [&] { install(*state, std::move(plans)); });
+  return state;
+}
+
+void replace_weight(Recipe& recipe, const std::string& name, const Tensor& given) {
+  const auto weight = std::ranges::find(recipe.weights, name, &Recipe::Weight::name);
+  if (weight == recipe.weights.end()) fail(ErrorCode::invalid_argument, "the engine has no weights named '{}'", name);
+  if (given.dtype() != weight->dtype || given.shape() != weight->shape) {
+    fail(ErrorCode::invalid_argument, "the weights '{}' are {}{}, but the new ones are {}{}", name,
+         name_of(weight->dtype), extents_text(weight->shape), name_of(given.dtype()), extents_text(given.shape()));
+  }
+  weight->value = Tensor(given.dtype(), given.shape());  // The caller may change or free their own.
+  std::memcpy(weight->value->data(), given.to(Device::cpu()).data(), given.bytes());
+}
+
+}  // namespace
+
+std::vector<TensorInfo> model_inputs(const Onnx& onnx) {
+  return translating_errors("reading the model", [&] { return read_onnx_inputs(onnx); });
+}
+
+ModelInfo model_info(const Onnx& onnx) {
+  return translating_errors("reading the model", [&] {
+    std::vector<TensorInfo> all;
+    const Graph graph = import_onnx(onnx, {}, &all).graph;
+    return ModelInfo{describe(graph, graph.inputs), describe(graph, graph.outputs), std::move(all), node_names(graph)};
+  });
+}
+
+Engine Engine::build(const Onnx& onnx, const BuildOptions& options) {
+  return Engine(translating_errors("building the engine", [&] {
+    check_options(options);
+    Model model = model_with(options);
+    if (options.refitting != Refitting::none) model.recipe = recipe_of(onnx);
+    std::shared_ptr<State> state = build_state(std::move(model), onnx, options);
+    state->saves_weights = options.refitting != Refitting::required;
+    return state;
+  }));
+}
+
+std::vector<TensorInfo> Engine::weights() const {
+  std::vector<TensorInfo> infos;
+  if (!state_->model.recipe) return infos;
+  for (const Recipe::Weight& weight : state_->model.recipe->weights) {
+    if (is_float(weight.dtype)) infos.push_back({weight.name, weight.dtype, weight.shape});
+  }
+  return infos;
+}
+
+bool Engine::needs_refit() const { return state_->model.is_stripped(); }
+
+Engine Engine::refit(const Tensors& weights) const {
+  return Engine(translating_errors("refitting the engine", [&] {
+    if (!state_->model.recipe) {
+      fail(ErrorCode::invalid_argument, "the engine cannot be refitted: build it with --refit or Refitting::allowed");
+    }
+    Model model = state_->whole_model();
+    model.stripped_outputs.clear();
+    for (const auto& [name, tensor] : weights) replace_weight(*model.recipe, name, tensor);
+    for (const Recipe::Weight& weight : model.recipe->weights) {
+      if (!weight.value)
+        fail(ErrorCode::invalid_argument, "the engine was saved without '{}': give it too", weight.name);
+    }
+    const BuildOptions options = options_of(model, state_->device);
+    std::shared_ptr<State> state = build_state(std::move(model), {}, options);
+    state->image = state_->image;  // The weights that were kept may still lie in it.
+    return state;
+  }));
+}
+
+Engine Engine::refit(const Onnx& onnx) const {
+  return refit(translating_errors("reading the model", [&] { return split_onnx(onnx).weights; }));
+}
+
+}  // namespace ingot

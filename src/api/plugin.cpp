@@ -1,0 +1,21 @@
+#include "ingot/plugin.h"
+
+#include "plugin/description.h"
+#include "plugin/registry.h"
+
+int64_t ingot_dimension(ingot_node* node, ingot_arithmetic arithmetic, int64_t a, int64_t b) {
+  return static_cast<ingot::Description*>(node)->apply(arithmetic, a, b);
+}
+
+void ingot_save_state(ingot_node* node, const void* state, size_t bytes) {
+  static_cast<ingot::Description*>(node)->plugin_op.state.assign(static_cast<const char*>(state), bytes);
+}
+
+const char* ingot_register_plugin(const ingot_plugin* plugin) {
+  if (plugin == nullptr || plugin->size != sizeof *plugin) return "set the table's size to sizeof(ingot_plugin)";
+  if (plugin->implements == nullptr || plugin->describe == nullptr || plugin->run == nullptr) {
+    return "a plugin needs implements(), describe() and run()";
+  }
+  ingot::register_plugin(*plugin);
+  return nullptr;
+}

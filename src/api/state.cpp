@@ -1,0 +1,94 @@
+#include "api/state.h"
+
+#include "compile/profile.h"
+#include "compile/progress.h"
+#include "compile/timing_cache.h"
+#include "compile/tuner.h"
+#include "format/engine_file.h"
+#include "runtime/modules.h"
+
+namespace ingot {
+namespace {
+
+std::vector<std::string> names_of(const std::vector<TensorInfo>& tensors) {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : tensors) names.push_back(tensor.name);
+  return names;
+}
+
+}  // namespace
+
+void Engine::State::check_profile(int profile) const {
+  if (model.is_stripped()) {
+    fail(ErrorCode::invalid_argument,
+         "the engine was saved without its weights. Refit it first, as ingotexec --refit --onnx=FILE does");
+  }
+  if (profile >= 0 && profile < std::ssize(plans)) return;
+  fail(ErrorCode::invalid_argument, "there is no profile {}: the engine has {}, numbered from 0", profile,
+       plans.size());
+}
+
+std::shared_ptr<Engine::State> make_state(Model model, Device device) {
+  auto state = std::make_shared<Engine::State>(std::move(model), device);
+  state->model.target = executor_for(device).target();
+  state->model.release = version();
+  state->model.plan_version = kPlanVersion;
+  const Graph& graph = state->model.graph;
+  state->inputs = describe(graph, graph.inputs);
+  state->outputs = describe(graph, graph.outputs);
+  for (const Recipe::Weight& output : state->model.stripped_outputs) {
+    state->outputs.push_back({output.name, output.dtype, output.shape});
+  }
+  for (const Profile& profile : state->model.profiles) state->profiles.push_back(symbol_profile(graph, profile));
+  if (state->profiles.empty()) state->profiles.push_back(symbol_profile(graph, {}));
+  for (const SymbolProfile& profile : state->profiles) {
+    std::vector<ShapeRange>& ranges = state->input_ranges.emplace_back();
+    for (const Port& input : graph.inputs) ranges.push_back(range_of(graph.type(input.value), profile));
+  }
+  return state;
+}
+
+BuildOptions options_of(const Model& model, Device device) {
+  return {.device = device,
+          .precision = model.precision,
+          .tf32 = model.tf32,
+          .profiles = model.profiles,
+          .effort = model.effort,
+          .fp32_nodes = model.fp32_nodes,
+          .workspace_limit = model.workspace_limit,
+          .cublas = model.cublas,
+          .cudnn = model.cudnn};
+}
+
+std::vector<Plan> make_plans(Engine::State& state, BuildOptions options) {
+  Model& model = state.model;
+  options.fp32_nodes = model.fp32_nodes;
+  const Backend& backend = backend_for(state.device.kind);
+  TimingCache cache(options.timing_cache);
+  if (model.recipe) cache.merge(model.recipe->timings);
+  std::vector<Plan> plans;
+  for (const SymbolProfile& profile : state.profiles) {
+    in_phase(options, "Planning",
+             [&] { plans.push_back(make_plan(model.graph, profile, options, backend, model.target)); });
+    tune(plans.back(), profile.typical, options, backend, model.target, &executor_for(state.device), &cache);
+  }
+  if (model.recipe) model.recipe->timings = cache.contents();
+  return plans;
+}
+
+void install(Engine::State& state, std::vector<Plan> plans) {
+  if (plans.size() != state.profiles.size()) fail(ErrorCode::invalid_engine, "it lacks a plan for a profile");
+  state.programs.clear();
+  state.plans = std::move(plans);
+  // Otherwise the host would hold each weight twice, as stored and as packed.
+  Program::OnPacked set_aside;
+  if (state.image && state.plans.size() == 1 && state.device == Device::cpu()) {
+    set_aside = [&](std::span<const std::byte> weights) { state.image->set_aside(weights); };
+  }
+  for (const Plan& plan : state.plans) {
+    state.programs.push_back(
+        Program::load(plan, executor_for(state.device), names_of(state.inputs), names_of(state.outputs), set_aside));
+  }
+}
+
+}  // namespace ingot

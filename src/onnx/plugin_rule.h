@@ -1,0 +1,10 @@
+#pragma once
+
+#include "onnx/node_context.h"
+
+namespace ingot::importer {
+
+/// The rule for a node that a plugin implements.
+Items apply_plugin(Builder& b, const std::string& op, const NodeContext::Definition& node);
+
+}  // namespace ingot::importer

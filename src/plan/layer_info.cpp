@@ -1,0 +1,104 @@
+#include "plan/layer_info.h"
+
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "plan/memory.h"
+#include "plan/text.h"
+
+namespace ingot {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+class Inspector {
+ public:
+  Inspector(const Plan& plan, const Bindings& symbols, std::span<const TensorInfo> inputs,
+            std::span<const TensorInfo> outputs)
+      : plan_(plan), symbols_(symbols), inputs_(inputs), outputs_(outputs) {}
+
+  Json document() const {
+    Json layers = Json::array(), bindings = Json::array();
+    const std::vector<double> live = live_bytes();
+    for (const Step& step : plan_.steps) layers.push_back(layer(step, live[layers.size()]));
+    for (const auto ports : {inputs_, outputs_}) {
+      for (const TensorInfo& port : ports) bindings.push_back(port.name);
+    }
+    return {{"Layers", layers}, {"Bindings", bindings}};
+  }
+
+ private:
+  // -1 where it depends on the data.
+  Extents extents(const Shape& shape) const {
+    Extents sizes;
+    for (const Expr& extent : shape) sizes.push_back(extent.substitute(symbols_).constant().value_or(-1));
+    return sizes;
+  }
+
+  std::vector<double> live_bytes() const {
+    std::vector<double> changes(plan_.steps.size() + 1);
+    const std::vector<Lifetime> lifetimes = lifetimes_of(plan_);
+    for (std::size_t i = 0; i < lifetimes.size(); ++i) {
+      const Buffer& buffer = plan_.buffers[i];
+      if (buffer.kind != Buffer::Kind::scratch || lifetimes[i].last < 0) continue;
+      auto bytes = static_cast<double>(size_of(buffer.type.dtype));
+      for (const std::int64_t size : extents(buffer.type.shape)) bytes *= static_cast<double>(std::max(size, 0L));
+      changes[lifetimes[i].first] += bytes;
+      changes[lifetimes[i].last + 1] -= bytes;
+    }
+    std::partial_sum(changes.begin(), changes.end(), changes.begin());
+    return changes;
+  }
+
+  // Weights are left out. `operands` is empty for a host step.
+  Json tensors(const std::vector<int>& buffers, std::span<const Operand> operands) const {
+    Json list = Json::array();
+    for (std::size_t slot = 0; slot < buffers.size(); ++slot) {
+      const auto& [kind, index, type] = plan_.buffers[buffers[slot]];
+      if (kind == Buffer::Kind::constant) continue;
+      const std::string name = kind == Buffer::Kind::scratch ? fmt::format("t{}", buffers[slot])
+                               : kind == Buffer::Kind::input ? inputs_[index].name
+                                                             : outputs_[index].name;
+      list.push_back({{"Name", name},
+                      {"Location", "Device"},
+                      {"Dimensions", extents(operands.empty() ? type.shape : operands[slot].shape)},
+                      {"Format/Datatype", name_of(type.dtype)}});
+    }
+    return list;
+  }
+
+  Json layer(const Step& step, double live) const {
+    static const Routine& none = *new Routine{.tactic = {"host"}};
+    const Routine& routine = step.host_op ? none : plan_.routines[step.routine];
+    const Task& first = routine.task.is_pair() ? routine.task.parts[0] : routine.task;
+    const DType stored = step.outputs.empty() ? DType::i64 : plan_.buffers[step.outputs[0]].type.dtype;
+    std::string metadata;
+    for (const std::string& origin : step.origins) metadata += fmt::format("[ONNX Layer: {}]", origin);
+    return {{"Name", name_of(plan_, step)},
+            {"LayerType", kind_of(plan_, step)},
+            {"Inputs", tensors(step.inputs, routine.task.inputs)},
+            {"Outputs", tensors(step.outputs, routine.task.outputs)},
+            {"ParameterType", kind_of(plan_, step)},
+            {"TacticName", routine.tactic.kernel},
+            {"TacticValue", text(routine.tactic)},
+            {"StreamId", 0},
+            {"Metadata", metadata},
+            {"Origin", step.origins},
+            {"Precision", first.tf32 ? "tf32" : name_of(first.anchor ? first.operand_type : stored)},
+            {"LiveBytes", static_cast<std::int64_t>(std::min(live, 0x1p62))}};
+  }
+
+  const Plan& plan_;
+  const Bindings& symbols_;
+  std::span<const TensorInfo> inputs_, outputs_;
+};
+
+}  // namespace
+
+std::string layer_info(const Plan& plan, const Bindings& symbols, std::span<const TensorInfo> inputs,
+                       std::span<const TensorInfo> outputs) {
+  return Inspector(plan, symbols, inputs, outputs).document().dump(1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace ingot

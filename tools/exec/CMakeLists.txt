@@ -1,0 +1,13 @@
+ingot_glob(sources tools/exec)
+add_executable(ingotexec ${sources})
+target_link_libraries(ingotexec PRIVATE ingot nvinfer fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+target_compile_options(ingotexec PRIVATE -O1)
+
+# The report's page, as a string literal.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report.html)
+file(READ report.html page)
+file(CONFIGURE OUTPUT generated/report.html.inc CONTENT [[R"page(@page@)page"]] @ONLY)
+target_include_directories(ingotexec PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+add_custom_command(TARGET ingotexec POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ingotexec ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/trtexec)
