@@ -15,9 +15,6 @@ find_package(flatbuffers REQUIRED)
 set(CMAKE_DISABLE_FIND_PACKAGE_ZLIB ON)  # Protobuf looks for it, but has already linked it.
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX REQUIRED)
-find_package(OpenMP REQUIRED)
-find_package(dnnl REQUIRED)
-find_package(hwy REQUIRED)
 find_package(GTest CONFIG REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
@@ -30,7 +27,7 @@ target_link_libraries(ingot_internal INTERFACE fmt::fmt ${XXHASH_LIBRARY} Thread
 
 # libingot_core.so: the compiler and the runtime, which only Ingot's own libraries use.
 add_library(ingot_core SHARED)
-target_link_options(ingot_core PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+target_link_options(ingot_core PRIVATE LINKER:-Bsymbolic-functions $<$<CXX_COMPILER_ID:GNU>:LINKER:--no-undefined>)
 foreach(folder base sym ir lower reference passes plugin onnx plan compile runtime verify format)
   ingot_add_objects(ingot_${folder} src/${folder})
   target_link_libraries(ingot_core PRIVATE ingot_${folder})
@@ -55,7 +52,15 @@ foreach(folder ir lower passes plugin plan compile runtime verify format api)
   ingot_use_precompiled(ingot_${folder} ingot_graph_headers)
 endforeach()
 
+add_subdirectory(tests/fuzz)
+if(INGOT_SANITIZE MATCHES fuzzer)
+  return()
+endif()
+
 # The back ends are modules, so that libingot loads without their dependencies.
+find_package(OpenMP REQUIRED)
+find_package(dnnl REQUIRED)
+find_package(hwy REQUIRED)
 ingot_add_backend(cpu)
 target_link_libraries(ingot_cpu_objects PUBLIC DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
 ingot_precompile(ingot_cpu_objects -O2 <ir/graph.h>)
@@ -83,6 +88,9 @@ add_subdirectory(tools/exec)
 
 add_executable(run_model examples/run_model.cpp)
 target_link_libraries(run_model PRIVATE ingot)
+
+add_executable(ingot-nvinfer-overhead bench/nvinfer_overhead.cpp)
+target_link_libraries(ingot-nvinfer-overhead PRIVATE ingot nvinfer)
 
 include(cmake/package.cmake)
 

@@ -46,3 +46,5 @@ add_executable(ingot-conformance ${sources})
 target_include_directories(ingot-conformance PRIVATE .)
 ingot_use_precompiled(ingot-conformance ingot_graph_headers)
 target_link_libraries(ingot-conformance PRIVATE ingot ingot_core ingot_internal)
+
+add_subdirectory(nvinfer)

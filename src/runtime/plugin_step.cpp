@@ -46,7 +46,9 @@ void PluginStep::run(std::span<void* const> addresses) {
 }
 
 void PluginStep::check(const char* error) const {
-  if (error != nullptr) fail(ErrorCode::device, "the plugin of {} failed: {}", summary(step_.origins), error);
+  if (error == nullptr) return;
+  fail(ErrorCode::device, "the plugin {} failed at {}: {}", std::get<op::Plugin>(*step_.host_op).name,
+       summary(step_.origins), error);
 }
 
 }  // namespace ingot

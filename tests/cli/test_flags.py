@@ -37,6 +37,13 @@ MISTAKES = {
     "--percentile=50,101": ['"101"', "from 0 to 100"],
     "--device=tpu": ["--device", "tpu"],
     "--batch=8": ["--batch is not supported", "--shapes"],
+    "--memPoolSize=scratch:1": ['"scratch" is not one of workspace'],
+    "--memPoolSize=workspace:lots": ["--memPoolSize", "is not a number"],
+    "--tacticSources=CUDNN": ["+CUDNN or -CUDNN"],
+    "--inputIOFormats=fp16:hwc8": ["does not allow chw"],
+    "--inputIOFormats=fp16:chw,fp16:chw": ["2 entries", "1 in the model's order"],
+    "--outputIOFormats=int8:chw": ['"y" holds floats', "scale"],
+    "--plugins=absent.so": ["absent.so", "No such file"],
     "--shapes=image:1x2": ['unknown name "image"', 'has "x"'],
     "--shapes=1x2": ["write x:1x2"],
     "--shapes=x:1x2,x:2x2": ["given twice"],
@@ -84,8 +91,11 @@ def test_a_damaged_model_fails_and_leaves_no_engine():
 
 
 def test_harmless_trtexec_flags_get_a_note():
-    result = passes(dense(), "--workspace=1024", "--explicitBatch", "--useCudaGraph", "--separateProfileRun")
-    assert [line.split()[0] for line in result.lines("W") if "no effect" in line] == ["--workspace", "--explicitBatch"]
+    result = passes(dense(), "--useSpinWait", "--explicitBatch", "--useCudaGraph", "--separateProfileRun")
+    assert [line.split()[0] for line in result.lines("W") if "no effect" in line] == [
+        "--useSpinWait",
+        "--explicitBatch",
+    ]
 
 
 @pytest.mark.parametrize("name", ["in:0", "'in:0'", "in*", "*"])

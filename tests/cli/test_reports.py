@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cli_support import dense, npy, passes
+from cli_support import dense, fails, identity, model, npy, passes
 
 
 def test_the_summary_has_trtexecs_labels_in_order():
@@ -69,3 +69,35 @@ def test_layer_info_needs_no_run():
 
 def test_dump_output():
     assert "0 7 9" in passes(dense(), f"--loadInputs=x:{npy('x.npy', [[1, 1]])}", "--dumpOutput").lines("I")
+
+
+def test_exported_layers_have_the_inspectors_fields():
+    passes(dense(), "--shapes=x:5x2", "--exportLayerInfo=layers.json", "--profilingVerbosity=detailed")
+    info = json.loads(Path("layers.json").read_text())
+    assert info["Bindings"] == ["x", "y"]
+    assert info["Layers"][-1]["Outputs"][0]["Dimensions"] == [5, 3]
+    assert "[ONNX Layer: Relu_of_y]" in info["Layers"][-1]["Metadata"]
+    passes(dense(), "--shapes=x:5x2", "--exportLayerInfo=names.json", "--profilingVerbosity=layer_names_only")
+    assert json.loads(Path("names.json").read_text())["Layers"] == [layer["Name"] for layer in info["Layers"]]
+
+
+def test_a_models_names_stay_text_in_the_report():
+    name = '</script><!--<b>"DATA_GOES_HERE'
+    passes(model("(float[2] x) => (float[2] y) { y = Neg(x) }", rename={"y": name}), "--exportReport=report.html")
+    data = json.loads(re.search(r'type="application/json">([^<]*)</script>', Path("report.html").read_text())[1])
+    assert data["layers"][0]["Outputs"][0]["Name"] == name
+    assert [step["name"] for step in data["times"]] == [layer["Name"] for layer in data["layers"]]
+
+
+@pytest.mark.parametrize(("algorithm", "loss"), [("l0", 0.5), ("l1", 1.5), ("l2", 4.5), ("lInf", 3), ("cos", 0.2)])
+def test_every_pair_is_held_to_the_threshold(algorithm, loss):
+    npy("x.npy", [3, 4])
+    pairs = ["--loadInputs=x:x.npy", "--loadRefOutputs=y:x.npy", "--refPair=1", "--loadInputs=x:x.npy"]
+    flags = [
+        identity("float"),
+        *pairs,
+        f"--loadRefOutputs=y:{npy('y.npy', [0, 4])}",
+        f"--accuracyAlgorithm={algorithm}",
+    ]
+    passes(*flags, f"--accuracyThreshold={loss * 1.01}")
+    assert f"{algorithm} loss {loss}" in fails(*flags, f"--accuracyThreshold={loss * 0.99}").log

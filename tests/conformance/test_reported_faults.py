@@ -20,12 +20,14 @@ def named_files(data_set, kind):
     return ",".join(f"{onnx.load_tensor(file).name}:{file}" for file in data_set.glob(f"{kind}_*.pb"))
 
 
-def verify(folder, precision="--noTF32", tolerance=("--atol=1e-5", "--rtol=1e-5")):
+def verify(folder, tolerance=("--atol=1e-5", "--rtol=1e-5")):
+    """In FP32 to this tolerance, and in FP16, where integers must still be exact."""
     engine = folder / "model.engine"
-    ingotexec(f"--onnx={folder}/model.onnx", f"--saveEngine={engine}", "--skipInference", precision)
-    for data_set in folder.glob("test_data_set_*"):
-        files = f"--loadInputs={named_files(data_set, 'input')}", f"--loadRefOutputs={named_files(data_set, 'output')}"
-        ingotexec(f"--loadEngine={engine}", *files, *tolerance, "--iterations=1", "--duration=0", "--warmUp=0")
+    for precision, limits in ("--noTF32", tolerance), ("--fp16", HALF):
+        ingotexec(f"--onnx={folder}/model.onnx", f"--saveEngine={engine}", "--skipInference", precision)
+        for each in folder.glob("test_data_set_*"):
+            files = f"--loadInputs={named_files(each, 'input')}", f"--loadRefOutputs={named_files(each, 'output')}"
+            ingotexec(f"--loadEngine={engine}", *files, *limits, "--iterations=1", "--duration=0", "--warmUp=0")
 
 
 def test_a_spelled_out_layer_norm_does_not_overflow_in_fp16(tmp_path):
@@ -44,7 +46,6 @@ def test_a_spelled_out_layer_norm_does_not_overflow_in_fp16(tmp_path):
     data_sets = {"B": 1, "S": 4, "x": scaled(600)}, {"B": 3, "S": 7, "x": scaled(2000)}
     write(tmp_path, graph, *data_sets, weights="gain bias", opset=13)
     verify(tmp_path)
-    verify(tmp_path, "--fp16", HALF)
 
 
 def test_a_mask_beyond_the_range_of_fp16_hides_keys_and_even_whole_rows(tmp_path):
@@ -65,7 +66,6 @@ def test_a_mask_beyond_the_range_of_fp16_hides_keys_and_even_whole_rows(tmp_path
     ]
     write(tmp_path, graph, *data_sets)
     verify(tmp_path)
-    verify(tmp_path, "--fp16", HALF)
 
 
 def test_int64_keeps_all_its_bits(tmp_path):

@@ -5,26 +5,27 @@ NVIDIA's libraries are opened at run time and never linked, so they stay out.
 
 import argparse
 import shutil
-import subprocess
 from pathlib import Path
 
+from binaries import Binaries
+
 ROOT = Path(__file__).resolve().parents[2]
+LIBRARIES = ["ingot", "ingot_core", "ingot_cuda", "ingot_nvinfer8", "ingot_nvinfer10", "nvinfer"]
+PRODUCT = ["bin/ingotexec", *(f"lib/lib{name}.so" for name in LIBRARIES)]
+CPU_BACK_END = "lib/libingot_cpu.so"
+TESTS = ["bin/ingot-gpu-tests", "bin/ingot-conformance", "bin/ingot-nvinfer-overhead", "bin/test_nvinfer"]
 
 
-def output_of(*command: str | Path) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def copy_binary(source: Path, folder: Path, environment: Path) -> None:
-    """Copies `source` stripped, then each library that it needs from the environment."""
-    target = folder / source.name
-    folder.mkdir(parents=True, exist_ok=True)
-    output_of("x86_64-conda-linux-gnu-strip", "--strip-unneeded", "-o", target, source.resolve())
-    output_of("patchelf", "--set-rpath", "$ORIGIN/../lib", target)
-    for name in output_of("patchelf", "--print-needed", target).split():
-        library = environment / "lib" / name
-        if library.exists() and not (folder.parent / "lib" / name).exists():
-            copy_binary(library, folder.parent / "lib", environment)
+def copy_development_files(build: Path, folder: Path) -> None:
+    for source in (ROOT / "include", ROOT / "nvinfer/include"):
+        shutil.copytree(source, folder / "include", dirs_exist_ok=True)
+    for name in ("lib/cmake", "lib/pkgconfig"):
+        shutil.copytree(build / name, folder / name, dirs_exist_ok=True)
+    for link in [*build.glob("bin/*"), *build.glob("lib/*")]:
+        if link.is_symlink():
+            copy = folder / link.relative_to(build)
+            copy.unlink(missing_ok=True)
+            copy.symlink_to(link.readlink())
 
 
 def main() -> None:
@@ -37,20 +38,20 @@ def main() -> None:
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--environment", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    folder = arguments.folder
 
-    files = ["bin/ingotexec", "lib/libingot.so", "lib/libingot_cuda.so"]
-    files += [] if arguments.no_cpu else ["lib/libingot_cpu.so"]
-    files += ["bin/ingot-gpu-tests", "bin/ingot-conformance"] if arguments.tests else []
-    for file in files:
-        copy_binary(arguments.build / file, (arguments.folder / file).parent, arguments.environment)
-    shutil.copytree(ROOT / "include", arguments.folder / "include", dirs_exist_ok=True)
-    shutil.copy(ROOT / "LICENSE", arguments.folder)
+    binaries = Binaries(arguments.environment, folder / "lib")
+    for file in PRODUCT + ([] if arguments.no_cpu else [CPU_BACK_END]) + (TESTS if arguments.tests else []):
+        binaries.add(arguments.build / file, folder / file)
+    binaries.write()
+    copy_development_files(arguments.build, folder)
+    shutil.copy(ROOT / "LICENSE", folder)
     if arguments.tests:
         data = next(arguments.environment.glob("lib/python3*/site-packages/onnx/backend/test/data"))
-        shutil.make_archive(str(arguments.folder / "node-tests"), "gztar", data, "node")
+        shutil.make_archive(str(folder / "node-tests"), "gztar", data, "node")
 
-    size = sum(file.stat().st_size for file in arguments.folder.rglob("*") if file.is_file())
-    print(f"{arguments.folder}: {size / 2**20:.1f} MiB")
+    size = sum(file.lstat().st_size for file in folder.rglob("*") if file.is_file())
+    print(f"{folder}: {size / 2**20:.1f} MiB")
 
 
 if __name__ == "__main__":

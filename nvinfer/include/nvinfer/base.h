@@ -55,6 +55,22 @@ enum class ErrorCode : int32_t {
 using TensorFormats = uint32_t;
 using PluginFormat = TensorFormat;
 
+/// How many values an enumeration has, for those that programs index arrays with.
+template <class Enumeration>
+constexpr int32_t EnumMax() noexcept;
+template <>
+constexpr int32_t EnumMax<OptProfileSelector>() noexcept {
+  return int32_t(OptProfileSelector::kMAX) + 1;
+}
+template <>
+constexpr int32_t EnumMax<DataType>() noexcept {
+  return int32_t(DataType::kE8M0) + 1;
+}
+template <>
+constexpr int32_t EnumMax<TensorFormat>() noexcept {
+  return int32_t(TensorFormat::kDHWC) + 1;
+}
+
 class Dims {
  public:
 #if NV_TENSORRT_MAJOR < 10

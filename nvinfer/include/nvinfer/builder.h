@@ -24,6 +24,8 @@ enum class PreviewFeature : int32_t {
 };
 // clang-format on
 enum class TacticSource : int32_t { kCUBLAS, kCUBLAS_LT, kCUDNN, kEDGE_MASK_CONVOLUTIONS, kJIT_CONVOLUTIONS };
+enum class RuntimePlatform : int32_t { kSAME_AS_BUILD, kWINDOWS_AMD64 };
+enum class TilingOptimizationLevel : int32_t { kNONE, kFAST, kMODERATE, kFULL };
 enum class DeviceType : int32_t { kGPU, kDLA };
 enum class QuantizationFlag : int32_t { kCALIBRATE_BEFORE_FUSION };
 enum class CalibrationAlgoType : int32_t {
@@ -129,6 +131,7 @@ class IBuilderConfig : public detail::Owned {
   void setMinTimingIterations(int32_t) noexcept {}
   void setMaxAuxStreams(int32_t) noexcept {}
   void setDLACore(int32_t) noexcept {}
+  bool setTilingOptimizationLevel(TilingOptimizationLevel) noexcept { return true; }
   bool canRunOnDLA(const ILayer*) const noexcept { return false; }
 };
 

@@ -302,6 +302,7 @@ class ITopKLayer : public ILayer {
  public:
   INGOT_SETTING(TopKOperation, Operation, operation)
   INGOT_SETTING(int32_t, K, count)
+  INGOT_SETTING(DataType, IndicesType, type)
   INGOT_SETTING(uint32_t, ReduceAxes, axes)
 };
 

@@ -83,6 +83,11 @@ class INetworkDefinition : public detail::Reporting {
   virtual IPluginV3Layer* addPluginV3(ITensor* const* inputs, int32_t nbInputs, ITensor* const* shapeInputs,
                                       int32_t nbShapeInputs, IPluginV3& plugin) noexcept = 0;
 
+  ITopKLayer* addTopK(ITensor& input, TopKOperation op, int32_t k, uint32_t reduceAxes, DataType indices) noexcept {
+    ITopKLayer* layer = addTopK(input, op, k, reduceAxes);
+    if (layer != nullptr) layer->setIndicesType(indices);
+    return layer;
+  }
   IConvolutionLayer* addConvolution(ITensor& input, int32_t maps, DimsHW size, Weights kernel, Weights bias) noexcept {
     return addConvolutionNd(input, maps, size, kernel, bias);
   }

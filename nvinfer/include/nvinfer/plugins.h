@@ -101,8 +101,6 @@ class IPluginV2 {
   virtual IPluginV2* clone() const = 0;
   virtual void setPluginNamespace(const char* pluginNamespace) = 0;
   virtual const char* getPluginNamespace() const = 0;
-
- protected:
   virtual ~IPluginV2() = default;
 };
 

@@ -7,6 +7,8 @@ namespace nvinfer1 {
 
 enum class LayerInformationFormat : int32_t { kONELINE, kJSON };
 enum class ExecutionContextAllocationStrategy : int32_t { kSTATIC, kON_PROFILE_CHANGE, kUSER_MANAGED };
+enum class TempfileControlFlag : int32_t { kALLOW_IN_MEMORY_FILES, kALLOW_TEMPORARY_FILES };
+using TempfileControlFlags = uint32_t;
 
 class IProfiler {
  public:
@@ -173,6 +175,7 @@ class IRuntime : public detail::Reporting {
   bool setMaxThreads(int32_t) noexcept { return true; }
   void setEngineHostCodeAllowed(bool) noexcept {}
   void setTemporaryDirectory(const char*) noexcept {}
+  void setTempfileControlFlags(TempfileControlFlags) noexcept {}
 };
 
 /// The weights of a layer are named "<layer> KERNEL", "<layer> BIAS" and so on; those of an ONNX model keep their

@@ -128,7 +128,7 @@ Names top_k(Writer& w) {
   const Names found =
       w.ops("TopK", {w.in(0), k},
             {{"axis", w.axes(w.s.axes)[0]}, {"largest", w.s.operation == static_cast<int>(TopKOperation::kMAX)}}, 2);
-  return {found[0], w.cast(found[1], DType::i32)};
+  return {found[0], w.cast(found[1], dtype_of(w.s.type))};
 }
 
 Name identity(Writer& w) {

@@ -149,7 +149,7 @@ class Network final : public Reports<INetworkDefinition> {
     return add<IReduceLayer>(kREDUCE, {&x}, {.operation = code(op), .axes = axes, .flag = keep});
   }
   ITopKLayer* addTopK(ITensor& x, TopKOperation op, int k, std::uint32_t axes) noexcept override {
-    return add<ITopKLayer>(kTOPK, {&x}, {.operation = code(op), .axes = axes, .count = k}, 2);
+    return add<ITopKLayer>(kTOPK, {&x}, {.operation = code(op), .axes = axes, .count = k, .type = DataType::kINT32}, 2);
   }
   IConstantLayer* addConstant(const Dims& dimensions, Weights weights) noexcept override {
     return add<IConstantLayer>(kCONSTANT, {}, {.kernel = weights, .size = dimensions});

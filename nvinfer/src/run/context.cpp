@@ -92,9 +92,12 @@ class ExecutionContext final : public Reports<IExecutionContext> {
   void take(int batch, void* const* addresses) {
     if (addresses == nullptr) fail("the bindings are null");
     const int count = getEngine().getNbIOTensors();
+    // Version 8 has a run of bindings for each profile, and later ones do not. Its programs leave the others null.
+    if (NV_TENSORRT_MAJOR < 10 || std::count(addresses, addresses + count, nullptr) == count) {
+      addresses += count * session_.profile();
+    }
     for (int i = 0; i < count; ++i) {
-      // Version 8 has a run of bindings for each profile, and later ones do not.
-      session_.set_address(i, addresses[i + (NV_TENSORRT_MAJOR < 10 ? count * session_.profile() : 0)]);
+      session_.set_address(i, addresses[i]);
       const Binding& binding = getEngine().bindings()[i];
       if (!getEngine().hasImplicitBatchDimension() || !binding.is_input || session_.shape(i).at(0) == batch) continue;
       Extents shape = binding.shape;

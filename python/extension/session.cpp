@@ -1,0 +1,149 @@
+#include "session.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+namespace ingot::python {
+namespace {
+
+constexpr std::size_t kMostKnownShapes = 1024;
+
+nb::dict export_all(const Tensors& tensors) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : tensors) arrays[nb::cast(name)] = export_tensor(tensor);
+  return arrays;
+}
+
+// The context holds what is bound until the next run. It must not hold arrays: letting go of them takes the GIL.
+Tensor unowned(const Tensor& tensor) {
+  return Tensor::borrow(tensor.data(), tensor.dtype(), tensor.shape(), tensor.device());
+}
+
+bool has_right_names(const Engine& engine, const Tensors& inputs) {
+  return inputs.size() == engine.inputs().size() &&
+         std::ranges::all_of(engine.inputs(), [&](const TensorInfo& input) { return inputs.contains(input.name); });
+}
+
+void bind_inputs(Context& context, const Engine& engine, const Tensors& inputs) {
+  if (!has_right_names(engine, inputs)) context.run(inputs);  // Which throws, and says what is wrong.
+  for (const auto& [name, tensor] : inputs) {
+    const bool needs_upload = tensor.device() == Device::cpu() && engine.device() != Device::cpu();
+    context.bind(name, needs_upload ? tensor.to(engine.device()) : unowned(tensor));
+  }
+}
+
+}  // namespace
+
+Session::Session(const Engine& engine, const ContextOptions& options)
+    : engine_(engine),
+      options_(options),
+      context_(engine.context(options)),
+      output_is_bound_(engine.outputs().size()) {}
+
+Session::Shapes Session::output_shapes(const Tensors& inputs) {
+  std::vector<Extents> key;
+  for (const auto& [name, tensor] : inputs) key.push_back(tensor.shape());
+  if (const auto known = known_shapes_.find(key); known != known_shapes_.end()) return known->second;
+
+  Shapes shapes = without_gil([&] {
+    const std::lock_guard lock(mutex_);
+    bind_inputs(context_, engine_, inputs);  // For its checks.
+    std::map<std::string, Extents> given;
+    for (const auto& [name, tensor] : inputs) given[name] = tensor.shape();
+    Shapes found;
+    for (const ShapeRange& range : engine_.output_shapes(given)) {
+      found.push_back(range.min == range.max ? std::optional(range.min) : std::nullopt);
+    }
+    return found;
+  });
+  if (known_shapes_.size() == kMostKnownShapes) known_shapes_.clear();
+  return known_shapes_[key] = std::move(shapes);
+}
+
+Tensors Session::launch(const Tensors& inputs, const Destinations& destinations, const Stream& stream, bool wait) {
+  const std::lock_guard lock(mutex_);
+  const std::span<const TensorInfo> outputs = engine_.outputs();
+  context_.check();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!output_is_bound_[i] || destinations[i]) continue;
+    context_ = engine_.context(options_);  // Nothing else unbinds it from an earlier run's memory.
+    output_is_bound_.assign(outputs.size(), false);
+  }
+  bind_inputs(context_, engine_, inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!destinations[i]) continue;
+    context_.bind(outputs[i].name, unowned(*destinations[i]));
+    output_is_bound_[i] = true;
+  }
+  context_.enqueue(stream);
+  if (wait) context_.wait();
+
+  Tensors copies;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (destinations[i]) continue;
+    const Tensor output = context_.output(outputs[i].name);
+    (copies[outputs[i].name] = Tensor(output.dtype(), output.shape(), output.device())).copy_from(output, stream);
+  }
+  if (!copies.empty()) stream.synchronize();
+  return copies;
+}
+
+nb::dict Session::run(const nb::dict& arrays) {
+  const Tensors inputs = tensors_of(arrays);
+  const Device device = engine_.device();
+  if (std::ranges::none_of(inputs, [&](const auto& input) { return input.second.device() == device; })) {
+    return export_all(without_gil([&] {
+      const std::lock_guard lock(mutex_);
+      return context_.run(inputs);
+    }));
+  }
+  const Shapes shapes = output_shapes(inputs);
+  return export_all(without_gil([&] {
+    Destinations destinations(shapes.size());
+    Tensors outputs;
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      const TensorInfo& output = engine_.outputs()[i];
+      if (shapes[i]) destinations[i] = outputs[output.name] = Tensor(output.dtype, *shapes[i], device);
+    }
+    // DLPack has ordered the inputs before the default stream.
+    outputs.merge(launch(inputs, destinations, Stream::borrow(device, nullptr), true));
+    return outputs;
+  }));
+}
+
+nb::dict Session::enqueue(const nb::dict& arrays, std::uintptr_t stream, const nb::callable& allocate) {
+  const Tensors inputs = tensors_of(arrays);
+  const Shapes shapes = output_shapes(inputs);
+  Destinations destinations(shapes.size());
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const auto& [name, dtype, declared] = engine_.outputs()[i];
+    if (shapes[i]) destinations[i] = view_of(import_array(allocate(name, *shapes[i], type_name(dtype)), name), name);
+  }
+  return export_all(without_gil([&] {
+    return launch(inputs, destinations, Stream::borrow(engine_.device(), reinterpret_cast<void*>(stream)), false);
+  }));
+}
+
+void Session::wait() {
+  const std::lock_guard lock(mutex_);
+  context_.wait();
+}
+
+std::vector<StepTiming> Session::profile(const nb::dict& arrays) const {
+  const Tensors inputs = tensors_of(arrays);
+  return without_gil([&] {
+    Context context = engine_.context(options_);
+    bind_inputs(context, engine_, inputs);
+    return context.profile(Stream::borrow(engine_.device(), nullptr));
+  });
+}
+
+std::size_t Session::memory_bytes() {
+  const std::lock_guard lock(mutex_);
+  return context_.memory_bytes();
+}
+
+}  // namespace ingot::python

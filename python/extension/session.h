@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "arrays.h"
+
+namespace ingot::python {
+
+/// Runs `work` without the GIL. All that may log must, or it could wait for a thread that is waiting to log.
+template <class Work>
+auto without_gil(Work work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+/// A context whose every run has new outputs, as Python's callers expect.
+class Session {
+ public:
+  Session(const Engine& engine, const ContextOptions& options);
+
+  /// Runs and waits. The outputs are on the engine's device if any input is, and otherwise on the host.
+  nb::dict run(const nb::dict& arrays);
+  /// Queues a run. `allocate(name, shape, type)` gives each output's memory, which must stay valid in the stream's
+  /// order, as the inputs must. Returns only those outputs whose size depends on the data.
+  nb::dict enqueue(const nb::dict& arrays, std::uintptr_t stream, const nb::callable& allocate);
+  void wait();
+  std::vector<StepTiming> profile(const nb::dict& arrays) const;
+  std::size_t memory_bytes();
+
+ private:
+  using Shapes = std::vector<std::optional<Extents>>;  // Empty where the data decides.
+  using Destinations = std::vector<std::optional<Tensor>>;
+
+  Shapes output_shapes(const Tensors& inputs);
+  Tensors launch(const Tensors& inputs, const Destinations& destinations, const Stream& stream, bool wait);
+
+  Engine engine_;
+  ContextOptions options_;
+  std::map<std::vector<Extents>, Shapes> known_shapes_;  // Guarded by the GIL.
+  std::mutex mutex_;                                     // Guards the rest. It is never taken with the GIL.
+  Context context_;
+  std::vector<bool> output_is_bound_;
+};
+
+}  // namespace ingot::python

@@ -1,0 +1,83 @@
+"""Running an engine."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ingot import _core
+from ingot._arrays import NUMPY, export_all, library_of
+from ingot.errors import ArgumentError
+
+
+class StepTiming(NamedTuple):
+    """What one step of a plan did in one run."""
+
+    name: str
+    kernel: str
+    nodes: list[str]
+    milliseconds: float
+    floor_milliseconds: float
+    flops: float
+    bytes: float
+
+
+class Context:
+    """The memory for running an engine, from Engine.context(). It keeps its engine alive.
+
+    Any thread may use it; calls that overlap run one after another. Use one context for each concurrent request.
+    """
+
+    def __init__(self, engine: _core.Engine, profile: int, threads: int) -> None:
+        self._session = _core.Session(engine, profile, threads)
+        self._output_types = {name: dtype for name, dtype, _ in engine.outputs()}
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns new outputs by name, in the model's order, as arrays of the inputs' own library and device.
+
+        With PyTorch's CUDA tensors the run is queued on PyTorch's current stream, like any of its own operations, and
+        an index out of range is reported by wait() or a later run. With all other arrays it has finished on return.
+        """
+        shared = export_all(inputs)
+        library = NUMPY
+        for array in inputs.values():
+            candidate = library_of(array)
+            if candidate.is_torch and array.is_cuda:
+                return self._enqueue(shared, array)
+            if library is NUMPY:
+                library = candidate
+        if library is NUMPY:
+            self._check_numpy_has_types()
+        results = self._session.run(shared)
+        return {name: library.adopt(results[name]) for name in self._output_types}
+
+    def wait(self) -> None:
+        """Waits for the runs that were queued, and raises if their data held an index out of range."""
+        self._session.wait()
+
+    def profile(self, inputs: Mapping[str, Any]) -> list[StepTiming]:
+        """Runs once, timing each step."""
+        return [StepTiming(*step) for step in self._session.profile(export_all(inputs))]
+
+    @property
+    def memory_bytes(self) -> int:
+        """Activations and workspace that the context now holds on its device."""
+        return self._session.memory_bytes()
+
+    def _enqueue(self, shared: dict[str, Any], like: Any) -> dict[str, Any]:
+        torch = sys.modules["torch"]
+        outputs = dict.fromkeys(self._output_types)
+
+        def allocate(name: str, shape: list[int], dtype: str) -> Any:
+            outputs[name] = tensor = like.new_empty(shape, dtype=getattr(torch, dtype))
+            return torch.utils.dlpack.to_dlpack(tensor)
+
+        # torch.cuda.current_stream() alone would take longer than all the rest.
+        stream = torch._C._cuda_getCurrentRawStream(like.get_device())
+        for name, result in self._session.enqueue(shared, stream, allocate).items():
+            outputs[name] = torch.from_dlpack(result)
+        return outputs
+
+    def _check_numpy_has_types(self) -> None:
+        for name, dtype in self._output_types.items():
+            if dtype.startswith(("bfloat", "float8")):
+                raise ArgumentError(f"NumPy has no {dtype} for '{name}'. Pass PyTorch tensors, or build with io_types")

@@ -1,0 +1,1 @@
+"""The ingot-serve command. Nothing in here is for importing."""

@@ -1,0 +1,88 @@
+"""Puts models on a Ray cluster, and takes them off again."""
+
+import argparse
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import ray
+from ray import serve
+
+from ingot.serve.front_desk import APPLICATION, FrontDesk, application_of, replicas_by_model
+from ingot.serve.replica import Replica, Settings
+
+QUIET = {"enable_access_log": False, "log_level": "WARNING"}
+
+
+def connect(address: str | None, threads: int | None) -> None:
+    if address is not None:
+        ray.init(address, logging_level="WARNING")
+        return
+    cores = max(len(os.sched_getaffinity(0)), threads or 1)
+    ray.init("local", num_cpus=cores, include_dashboard=False, logging_level="WARNING", _node_ip_address="127.0.0.1")
+
+
+def deployment_options(options: argparse.Namespace, models: int) -> tuple[dict[str, Any], Settings]:
+    resources = ray.cluster_resources()
+    on_gpus = options.device == "cuda" or (options.device is None and "GPU" in resources)
+    if on_gpus:
+        threads, share = 0, {"num_cpus": 0, "num_gpus": int(1000 / (models * options.replicas_per_gpu)) / 1000}
+        room = int(resources.get("GPU", 0)) * options.replicas_per_gpu
+    else:
+        nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        threads = options.threads or min((cores for cores in nodes if cores > 0), default=1)
+        share = {"num_cpus": int(1000 * threads / models) / 1000}  # The models take turns on the same cores.
+        room = sum(cores // threads for cores in nodes)
+    fewest, most = options.replicas or (room, room)
+    if options.address is None and not 0 < fewest <= room:
+        hint = "Raise --replicas-per-gpu, if it has a GPU" if on_gpus else "Lower --threads"
+        raise ValueError(f"this machine has room for {room} replicas of each model, but needs {max(fewest, 1)}. {hint}")
+
+    scaling = {"min_replicas": fewest, "max_replicas": most, "target_ongoing_requests": options.max_batch}
+    deployment = {
+        **(
+            {"num_replicas": max(most, 1)}
+            if fewest == most
+            else {"autoscaling_config": {**scaling, "upscale_delay_s": 5}}
+        ),
+        "ray_actor_options": share,
+        "max_ongoing_requests": 2 * options.max_batch,  # One batch runs while the next is read.
+        "max_queued_requests": options.max_queue,
+        "health_check_period_s": 2,
+        "graceful_shutdown_wait_loop_s": 0.2,
+    }
+    device = "cuda" if on_gpus else options.device
+    return deployment, Settings(device, threads, options.max_batch, options.batch_wait_ms, options.max_request_mb)
+
+
+def remove(model: str) -> None:
+    serve.delete(application_of(model))
+    if not replicas_by_model():
+        serve.delete(APPLICATION)
+
+
+@contextmanager
+def serving(engines: dict[str, bytes], options: argparse.Namespace) -> Iterator[None]:
+    """Empties `engines` into Ray's object store, from where every replica reads its own while this process lives."""
+    with ExitStack() as stack:
+        connect(options.address, options.threads)
+        stack.callback(ray.shutdown)
+        deployment, settings = deployment_options(options, len(engines))
+        serve.start("EveryNode", {"host": options.host, "port": options.port}, logging_config=QUIET)
+        if taken := engines.keys() & replicas_by_model().keys():
+            raise ValueError(f"the cluster already serves {sorted(taken)}. Choose another name with NAME=FILE")
+
+        desk = serve.deployment(ray_actor_options={"num_cpus": 0}, logging_config=QUIET, max_ongoing_requests=100)
+        targets = [serve.RunTarget(desk(FrontDesk).bind(), APPLICATION, "/")]
+        stored = {name: ray.put(np.frombuffer(engines.pop(name), np.uint8)) for name in list(engines)}
+        for name, engine in stored.items():
+            replicas = serve.deployment(name=name, logging_config=QUIET, **deployment)(Replica)
+            targets.append(
+                serve.RunTarget(replicas.bind(name, [engine], settings), application_of(name), f"/v2/models/{name}")
+            )
+            if options.address is not None:
+                stack.callback(remove, name)
+        serve.run_many(targets)
+        yield

@@ -1,0 +1,130 @@
+// Engines and contexts, and the parts of the builder that are not layers.
+#include "workbench.h"
+
+namespace nvinfer1::test {
+namespace {
+
+using Runtime = Workbench;
+constexpr const char* kDense = R"((float[N, 2] x) => (float[N, 1] y) <float[2, 1] w = {1, 10}> { y = MatMul(x, w) })";
+
+TEST_F(Runtime, EachProfileHasItsOwnShapesAndBindings) {
+  ASSERT_TRUE(parse(kDense));
+  add_profile(Dims2(1, 2), Dims2(1, 2));
+  add_profile(Dims2(2, 2), Dims2(4, 2));
+  const auto engine = build();
+  ASSERT_EQ(engine->getNbBindings(), 4);
+  EXPECT_THAT(extents(engine->getTensorShape("y")), ElementsAre(-1, 1));
+  EXPECT_THAT(extents(engine->getProfileShape("x", 1, OptProfileSelector::kMAX)), ElementsAre(4, 2));
+
+  const unique_ptr<IExecutionContext> context(engine->createExecutionContext());
+  EXPECT_FALSE(context->setInputShape("x", Dims2(3, 2)));
+  EXPECT_THAT(logger.take(), HasSubstr("3"));
+  ASSERT_TRUE(context->setOptimizationProfileAsync(1, nullptr));
+  EXPECT_FALSE(context->allInputDimensionsSpecified());
+  ASSERT_TRUE(context->setBindingDimensions(2, Dims2(3, 2)));
+  EXPECT_THAT(run(*context, counting(6)), ElementsAre(21, 43, 65));
+
+  const auto x = upload({1, 1, 2, 2, 3, 3}), y = allocate(3);
+  EXPECT_TRUE(context->executeV2(std::array<void*, 4>{nullptr, nullptr, x.get(), y.get()}.data()));
+  EXPECT_THAT(download(y.get(), 3), ElementsAre(11, 22, 33));
+}
+
+TEST_F(Runtime, MistakesAreLoggedAndNotThrown) {
+  ASSERT_TRUE(parse(kDense));
+  const auto engine = build();
+  const unique_ptr<IExecutionContext> context(engine->createExecutionContext());
+  EXPECT_FALSE(context->setTensorAddress("image", nullptr));
+  EXPECT_THAT(logger.take(), testing::AllOf(HasSubstr("'image'"), HasSubstr("'x'")));
+  EXPECT_FALSE(context->enqueueV3(nullptr));
+  EXPECT_THAT(logger.take(), HasSubstr("'x'"));
+  const std::string plan = "ftrt and the rest of a plan";
+  EXPECT_EQ(unique_ptr<IRuntime>(createInferRuntime(logger))->deserializeCudaEngine(plan.data(), plan.size()), nullptr);
+  EXPECT_THAT(logger.take(), testing::AllOf(HasSubstr("TensorRT plan"), HasSubstr("ONNX")));
+}
+
+TEST_F(Runtime, TheParserListsWhatItCannotRun) {
+  EXPECT_FALSE(parse("(float[2] x) => (float[2] y) { y = custom.Mystery(x) }"));
+  ASSERT_GE(parser->getNbErrors(), 1);
+  EXPECT_THAT(parser->getError(0)->desc(), HasSubstr("Mystery"));
+  EXPECT_THAT(logger.take(), HasSubstr("Mystery"));
+}
+
+TEST_F(Runtime, AnAllocatorReceivesAnOutputThatDependsOnData) {
+  struct Allocator : IOutputAllocator {
+    void* reallocateOutput(const char*, void*, uint64_t size, uint64_t) override {
+      return (memory = allocate(size / sizeof(float) + 1)).get();
+    }
+    void notifyShape(const char*, const Dims& dims) override { shape = extents(dims); }
+    std::shared_ptr<void> memory;
+    std::vector<std::int64_t> shape;
+  } allocator;
+  ASSERT_TRUE(parse("(float[4] x) => (float[K] y) <float z = {0}> { keep = Greater(x, z) y = Compress(x, keep) }"));
+  const unique_ptr<IExecutionContext> context(build()->createExecutionContext());
+  const auto x = upload({-1, 5, 0, 7});
+  context->setTensorAddress("x", x.get());
+  context->setOutputAllocator("y", &allocator);
+  EXPECT_GE(context->getMaxOutputSize("y"), 16);
+  ASSERT_TRUE(context->enqueueV3(nullptr));
+  ASSERT_THAT(allocator.shape, ElementsAre(2));
+  EXPECT_THAT(download(allocator.memory.get(), 2), ElementsAre(5, 7));
+}
+
+TEST_F(Runtime, TheProfilerAndTheInspectorNameTheLayers) {
+  struct Profiler : IProfiler {
+    void reportLayerTime(const char* name, float) override { names += name; }
+    std::string names;
+  } profiler;
+  auto* layer = network->addUnary(input(Dims2(1, 2)), UnaryOperation::kNEG);
+  layer->setName("flip");
+  const auto engine = build(&out(layer));
+  const unique_ptr<IExecutionContext> context(engine->createExecutionContext());
+  context->setProfiler(&profiler);
+  EXPECT_THAT(run(*context, {1, 2}), ElementsAre(-1, -2));
+  EXPECT_THAT(profiler.names, HasSubstr("flip"));
+  const unique_ptr<IEngineInspector> inspector(engine->createEngineInspector());
+  EXPECT_THAT(inspector->getLayerInformation(0, LayerInformationFormat::kJSON), HasSubstr("flip"));
+  EXPECT_THAT(inspector->getEngineInformation(LayerInformationFormat::kJSON), HasSubstr("\"Bindings\""));
+}
+
+TEST_F(Runtime, RefittingReachesContextsThatExist) {
+  auto* layer = network->addConvolutionNd(input(Dims4(1, 1, 1, 2)), 1, DimsHW(1, 1), weights({2}), weights({1}));
+  layer->setName("conv");
+  config->setFlag(BuilderFlag::kREFIT);
+  const auto engine = build(&out(layer));
+  const unique_ptr<IExecutionContext> context(engine->createExecutionContext());
+  EXPECT_THAT(run(*context, {1, 2}), ElementsAre(3, 5));
+  const unique_ptr<IRefitter> refitter(createInferRefitter(*engine, logger));
+  EXPECT_EQ(refitter->getAll(0, nullptr, nullptr), 2);
+  EXPECT_TRUE(refitter->setWeights("conv", WeightsRole::kKERNEL, weights({10})));
+  EXPECT_TRUE(refitter->refitCudaEngine());
+  EXPECT_THAT(run(*context, {1, 2}), ElementsAre(11, 21));
+}
+
+TEST_F(Runtime, AStrippedPlanIsRefittedFromItsModel) {
+  ASSERT_TRUE(parse("(float[2] x) => (float[2] y) <float[2] w = {3, 4}> { y = Mul(x, w) }"));
+  config->setFlag(BuilderFlag::kSTRIP_PLAN);
+  const auto engine = build();
+  const unique_ptr<IRefitter> refitter(createInferRefitter(*engine, logger));
+  EXPECT_EQ(refitter->getMissingWeights(0, nullptr), 1);
+  const std::string model = onnx_bytes("(float[2] x) => (float[2] y) <float[2] w = {5, 6}> { y = Mul(x, w) }");
+  EXPECT_TRUE(unique_ptr<nvonnxparser::IParserRefitter>(nvonnxparser::createParserRefitter(*refitter, logger))
+                  ->refitFromBytes(model.data(), model.size()));
+  EXPECT_TRUE(refitter->refitCudaEngine());
+  EXPECT_THAT(run(engine, {1, 2}), ElementsAre(5, 12));
+}
+
+TEST_F(Runtime, ATimingCacheSurvivesBeingSaved) {
+  network->markOutput(
+      out(network->addConvolutionNd(input(Dims4(1, 16, 8, 8)), 16, DimsHW(3, 3), weights(Floats(2304, 1)), {})));
+  const unique_ptr<ITimingCache> cache(config->createTimingCache(nullptr, 0));
+  const std::size_t empty = unique_ptr<IHostMemory>(cache->serialize())->size();
+  config->setTimingCache(*cache, false);
+  ASSERT_NE(unique_ptr<IHostMemory>(builder->buildSerializedNetwork(*network, *config)), nullptr);
+  const unique_ptr<IHostMemory> saved(config->getTimingCache()->serialize());
+  EXPECT_GT(saved->size(), empty);
+  const unique_ptr<ITimingCache> loaded(config->createTimingCache(saved->data(), saved->size()));
+  EXPECT_EQ(unique_ptr<IHostMemory>(loaded->serialize())->size(), saved->size());
+}
+
+}  // namespace
+}  // namespace nvinfer1::test

@@ -1,0 +1,27 @@
+"""Models small enough to work out by hand."""
+
+import numpy as np
+import onnx
+import onnx.parser
+
+DENSE = """(float[N, 2] x) => (float[N, 3] y, int64[N] best) <float[2, 3] w = {1, 2, 3, -4, 5, 1}> {
+    y = MatMul(x, w)
+    best = ArgMax<axis = 1, keepdims = 0>(y)
+}"""
+WEIGHTS = np.array([[1, 2, 3], [-4, 5, 1]], np.float32)
+LOOKUP = "(int64[N] ids) => (float[N] y) <float[3] table = {10, 20, 30}> { y = Gather(table, ids) }"
+POSITIVES = "(float[N] x) => (float[K] y) <float zero = {0}> { keep = Greater(x, zero) y = Compress(x, keep) }"
+RUNNING_SUM = "(float[T] x) => (float[T] y) <int64 axis = {0}> { y = CumSum(x, axis) }"
+
+
+def model(graph):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> g {graph}')
+
+
+def saved(graph, file):
+    onnx.save(model(graph), file)
+    return file
+
+
+def rows(count, seed=0):
+    return np.random.default_rng(seed).integers(-9, 9, (count, 2)).astype(np.float32)

@@ -1,0 +1,64 @@
+"""Reading and batching requests, with no server."""
+
+import json
+
+import numpy as np
+import pytest
+
+import ingot
+from ingot.serve.batching import Batcher
+from ingot.serve.protocol import Codec, Refusal
+from small_models import DENSE, LOOKUP, RUNNING_SUM, WEIGHTS, model, rows
+
+X = {"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}
+AS_BYTES = {**X, "parameters": {"binary_data_size": 8}}
+
+
+@pytest.mark.parametrize(
+    ("request_", "binary", "words"),
+    [
+        ([], b"", "JSON object"),
+        ({}, b"", '"inputs" to be an array'),
+        ({"inputs": []}, b"", "'x' is missing"),
+        ({"inputs": [X, X]}, b"", "twice"),
+        ({"inputs": [{**X, "name": "z"}]}, b"", r"inputs are \['x'\]"),
+        ({"inputs": [{**X, "datatype": "FP64"}]}, b"", "FP32 in the model"),
+        ({"inputs": [{**X, "shape": [-1, 2]}]}, b"", "shape"),
+        ({"inputs": [{**X, "shape": [10**30, 2]}]}, b"", "shape"),
+        ({"inputs": [{**X, "data": [1]}]}, b"", "1 values"),
+        ({"inputs": [{**X, "data": [1, None]}]}, b"", "float32 values"),
+        ({"inputs": [{**X, "data": [[1], 2]}]}, b"", "equal size"),
+        ({"inputs": [{**X, "data": [1, 10**400]}]}, b"", "does not fit"),
+        ({"inputs": [AS_BYTES]}, bytes(4), "needs 8 bytes"),
+        ({"inputs": [AS_BYTES]}, bytes(12), "4 bytes at the end"),
+        ({"inputs": [{**X, "parameters": {"shared_memory_region": "r"}}]}, b"", "not supported"),
+        ({"inputs": [X], "outputs": [{"name": "z"}]}, b"", "not an output"),
+    ],
+)
+def test_a_refusal_names_the_cause(request_, binary, words):
+    header = json.dumps(request_).encode()
+    with pytest.raises(Refusal, match=words):
+        Codec("dense", ingot.Engine.build(model(DENSE), effort=0)).read(header + binary, str(len(header)))
+
+
+def batcher(graph, **options):
+    return Batcher(ingot.Engine.build(model(graph), **options), threads=1, most_rows=32)
+
+
+def test_requests_run_together_within_the_profile():
+    requests = [{"x": rows(count, count)} for count in (1, 2, 3, 1, 5)]
+    results = batcher(DENSE, profiles={"x": [(1, 2), (4, 2), (4, 2)]}).run(requests)
+    for request, result in zip(requests[:4], results, strict=False):
+        assert result["y"].tolist() == (request["x"] @ WEIGHTS).tolist()
+    assert results[0]["y"].base is results[1]["y"].base
+    assert "[5, 2]" in str(results[4])
+
+
+def test_a_bad_index_fails_only_its_own_request():
+    first, bad, last = batcher(LOOKUP).run([{"ids": np.array([index])} for index in (2, 9, 1)])
+    assert (first["y"].tolist(), bad.code, last["y"].tolist()) == ([30], "invalid_argument", [20])
+
+
+def test_a_first_axis_that_is_not_a_batch_is_found_out():
+    results = batcher(RUNNING_SUM).run([{"x": np.array(x, np.float32)} for x in ([0, 2], [3, 4])])
+    assert [result["y"].tolist() for result in results] == [[0, 2], [3, 7]]

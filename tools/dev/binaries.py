@@ -1,0 +1,70 @@
+"""Copies binaries with the libraries that they need, in a form that cannot clash with a program's own libraries.
+
+A process may already hold other releases of libstdc++, OpenMP or protobuf, as PyTorch's does. So each library from the
+environment gets a private file name, and each of its symbols a private name.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+# A process must have only one unwinder, so the system's is searched first. The private copy has newer arithmetic.
+UNWINDER = "libgcc_s.so.1"
+# Memory and exceptions cross the public API, so operator new, operator delete and the C++ ABI's runtime are shared.
+SHARED_SYMBOLS = re.compile(
+    r"_Z(n[wa]|d[la])|_Unwind_|__cxa_|__gxx_|__dynamic_cast|_ZT[VIS]N10__cxxabiv1|_init$|_fini$"
+)
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def private_name(library: str) -> str:
+    return library.replace(".so", "-ingot.so", 1)
+
+
+def defined_symbols(library: Path) -> set[str]:
+    rows = map(str.split, output_of("x86_64-conda-linux-gnu-nm", "--dynamic", "--defined-only", library).splitlines())
+    return {name.partition("@")[0] for _, kind, name in rows if kind != "A"}
+
+
+class Binaries:
+    def __init__(self, environment: Path, lib: Path) -> None:
+        self._environment, self._lib = environment, lib
+        self._sources: dict[Path, Path] = {}
+        self._search_paths: dict[Path, list[Path]] = {}
+        self._private: dict[str, Path] = {}
+
+    def add(self, source: Path, target: Path, also_searching: list[Path] | None = None) -> None:
+        self._sources[target] = source.resolve()
+        self._search_paths[target] = [self._lib, *(also_searching or [])]
+        for name in output_of("patchelf", "--print-needed", source).split():
+            library = self._environment / "lib" / name
+            if library.exists() and name not in self._private:
+                self._private[name] = library
+                self.add(library, self._lib / private_name(name))
+
+    def write(self) -> None:
+        symbols = set().union(*map(defined_symbols, self._private.values()))
+        with tempfile.NamedTemporaryFile("w") as renames, ThreadPoolExecutor(os.cpu_count()) as pool:
+            renames.writelines(f"{name} {name}.ingot\n" for name in symbols if not SHARED_SYMBOLS.match(name))
+            renames.flush()
+            list(pool.map(lambda target: self._write_one(target, renames.name), self._sources))
+
+    def _write_one(self, target: Path, renames: str) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        output_of("x86_64-conda-linux-gnu-strip", "--strip-unneeded", "-o", target, self._sources[target])
+        output_of("patchelf", "--rename-dynamic-symbols", renames, target)
+        changes = [word for name in self._private for word in ("--replace-needed", name, private_name(name))]
+        if "-ingot.so" in target.name:
+            changes += ["--set-soname", target.name]
+        output_of("patchelf", *changes, target)
+        if private_name(UNWINDER) in output_of("patchelf", "--print-needed", target):
+            output_of("patchelf", "--add-needed", UNWINDER, target)
+        folders = (f"$ORIGIN/{os.path.relpath(folder, target.parent)}" for folder in self._search_paths[target])
+        output_of("patchelf", "--set-rpath", ":".join(folders), target)
