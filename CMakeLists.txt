@@ -40,6 +40,7 @@ add_library(ingot SHARED)
 target_include_directories(ingot INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ingot PRIVATE ingot_api ingot_core)
 target_link_options(ingot PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(ingot PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 target_link_libraries(ingot_plan PRIVATE nlohmann_json::nlohmann_json)
 target_link_libraries(ingot_onnx PUBLIC ONNX::onnx protobuf::libprotobuf)

@@ -37,6 +37,8 @@ foreach(folder ${folders})
   ingot_add_test(test_${folder} tests/unit/${folder} ${${folder}_test_libraries})
 endforeach()
 
+target_compile_definitions(test_cuda PRIVATE INGOT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
 ingot_add_test(ingot-gpu-tests tests/gpu ingot_cuda_objects)
 target_sources(ingot-gpu-tests PRIVATE conformance/runner/workers.cpp)
 set_source_files_properties(gpu/comparison.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)  # It visits every element.

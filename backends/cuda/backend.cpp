@@ -8,6 +8,7 @@
 #include "cuda/executor.h"
 #include "cuda/tactics/attention.h"
 #include "cuda/tactics/choice.h"
+#include "cuda/tactics/host_sizes.h"
 #include "ingot/error.h"
 
 namespace ingot::cuda {
@@ -46,16 +47,18 @@ class CudaBackend final : public Backend {
   }
 
   double estimate(const Task& task, const Bindings& typical, const Target& target) const override {
-    return estimate_best(task, typical, target);
+    const HostSizes sizes(task);
+    return estimate_best(sizes.task(), sizes.extend(typical), target);
   }
 
   std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
                               const Target& target) const override {
-    return choose_tactics(task, typical, effort, target);
+    const HostSizes sizes(task);
+    return choose_tactics(sizes.task(), sizes.extend(typical), effort, target);
   }
 
   std::string compile(const Task& task, const Tactic& tactic, const Target& target) const override {
-    const std::string source = family_of(tactic).source(task, tactic, target);
+    const std::string source = family_of(tactic).source(HostSizes(task).task(), tactic, target);
     return source.empty() ? source : compile_cached(source, target.architecture);
   }
 

@@ -8,6 +8,7 @@
 #include "cuda/device/driver.h"
 #include "cuda/device/gpu.h"
 #include "cuda/tactics/choice.h"
+#include "cuda/tactics/host_sizes.h"
 #include "cuda/tactics/speeds.h"
 
 namespace ingot::cuda {
@@ -101,7 +102,9 @@ class CudaExecutor final : public Executor {
 
   std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) override {
     const Family& family = family_of(routine.tactic);
-    auto kernel = family.load({gpu_, module_of(routine.code), routine.task, routine.tactic, constants});
+    auto kernel = HostSizes::adapt(routine.task, [&](const Task& task) {
+      return family.load({gpu_, module_of(routine.code), task, routine.tactic, constants});
+    });
     gpu_->finish_loading();
     return kernel;
   }

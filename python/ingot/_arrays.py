@@ -8,6 +8,8 @@ import numpy as np
 
 from ingot.errors import ArgumentError
 
+DEFAULT_STREAM, CUDA_DEVICES = 1, (2, 13)  # As DLPack numbers them.
+
 
 class Library(NamedTuple):
     export: Callable[[Any], Any]
@@ -17,6 +19,11 @@ class Library(NamedTuple):
 
 NUMPY = Library(lambda array: np.require(array, requirements="CA"), np.from_dlpack)
 _BY_TYPE: dict[type, Library] = {}
+
+
+def _export_any(array: Any) -> Any:
+    """Its library must order its own work on the array before CUDA's default stream, on which the engine will run."""
+    return array.__dlpack__(stream=DEFAULT_STREAM) if array.__dlpack_device__()[0] in CUDA_DEVICES else array
 
 
 def _find_library(array: Any) -> Library:
@@ -30,7 +37,7 @@ def _find_library(array: Any) -> Library:
         namespace = array.__array_namespace__()
     else:
         namespace = sys.modules[type(array).__module__.partition(".")[0]]
-    return Library(lambda array: array, getattr(namespace, "from_dlpack", lambda result: result))
+    return Library(_export_any, getattr(namespace, "from_dlpack", lambda result: result))
 
 
 def library_of(array: Any) -> Library:

@@ -16,6 +16,25 @@ std::vector<std::string> names_of(const std::vector<TensorInfo>& tensors) {
   return names;
 }
 
+// A dimension that every profile fixes at one size is not dynamic, so programs need not give it.
+std::vector<TensorInfo> describe_within(const Graph& graph, const std::vector<Port>& ports,
+                                        std::span<const SymbolProfile> profiles) {
+  Bindings fixed;
+  for (const auto& [id, range] : profiles[0].ranges) {
+    const auto fixes = [&](const SymbolProfile& other) {
+      return other.ranges.contains(id) && other.ranges.at(id).min == range.min && other.ranges.at(id).max == range.min;
+    };
+    if (std::ranges::all_of(profiles, fixes)) fixed[id] = range.min;
+  }
+  std::vector<TensorInfo> tensors;
+  for (const Port& port : ports) {
+    const Type& type = graph.type(port.value);
+    Extents& shape = tensors.emplace_back(port.name, type.dtype).shape;
+    for (const Expr& extent : type.shape) shape.push_back(extent.substitute(fixed).constant().value_or(-1));
+  }
+  return tensors;
+}
+
 }  // namespace
 
 void Engine::State::check_profile(int profile) const {
@@ -34,13 +53,13 @@ std::shared_ptr<Engine::State> make_state(Model model, Device device) {
   state->model.release = version();
   state->model.plan_version = kPlanVersion;
   const Graph& graph = state->model.graph;
-  state->inputs = describe(graph, graph.inputs);
-  state->outputs = describe(graph, graph.outputs);
+  for (const Profile& profile : state->model.profiles) state->profiles.push_back(symbol_profile(graph, profile));
+  if (state->profiles.empty()) state->profiles.push_back(symbol_profile(graph, {}));
+  state->inputs = describe_within(graph, graph.inputs, state->profiles);
+  state->outputs = describe_within(graph, graph.outputs, state->profiles);
   for (const Recipe::Weight& output : state->model.stripped_outputs) {
     state->outputs.push_back({output.name, output.dtype, output.shape});
   }
-  for (const Profile& profile : state->model.profiles) state->profiles.push_back(symbol_profile(graph, profile));
-  if (state->profiles.empty()) state->profiles.push_back(symbol_profile(graph, {}));
   for (const SymbolProfile& profile : state->profiles) {
     std::vector<ShapeRange>& ranges = state->input_ranges.emplace_back();
     for (const Port& input : graph.inputs) ranges.push_back(range_of(graph.type(input.value), profile));

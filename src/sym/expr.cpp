@@ -27,20 +27,20 @@ std::int64_t evaluate_atom(const Atom& atom, const Bindings& symbols) {
 /// One substitution. It rewrites each atom once, however often the atom is shared.
 class Substitution {
  public:
-  explicit Substitution(const std::function<std::optional<Expr>(const Atom&)>& replacement)
-      : replacement_(replacement) {}
+  using Replacement = std::function<std::optional<Expr>(const Factor&)>;
+  explicit Substitution(Replacement replacement) : replacement_(std::move(replacement)) {}
 
   /// Nothing if `expr` stays as it is.
   std::optional<Expr> apply(const Expr& expr) {
     const auto changes = [this](const Term& term) {
-      return std::ranges::any_of(term.factors, [this](const Factor& factor) { return apply(*factor).has_value(); });
+      return std::ranges::any_of(term.factors, [this](const Factor& factor) { return apply(factor).has_value(); });
     };
     if (std::ranges::none_of(expr.terms(), changes)) return std::nullopt;
     Expr sum = expr.offset();
     for (const Term& term : expr.terms()) {
       Expr value = term.coefficient;
       for (const Factor& factor : term.factors) {
-        const std::optional<Expr>& changed = apply(*factor);
+        const std::optional<Expr>& changed = apply(factor);
         value = value * (changed ? *changed : Polynomial::from(factor));
       }
       sum = Polynomial::add(sum, value);
@@ -49,15 +49,14 @@ class Substitution {
   }
 
  private:
-  const std::optional<Expr>& apply(const Atom& atom) {
-    const auto found = done_.find(&atom);
-    return found != done_.end() ? found->second : done_.emplace(&atom, rewrite(atom)).first->second;
+  const std::optional<Expr>& apply(const Factor& factor) {
+    const auto found = done_.find(factor.get());
+    return found != done_.end() ? found->second : done_.emplace(factor.get(), rewrite(factor)).first->second;
   }
 
-  std::optional<Expr> rewrite(const Atom& atom) {
-    if (is_leaf(atom)) {
-      if (auto value = replacement_(atom)) return value;
-    }
+  std::optional<Expr> rewrite(const Factor& factor) {
+    if (auto value = replacement_(factor)) return value;
+    const Atom& atom = *factor;
     const std::optional<Expr> new_a = apply(atom.a), new_b = apply(atom.b);
     if (!new_a && !new_b) return std::nullopt;
     const Expr a = new_a.value_or(atom.a), b = new_b.value_or(atom.b);
@@ -79,7 +78,7 @@ class Substitution {
     }
   }
 
-  const std::function<std::optional<Expr>(const Atom&)>& replacement_;
+  Replacement replacement_;
   std::unordered_map<const Atom*, std::optional<Expr>> done_;
 };
 
@@ -155,7 +154,13 @@ std::int64_t Expr::evaluate(const Bindings& symbols) const {
 }
 
 Expr Expr::substitute(const std::function<std::optional<Expr>(const Atom&)>& replacement) const {
-  return terms_ ? Substitution(replacement).apply(*this).value_or(*this) : *this;
+  const auto of_leaf = [&](const Factor& factor) { return is_leaf(*factor) ? replacement(*factor) : std::nullopt; };
+  return terms_ ? Substitution(of_leaf).apply(*this).value_or(*this) : *this;
+}
+
+Expr Expr::replace_atoms(const std::function<std::optional<Expr>(const Expr&)>& replacement) const {
+  const auto of_atom = [&](const Factor& factor) { return replacement(Polynomial::from(factor)); };
+  return terms_ ? Substitution(of_atom).apply(*this).value_or(*this) : *this;
 }
 
 Expr Expr::substitute(const Bindings& symbols) const {

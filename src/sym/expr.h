@@ -50,6 +50,8 @@ class Expr {
   /// Replaces each symbol and variable for which `replacement` gives a value, all at once, and simplifies. The extents
   /// of the variables that remain are rewritten too.
   Expr substitute(const std::function<std::optional<Expr>(const Atom&)>& replacement) const;
+  /// The same for atoms of every kind, outermost first.
+  Expr replace_atoms(const std::function<std::optional<Expr>(const Expr& atom)>& replacement) const;
   /// Replaces the bound symbols by their values.
   Expr substitute(const Bindings& symbols) const;
   /// Replaces `variables[i]` by `values[i]`, matching by id.

@@ -1,23 +1,11 @@
 """Faults that users of inference engines report, each run through ingotexec from one saved engine."""
 
-import subprocess
-
 import numpy as np
-import onnx
 
-from onnx_folders import INGOTEXEC, scaled, write
+from onnx_folders import ingotexec, named_files, scaled, write
 
 EXACT = ("--atol=0", "--rtol=0")
 HALF = ("--atol=0.02", "--rtol=0.02")
-
-
-def ingotexec(*flags):
-    result = subprocess.run([INGOTEXEC, *flags], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd="/")
-    assert result.returncode == 0, result.stdout
-
-
-def named_files(data_set, kind):
-    return ",".join(f"{onnx.load_tensor(file).name}:{file}" for file in data_set.glob(f"{kind}_*.pb"))
 
 
 def verify(folder, tolerance=("--atol=1e-5", "--rtol=1e-5")):

@@ -29,6 +29,14 @@ TEST_F(Runtime, EachProfileHasItsOwnShapesAndBindings) {
   EXPECT_THAT(download(y.get(), 3), ElementsAre(11, 22, 33));
 }
 
+TEST_F(Runtime, AShapeThatTheProfileFixesNeedNotBeSet) {
+  ASSERT_TRUE(parse(kDense));
+  add_profile(Dims2(3, 2), Dims2(3, 2));
+  const auto engine = build();
+  EXPECT_THAT(extents(engine->getTensorShape("y")), ElementsAre(3, 1));
+  EXPECT_THAT(run(engine, counting(6)), ElementsAre(21, 43, 65));
+}
+
 TEST_F(Runtime, MistakesAreLoggedAndNotThrown) {
   ASSERT_TRUE(parse(kDense));
   const auto engine = build();

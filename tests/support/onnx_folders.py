@@ -27,6 +27,16 @@ def check(*arguments):
     assert result.returncode == 0, result.stdout
 
 
+def ingotexec(*flags):
+    result = subprocess.run([INGOTEXEC, *flags], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd="/")
+    assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+def named_files(data_set, kind):
+    return ",".join(f"{onnx.load_tensor(file).name}:{file}" for file in data_set.glob(f"{kind}_*.pb"))
+
+
 def oracle(folder, threads=1):
     """ONNX Runtime with its rewrites off, as a function from named inputs to named outputs."""
     options = onnxruntime.SessionOptions()

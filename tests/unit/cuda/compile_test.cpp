@@ -11,6 +11,7 @@
 #include "cuda/tactics/choice.h"
 #include "ingot/error.h"
 #include "support/cuda_targets.h"
+#include "support/expectations.h"
 #include "support/kernel_cases.h"
 
 namespace ingot::test {
@@ -52,6 +53,17 @@ TEST(Kernels, CompileForTheOtherArchitectures) {
   const std::array names{"conv_3x3", "conv_depthwise", "dense_large_gelu", "attention_masked", "layer_norm"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
+}
+
+TEST(Kernels, ACachedFileOfVersion1IsUsedAndADamagedOneIsNot) {
+  const TemporaryFolder cache;
+  const Variable variable("INGOT_CACHE_DIR", cache.path());
+  const std::string source = R"(extern "C" __global__ void fresh() {})", fresh = cuda::compile_cached(source, 90);
+  const std::filesystem::path file = std::filesystem::directory_iterator(cache.path() / "kernels")->path();
+  std::filesystem::copy(INGOT_FIXTURES "/version1/kernel.cache", file, std::filesystem::copy_options::overwrite_existing);
+  EXPECT_THAT(cuda::compile_cached(source, 90), testing::HasSubstr(".text.nest"));
+  std::filesystem::resize_file(file, 100);
+  EXPECT_EQ(cuda::compile_cached(source, 90), fresh);
 }
 
 }  // namespace
