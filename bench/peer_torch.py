@@ -42,7 +42,8 @@ def compiled(case: Case) -> Callable[[float], float]:
     torch._inductor.config.freezing = True
     net = networks.build(case.network).cuda().half().to(memory_format=torch.channels_last)
     inputs = [value.cuda() for value in networks.example_inputs(case).values()]
-    inputs = [v.half().contiguous(memory_format=torch.channels_last) if v.dim() == 4 else v for v in inputs]
+    inputs = [v.half() if v.is_floating_point() else v for v in inputs]
+    inputs = [v.contiguous(memory_format=torch.channels_last) if v.dim() == 4 else v for v in inputs]
     model = torch.compile(net, dynamic=False)
     with torch.no_grad():
         model(*inputs)

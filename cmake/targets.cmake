@@ -25,6 +25,9 @@ endfunction()
 # Compiles a target at an optimisation level, with the standard library, fmt and any further headers precompiled.
 # <chrono> is left out because it would add a second to every file.
 function(ingot_precompile target level)
+  if(INGOT_SANITIZE AND NOT INGOT_SANITIZE MATCHES fuzzer)  # Instrumented code takes long to optimise.
+    set(level -O0)
+  endif()
   target_compile_options(${target} PRIVATE ${level} -fPIC)
   set_target_properties(${target} PROPERTIES INGOT_LEVEL ${level})
   target_precompile_headers(${target} PRIVATE

@@ -23,6 +23,6 @@ add_compile_options(-O2 -fno-semantic-interposition -fvisibility-inlines-hidden
 add_link_options(LINKER:--as-needed)
 
 if(INGOT_SANITIZE)
-  add_compile_options(-g1 -fno-omit-frame-pointer -fsanitize=${INGOT_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=${INGOT_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${INGOT_SANITIZE})
 endif()
