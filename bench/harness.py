@@ -82,7 +82,7 @@ class Ingot:
     timeout: float
 
     def build(self, cases: Sequence[Case], folder: Path, *flags: str) -> Build:
-        """One engine for all of `cases`, tuned for the last, made with empty caches. Its time is the whole process's."""
+        """One engine for all of `cases`, tuned for the last, made with empty caches. Its time is the process's."""
         shapes = [self.workspace.shapes(case) for case in cases]
         least = {name: np.min([each[name] for each in shapes], axis=0) for name in shapes[0]}
         most = {name: np.max([each[name] for each in shapes], axis=0) for name in shapes[0]}

@@ -50,7 +50,9 @@ def served_call(name: str, image: np.ndarray, port: int) -> Callable[[], object]
     body, connection = header + image.tobytes(), http.client.HTTPConnection("127.0.0.1", port)
 
     def call() -> None:
-        connection.request("POST", "/v2/models/model/infer", body, {"Inference-Header-Content-Length": str(len(header))})
+        connection.request(
+            "POST", "/v2/models/model/infer", body, {"Inference-Header-Content-Length": str(len(header))}
+        )
         response = connection.getresponse()
         answer = response.read()
         if response.status != 200:
@@ -70,7 +72,9 @@ def main() -> None:
     engine = ingot.Engine.load(options.engine)
     name, _, shape = engine.inputs[0]
     batches = {size: np.random.default_rng(0).random((size, *shape[1:]), np.float32) for size in (1, 8)}
-    print_heading("Images a second, and the time of a request", "Run", "Images/s", "p50, ms", "p99, ms", "Of the best bare")
+    print_heading(
+        "Images a second, and the time of a request", "Run", "Images/s", "p50, ms", "p99, ms", "Of the best bare"
+    )
     best = 0.0
     for batch, contexts in [(1, 1), (8, 1), (1, CORES)]:
         calls = [bare_call(engine, batches[batch], CORES // contexts) for _ in range(contexts)]

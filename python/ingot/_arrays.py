@@ -17,7 +17,7 @@ class Library(NamedTuple):
     is_torch: bool = False
 
 
-NUMPY = Library(lambda array: np.require(array, requirements="CA"), np.from_dlpack)
+NUMPY = Library(lambda array: np.require(array, requirements=["C", "A"]), np.from_dlpack)
 _BY_TYPE: dict[type, Library] = {}
 
 

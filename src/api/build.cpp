@@ -40,7 +40,8 @@ Recipe recipe_of(const Onnx& onnx) {
 
 // From the model's recipe if it has one, and otherwise from `onnx`.
 std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const BuildOptions& options) {
-  const std::future<void> starting = std::async(std::launch::async, [&] { executor_for(options.device); });
+  [[maybe_unused]] const std::future<void> starting =
+      std::async(std::launch::async, [&] { executor_for(options.device); });
   in_phase(options, "Importing", [&] {
     ImportOptions settings{model.io_types};
     if (model.recipe) {

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <tuple>
+
 #include "base/fail.h"
 #include "base/memory.h"
 
@@ -18,8 +20,8 @@ void FileImage::set_aside(std::span<const std::byte> part) {
   const std::size_t begin = align_up(offset, kPage), end = (offset + part.size()) / kPage * kPage;
   relies_on_file_ = true;
   // If the file cannot be mapped, the copy simply stays.
-  mmap(const_cast<std::byte*>(whole.data()) + begin, end - begin, PROT_READ, MAP_PRIVATE | MAP_FIXED,
-       file_.descriptor(), static_cast<off_t>(begin));
+  std::ignore = mmap(const_cast<std::byte*>(whole.data()) + begin, end - begin, PROT_READ, MAP_PRIVATE | MAP_FIXED,
+                     file_.descriptor(), static_cast<off_t>(begin));
 }
 
 void FileImage::check_unchanged() const {

@@ -152,7 +152,7 @@ Value Builder::reduce(Value x, op::Reduce reduce) {
   reduce.axes = sorted_axes(x, std::move(reduce.axes));
   Shape shape = x.shape();
   for (const std::int64_t axis : reduce.axes) shape[axis] = 1;
-  return shape == x.shape() ? x : add(std::move(reduce), {x}, {{x.dtype(), std::move(shape)}})[0];
+  return shape == x.shape() ? x : add(std::move(reduce), {x}, {{x.dtype(), shape}})[0];
 }
 
 Value Builder::concat(const std::vector<Value>& inputs, int axis) {
@@ -172,7 +172,7 @@ Value Builder::concat(const std::vector<Value>& inputs, int axis) {
     shape[axis] = shape[axis] + input.dim(axis);
     if (input.dim(axis) != 0) parts.push_back(input);
   }
-  return parts.empty() ? inputs[0] : add(op::Concat{axis}, parts, {{inputs[0].dtype(), std::move(shape)}})[0];
+  return parts.empty() ? inputs[0] : add(op::Concat{axis}, parts, {{inputs[0].dtype(), shape}})[0];
 }
 
 Value Builder::pad(Value x, Value fill, const Coords& before, const Coords& after) {

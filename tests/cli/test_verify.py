@@ -9,7 +9,8 @@ from cli_support import fails, model, npy, outputs, passes
 def overflowing():
     """The middle product reaches 300 * 300 * 4, and the last one brings it back into FP16's range."""
     large, small = ", ".join(["300"] * 16), ", ".join(["0.001"] * 16)
-    flag = model(f"""(float[1, 4] x) => (float[1, 4] y) <float[4, 4] up = {{{large}}}, float[4, 4] down = {{{small}}}> {{
+    flag = model(f"""(float[1, 4] x) => (float[1, 4] y)
+    <float[4, 4] up = {{{large}}}, float[4, 4] down = {{{small}}}> {{
         fine = MatMul(x, up)
         positive = Relu(fine)
         huge = MatMul(positive, up)

@@ -12,7 +12,9 @@ from onnx_folders import INGOTEXEC, parse
 def nested(levels):
     body = "y0 = Neg(x)"
     for level in range(levels):
-        branches = f"then_branch = a () => (y{level}) {{ {body} }}, else_branch = b () => (z{level}) {{ z{level} = Abs(x) }}"
+        branches = (
+            f"then_branch = a () => (y{level}) {{ {body} }}, else_branch = b () => (z{level}) {{ z{level} = Abs(x) }}"
+        )
         body = f"y{level + 1} = If(flag) <{branches}>"
     return f"(float[1] x, bool flag) => (float[1] y{levels}) {{ {body} }}"
 

@@ -161,7 +161,8 @@ def test_scatters_combine_repeated_indices(tmp_path):
 
 
 def test_names_with_colons_keep_their_meaning(tmp_path):
-    graph = """(float[B, 2, 3] "z/first:0", float[B, 2, 3] "a::second_1") => (float[B, 6] "sum:0", float[B, 6] "gap:0") {
+    graph = """(float[B, 2, 3] "z/first:0", float[B, 2, 3] "a::second_1")
+    => (float[B, 6] "sum:0", float[B, 6] "gap:0") {
         second = Flatten("a::second_1")
         first = Flatten("z/first:0")
         "gap:0" = Sub(first, second)

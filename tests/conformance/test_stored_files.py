@@ -19,7 +19,11 @@ def answers(tmp_path, monkeypatch):
     image = np.random.default_rng(0).standard_normal((2, 4, 6, 6), np.float32)
     oracle(tmp_path)({"image": image, "ids": np.array([3, 0, 3]), "trips": np.array(3)})
     data_set = tmp_path / "test_data_set_0"
-    return f"--loadInputs={named_files(data_set, 'input')}", f"--loadRefOutputs={named_files(data_set, 'output')}", *QUICK
+    return (
+        f"--loadInputs={named_files(data_set, 'input')}",
+        f"--loadRefOutputs={named_files(data_set, 'output')}",
+        *QUICK,
+    )
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,8 @@ int main(int argc, char** argv) {
                       value = flag.substr(std::min(name.size() + 1, flag.size()));
     if (name == "--time") {
       timed = value;
-    } else if (numbers.contains(name) && std::atoi(value.c_str()) > 0) {
-      *numbers.at(name) = std::atoi(value.c_str());
+    } else if (numbers.contains(name) && std::strtol(value.c_str(), nullptr, 10) > 0) {
+      *numbers.at(name) = std::stoi(value);
     } else if (name != "--help") {
       return std::fprintf(stderr, "'%s' is not --time=REGEX, --most=N, --jobs=N or --seconds=N.\n", flag.c_str()), 1;
     }

@@ -57,15 +57,15 @@ Value then_pool(Value x) {
   return x.builder->pool(relu(x), {op::Pool::Mode::average, window(x.shape().size() - 2, 2, 2, 0)});
 }
 
-Build conv(Shape image, Conv layer) {
+Build conv(const Shape& image, Conv layer) {
   return [=](Builder& b, DType dtype) { return then_pool(layer(input(b, dtype, image))); };
 }
 
-Build last_conv(Shape image, Conv layer) {
+Build last_conv(const Shape& image, Conv layer) {
   return [=](Builder& b, DType dtype) { return layer(input(b, dtype, image)); };
 }
 
-Build stem(Shape image, Conv layer) {
+Build stem(const Shape& image, Conv layer) {
   return [=](Builder& b, DType dtype) {
     const Value x = relu(layer(b.cast(input(b, kF32, image), dtype)));
     return b.pool(x, {op::Pool::Mode::max, window(2, 3, 2, 1)});
@@ -83,7 +83,7 @@ Value shortcut(Builder& b, DType dtype) {
 }
 
 /// The pooled result alone, or with the convolution's own as well.
-Build max_pooled(Shape image, Conv layer, std::int64_t size, bool keeps) {
+Build max_pooled(const Shape& image, Conv layer, std::int64_t size, bool keeps) {
   return [=](Builder& b, DType dtype) {
     const bool is_image = image[1].offset() <= 4;
     const Value x = layer(is_image ? input(b, dtype, image) : relu(input(b, dtype, image)));
@@ -94,7 +94,7 @@ Build max_pooled(Shape image, Conv layer, std::int64_t size, bool keeps) {
 }
 
 /// Nodes are scheduled in the order in which they are added.
-Build chained(Shape image, Conv first, std::int64_t filters, bool keeps) {
+Build chained(const Shape& image, Conv first, std::int64_t filters, bool keeps) {
   return [=](Builder& b, DType dtype) {
     Value x = first(relu(input(b, dtype, image)));
     x = relu(keeps ? x + input(b, dtype, x.shape()) : x);
@@ -111,7 +111,7 @@ Value computed_weights(Builder& b, DType dtype) {
 
 // ---- Matrix products
 
-Build dense(Shape left, std::int64_t columns, Value (*activation)(Value)) {
+Build dense(const Shape& left, std::int64_t columns, Value (*activation)(Value)) {
   return [=](Builder& b, DType dtype) {
     const Value x = input(b, dtype, left);
     return activation(b.matmul(x, weights(b, dtype, {left.back().offset(), columns})) + weights(b, dtype, {columns}));
@@ -129,7 +129,7 @@ Value swap_last(Value x) {
   return x.builder->transpose(x, order);
 }
 
-Build matmul(Shape left, Shape right, bool transposed = false) {
+Build matmul(const Shape& left, const Shape& right, bool transposed = false) {
   return [=](Builder& b, DType dtype) {
     const Value x = input(b, dtype, left), y = input(b, dtype, right);
     return transposed ? b.matmul(swap_last(x), swap_last(y)) : b.matmul(x, y);
@@ -139,7 +139,7 @@ Build matmul(Shape left, Shape right, bool transposed = false) {
 // ---- Attention
 
 /// Queries, keys and values are parts of one buffer, and heads are merged afterwards, as in a transformer.
-Build self_attention(Expr batches, Expr tokens, std::int64_t depth, std::optional<Shape> mask = {},
+Build self_attention(const Expr& batches, const Expr& tokens, std::int64_t depth, const std::optional<Shape>& mask = {},
                      std::int64_t heads = 3) {
   return [=](Builder& b, DType dtype) {
     const Value all = input(b, dtype, {batches, tokens, 3 * heads, depth});
@@ -149,8 +149,8 @@ Build self_attention(Expr batches, Expr tokens, std::int64_t depth, std::optiona
   };
 }
 
-Build cross_attention(Shape queries, Shape keys, std::int64_t value_depth, Shape mask, op::Attention attention,
-                      std::optional<DType> mask_type = {}) {
+Build cross_attention(const Shape& queries, const Shape& keys, std::int64_t value_depth, const Shape& mask,
+                      op::Attention attention, std::optional<DType> mask_type = {}) {
   return [=](Builder& b, DType dtype) {
     const Value q = input(b, dtype, queries), k = input(b, dtype, keys);
     const Value v = input(b, dtype, {keys[0], keys[1], keys[2], value_depth});
@@ -188,7 +188,7 @@ KernelCase causal_attention() {
 
 // ---- Loops
 
-Build unary(Shape shape, std::function<Value(Builder&, Value)> apply) {
+Build unary(const Shape& shape, std::function<Value(Builder&, Value)> apply) {
   return [shape = std::move(shape), apply = std::move(apply)](Builder& b, DType dtype) {
     return apply(b, input(b, dtype, shape));
   };
@@ -199,7 +199,7 @@ Value layer_norm(Builder& b, Value x) {
   return b.norm(plus_input(x), {{x.rank() - 1}, 1e-5}) * weights(b, x.dtype(), row) + weights(b, x.dtype(), row);
 }
 
-Build perceptron(Shape rows, std::int64_t width) {
+Build perceptron(const Shape& rows, std::int64_t width) {
   return unary(std::move(rows), [=](Builder& b, Value x) {
     const Value wide = gelu(b.matmul(x, weights(b, x.dtype(), {x.dim(-1).offset(), width})));
     return b.matmul(wide, weights(b, x.dtype(), {width, x.dim(-1).offset()})) + x;
@@ -207,7 +207,7 @@ Build perceptron(Shape rows, std::int64_t width) {
 }
 
 /// A norm between two products, whose result is also a later residual.
-Build normed_layers(Shape rows, std::int64_t width) {
+Build normed_layers(const Shape& rows, std::int64_t width) {
   return unary(std::move(rows), [=](Builder& b, Value x) {
     const Value normed = layer_norm(b, b.matmul(x, weights(b, x.dtype(), {x.dim(-1).offset(), width})));
     return b.matmul(relu(b.matmul(normed, weights(b, x.dtype(), {width, 520}))), weights(b, x.dtype(), {520, width})) +
@@ -215,11 +215,11 @@ Build normed_layers(Shape rows, std::int64_t width) {
   });
 }
 
-Build softmax(Shape shape, op::Softmax op) {
+Build softmax(const Shape& shape, op::Softmax op) {
   return unary(std::move(shape), [=](Builder& b, Value x) { return b.softmax(x, op); });
 }
 
-Build reduce(Shape shape, const op::Reduce& op) {
+Build reduce(const Shape& shape, const op::Reduce& op) {
   return unary(std::move(shape), [=](Builder& b, Value x) { return b.reduce(x, op); });
 }
 

@@ -28,7 +28,7 @@ Action number(T Options::* member, T least, T most = std::numeric_limits<T>::max
 }
 
 template <class T>
-Action choice(T Options::* member, Choices<T> choices) {
+Action choice(T Options::* member, const Choices<T>& choices) {
   return [=](Options& options, std::string_view value) { options.*member = parse_choice(value, choices); };
 }
 

@@ -29,8 +29,8 @@ struct PackedPhase {
 /// One product, cut into items of work: a block of rows by a range of panels.
 class Product {
  public:
-  Product(Patches patches, const Panels& panels, int threads)
-      : patches_(std::move(patches)), in_place_(patches_.stride_in_place()), panels_(panels) {
+  Product(const Patches& patches, const Panels& panels, int threads)
+      : patches_(patches), in_place_(patches_.stride_in_place()), panels_(panels) {
     const std::int64_t rows = patches_.rows(), depth = panels.depth(), tile = kernels_.tile_rows;
     const std::int64_t weights = panels.count() * depth * kernels_.panel;
     chunks_ = {depth, std::max<std::int64_t>(divide_up(depth * kernels_.panel, kChunkFloats), 1)};
@@ -147,7 +147,7 @@ BoundKernel bind_direct(const Task& task, const std::vector<PackedPhase>& packed
   for (const auto& [phase, panels] : packed) {
     Patches patches(row_axes(task, phase, epilogue.shape(), symbols), source.view());
     if (patches.rows() == 0) continue;
-    const Product& product = products.emplace_back(std::move(patches), panels, limit);
+    const Product& product = products.emplace_back(patches, panels, limit);
     most_rows = std::max(most_rows, product.block_rows());
     gathered_floats = std::max(gathered_floats, product.gathered_floats());
     sums_floats = std::max(sums_floats, product.sums_floats());

@@ -88,8 +88,9 @@ void Patches::for_runs(std::int64_t first_row, std::int64_t count, const Visit& 
   const int last = static_cast<int>(axes_.size()) - 1;
   for (const std::int64_t end = first_row + count; first_row < end;) {
     RowCoords row{};
-    for (std::int64_t axis = last, rest = first_row; axis >= 0; rest /= axes_[axis--].extent) {
+    for (std::int64_t axis = last, rest = first_row; axis >= 0; --axis) {
       row[axis] = rest % axes_[axis].extent;
+      rest /= axes_[axis].extent;
     }
     const std::int64_t length = std::min(axes_[last].extent - row[last], end - first_row);
     visit(row, length);

@@ -140,11 +140,11 @@ std::shared_ptr<void> Gpu::allocate_in_slab(std::size_t bytes) {
   const std::scoped_lock lock(slabs_mutex_);
   std::erase_if(slabs_, [](const Slab& slab) { return slab.memory.expired(); });
   for (Slab& slab : slabs_) {
-    const std::shared_ptr<void> memory = slab.free >= bytes ? slab.memory.lock() : nullptr;
+    std::shared_ptr<void> memory = slab.free >= bytes ? slab.memory.lock() : nullptr;
     if (memory) return {memory, static_cast<char*>(memory.get()) + (slab.free -= bytes)};
   }
   const std::size_t size = std::clamp(4 * bytes, kSmallestSlab, kLargestSlab) / kAlignment * kAlignment;
-  const std::shared_ptr<void> memory = allocate(size);
+  std::shared_ptr<void> memory = allocate(size);
   slabs_.push_back({memory, size - bytes});
   return {memory, static_cast<char*>(memory.get()) + size - bytes};
 }

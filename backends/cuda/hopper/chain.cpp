@@ -54,8 +54,8 @@ double estimate(const Task& task, const Chain& chain, const Chaining& c, const B
                 const Target& target) {
   const Workload first = workload_of(task.parts[0], chain.first, typical),
                  second = workload_of(task.parts[1], chain.second, typical);
-  const auto chunks = static_cast<double>(first.columns / c.columns),
-             next = static_cast<double>(chain.second.packed_columns());
+  const std::int64_t whole_chunks = first.columns / c.columns;
+  const auto chunks = static_cast<double>(whole_chunks), next = static_cast<double>(chain.second.packed_columns());
   const double turns = std::ceil(static_cast<double>(first.rows) / (64.0 * c.groups) / target.processors);
   // In cycles, for one chunk of one group. Groups fill each other's waits.
   const double multiply =

@@ -61,7 +61,7 @@ std::int64_t PatchPlan::shared_bytes() const {
 
 Expr PatchPlan::patches_along(int axis) const {
   const std::int64_t windows = pooling.windows(axis == 0 ? patching.height : patching.width);
-  const Expr for_pixels =
+  Expr for_pixels =
       ceil_div((axis == 0 ? product.height : product.width) + pooling.pads[axis], windows * pooling.stride);
   if (!task.is_pair()) return for_pixels;
   const Expr for_windows = ceil_div(task.outputs[0].shape[2 + axis], windows);

@@ -104,7 +104,7 @@ bool absorb_epilogue(const Task& task, const MatrixView& view, Call& call) {
            view.columns.constant() && task.inputs[x.slot].address(x.at) == task.nest.axes.back();
   });
   const Operand& output = task.outputs[0];
-  const auto result = find_matrices(output.dtype, view.batches, view.rows, view.columns, [&](auto... at) {
+  const auto result = find_matrices(output.dtype, view.batches, view.rows, view.columns, [&](const auto&... at) {
     return output.address(store.at).substitute(task.nest.axes, view.at(at...));
   });
   if (value->opcode != Opcode::anchor || !result || output.dtype != task.operand_type) return false;

@@ -16,7 +16,7 @@ Profile batches(std::int64_t min, std::int64_t opt, std::int64_t max) {
 
 TEST(Mistakes, InputsAreCheckedByNameTypeAndShape) {
   Context context = engine_of(layer_graph(), Device::cpu(), {batches(1, 2, 8)}).context();
-  const auto running = [&](Tensors inputs) { return [&context, inputs] { context.run(inputs); }; };
+  const auto running = [&](const Tensors& inputs) { return [&context, inputs] { context.run(inputs); }; };
   EXPECT_THAT(running({}), fails(kMistake, "'x' is missing"));
   EXPECT_THAT(running({{"z", floats({1, 32})}}), fails(kMistake, "'z'", "'x'"));
   EXPECT_THAT(running({{"x", floats({1, 32}).to(DType::f16)}}), fails(kMistake, "f32", "f16"));
@@ -40,7 +40,7 @@ TEST(Mistakes, BindingsAreChecked) {
 }
 
 TEST(Mistakes, ProfilesAreChecked) {
-  const auto building = [](Profile profile) {
+  const auto building = [](const Profile& profile) {
     return [profile] { engine_of(layer_graph(), Device::cpu(), {profile}); };
   };
   EXPECT_THAT(building({{"z", {}}}), fails(kMistake, "'z'", "'x'"));

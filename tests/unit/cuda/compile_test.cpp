@@ -60,7 +60,8 @@ TEST(Kernels, ACachedFileOfVersion1IsUsedAndADamagedOneIsNot) {
   const Variable variable("INGOT_CACHE_DIR", cache.path());
   const std::string source = R"(extern "C" __global__ void fresh() {})", fresh = cuda::compile_cached(source, 90);
   const std::filesystem::path file = std::filesystem::directory_iterator(cache.path() / "kernels")->path();
-  std::filesystem::copy(INGOT_FIXTURES "/version1/kernel.cache", file, std::filesystem::copy_options::overwrite_existing);
+  std::filesystem::copy(INGOT_FIXTURES "/version1/kernel.cache", file,
+                        std::filesystem::copy_options::overwrite_existing);
   EXPECT_THAT(cuda::compile_cached(source, 90), testing::HasSubstr(".text.nest"));
   std::filesystem::resize_file(file, 100);
   EXPECT_EQ(cuda::compile_cached(source, 90), fresh);

@@ -167,7 +167,7 @@ class RandomExprs {
       case 1:
         return {symbol.expr + scale, symbol.value + scale};
       case 2:
-        return symbol;
+        return {symbol.expr, symbol.value};
       default:
         return constant(scale);
     }
