@@ -67,6 +67,10 @@ target_link_libraries(ingot_cpu_objects PUBLIC DNNL::dnnl hwy::hwy OpenMP::OpenM
 ingot_precompile(ingot_cpu_objects -O2 <ir/graph.h>)
 ingot_glob(sources backends/cpu/simd)  # Each includes itself once for every instruction set.
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(INGOT_SANITIZE)  # Intrinsics need the optimiser, and one instruction set is slow enough to instrument.
+  set_source_files_properties(${sources} PROPERTIES
+    COMPILE_OPTIONS "-O1;-DHWY_COMPILE_ONLY_STATIC" SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 ingot_add_backend(cuda)
 target_include_directories(ingot_cuda_objects SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})

@@ -10,7 +10,8 @@ dependencies:
   - ccache=4.14
   - mold=2.40
   - patchelf=0.19
-  - wheel
+  - pkg-config=0.29
+  - wheel=0.48
   # Libraries
   - libonnx=1.22
   - libprotobuf=7.35

@@ -16,13 +16,9 @@ int core_count() {
 }  // namespace
 
 std::shared_ptr<void> claim_share() {
-  thread_local std::weak_ptr<void> held;
-  std::shared_ptr<void> claim = held.lock();
-  if (!claim) {
-    ++claimants;
-    held = claim = std::shared_ptr<void>(&claimants, [](void*) { --claimants; });
-  }
-  return claim;
+  thread_local int depth = 0;  // It has no destructor, so a static Context may still use it on exit.
+  if (depth++ == 0) ++claimants;
+  return {&claimants, [](void*) { claimants -= --depth == 0 ? 1 : 0; }};
 }
 
 int thread_limit(int requested) { return requested > 0 ? requested : core_count(); }

@@ -67,7 +67,8 @@ std::vector<ShapeRange> Engine::output_shapes(const std::map<std::string, Extent
 
 std::string Engine::layer_info(int profile) const {
   state_->check_profile(profile);
-  return ingot::layer_info(state_->plans[profile], state_->profiles[profile].typical, state_->inputs, state_->outputs);
+  return ingot::layer_info(state_->plans[profile], state_->device, state_->profiles[profile].typical, state_->inputs,
+                           state_->outputs);
 }
 
 std::string Engine::explain(int profile) const {

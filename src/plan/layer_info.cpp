@@ -14,9 +14,9 @@ using Json = nlohmann::ordered_json;
 
 class Inspector {
  public:
-  Inspector(const Plan& plan, const Bindings& symbols, std::span<const TensorInfo> inputs,
+  Inspector(const Plan& plan, Device device, const Bindings& symbols, std::span<const TensorInfo> inputs,
             std::span<const TensorInfo> outputs)
-      : plan_(plan), symbols_(symbols), inputs_(inputs), outputs_(outputs) {}
+      : plan_(plan), has_tf32_(device != Device::cpu()), symbols_(symbols), inputs_(inputs), outputs_(outputs) {}
 
   Json document() const {
     Json layers = Json::array(), bindings = Json::array();
@@ -85,20 +85,23 @@ class Inspector {
             {"StreamId", 0},
             {"Metadata", metadata},
             {"Origin", step.origins},
-            {"Precision", first.tf32 ? "tf32" : name_of(first.anchor ? first.operand_type : stored)},
+            {"Precision", first.tf32 && has_tf32_ ? "tf32" : name_of(first.anchor ? first.operand_type : stored)},
             {"LiveBytes", static_cast<std::int64_t>(std::min(live, 0x1p62))}};
   }
 
   const Plan& plan_;
+  bool has_tf32_;
   const Bindings& symbols_;
   std::span<const TensorInfo> inputs_, outputs_;
 };
 
 }  // namespace
 
-std::string layer_info(const Plan& plan, const Bindings& symbols, std::span<const TensorInfo> inputs,
+std::string layer_info(const Plan& plan, Device device, const Bindings& symbols, std::span<const TensorInfo> inputs,
                        std::span<const TensorInfo> outputs) {
-  return Inspector(plan, symbols, inputs, outputs).document().dump(1, ' ', false, Json::error_handler_t::replace);
+  return Inspector(plan, device, symbols, inputs, outputs)
+      .document()
+      .dump(1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace ingot

@@ -9,7 +9,7 @@
 namespace ingot {
 
 /// Engine::layer_info() for a plan with these inputs and outputs, at these sizes.
-std::string layer_info(const Plan& plan, const Bindings& symbols, std::span<const TensorInfo> inputs,
+std::string layer_info(const Plan& plan, Device device, const Bindings& symbols, std::span<const TensorInfo> inputs,
                        std::span<const TensorInfo> outputs);
 
 }  // namespace ingot

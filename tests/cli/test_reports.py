@@ -72,12 +72,19 @@ def test_dump_output():
 
 
 def test_exported_layers_have_the_inspectors_fields():
-    passes(dense(), "--shapes=x:5x2", "--exportLayerInfo=layers.json", "--profilingVerbosity=detailed")
+    passes(dense(), "--shapes=x:5x2", "--device=cpu", "--exportLayerInfo=layers.json", "--profilingVerbosity=detailed")
     info = json.loads(Path("layers.json").read_text())
     assert info["Bindings"] == ["x", "y"]
     assert info["Layers"][-1]["Outputs"][0]["Dimensions"] == [5, 3]
+    assert info["Layers"][0]["Precision"] == "f32"
     assert "[ONNX Layer: Relu_of_y]" in info["Layers"][-1]["Metadata"]
-    passes(dense(), "--shapes=x:5x2", "--exportLayerInfo=names.json", "--profilingVerbosity=layer_names_only")
+    passes(
+        dense(),
+        "--shapes=x:5x2",
+        "--device=cpu",
+        "--exportLayerInfo=names.json",
+        "--profilingVerbosity=layer_names_only",
+    )
     assert json.loads(Path("names.json").read_text())["Layers"] == [layer["Name"] for layer in info["Layers"]]
 
 
