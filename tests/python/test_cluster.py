@@ -83,6 +83,20 @@ def test_killing_a_replica_under_load_loses_no_request(cluster, engine):
     assert serve.status().applications == {}
 
 
+def test_replicas_are_added_under_load(cluster, engine):
+    with serving(engine, f"--address={cluster.address}", "--replicas=1:2", "--max-batch=1") as server:
+        assert len(replicas()) == 1
+        with ThreadPoolExecutor(16) as pool:
+
+            def has_grown():
+                assert {
+                    status for status, _ in pool.map(server.infer, ["dense"] * 300, [tensor("x", rows(1))] * 300)
+                } == {200}
+                return len(replicas()) == 2
+
+            eventually(has_grown)
+
+
 def test_the_example_scores_a_data_set(cluster, engine, tmp_path):
     (tmp_path / "in").mkdir()
     for shard in range(3):

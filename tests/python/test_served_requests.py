@@ -59,6 +59,7 @@ def test_a_bad_index_fails_only_its_own_request():
     assert (first["y"].tolist(), bad.code, last["y"].tolist()) == ([30], "invalid_argument", [20])
 
 
-def test_a_first_axis_that_is_not_a_batch_is_found_out():
-    results = batcher(RUNNING_SUM).run([{"x": np.array(x, np.float32)} for x in ([0, 2], [3, 4])])
-    assert [result["y"].tolist() for result in results] == [[0, 2], [3, 7]]
+@pytest.mark.parametrize(("dtype", "first"), [("float", 0), ("float", np.nan), ("int64", 0)])
+def test_a_first_axis_that_is_not_a_batch_is_found_out(dtype, first):
+    requests = [{"x": np.array(x, dtype.replace("float", "float32"))} for x in ([first, 2], [3, 4])]
+    assert batcher(RUNNING_SUM.replace("float", dtype)).run(requests)[1]["y"].tolist() == [3, 7]

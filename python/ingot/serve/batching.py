@@ -68,28 +68,25 @@ class Batcher:
         parts = [np.split(output, ends[:-1]) for output in outputs.values()]
         return [dict(zip(outputs, arrays, strict=True)) for arrays in zip(*parts, strict=True)]
 
-    def _test_independence(self, request: Arrays) -> bool:
+    def _test_independence(self, request: Arrays) -> bool | None:
         """A dynamic first axis may be time, or a set of points. If it is a batch, a row's neighbour cannot matter."""
         row = {name: array[:1] for name, array in request.items()}
-        other = {
-            name: 1 - 2 * array if array.dtype.kind == "f" else np.zeros_like(array) for name, array in row.items()
-        }
-        batches = [self._run_together(pair) for pair in ([row, row], [row, other], [other, row])]
+        other = {name: _unlike(array) for name, array in row.items()}
         alone = self._context.run(row)
-        if (
-            batches[0]
-            and batches[1]
-            and batches[2]
-            and all(
-                np.array_equal(batches[0][0][name], batches[1][0][name], equal_nan=True)
-                and np.array_equal(batches[0][1][name], batches[2][1][name], equal_nan=True)
-                and all(_is_close(result[name], alone[name]) for result in batches[0])
-                for name in alone
-            )
-        ):
-            return True
+        if any(np.isnan(output).any() for output in alone.values()):
+            return None  # This request can show nothing.
+        twins, before, after = (self._run_together(pair) for pair in ([row, row], [row, other], [other, row]))
+        if twins and before and after:
+            pairs = [(twins[0], before[0], 0), (twins[1], after[1], 0), *((each, alone, MOST_ERROR) for each in twins)]
+            if all(_is_close(a[name], b[name], limit) for a, b, limit in pairs for name in alone):
+                return True
         logging.getLogger("ingot").warning("The model's first axis is not a batch, so its requests run one by one.")
         return False
+
+
+def _unlike(array: np.ndarray) -> np.ndarray:
+    """Integers become 0 or 1, which are valid as indices and as masks."""
+    return 1 - 2 * array if array.dtype.kind == "f" else (array == 0).astype(array.dtype)
 
 
 def _rows(request: Arrays) -> int:
@@ -98,6 +95,6 @@ def _rows(request: Arrays) -> int:
     return sum(counts.pop()) if len(counts) == 1 else 0
 
 
-def _is_close(a: np.ndarray, b: np.ndarray) -> bool:
+def _is_close(a: np.ndarray, b: np.ndarray, limit: float) -> bool:
     a, b = (np.nan_to_num(each.astype(np.float64), posinf=0, neginf=0) for each in (a, b))
-    return a.shape == b.shape and bool(np.linalg.norm(a - b) <= MOST_ERROR * np.linalg.norm(b))
+    return a.shape == b.shape and bool(np.linalg.norm(a - b) <= limit * np.linalg.norm(b))

@@ -1,6 +1,7 @@
 """Puts models on a Ray cluster, and takes them off again."""
 
 import argparse
+import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -32,12 +33,14 @@ def deployment_options(options: argparse.Namespace, models: int) -> tuple[dict[s
         room = int(resources.get("GPU", 0)) * options.replicas_per_gpu
     else:
         nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-        threads = options.threads or min((cores for cores in nodes if cores > 0), default=1)
+        nodes = [cores for cores in nodes if cores > 0] or [1]
+        on_each_node = math.ceil(options.replicas[1] / len(nodes)) if options.replicas else 1
+        threads = options.threads or max(min(nodes) // on_each_node, 1)
         share = {"num_cpus": int(1000 * threads / models) / 1000}  # The models take turns on the same cores.
         room = sum(cores // threads for cores in nodes)
     fewest, most = options.replicas or (room, room)
     if options.address is None and not 0 < fewest <= room:
-        hint = "Raise --replicas-per-gpu, if it has a GPU" if on_gpus else "Lower --threads"
+        hint = "Raise --replicas-per-gpu, if it has a GPU" if on_gpus else "Lower --threads or --replicas"
         raise ValueError(f"this machine has room for {room} replicas of each model, but needs {max(fewest, 1)}. {hint}")
 
     scaling = {"min_replicas": fewest, "max_replicas": most, "target_ongoing_requests": options.max_batch}

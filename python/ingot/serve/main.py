@@ -50,7 +50,7 @@ def parse_options() -> argparse.Namespace:
         help="of each model; a range autoscales (default: as fit)",
     )
     add("--replicas-per-gpu", type=at_least(1), default=1, metavar="N", help="of each model (default: %(default)s)")
-    add("--threads", type=at_least(1), metavar="N", help="for each replica on CPUs (default: a node's cores)")
+    add("--threads", type=at_least(1), metavar="N", help="for each replica on CPUs (default: its share of a node)")
     add("--max-batch", type=at_least(1), default=32, metavar="N", help="rows that run together (default: %(default)s)")
     add(
         "--batch-wait-ms",
