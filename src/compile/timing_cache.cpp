@@ -36,9 +36,11 @@ std::string TimingCache::find(const std::string& key) const {
 void TimingCache::add(const std::string& key, const Tactic& winner) { winners_[key] = text(winner); }
 
 void TimingCache::merge(std::string_view contents) {
-  // A last line with no end was cut short.
-  for (std::size_t end = 0; (end = contents.find('\n')) != std::string_view::npos; contents.remove_prefix(end + 1)) {
+  // A line that was cut short names no tactic, so its task is timed again.
+  while (!contents.empty()) {
+    const std::size_t end = std::min(contents.find('\n'), contents.size() - 1) + 1;
     const std::string_view line = trimmed(contents.substr(0, end));
+    contents.remove_prefix(end);
     const std::size_t space = line.find(' ');
     if (space != std::string_view::npos && line != kHeading)
       winners_.emplace(line.substr(0, space), line.substr(space + 1));

@@ -49,7 +49,7 @@ def test_an_engine_from_a_gpu_runs_on_the_cpu_and_so_does_its_cached_plan(answer
 @pytest.mark.parametrize("newline", ["\n", "\r\n\r\n"])
 def test_a_timing_cache_keeps_its_entries(answers, tmp_path, newline):
     lines = (VERSION_1 / "timing.cache").read_text().splitlines()
-    (tmp_path / "timings").write_bytes("".join(line + newline for line in lines).encode())
+    (tmp_path / "timings").write_bytes(newline.join(lines).encode())
     flags = f"--onnx={VERSION_1}/model.onnx", f"--timingCacheFile={tmp_path}/timings"
     ingotexec(*flags, *answers, "--atol=1e-4", "--rtol=1e-4")
     assert len(lines) > 1
