@@ -96,7 +96,8 @@ class Context {
   /// Runs and waits. Inputs may be on the host or on the engine's device; outputs are new host tensors.
   Tensors run(const Tensors& inputs);
 
-  /// Binds an input or output on the engine's device, until it is bound again. Unbound outputs belong to the context.
+  /// Binds an input or output on the engine's device, until it is bound again. Unbound outputs belong to the context,
+  /// as does one that has the name of an input.
   void bind(std::string_view name, const Tensor& tensor);
   /// Queues one run over the bound tensors. Allocates nothing once it has seen their shapes. It waits for the stream
   /// only where the model's shapes or control flow depend on data.

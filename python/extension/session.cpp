@@ -55,7 +55,8 @@ Session::Shapes Session::output_shapes(const Tensors& inputs) {
     for (const auto& [name, tensor] : inputs) given[name] = tensor.shape();
     Shapes found;
     for (const ShapeRange& range : engine_.output_shapes(given)) {
-      found.push_back(range.min == range.max ? std::optional(range.min) : std::nullopt);
+      const bool is_input = inputs.contains(engine_.outputs()[found.size()].name);
+      found.push_back(range.min == range.max && !is_input ? std::optional(range.min) : std::nullopt);
     }
     return found;
   });

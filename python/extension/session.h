@@ -4,15 +4,9 @@
 #include <optional>
 
 #include "arrays.h"
+#include "gil.h"
 
 namespace ingot::python {
-
-/// Runs `work` without the GIL. All that may log must, or it could wait for a thread that is waiting to log.
-template <class Work>
-auto without_gil(Work work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 /// A context whose every run has new outputs, as Python's callers expect.
 class Session {
@@ -29,7 +23,7 @@ class Session {
   std::size_t memory_bytes();
 
  private:
-  using Shapes = std::vector<std::optional<Extents>>;  // Empty where the data decides.
+  using Shapes = std::vector<std::optional<Extents>>;  // Empty for an output that cannot be bound.
   using Destinations = std::vector<std::optional<Tensor>>;
 
   Shapes output_shapes(const Tensors& inputs);

@@ -1,6 +1,7 @@
 """Building, saving and loading engines."""
 
 import json
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -60,12 +61,12 @@ class Engine:
         device: object = None,
         precision: Literal["as_model", "fp16", "bf16"] = "as_model",
         tf32: bool = True,
-        profiles: Profile | Sequence[Profile] = (),
+        profiles: Profile | Sequence[Profile] | None = None,
         effort: int = 3,
         timing_cache: Path | None = None,
         progress: Callable[[str, int, int], object] | None = None,
         fp32_nodes: Sequence[str] = (),
-        io_types: Mapping[str, str] | None = None,
+        io_types: Mapping[str, Any] | None = None,
         refitting: Literal["none", "allowed", "required"] = "none",
         workspace_limit: int | None = None,
         cublas: bool = True,
@@ -94,12 +95,12 @@ class Engine:
                     _core.best_device() if device is None else str(device),
                     _number("precision", precision, ("as_model", "fp16", "bf16")),
                     tf32,
-                    [_ranges(each) for each in ([profiles] if isinstance(profiles, Mapping) else profiles)],
-                    effort,
+                    [_ranges(each) for each in ([profiles] if isinstance(profiles, Mapping) else profiles or ())],
+                    operator.index(effort),
                     timing_cache,
                     progress or status.show,
                     [fp32_nodes] if isinstance(fp32_nodes, str) else list(fp32_nodes),
-                    dict(io_types or {}),
+                    {name: _type_name(dtype) for name, dtype in (io_types or {}).items()},
                     _number("refitting", refitting, ("none", "allowed", "required")),
                     workspace_limit,
                     cublas,
@@ -191,7 +192,14 @@ class Engine:
 def _source(source: Source | ModelProto) -> Path | memoryview:
     if isinstance(source, str | os.PathLike):
         return source
+    if not isinstance(source, bytes | bytearray | memoryview) and not hasattr(source, "SerializeToString"):
+        raise ArgumentError(f"expected a path, bytes or an ONNX model, but got a {type(source).__name__}")
     return memoryview(source.SerializeToString() if hasattr(source, "SerializeToString") else source).cast("B")
+
+
+def _type_name(dtype: object) -> str:
+    """From a name, or from NumPy's or PyTorch's type."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
 def _number(option: str, value: str, choices: Sequence[str]) -> int:

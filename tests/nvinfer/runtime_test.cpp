@@ -37,6 +37,15 @@ TEST_F(Runtime, AShapeThatTheProfileFixesNeedNotBeSet) {
   EXPECT_THAT(run(engine, counting(6)), ElementsAre(21, 43, 65));
 }
 
+TEST_F(Runtime, AnInputMayAlsoBeAnOutput) {
+  ASSERT_TRUE(parse("(float[2] x) => (float[2] x, float[2] y) { y = Neg(x) }"));
+  const unique_ptr<IExecutionContext> context(build()->createExecutionContext());
+  const auto x = upload({1, 2}), same = allocate(2), y = allocate(2);
+  ASSERT_TRUE(context->executeV2(std::array{x.get(), same.get(), y.get()}.data()));
+  EXPECT_THAT(download(same.get(), 2), ElementsAre(1, 2));
+  EXPECT_THAT(download(y.get(), 2), ElementsAre(-1, -2));
+}
+
 TEST_F(Runtime, MistakesAreLoggedAndNotThrown) {
   ASSERT_TRUE(parse(kDense));
   const auto engine = build();

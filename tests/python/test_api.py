@@ -71,6 +71,26 @@ def test_jax_arrays_give_jax_arrays(dense):
     assert y.tolist() == (rows(3) @ WEIGHTS).tolist()
 
 
+def test_an_input_may_also_be_an_output():
+    context = ingot.Engine.build(model("(float[2] x) => (float[2] x, float[2] y) { y = Neg(x) }")).context()
+    assert {name: each.tolist() for name, each in context.run({"x": np.float32([1, 2])}).items()} == {
+        "x": [1, 2],
+        "y": [-1, -2],
+    }
+
+
+def test_python_may_exit_while_a_daemon_thread_runs(tmp_path):
+    program = f"""import ingot, numpy, threading, time
+context = ingot.Engine.build("{saved(DENSE, tmp_path / "m.onnx")}").context()
+def work():
+    while True:
+        context.run({{"x": numpy.ones((2000, 2), "float32")}})
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
 def test_a_size_may_depend_on_the_data():
     context = ingot.Engine.build(model(POSITIVES)).context()
     for x, y in ([1, -2, 3], [1, 3]), ([], []), ([-1, 4], [4]), ([-1], []):
@@ -115,7 +135,7 @@ def test_an_engine_can_be_pickled_and_logs_its_loading(dense, caplog):
 
 
 def test_refitting_verifying_and_profiling():
-    engine = ingot.Engine.build(model(DENSE), refitting="allowed", io_types={"x": "float16"})
+    engine = ingot.Engine.build(model(DENSE), refitting="allowed", io_types={"x": np.float16})
     inputs = {"x": rows(2).astype(np.float16)}
     assert engine.weights == [("w", "float32", (2, 3))]
     assert engine.refit({"w": -WEIGHTS}).context().run(inputs)["y"].tolist() == (rows(2) @ -WEIGHTS).tolist()

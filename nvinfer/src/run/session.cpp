@@ -76,7 +76,7 @@ void Session::infer_outputs() const {
   }
   for (const ShapeRange& range : engine_.engine().output_shapes(inputs)) {
     slot->most = range.max;
-    slot->depends_on_data = range.min != range.max;
+    slot->is_copied = range.min != range.max || inputs.contains(engine_.bindings()[slot - slots_.begin()].name);
     std::ranges::transform(range.min, range.max, slot++->shape.begin(), [](auto a, auto b) { return a == b ? a : -1; });
   }
   outputs_are_inferred_ = true;
@@ -115,18 +115,19 @@ void Session::allocate(int index, std::size_t bytes, cudaStream_t stream) {
 void Session::bind(int index, cudaStream_t stream) {
   Slot& slot = slots_[index];
   const Binding& binding = engine_.bindings()[index];
-  if (slot.depends_on_data || (slot.is_bound && slot.allocator == nullptr)) return;
+  if (slot.is_copied || (slot.is_bound && slot.allocator == nullptr)) return;
   if (!is_known(slot.shape)) fail("'{}' has dynamic dimensions. Call setInputShape first", binding.name);
   allocate(index, bytes_for(binding.dtype, slot.shape), stream);
   context_->bind(binding.name, Tensor::borrow(slot.address, binding.dtype, slot.shape, device_));
   slot.is_bound = true;
 }
 
-// An output whose size only the run could tell is made in the context's own memory, and then copied.
+// An output whose size only the run could tell, or that has an input's name, is made in the context's own memory, and
+// then copied.
 void Session::deliver(int index, cudaStream_t stream) {
   Slot& slot = slots_[index];
   const std::string& name = engine_.bindings()[index].name;
-  if (slot.depends_on_data) {
+  if (slot.is_copied) {
     const Tensor output = context_->output(name);
     slot.shape = output.shape();
     allocate(index, output.bytes(), stream);

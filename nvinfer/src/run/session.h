@@ -35,7 +35,7 @@ class Session {
  private:
   struct Slot {
     mutable Extents shape, most;  // Those of an output follow from the inputs'.
-    mutable bool depends_on_data = false;
+    mutable bool is_copied = false;
     void* address = nullptr;
     IOutputAllocator* allocator = nullptr;
     bool is_bound = false;
