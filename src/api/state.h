@@ -56,13 +56,15 @@ BuildOptions options_of(const Model& model, Device device);
 std::vector<Plan> make_plans(Engine::State& state, BuildOptions options);
 void install(Engine::State& state, std::vector<Plan> plans);
 
-/// Runs `work`, so that running out of memory in a library reaches the user as the one exception that Ingot throws.
+/// Runs `work`, so that the standard library's failures reach the user as the one exception that Ingot throws.
 template <class Work>
 auto translating_errors(std::string_view activity, Work work) {
   try {
     return work();
   } catch (const std::bad_alloc&) {
     fail(ErrorCode::out_of_memory, "out of host memory while {}", activity);
+  } catch (const std::out_of_range& error) {
+    fail(ErrorCode::internal, "a fault in Ingot while {}: {}. Please report it", activity, error.what());
   }
 }
 

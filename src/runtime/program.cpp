@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "base/fail.h"
 #include "plan/text.h"
 #include "runtime/loading.h"
 
@@ -38,7 +39,11 @@ void furnish_segments(Program& program, const Scope& scope) {
   const auto assign = [&](std::span<const Expr> exprs, std::vector<int> Segment::* list, int item) {
     const std::set<int> ids = symbols_in(exprs);
     int first = 0;
-    for (const int id : ids) first = std::max(first, scope.at(id));
+    for (const int id : ids) {
+      if (!scope.contains(id))
+        fail(ErrorCode::invalid_engine, "the engine is damaged: no input gives one of its sizes");
+      first = std::max(first, scope.at(id));
+    }
     Segment& segment = program.segments[first];
     (segment.*list).push_back(item);
     segment.symbols.insert(segment.symbols.end(), ids.begin(), ids.end());

@@ -148,6 +148,15 @@ TEST_F(EngineFileTest, AGraphThatPassesItsChecksumIsStillVerified) {
   EXPECT_THAT(loading(join_pieces(write_engine(model, {}))), fails(kRefused, "is damaged"));
 }
 
+TEST_F(EngineFileTest, ASizeThatNoInputGivesIsRefused) {
+  Model model;
+  {
+    Builder b(model.graph);
+    b.output("y", b.broadcast(b.input("x", {DType::f32, {1}}), {Expr::symbol(77)}));
+  }
+  EXPECT_THAT(loading(join_pieces(write_engine(model, {}))), fails(kRefused, "is damaged"));
+}
+
 TEST_F(EngineFileTest, AForeignEngineIsSpecialisedOnceWithAWarning) {
   const Bytes bytes = foreign_engine(layer_graph());
   EXPECT_THAT(loading(bytes, {.require_matching_plan = true}), fails(kRefused, "was built for Elsewhere"));
