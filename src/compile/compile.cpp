@@ -32,10 +32,10 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   };
 
   Graph graph = specialise(portable, profile.ranges);
-  graph = expand_attention(graph, [&](const Graph& scope, const Node& node) {
+  graph = expand_attention(std::move(graph), [&](const Graph& scope, const Node& node) {
     return backend.fuses_attention(scope, node, operand_type(node), target);
   });
-  graph = merge_shortcuts(graph, [&](const Graph& scope, const Node& main, const Node& shortcut) {
+  graph = merge_shortcuts(std::move(graph), [&](const Graph& scope, const Node& main, const Node& shortcut) {
     return backend.fuses_shortcut(scope, main, shortcut, operand_type(main), target);
   });
   if (backend.defers_norms(narrow, target)) graph = defer_norms(graph, options.fp32_nodes);

@@ -177,7 +177,7 @@ class Rearranger {
 
 }  // namespace
 
-Graph rewrite_convolutions(const Graph& graph) { return sweep(graph, {Rearranger()}); }
+Graph rewrite_convolutions(Graph graph) { return sweep_for<op::Conv>(std::move(graph), {Rearranger()}); }
 
 Replacement fold_padding(Value value, const Sweep& /*sweep*/) {
   if (!value.as<op::Conv>() || value.as<op::Conv>()->transposed) return std::nullopt;

@@ -37,12 +37,13 @@ Value spell_out(Value attention) {
 }  // namespace
 }  // namespace passes
 
-Graph expand_attention(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep) {
+Graph expand_attention(Graph graph, const std::function<bool(const Graph&, const Node&)>& keep) {
   const auto rule = [&](Value value, const passes::Sweep& /*sweep*/) -> passes::Replacement {
     if (!value.as<op::Attention>() || keep(value.builder->graph(), value.node())) return std::nullopt;
     return passes::spell_out(value);
   };
-  return passes::at_every_level(graph, [&](const Graph& level) { return passes::sweep(level, {rule}); });
+  return passes::at_every_level(
+      std::move(graph), [&](Graph level) { return passes::sweep_for<op::Attention>(std::move(level), {rule}); });
 }
 
 }  // namespace ingot

@@ -24,10 +24,10 @@ Graph defer_norms(const Graph& graph, std::span<const std::string> fp32_nodes);
 Graph specialise(const Graph& graph, const std::map<int, Interval>& ranges);
 
 /// Spells out each Attention that `keep` refuses as MatMul, Softmax and MatMul.
-Graph expand_attention(const Graph& graph, const std::function<bool(const Graph&, const Node&)>& keep);
+Graph expand_attention(Graph graph, const std::function<bool(const Graph&, const Node&)>& keep);
 
 /// Merges the sum of a convolution and a 1x1 convolution into one Conv with a shortcut, where `accept` takes the pair.
-Graph merge_shortcuts(const Graph& graph,
+Graph merge_shortcuts(Graph graph,
                       const std::function<bool(const Graph&, const Node& main, const Node& shortcut)>& accept);
 
 }  // namespace ingot

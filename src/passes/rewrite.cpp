@@ -46,6 +46,15 @@ Graph without_unused(Graph graph) {
   return graph;
 }
 
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) ++uses[input.node];
+  }
+  for (const Port& output : graph.outputs) ++uses[output.value.node];
+  return uses;
+}
+
 class Sweeper : Sweep {
  public:
   explicit Sweeper(const Rules& rules) : rules_(rules) {}
@@ -69,30 +78,36 @@ class Sweeper : Sweep {
   /// Gives the values of the graph's inputs and then of its outputs. With `arguments`, it is a branch being inlined.
   std::vector<Value> copy(const Graph& graph, const Value* arguments) {
     checks_.insert(checks_.end(), graph.checks.begin(), graph.checks.end());
-    const std::vector<std::vector<int>> users = users_of(graph);
-    std::vector<std::vector<Value>> copies(graph.nodes.size());
+    const std::vector<int> uses = count_uses(graph);
+    // Every node's results in one list: a block for each would scatter a large graph over the heap.
+    std::vector<Value> copies, inputs;
+    std::vector<std::size_t> starts;
+    const auto copy_of = [&](ValueId value) { return copies[starts[value.node] + value.result]; };
     for (int id = 0; id < std::ssize(graph.nodes); ++id) {
       const Node& node = graph.nodes[id];
-      std::vector<Value> inputs;
-      for (const ValueId input : node.inputs) inputs.push_back(copies[input.node][input.result]);
+      std::vector<Value> results;
+      inputs.clear();
+      for (const ValueId input : node.inputs) inputs.push_back(copy_of(input));
       builder_.set_origins(node.origins);
       if (const auto* input = std::get_if<op::Input>(&node.op); input && arguments) {
-        copies[id] = {arguments[input->index]};
+        results = {arguments[input->index]};
       } else if (const Graph* branch = decided_branch(node, inputs)) {
         const std::vector<Value> ports = copy(*branch, inputs.data() + 1);
-        copies[id].assign(ports.end() - std::ssize(node.results), ports.end());
+        results.assign(ports.end() - std::ssize(node.results), ports.end());
         changed_ = true;
       } else {
-        copies[id] = builder_.add(node.op, inputs, node.results);
+        results = builder_.add(node.op, inputs, node.results);
         source_ = id;
-        if (!arguments && node.results.size() == 1) copies[id][0] = improve(copies[id][0]);
+        if (!arguments && node.results.size() == 1) results[0] = improve(results[0]);
       }
       uses_.resize(result_.nodes.size());
-      if (!copies[id].empty()) uses_[copies[id][0].id.node] += static_cast<int>(users[id].size());
+      if (!results.empty()) uses_[results[0].id.node] += uses[id];
+      starts.push_back(copies.size());
+      copies.insert(copies.end(), results.begin(), results.end());
     }
     std::vector<Value> values;
     for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-      for (const Port& port : *ports) values.push_back(copies[port.value.node][port.value.result]);
+      for (const Port& port : *ports) values.push_back(copy_of(port.value));
     }
     return values;
   }
@@ -180,7 +195,7 @@ Graph settle(const Graph& graph, const Rules& rules) {
   return result;
 }
 
-Graph at_every_level(Graph graph, const std::function<Graph(const Graph&)>& pass) {
+Graph at_every_level(Graph graph, const std::function<Graph(Graph)>& pass) {
   const auto descend = [&](std::shared_ptr<const Graph>& nested) {
     nested = std::make_shared<const Graph>(at_every_level(*nested, pass));
   };

@@ -2,6 +2,7 @@
 // therefore sees inputs that have already been rewritten, and equal nodes are shared as it goes.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <vector>
@@ -32,9 +33,15 @@ using Rules = std::vector<Rule>;
 
 /// Offers each node to the rules once, and drops what is then unused. Nested graphs stay as they are.
 Graph sweep(const Graph& graph, const Rules& rules);
+/// The same for rules that all need a node of this kind, without the copy if there is none.
+template <class Kind>
+Graph sweep_for(Graph graph, const Rules& rules) {
+  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return is<Kind>(node.op); })) return graph;
+  return sweep(graph, rules);
+}
 /// Sweeps until nothing changes.
 Graph settle(const Graph& graph, const Rules& rules);
 /// Applies `pass` to each nested graph, innermost first, and then to the graph itself.
-Graph at_every_level(Graph graph, const std::function<Graph(const Graph&)>& pass);
+Graph at_every_level(Graph graph, const std::function<Graph(Graph)>& pass);
 
 }  // namespace ingot::passes

@@ -35,7 +35,7 @@ Replacement unflatten_rows(Value value, const Sweep& sweep);
 /// Computes only the rows that a Slice keeps.
 Replacement push_slice(Value value, const Sweep& sweep);
 /// Turns transposed convolutions into plain ones, and those over the patches of an image into MatMuls.
-Graph rewrite_convolutions(const Graph& graph);
+Graph rewrite_convolutions(Graph graph);
 /// Makes one product of the MatMuls that multiply one value by constant weights.
 Graph merge_siblings(const Graph& graph);
 

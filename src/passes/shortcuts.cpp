@@ -62,9 +62,10 @@ Replacement merge_shortcut(Value sum, const Sweep& sweep, const Accept& accept) 
 }  // namespace
 }  // namespace passes
 
-Graph merge_shortcuts(const Graph& graph, const passes::Accept& accept) {
+Graph merge_shortcuts(Graph graph, const passes::Accept& accept) {
   const auto rule = [&](Value sum, const passes::Sweep& sweep) { return passes::merge_shortcut(sum, sweep, accept); };
-  return passes::at_every_level(graph, [&](const Graph& level) { return passes::sweep(level, {rule}); });
+  return passes::at_every_level(std::move(graph),
+                                [&](Graph level) { return passes::sweep_for<op::Conv>(std::move(level), {rule}); });
 }
 
 }  // namespace ingot

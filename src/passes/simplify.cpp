@@ -20,7 +20,7 @@ Graph simplify_level(const Graph& graph) {
   Graph result = settle(graph, rules);
   rules.insert(rules.end(), {fold_into_weights, unflatten_rows, push_slice, recognise_rotation});
   result = settle(result, rules);
-  return settle(merge_siblings(rewrite_convolutions(result)), rules);
+  return settle(merge_siblings(rewrite_convolutions(std::move(result))), rules);
 }
 
 Graph specialise_level(const Graph& graph) {
