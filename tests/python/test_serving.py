@@ -25,7 +25,7 @@ SLOW = """(int64 trips) => (float y) <float x = {1}> { y = Loop(trips, "", x) <b
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     models = [f"minilm={hf_hub_download(MINILM, 'onnx/model.onnx')}", saved(DENSE, folder / "dense.onnx")]
-    limits = ["--max-batch=4", "--max-queue=8", "--max-request-mb=1"]
+    limits = ["--max-batch=4", "--max-queue=8", "--max-request-mb=1", "--replicas=1"]
     with serving(*models, saved(SLOW, folder / "slow.onnx"), *limits) as started:
         yield started
 

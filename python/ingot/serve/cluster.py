@@ -14,6 +14,8 @@ from ray import serve
 from ingot.serve.front_desk import APPLICATION, FrontDesk, application_of, replicas_by_model
 from ingot.serve.replica import Replica, Settings
 
+# On each node. A replica's threads wait for one another, so one wide replica stalls whenever Ray takes a core.
+CPU_REPLICAS = 4
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 
@@ -34,16 +36,17 @@ def deployment_options(options: argparse.Namespace, models: int) -> tuple[dict[s
     else:
         nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
         nodes = [cores for cores in nodes if cores > 0] or [1]
-        on_each_node = math.ceil(options.replicas[1] / len(nodes)) if options.replicas else 1
+        on_each_node = math.ceil(options.replicas[1] / len(nodes)) if options.replicas else CPU_REPLICAS
         threads = options.threads or max(min(nodes) // on_each_node, 1)
         share = {"num_cpus": int(1000 * threads / models) / 1000}  # The models take turns on the same cores.
         room = sum(cores // threads for cores in nodes)
+    max_batch = options.max_batch or (32 if on_gpus else 8)
     fewest, most = options.replicas or (room, room)
     if options.address is None and not 0 < fewest <= room:
         hint = "Raise --replicas-per-gpu, if it has a GPU" if on_gpus else "Lower --threads or --replicas"
         raise ValueError(f"this machine has room for {room} replicas of each model, but needs {max(fewest, 1)}. {hint}")
 
-    scaling = {"min_replicas": fewest, "max_replicas": most, "target_ongoing_requests": options.max_batch}
+    scaling = {"min_replicas": fewest, "max_replicas": most, "target_ongoing_requests": max_batch}
     deployment = {
         **(
             {"num_replicas": max(most, 1)}
@@ -51,13 +54,13 @@ def deployment_options(options: argparse.Namespace, models: int) -> tuple[dict[s
             else {"autoscaling_config": {**scaling, "upscale_delay_s": 5}}
         ),
         "ray_actor_options": share,
-        "max_ongoing_requests": 2 * options.max_batch,  # One batch runs while the next is read.
+        "max_ongoing_requests": 2 * max_batch,  # One batch runs while the next is read.
         "max_queued_requests": options.max_queue,
         "health_check_period_s": 2,
         "graceful_shutdown_wait_loop_s": 0.2,
     }
     device = "cuda" if on_gpus else options.device
-    return deployment, Settings(device, threads, options.max_batch, options.batch_wait_ms, options.max_request_mb)
+    return deployment, Settings(device, threads, max_batch, options.batch_wait_ms, options.max_request_mb)
 
 
 def remove(model: str) -> None:

@@ -16,6 +16,17 @@ from ingot import Engine, Error
 
 NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 Number = TypeVar("Number", int, float)
+LOCAL_RAY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, it keeps Ray's own ports on loopback.
+    "RAY_max_direct_call_object_size": "8000000",  # A request's body is read once, so the object store only slows it.
+    # The engine has its own thread, so Ray need not pass each request through two more.
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    # One machine needs less bookkeeping than a cluster, and on a CPU it takes the engine's cores.
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",
+    "RAY_task_events_report_interval_ms": "0",
+}
 
 
 def at_least(least: Number) -> Callable[[str], Number]:
@@ -51,7 +62,7 @@ def parse_options() -> argparse.Namespace:
     )
     add("--replicas-per-gpu", type=at_least(1), default=1, metavar="N", help="of each model (default: %(default)s)")
     add("--threads", type=at_least(1), metavar="N", help="for each replica on CPUs (default: its share of a node)")
-    add("--max-batch", type=at_least(1), default=32, metavar="N", help="rows that run together (default: %(default)s)")
+    add("--max-batch", type=at_least(1), metavar="N", help="rows that run together (default: 32, or 8 on CPUs)")
     add(
         "--batch-wait-ms",
         type=at_least(0.0),
@@ -110,7 +121,7 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError("serving needs Ray. Install it with: pip install 'ingot[serve]'")
     if options.address is None:
         check_port(options.host, options.port)
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Despite its name, it keeps Ray's own ports on loopback.
+        os.environ.update(LOCAL_RAY | os.environ)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     files = files_by_name(options.models)
     engines = {name: read_engine(file, options) for name, file in files.items()}
