@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 COMMAND = Path(sys.executable).with_name("ingot-serve")
 
@@ -49,8 +50,8 @@ def serving(*arguments):
         port = free.getsockname()[1]
     with subprocess.Popen([COMMAND, f"--port={port}", *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
-            assert any(line.startswith("Serving") for line in process.stdout)
-            yield Server(port, process)
+            url = next(line for line in process.stdout if line.startswith("Serving")).split()[1]
+            yield Server(urlsplit(url).port, process)
         finally:
             process.send_signal(signal.SIGTERM)
             process.communicate(timeout=60)

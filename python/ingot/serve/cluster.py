@@ -12,6 +12,7 @@ import ray
 from ray import serve
 
 from ingot.serve.front_desk import APPLICATION, FrontDesk, application_of, replicas_by_model
+from ingot.serve.ray_internals import proxy_address
 from ingot.serve.replica import Replica, Settings
 
 # On each node. A replica's threads wait for one another, so one wide replica stalls whenever Ray takes a core.
@@ -70,8 +71,8 @@ def remove(model: str) -> None:
 
 
 @contextmanager
-def serving(engines: dict[str, bytes], options: argparse.Namespace) -> Iterator[None]:
-    """Empties `engines` into Ray's object store, from where every replica reads its own while this process lives."""
+def serving(engines: dict[str, bytes], options: argparse.Namespace) -> Iterator[str]:
+    """Gives the address. `engines` is emptied into Ray's object store, which holds them while this process lives."""
     with ExitStack() as stack:
         connect(options.address, options.threads)
         stack.callback(ray.shutdown)
@@ -91,4 +92,4 @@ def serving(engines: dict[str, bytes], options: argparse.Namespace) -> Iterator[
             if options.address is not None:
                 stack.callback(remove, name)
         serve.run_many(targets)
-        yield
+        yield proxy_address()

@@ -128,10 +128,10 @@ def run(options: argparse.Namespace) -> None:
 
     from ingot.serve.cluster import serving  # Ray reads the environment when it is imported.
 
-    with serving(engines, options):
+    with serving(engines, options) as address:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         for name in files:
-            print(f"Serving http://{options.host}:{options.port}/v2/models/{name}", flush=True)
+            print(f"Serving http://{address}/v2/models/{name}", flush=True)
         while True:
             signal.pause()
 

@@ -1,4 +1,4 @@
-"""The two things for which Ray has no public interface. The tests of serving fail if either one moves."""
+"""What Ray has no public interface for. The tests of serving fail if any of it moves."""
 
 import ipaddress
 from typing import Any
@@ -6,11 +6,18 @@ from typing import Any
 import ray
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray.serve._private import replica
+from ray.serve.context import _get_global_client
 
 
 def cluster_headers() -> dict[str, str]:
     """What a request to one of this cluster's own ports must carry."""
     return dict(get_auth_headers_if_auth_enabled({}))
+
+
+def proxy_address() -> str:
+    """A cluster that already runs Ray Serve keeps its own host and port, whatever is asked for."""
+    options = _get_global_client().http_config
+    return f"{options.host}:{options.port}"
 
 
 def keep_replica_on_loopback() -> None:
