@@ -16,9 +16,19 @@ int core_count() {
 }  // namespace
 
 std::shared_ptr<void> claim_share() {
-  thread_local int depth = 0;  // It has no destructor, so a static Context may still use it on exit.
-  if (depth++ == 0) ++claimants;
-  return {&claimants, [](void*) { claimants -= --depth == 0 ? 1 : 0; }};
+  // A static Context is destroyed after its thread's own variables, and by then needs no share.
+  thread_local bool is_exiting = false;
+  if (is_exiting) return nullptr;
+  thread_local struct Held {
+    ~Held() { is_exiting = true; }
+    std::weak_ptr<void> claim;
+  } held;
+  std::shared_ptr<void> claim = held.claim.lock();
+  if (!claim) {
+    ++claimants;
+    held.claim = claim = std::shared_ptr<void>(&claimants, [](void*) { --claimants; });
+  }
+  return claim;
 }
 
 int thread_limit(int requested) { return requested > 0 ? requested : core_count(); }

@@ -152,7 +152,7 @@ Value Builder::reduce(Value x, op::Reduce reduce) {
   reduce.axes = sorted_axes(x, std::move(reduce.axes));
   Shape shape = x.shape();
   for (const std::int64_t axis : reduce.axes) shape[axis] = 1;
-  return shape == x.shape() ? x : add(std::move(reduce), {x}, {{x.dtype(), shape}})[0];
+  return shape == x.shape() ? x : add(reduce, {x}, {{x.dtype(), shape}})[0];
 }
 
 Value Builder::concat(const std::vector<Value>& inputs, int axis) {

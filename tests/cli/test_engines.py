@@ -23,7 +23,7 @@ def test_a_saved_engine_serves_its_range_without_the_model():
 
 def test_shapes_alone_fixes_the_engine():
     passes(dense(), "--shapes=x:3x2", "--saveEngine=a.engine")
-    assert "3x2 to 3x2" in fails("--loadEngine=a.engine", "--shapes=x:2x2").log
+    assert "the model takes 3x2" in fails("--loadEngine=a.engine", "--shapes=x:2x2").log
 
 
 def test_a_dimension_with_no_shape_runs_at_one_and_stays_free():

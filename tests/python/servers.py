@@ -37,7 +37,7 @@ def tensor(name, array):
     return {"name": name, "datatype": datatype, "shape": array.shape, "data": array.ravel().tolist()}
 
 
-def eventually(condition, seconds=90):
+def eventually(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline

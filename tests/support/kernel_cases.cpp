@@ -189,9 +189,7 @@ KernelCase causal_attention() {
 // ---- Loops
 
 Build unary(const Shape& shape, std::function<Value(Builder&, Value)> apply) {
-  return [shape = std::move(shape), apply = std::move(apply)](Builder& b, DType dtype) {
-    return apply(b, input(b, dtype, shape));
-  };
+  return [shape, apply = std::move(apply)](Builder& b, DType dtype) { return apply(b, input(b, dtype, shape)); };
 }
 
 Value layer_norm(Builder& b, Value x) {
@@ -200,7 +198,7 @@ Value layer_norm(Builder& b, Value x) {
 }
 
 Build perceptron(const Shape& rows, std::int64_t width) {
-  return unary(std::move(rows), [=](Builder& b, Value x) {
+  return unary(rows, [=](Builder& b, Value x) {
     const Value wide = gelu(b.matmul(x, weights(b, x.dtype(), {x.dim(-1).offset(), width})));
     return b.matmul(wide, weights(b, x.dtype(), {width, x.dim(-1).offset()})) + x;
   });
@@ -208,7 +206,7 @@ Build perceptron(const Shape& rows, std::int64_t width) {
 
 /// A norm between two products, whose result is also a later residual.
 Build normed_layers(const Shape& rows, std::int64_t width) {
-  return unary(std::move(rows), [=](Builder& b, Value x) {
+  return unary(rows, [=](Builder& b, Value x) {
     const Value normed = layer_norm(b, b.matmul(x, weights(b, x.dtype(), {x.dim(-1).offset(), width})));
     return b.matmul(relu(b.matmul(normed, weights(b, x.dtype(), {width, 520}))), weights(b, x.dtype(), {520, width})) +
            normed;
@@ -216,11 +214,11 @@ Build normed_layers(const Shape& rows, std::int64_t width) {
 }
 
 Build softmax(const Shape& shape, op::Softmax op) {
-  return unary(std::move(shape), [=](Builder& b, Value x) { return b.softmax(x, op); });
+  return unary(shape, [=](Builder& b, Value x) { return b.softmax(x, op); });
 }
 
 Build reduce(const Shape& shape, const op::Reduce& op) {
-  return unary(std::move(shape), [=](Builder& b, Value x) { return b.reduce(x, op); });
+  return unary(shape, [=](Builder& b, Value x) { return b.reduce(x, op); });
 }
 
 Value embedding(Builder& b, DType dtype) {

@@ -7,9 +7,10 @@
 
 /// Declares a member that has the name and type of a library's function, and finds it in the member `library`. A name
 /// that the vendor's header maps to a versioned one, such as cuMemAlloc to cuMemAlloc_v2, is found by that.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define INGOT_ENTRY_POINT(name) \
-  decltype(&::name) name =      \
-      /* NOLINT(bugprone-macro-parentheses) */ reinterpret_cast<decltype(&::name)>(library.symbol(INGOT_QUOTE(name)))
+  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.symbol(INGOT_QUOTE(name)))
+// NOLINTEND(bugprone-macro-parentheses)
 #define INGOT_QUOTE(name) #name
 
 namespace ingot::cuda {
