@@ -10,6 +10,9 @@ find_package(Ingot REQUIRED)
 find_package(Python 3.10 COMPONENTS Interpreter Development.Module REQUIRED OPTIONAL_COMPONENTS Development.SABIModule)
 find_package(nanobind REQUIRED)
 
+# Debian's Python.h includes a file from beside its own folder, where a compiler with its own sysroot does not look.
+add_compile_options(-idirafter${Python_INCLUDE_DIRS}/..)
+
 file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN ingot ${sources})
 target_link_libraries(_core PRIVATE Ingot::ingot)
