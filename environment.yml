@@ -37,6 +37,7 @@ dependencies:
   - python=3.11
   - onnx=1.22
   - onnxruntime 1.26.* *cpu*
+  - sympy=1.14  # For ONNX Runtime's quantiser
   - numpy=2.4
   - pytest=9.1
   - ruff=0.16

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "ingot/tensor.h"
 
@@ -13,6 +14,14 @@ bool is_float(DType dtype);
 /// False for booleans.
 bool is_integer(DType dtype);
 bool is_signed(DType dtype);
+/// The 8-bit types that back ends multiply as they are.
+inline bool is_quantised(DType dtype) { return dtype == DType::i8 || dtype == DType::u8 || dtype == DType::f8e4m3; }
+/// The lowest and highest value of such a type.
+inline std::pair<double, double> quantised_range(DType dtype) {
+  return dtype == DType::i8   ? std::pair(-128., 127.)
+         : dtype == DType::u8 ? std::pair(0., 255.)
+                              : std::pair(-448., 448.);
+}
 
 /// The type in which arithmetic on `dtype` is done: boolean, i32, i64, u64, f32 or f64.
 /// Floats under 32 bits use f32, integers under 32 bits use i32, and u32 uses i64.

@@ -15,8 +15,17 @@ bool Analysis::is_alias(int id) const {
   if (is_view(alias.op)) return true;
   const auto* map = std::get_if<op::Map>(&alias.op);
   if (map == nullptr || map->fn != Fn::cast || alias.results[0].dtype != DType::f32) return false;
-  return is<op::Constant>(graph_.producer(alias.inputs[0]).op) &&
-         compute_type(graph_.type(alias.inputs[0]).dtype) == DType::f32;
+  const DType from = graph_.type(alias.inputs[0]).dtype;
+  return is<op::Constant>(graph_.producer(alias.inputs[0]).op) ? compute_type(from) == DType::f32 : is_quantised(from);
+}
+
+bool Analysis::is_dequantisation(int id) const {
+  for (const Fn fn : {Fn::multiply, Fn::subtract}) {
+    const auto* map = std::get_if<op::Map>(&node(id).op);
+    if (map != nullptr && map->fn == fn && is<op::Constant>(graph_.producer(node(id).inputs[1]).op))
+      id = node(id).inputs[0].node;
+  }
+  return is<op::Map>(node(id).op) && is_alias(id) && is_quantised(graph_.type(node(id).inputs[0]).dtype);
 }
 
 bool Analysis::is_elementwise(int id) const {

@@ -21,8 +21,10 @@ class Analysis {
 
   /// An input or a constant: in memory before the plan starts.
   bool is_source(int id) const { return is<op::Input, op::Constant>(node(id).op); }
-  /// A view, or the exact widening of a constant: nothing but another way to read its input.
+  /// A view, or the exact widening of float constants or 8-bit activations: only another way to read its input.
   bool is_alias(int id) const;
+  /// Widened 8-bit activations, perhaps shifted and scaled by constants. Reading those costs less than reading this.
+  bool is_dequantisation(int id) const;
   /// Whether any one element can be computed alone, so that the node can be substituted into its readers.
   bool is_elementwise(int id) const;
   /// Whether its one result is written by one plain store, at which an epilogue can be attached.

@@ -14,8 +14,11 @@ DType narrow_type(Precision precision) {
 
 }  // namespace
 
-Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes) {
-  Graph graph = simplify(imported);
+Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes,
+                    bool quantises_weights) {
+  Graph graph = simplify(quantise_products(imported));
+  if (quantises_weights) graph = quantise_weights(graph);
+  graph = fold_scales(graph);
   if (precision == Precision::as_model) return graph;
   graph = fold_norms(graph);
   return narrow_weights(graph, narrow_type(precision), fp32_nodes);
@@ -24,8 +27,8 @@ Graph make_portable(const Graph& imported, Precision precision, std::span<const 
 Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildOptions& options, const Backend& backend,
                const Target& target) {
   const DType narrow = backend.operand_type(narrow_type(options.precision), target);
-  const auto operand_type = [&](const Node& heavy) {
-    const DType declared = heavy.results[0].dtype;
+  const auto operand_type = [&](const Graph& scope, const Node& heavy) {
+    const DType declared = scope.type(heavy.inputs[0]).dtype;
     return declared == DType::f32 && !stands_for_any(heavy, options.fp32_nodes)
                ? narrow
                : backend.operand_type(declared, target);
@@ -33,10 +36,11 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
 
   Graph graph = specialise(portable, profile.ranges);
   graph = expand_attention(std::move(graph), [&](const Graph& scope, const Node& node) {
-    return backend.fuses_attention(scope, node, operand_type(node), target);
+    return backend.fuses_attention(scope, node, operand_type(scope, node), target);
   });
   graph = merge_shortcuts(std::move(graph), [&](const Graph& scope, const Node& main, const Node& shortcut) {
-    return backend.fuses_shortcut(scope, main, shortcut, operand_type(main), target);
+    return scope.type(main.inputs[0]).dtype == scope.type(shortcut.inputs[0]).dtype &&
+           backend.fuses_shortcut(scope, main, shortcut, operand_type(scope, main), target);
   });
   if (backend.defers_norms(narrow, target)) graph = defer_norms(graph, options.fp32_nodes);
   return schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes});

@@ -12,8 +12,10 @@ struct SymbolProfile {
   Bindings typical;  ///< The values to tune at. Symbols that it lacks get a guess.
 };
 
-/// The graph that an engine stores, from which a plan for any target can be made.
-Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes = {});
+/// The graph that an engine stores, from which a plan for any target can be made. `quantises_weights` is for the result
+/// of quantise_activations().
+Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes = {},
+                    bool quantises_weights = false);
 
 /// Steps, buffers and tasks, with no tactics chosen yet. It needs no device.
 Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildOptions& options, const Backend& backend,

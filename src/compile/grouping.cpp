@@ -14,7 +14,7 @@ constexpr std::size_t kMostConcatenated = 32;
 
 bool is_costly(const Op& op) {
   const auto* map = std::get_if<op::Map>(&op);
-  return map != nullptr && (map->fn >= Fn::sqrt || map->fn == Fn::power);
+  return map != nullptr && ((map->fn >= Fn::sqrt && map->fn != Fn::saturate) || map->fn == Fn::power);
 }
 
 class Grouper {
@@ -94,6 +94,10 @@ class Grouper {
 
   /// A view is left to its readers, as it costs them nothing, unless it would otherwise be copied.
   bool is_worth_storing(int id) const {
+    if (analysis_.is_dequantisation(id)) {
+      return std::ranges::any_of(analysis_.users(id),
+                                 [&](int user) { return user == kGraphOutput || is_heavy(analysis_.node(user).op); });
+    }
     if (!analysis_.is_alias(id) || layouts_[id].needs_copy) return true;
     return std::ranges::any_of(
         analysis_.users(id), [&](int user) { return user == kGraphOutput || is<op::Concat>(analysis_.node(user).op); });
@@ -134,7 +138,7 @@ class Grouper {
   bool can_substitute(int id) const {
     const Node& node = analysis_.node(id);
     if (!analysis_.is_elementwise(id) || layouts_[id].needs_copy) return false;
-    if (analysis_.is_alias(id) || is<op::Dims>(node.op)) return true;
+    if (analysis_.is_alias(id) || analysis_.is_dequantisation(id) || is<op::Dims>(node.op)) return true;
     // What follows from Moments is worked out once for each row, which costs less than a kernel would.
     if (!node.inputs.empty() && is<op::Moments>(analysis_.graph().producer(node.inputs[0]).op)) return true;
     const Read& read = reads_[id];

@@ -49,8 +49,8 @@ class LayoutChooser {
     for_each_heavy_use(id, [&](int user, int input) {
       const std::size_t size = size_of(precisions_.stored[id]);
       const bool has_rows = input % 2 == 0 && preferred_order(analysis_.graph(), analysis_.node(user), input);
-      if (size == 2 && has_rows && !is_fixed && shape[layout.order.back()].constant() > 1) {
-        layout.row_multiple = kVectorBytes / 2;
+      if (size <= 2 && has_rows && !is_fixed && shape[layout.order.back()].constant() > 1) {
+        layout.row_multiple = kVectorBytes / static_cast<std::int64_t>(size);
       }
     });
     operands_[id] = std::move(*operand);

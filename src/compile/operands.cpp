@@ -118,7 +118,8 @@ bool suits(const Graph& graph, const Node& heavy, int input, const Operand& oper
   if (!forwards) return false;
   const bool is_weights = operand.constant && input % 2 == 1 && !is<op::Attention>(heavy.op);
   const auto order = preferred_order(graph, heavy, input);
-  if (is_weights || !order) return true;
+  if (is_weights) return true;
+  if (!order) return is<op::Conv>(heavy.op) || is_float(operand.dtype);
   if (operand.dtype != dtype) return false;
 
   const std::size_t fastest = order->back();

@@ -49,6 +49,11 @@ bool may_leave_range(const Graph& graph, const Node& node) {
   }
 }
 
+bool is_computed_in_8_bits(const Analysis& analysis, int id) {
+  return analysis.is_dequantisation(id) && analysis.is_alias(id) &&
+         !analysis.is_source(analysis.node(id).inputs[0].node);
+}
+
 std::vector<Magnitude> magnitudes(const Analysis& analysis, DType narrow) {
   std::vector<Magnitude> result(analysis.size(), Magnitude::unknown);
   for (int id = 0; id < analysis.size(); ++id) {
@@ -61,7 +66,7 @@ std::vector<Magnitude> magnitudes(const Analysis& analysis, DType narrow) {
 
     if (const auto* constant = std::get_if<op::Constant>(&node.op)) {
       result[id] = overflows(constant->value, narrow) ? Magnitude::huge : Magnitude::unknown;
-    } else if (is<op::Softmax, op::Norm>(node.op)) {
+    } else if (is<op::Softmax, op::Norm>(node.op) || is_computed_in_8_bits(analysis, id)) {
       result[id] = Magnitude::activation;
     } else if (largest == Magnitude::huge) {
       result[id] = largest;
@@ -103,9 +108,12 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
     const Node& node = analysis.node(id);
     if (node.results.empty()) continue;
     const DType declared = node.results[0].dtype;
+    // Until they are scaled, such sums are far too large for 16 bits.
+    const bool sums_codes = is_heavy(node.op) && is_quantised(analysis.graph().type(node.inputs[0]).dtype);
     if (is_heavy(node.op)) {
       const DType operands = analysis.graph().type(node.inputs[0]).dtype;
-      const bool narrows = magnitude[id] == Magnitude::activation && !stands_for_any(node, options.fp32_nodes);
+      const bool narrows =
+          magnitude[id] == Magnitude::activation && !sums_codes && !stands_for_any(node, options.fp32_nodes);
       result.multiplied[id] = options.backend.operand_type(narrows ? narrow : operands, options.target);
     }
 
@@ -115,8 +123,9 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
       if (user != kGraphOutput) {
         const Node& reader = analysis.node(user);
         const bool is_bias = is<op::Attention>(reader.op) && reader.inputs.size() > 3 && reader.inputs[3].node == id;
-        if (is_heavy(reader.op) && !is_bias) want = result.multiplied[user];
-        if (analysis.is_alias(user)) want = wanted[user];
+        // The weights of a product of u8 are i8.
+        if (is_heavy(reader.op) && !is_bias) want = is_integer(declared) ? declared : result.multiplied[user];
+        if (analysis.is_alias(user) && reader.results[0].dtype == declared) want = wanted[user];
         if (is_heavy(reader.op) || leads_to_heavy[user]) leads_to_heavy[id] = true;
       }
       agreed = agreed && want && want == wanted[id].value_or(*want);
@@ -124,8 +133,8 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
     }
     if (!agreed) wanted[id].reset();
 
-    const bool is_fixed = kept[id] || analysis.is_source(id) || runs_on_host(node.op) || analysis.is_output(id) ||
-                          (is<op::Custom>(node.op) && !analysis.takes_epilogue(id));
+    const bool is_fixed = kept[id] || sums_codes || analysis.is_source(id) || runs_on_host(node.op) ||
+                          analysis.is_output(id) || (is<op::Custom>(node.op) && !analysis.takes_epilogue(id));
     const bool narrows = magnitude[id] == Magnitude::activation && leads_to_heavy[id];
     result.stored[id] = is_fixed ? declared : wanted[id].value_or(narrows ? narrow : declared);
   }

@@ -160,8 +160,8 @@ class Scheduler {
 
     const Type& type = graph_.type(value);
     const auto order = preferred_order(graph_, heavy, input);
-    const Place copy =
-        add_scratch(order ? dtype : type.dtype, type.shape, {order.value_or(row_major(type.shape.size()))});
+    const Place copy = add_scratch(order && is_float(type.dtype) ? dtype : type.dtype, type.shape,
+                                   {order.value_or(row_major(type.shape.size()))});
     write(value, copy);
     return copies_[value] = copy;
   }

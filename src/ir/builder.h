@@ -84,6 +84,7 @@ class Builder {
   /// Broadcasts as NumPy does.
   Value map(Fn fn, std::vector<Value> inputs);
   Value cast(Value x, DType to);
+  Value saturate(Value x, DType to);
   Value reduce(Value x, op::Reduce reduce);
   Value concat(const std::vector<Value>& inputs, int axis);
   /// Negative amounts crop.

@@ -85,6 +85,12 @@ Expr room(const op::Window& window, std::size_t axis, const Expr& extent) {
   return extent + window.pads_before[axis] + window.pads_after[axis] - reach(window, axis);
 }
 
+DType type_of_product(Value x, Value weights) {
+  if (multiplies_quantised(x.dtype(), weights.dtype())) return DType::f32;
+  expect_same_type(x, weights);
+  return x.dtype();
+}
+
 }  // namespace
 
 Value Builder::reshape(Value x, Shape shape) {
@@ -147,6 +153,8 @@ Value Builder::map(Fn fn, std::vector<Value> inputs) {
 Value Builder::cast(Value x, DType to) {
   return x.dtype() == to ? x : add(op::Map{Fn::cast}, {x}, {{to, x.shape()}})[0];
 }
+
+Value Builder::saturate(Value x, DType to) { return add(op::Map{Fn::saturate}, {x}, {{to, x.shape()}})[0]; }
 
 Value Builder::reduce(Value x, op::Reduce reduce) {
   reduce.axes = sorted_axes(x, std::move(reduce.axes));
@@ -219,18 +227,18 @@ Value Builder::norm(Value x, op::Norm norm) {
 }
 
 Value Builder::matmul(Value a, Value b) {
-  expect_same_type(a, b);
+  const DType dtype = type_of_product(a, b);
   for (const Value& x : {a, b}) expect(x.rank() >= 2, "a matrix", x);
   require_equal(a, a.rank() - 1, b, b.rank() - 2);
   const auto batch_of = [](Value x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
   Shape shape = broadcast_shape(batch_of(a), batch_of(b));
   const std::vector<Value> inputs{stretch(a, shape, 2), stretch(b, shape, 2)};
   shape.insert(shape.end(), {a.dim(-2), b.dim(-1)});
-  return add(op::MatMul{}, inputs, {{a.dtype(), std::move(shape)}})[0];
+  return add(op::MatMul{}, inputs, {{dtype, std::move(shape)}})[0];
 }
 
 Value Builder::conv(Value x, Value weights, op::Conv conv) {
-  expect_same_type(x, weights);
+  const DType dtype = type_of_product(x, weights);
   expect(weights.rank() == x.rank(), "weights of the same rank as the data", weights);
   op::Window& window = conv.window;
   if (window.size.empty()) {
@@ -254,7 +262,7 @@ Value Builder::conv(Value x, Value weights, op::Conv conv) {
            std::to_string(conv.groups) + " group(s) and the window " + text(to_shape(window.size));
   });
   require_sizes(x, shape);
-  return add(std::move(conv), {x, weights}, {{x.dtype(), std::move(shape)}})[0];
+  return add(std::move(conv), {x, weights}, {{dtype, std::move(shape)}})[0];
 }
 
 Value Builder::attention(Value q, Value k, Value v, std::optional<Value> bias, op::Attention attention) {

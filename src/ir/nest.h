@@ -63,6 +63,8 @@ enum class Fn : std::uint8_t {
   sigmoid,
   gelu,
   gelu_tanh,
+  /// From f32 to the nearest value of the result's type, which is_quantised(). Only a Map has it: a Nest spells it out.
+  saturate,
 };
 
 /// Over no elements these give 0, 1, and the largest and lowest value of the type (infinite for floats).

@@ -133,7 +133,8 @@ struct Custom {
   INGOT_FIELDS("custom", nest, updates)
 };
 
-// ---- Heavy operations. All their operands have one type, and they sum in its compute type.
+// ---- Heavy operations. All their operands have one type, and they sum in its compute type. But a MatMul or Conv may
+// be *quantised*: it multiplies i8 or u8 by i8 weights, or f8e4m3 by f8e4m3, and its result is f32.
 
 /// [..., M, K] times [..., K, N]. Both have rank 2 or more, and the leading axes broadcast as in Map.
 struct MatMul {
@@ -238,6 +239,10 @@ bool is(const Op& op) {
   return (std::holds_alternative<Kinds>(op) || ...);
 }
 inline bool is_view(const Op& op) { return is<op::Reshape, op::Transpose, op::Slice, op::Broadcast>(op); }
+/// Whether a quantised product takes operands of these types.
+inline bool multiplies_quantised(DType x, DType weights) {
+  return is_quantised(x) && weights == (is_float(x) ? x : DType::i8);
+}
 inline bool is_heavy(const Op& op) { return is<op::MatMul, op::Conv, op::Attention>(op); }
 /// Algorithms, plugins and control.
 inline bool runs_on_host(const Op& op) {

@@ -34,7 +34,8 @@ struct Task {
   Nest nest;
   std::vector<Operand> inputs, outputs;
   /// The type to which the anchor may round its operands. Activations are stored in it, except that a convolution's
-  /// input of at most four channels comes as it is; constants may be stored in any float type.
+  /// input of at most four channels comes as it is; constants may be stored in any float type. In a
+  /// quantised product of integers it is i8 or u8, and the weights are i8.
   DType operand_type = DType::f32;
   /// The anchor may round FP32 operands further, to TF32.
   bool tf32 = false;

@@ -75,13 +75,14 @@ class OpVerifier {
   }
 
   void operator()(const op::Map& map) const {
-    expect(map.fn <= Fn::gelu_tanh, "a known function");
+    expect(map.fn <= Fn::saturate, "a known function");
     counts(arity(map.fn), arity(map.fn));
     std::vector<DType> types;
     for (const Type& input : inputs_) {
       expect(may_broadcast(input.shape, shape()), "shapes that broadcast");
       types.push_back(input.dtype);
     }
+    if (map.fn == Fn::saturate) return expect(types[0] == DType::f32 && is_quantised(result().dtype), "f32 to 8 bits");
     expect(map.fn == Fn::cast || result_type(map.fn, types) == result().dtype, "the function's type");
   }
 
@@ -143,7 +144,7 @@ class OpVerifier {
   }
 
   void operator()(const op::MatMul& /*op*/) const {
-    same_dtype(2, 2);
+    factors(2);
     expect(rank() >= 2, "a matrix");
     for (const Type& input : inputs_) {
       const std::span<const Expr> own = input.shape;
@@ -157,7 +158,8 @@ class OpVerifier {
 
   void operator()(const op::Conv& conv) const {
     const std::size_t count = conv.shortcut_strides.empty() ? 2 : 4;
-    same_rank(count, count);
+    factors(count);
+    for (const Type& input : inputs_) expect(input.shape.size() == rank(), "operands of the result's rank");
     window(conv.window);
     expect(conv.groups >= 1, "a positive number of groups");
     const Shape& weights = shape(1);
@@ -310,6 +312,16 @@ class OpVerifier {
     agree(shape(0)[0], shape()[0]);
     for (const Ints* values : {&window.size, &window.strides, &window.dilations}) positive(*values, rank() - 2);
     for (const Coords* pads : {&window.pads_before, &window.pads_after}) sizes(*pads, rank() - 2);
+  }
+
+  void factors(std::size_t count) const {
+    counts(count, count);
+    if (inputs_[0].dtype == result().dtype) return same_dtype(count, count);
+    for (std::size_t i = 1; i < count; i += 2) {
+      expect(result().dtype == DType::f32 && inputs_[i - 1].dtype == inputs_[0].dtype &&
+                 multiplies_quantised(inputs_[0].dtype, inputs_[i].dtype),
+             "operands of the result's type, or of 8 bits");
+    }
   }
 
   void shortcut(const op::Conv& conv) const {

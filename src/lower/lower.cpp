@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "ir/nest_builder.h"
+#include "ir/saturation.h"
 #include "ir/scalar.h"
 #include "ir/views.h"
 
@@ -71,6 +72,7 @@ class Element {
     for (int slot = 0; slot < std::ssize(inputs_); ++slot) {
       args.push_back(load(slot, broadcast_source(shape(slot), result_.shape, at_)));
     }
+    if (map.fn == Fn::saturate) return saturate(args[0], result_.dtype);
     return map.fn == Fn::cast ? nest_.cast(args[0], result_.dtype) : nest_.apply(map.fn, args);
   }
 

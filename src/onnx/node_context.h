@@ -102,6 +102,9 @@ class NodeContext {
   /// The elements of an integer input, if they are constant.
   std::optional<Ints> constant_ints(int input) const;
 
+  /// For a rule that goes on as another operator's.
+  void replace_inputs(Items inputs) { node_.inputs = std::move(inputs); }
+
   // ---- Attributes. One that a rule neither reads nor ignores is an error.
 
   bool has(std::string_view attribute) const;

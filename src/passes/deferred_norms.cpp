@@ -4,12 +4,12 @@
 // those, (x - mean) * scale times the weights is x times the weights, scaled.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <map>
 #include <utility>
 
 #include "ir/origins.h"
 #include "passes/constants.h"
+#include "passes/filters.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 #include "passes/rules.h"
@@ -23,7 +23,9 @@ constexpr std::int64_t kRun = op::Moments::kRun;
 constexpr std::int64_t kLongestRow = 2048;
 
 bool is_dense_layer(const Graph& graph, const Node& node) {
-  return is<op::MatMul>(node.op) && graph.type(node.inputs[1]).shape.size() == 2 && is_constant(graph, node.inputs[1]);
+  if (!is<op::MatMul>(node.op)) return false;
+  const Type& weights = graph.type(node.inputs[1]);
+  return weights.shape.size() == 2 && !is_quantised(weights.dtype) && is_constant(graph, node.inputs[1]);
 }
 
 /// Whether a value is a dense layer's result, give or take a bias and a residual.
@@ -43,15 +45,6 @@ bool can_defer(const Graph& graph, const Node& node) {
   const std::int64_t length = shape.back().constant().value_or(0);
   return norm->axes == Ints{std::ssize(shape) - 1} && length > 0 && length % kRun == 0 && length <= kLongestRow &&
          ends_dense_layer(graph, node.inputs[0]);
-}
-
-/// A copy, which is aligned and may be changed.
-Tensor floats_of(const Graph& graph, ValueId constant) {
-  const Tensor values = contents(graph, constant);
-  if (values.dtype() != DType::f32) return values.to(DType::f32);
-  const Tensor copy(DType::f32, values.shape());
-  std::memcpy(copy.data(), values.data(), copy.bytes());
-  return copy;
 }
 
 /// For each column, the sum over the rows of `term(row, element)`.

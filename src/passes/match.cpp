@@ -24,6 +24,7 @@ Value remade(Value value, const std::vector<Value>& inputs, Shape shape) {
 
 Value remapped(Value value, const std::vector<Value>& inputs) {
   Builder& builder = *value.builder;
+  if (is_map(value, Fn::saturate)) return builder.saturate(inputs[0], value.dtype());
   return is_map(value, Fn::cast) ? builder.cast(inputs[0], value.dtype())
                                  : builder.map(value.as<op::Map>()->fn, inputs);
 }

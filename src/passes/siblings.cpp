@@ -56,7 +56,8 @@ class SiblingMerger {
   /// Weights that something else reads would be stored twice.
   std::optional<std::int64_t> mergeable_width(const Node& node) const {
     if (!is<op::MatMul>(node.op) || !is_constant(graph_, node.inputs[1])) return std::nullopt;
-    const Shape& shape = graph_.type(node.inputs[1]).shape;
+    const auto& [dtype, shape] = graph_.type(node.inputs[1]);
+    if (is_quantised(dtype)) return std::nullopt;
     if (shape.size() != 2 || shape[1].offset() % kColumnAlignment != 0 || product(shape) == 0) return std::nullopt;
     for (ValueId weights = node.inputs[1]; users_[weights.node].size() == 1;
          weights = graph_.producer(weights).inputs[0]) {

@@ -60,7 +60,8 @@ Value scaled_weights(Value layer, Value scale) {
 Replacement fold_scale(const Layer& layer, Value constant, bool divides, const Sweep& sweep) {
   Builder& builder = *constant.builder;
   const Value product = layer.product;
-  if (product.node().inputs.size() != 2 || !can_change(product.input(1), sweep)) return std::nullopt;
+  const Value old = product.input(1);
+  if (product.node().inputs.size() != 2 || !is_real(old.dtype()) || !can_change(old, sweep)) return std::nullopt;
   const DType dtype = product.dtype(), wide = compute_type(dtype);
   Value scale = builder.cast(constant, wide);
   scale = folded(divides ? builder.scalar(wide, 1) / scale : scale);

@@ -107,7 +107,9 @@ Labelled contract(const Labelled& x, const Labelled& y, std::string_view needed)
     return b.reshape(b.broadcast(arranged, joined(outer, depth)),
                      joined(part(outer, 0, leading), {product(part(outer, leading)), product(depth)}));
   };
-  const Value left = as_matrices(x, rows), result = b.matmul(left, transposed(as_matrices(y, columns)));
+  const auto wide = [](Value factor) { return is_quantised(factor.dtype()) ? widen(factor) : factor; };
+  const Value left = as_matrices(x, rows);
+  const Value result = cast(b.matmul(wide(left), wide(transposed(as_matrices(y, columns)))), left.dtype());
   return {b.reshape(result, joined(part(result.shape(), 0, leading), free)), labels};
 }
 

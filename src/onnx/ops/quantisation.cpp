@@ -33,6 +33,8 @@ Value quantise(Value steps, std::optional<Value> zero, DType dtype, bool saturat
   steps = widen(steps);
   if (is_integer(dtype)) steps = call(Fn::round, steps);
   if (zero) steps = steps + cast(*zero, steps.dtype());
+  if (is_quantised(dtype) && steps.dtype() == DType::f32 && (saturate || is_integer(dtype)))
+    return steps.builder->saturate(steps, dtype);
   const auto [lowest, highest] = bounds_of(dtype);
   return cast(saturate || is_integer(dtype) ? clamp(steps, lowest, highest) : steps, dtype);
 }
@@ -51,8 +53,9 @@ Items quantize_linear(NodeContext& n) {
 
 Items dequantize_linear(NodeContext& n) {
   const Granularity spread(n);
-  Value steps = widen(n.input(0));
-  if (n.has(2)) steps = steps - widen(spread(n.input(2)));
+  const auto exact = [](Value x) { return size_of(x.dtype()) == 1 ? cast(x, DType::f32) : widen(x); };
+  Value steps = exact(n.input(0));
+  if (n.has(2)) steps = steps - exact(spread(n.input(2)));
   const Value y = cast(steps, DType::f32) * cast(spread(n.input(1)), DType::f32);
   return {cast(y, n.dtype("output_dtype", n.input(1).dtype()))};
 }
@@ -104,18 +107,84 @@ Items qlinear_conv(NodeContext& n) {
   return {requantise(n, sums, n.scalar(1), parameter(n, 4, rank - 1))};
 }
 
+// ---- What ONNX Runtime's quantiser writes: a plain operator between dequantising and quantising.
+
+/// Input `first`, with the scale and zero point that follow it.
+Value dequantised(NodeContext& n, int first, int from_end = 1) {
+  const Value codes = cast(n.input(first), DType::f32);
+  const Value steps = n.has(first + 2) ? codes - cast(parameter(n, first + 2, from_end), DType::f32) : codes;
+  return steps * parameter(n, first + 1, from_end);
+}
+
+/// The result's scale and zero point start at input `scale`.
+Items as_plain(NodeContext& n, std::string_view name, Items inputs, int scale, DType dtype) {
+  if (n.flag("channels_last")) unsupported("attribute 'channels_last' must be 0");
+  const Value step = n.scalar(scale);
+  const std::optional<Value> zero = n.has(scale + 1) ? std::optional(n.scalar(scale + 1)) : std::nullopt;
+  n.replace_inputs(std::move(inputs));
+  return {quantise(as_tensor(find_operator(name)->rule(n)[0]) / step, zero, dtype)};
+}
+
+Items unary(NodeContext& n, std::string_view name) {
+  return as_plain(n, name, {dequantised(n, 0)}, 3, n.input(0).dtype());
+}
+
+Items binary(NodeContext& n, std::string_view name) {
+  return as_plain(n, name, {dequantised(n, 0), dequantised(n, 3)}, 6, n.input(0).dtype());
+}
+
+Items qlinear_concat(NodeContext& n) {
+  Items parts;
+  for (int first = 2; first < n.input_count(); first += 3) parts.emplace_back(dequantised(n, first));
+  return as_plain(n, "Concat", std::move(parts), 0, n.input(2).dtype());
+}
+
+Items qlinear_where(NodeContext& n) {
+  return as_plain(n, "Where", {n.input(0), dequantised(n, 1), dequantised(n, 4)}, 7, n.input(1).dtype());
+}
+
+Items qlinear_softmax(NodeContext& n) {
+  constexpr int kFirstWithOneAxis = 13;
+  const Value x = dequantised(n, 0);
+  const int axis = n.axis(-1, x.rank());
+  const Shape rows = joined(part(x.shape(), 0, axis), {product(part(x.shape(), axis))});
+  const Value y = n.b.softmax(n.integer("opset", 0) < kFirstWithOneAxis ? n.b.reshape(x, rows) : x, {axis});
+  return {quantise(n.b.reshape(y, x.shape()) / n.scalar(3), n.scalar(4), n.input(0).dtype())};
+}
+
+Items qgemm(NodeContext& n) {
+  const bool flips_b = n.flag("transB");
+  const Value a = dequantised(n, 0), b = dequantised(n, 3, flips_b ? 2 : 1);
+  Value y = n.b.matmul(n.flag("transA") ? transposed(a) : a, flips_b ? transposed(b) : b);
+  if (n.has(6)) y = y + cast(n.input(6), DType::f32) * (n.scalar(1) * parameter(n, 4, 1));
+  y = y * n.real("alpha", 1);
+  return {n.has(7) ? quantise(y / n.scalar(7), n.scalar(8), n.input(8).dtype()) : y};
+}
+
 }  // namespace
 
 Operators quantisation_operators() {
-  constexpr std::string_view kGeneral = "Exact, but on the general kernel.";
+  constexpr std::string_view kGeneral = "Exact, and so on the general kernel, unless a Cast to FP32 follows.";
   return {
       {"ConvInteger", conv_integer, kGeneral},
       {"DequantizeLinear", dequantize_linear},
       {"DynamicQuantizeLinear", dynamic_quantize_linear},
       {"MatMulInteger", matmul_integer, kGeneral},
-      {"QLinearConv", qlinear_conv, kGeneral},
-      {"QLinearMatMul", qlinear_matmul, kGeneral},
+      {"QLinearConv", qlinear_conv},
+      {"QLinearMatMul", qlinear_matmul},
       {"QuantizeLinear", quantize_linear},
+      {"com.microsoft.DequantizeLinear", dequantize_linear},
+      {"com.microsoft.QGemm", qgemm},
+      {"com.microsoft.QLinearAdd", [](NodeContext& n) { return binary(n, "Add"); }},
+      {"com.microsoft.QLinearAveragePool", [](NodeContext& n) { return unary(n, "AveragePool"); }},
+      {"com.microsoft.QLinearConcat", qlinear_concat},
+      {"com.microsoft.QLinearGlobalAveragePool", [](NodeContext& n) { return unary(n, "GlobalAveragePool"); }},
+      {"com.microsoft.QLinearLeakyRelu", [](NodeContext& n) { return unary(n, "LeakyRelu"); }},
+      {"com.microsoft.QLinearMul", [](NodeContext& n) { return binary(n, "Mul"); }},
+      {"com.microsoft.QLinearSigmoid", [](NodeContext& n) { return unary(n, "Sigmoid"); }},
+      {"com.microsoft.QLinearSoftmax", qlinear_softmax},
+      {"com.microsoft.QLinearWhere", qlinear_where},
+      {"com.microsoft.QuantizeLinear", quantize_linear},
   };
 }
 

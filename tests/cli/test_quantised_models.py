@@ -1,0 +1,108 @@
+"""Models that ONNX Runtime has quantised give its answers, with their tensors in 8 bits."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from onnx import numpy_helper
+from onnxruntime import quantization as q
+
+from cli_support import model, npy, outputs
+
+VISION = """(float[N, 3, H, 22] x) => (float[N, 10] y) {
+    stem = Conv<pads = [1, 1, 1, 1]>(x, w_64_3_3_3, b_64)
+    lit = Relu(stem)
+    pooled = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(lit)
+    narrow = Conv(pooled, w_32_64_1_1, b_32)
+    leaky = LeakyRelu<alpha = 0.2>(narrow)
+    dilated = Conv<pads = [2, 1, 2, 3], dilations = [2, 2]>(leaky, w_64_32_3_3)
+    sum = Add(dilated, pooled)
+    block = Relu(sum)
+    left = Conv<pads = [1, 1, 1, 1], strides = [2, 2], group = 64>(block, w_64_1_3_3)
+    right = Conv<strides = [2, 2]>(block, w_48_64_1_1)
+    both = Concat<axis = 1>(left, right)
+    grouped = Conv<pads = [1, 1, 1, 1], strides = [1, 2], group = 2>(both, w_64_56_3_3)
+    mean = GlobalAveragePool(grouped)
+    flat = Flatten(mean)
+    y = Gemm<transB = 1>(flat, w_10_64, b_10)
+}"""
+DENSE = """(float[N, H, 64] x) => (float[N, H, 64] y) {
+    wide = MatMul(x, w_64_128)
+    biased = Add(wide, b_128)
+    gate = Sigmoid(biased)
+    gated = Mul(biased, gate)
+    back = MatMul(gated, w_128_64)
+    y = Add(back, x)
+}"""
+U8, I8 = q.QuantType.QUInt8, q.QuantType.QInt8
+STYLES = {
+    "symmetric": {"activation_type": I8, "per_channel": True, "extra_options": {"ActivationSymmetric": True}},
+    "signed": {"activation_type": I8, "per_channel": True},
+    "unsigned": {"activation_type": U8, "per_channel": True},
+    "unsigned_weights": {"activation_type": U8, "weight_type": U8},
+    "float_weights": {"activation_type": U8, "per_channel": True, "extra_options": {"AddQDQPairToWeight": True}},
+    "operators": {"activation_type": U8, "per_channel": True, "quant_format": q.QuantFormat.QOperator},
+    "unsigned_operators": {"activation_type": U8, "weight_type": U8, "quant_format": q.QuantFormat.QOperator},
+}
+
+
+class Samples(q.CalibrationDataReader):
+    def __init__(self, shape):
+        self.left = list(np.random.default_rng(1).normal(0.3, 1, (4, *shape)).astype(np.float32))
+
+    def get_next(self):
+        return {"x": self.left.pop()} if self.left else None
+
+
+def float_model(graph):
+    """Gives seeded values to the weights, whose names say their shapes."""
+    model(graph, "float.onnx")
+    proto, random = onnx.load("float.onnx"), np.random.default_rng(0)
+    for name in sorted(set(re.findall(r"\b[wb](?:_\d+)+", graph))):
+        shape = [int(extent) for extent in name.split("_")[1:]]
+        values = random.normal(0.1, 1, shape) / np.sqrt(np.prod(shape[1:]) if name[0] == "w" else 10)
+        proto.graph.initializer.append(numpy_helper.from_array(values.astype(np.float32), name))
+    onnx.save(proto, "float.onnx")
+    return "float.onnx"
+
+
+def layers_after_checking(shape):
+    """Compares the engine of quantised.onnx with ONNX Runtime, which is told to take each node as it is written."""
+    x = np.random.default_rng(2).normal(0.3, 1, shape).astype(np.float32)
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    (expected,) = ort.InferenceSession("quantised.onnx", options).run(None, {"x": x})
+    small, large = ("x".join(map(str, each)) for each in (shape, np.where([d in (2, 17) for d in shape], 24, shape)))
+    y = outputs(
+        "--onnx=quantised.onnx",
+        *(f"--minShapes=x:{small}", f"--optShapes=x:{small}", f"--maxShapes=x:{large}"),
+        *(f"--loadInputs=x:{npy('x.npy', x)}", "--exportLayerInfo=layers.json", "--builderOptimizationLevel=0"),
+    )["y"]
+    # Where a value lies almost between two codes, either may be taken.
+    assert np.linalg.norm(np.array(y, np.float32) - expected) <= 4e-3 * np.linalg.norm(expected)
+    return json.loads(Path("layers.json").read_text())["Layers"]
+
+
+def precisions_of_products(layers):
+    return {layer["Precision"] for layer in layers if layer["LayerType"].startswith(("conv", "matmul"))}
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(("graph", "shape"), [(VISION, (2, 3, 17, 22)), (DENSE, (2, 17, 64))], ids=["vision", "dense"])
+def test_a_statically_quantised_model_runs_on_integers(graph, shape, style):
+    q.quantize_static(float_model(graph), "quantised.onnx", Samples(shape), **STYLES[style])
+    layers = layers_after_checking(shape)
+    assert precisions_of_products(layers) <= {"i8", "u8"}
+    # Unsigned weights have zero points, which take a sum of the codes.
+    stored = {tensor["Format/Datatype"] for layer in layers[:-1] for tensor in layer["Outputs"]}
+    assert stored <= {"i8", "u8"} or STYLES[style].get("weight_type") == U8, stored
+
+
+@pytest.mark.parametrize("weights", [I8, U8])
+def test_a_dynamically_quantised_model_runs_on_integers(weights):
+    q.quantize_dynamic(float_model(DENSE), "quantised.onnx", weight_type=weights, per_channel=True)
+    assert precisions_of_products(layers_after_checking((2, 17, 64))) == {"u8"}
