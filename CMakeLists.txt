@@ -36,9 +36,10 @@ endforeach()
 # libingot.so: the public API. The core needs some of it too, so those files, which have no state, are in both.
 ingot_add_objects(ingot_api src/api)
 target_sources(ingot_api PRIVATE src/base/device.cpp src/base/number.cpp src/base/tensor.cpp)
+ingot_add_objects(ingot_calibrate src/calibrate)
 add_library(ingot SHARED)
 target_include_directories(ingot INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(ingot PRIVATE ingot_api ingot_core)
+target_link_libraries(ingot PRIVATE ingot_api ingot_calibrate ingot_core)
 target_link_options(ingot PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(ingot PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
@@ -49,7 +50,7 @@ target_link_libraries(ingot_format PUBLIC flatbuffers::flatbuffers)
 
 # Most code runs once for each node of a model, so it is optimised lightly, which compiles much faster.
 ingot_add_precompiled(ingot_graph_headers -O1 <ir/graph.h>)
-foreach(folder ir lower passes plugin plan compile runtime verify format api)
+foreach(folder ir lower passes plugin plan compile runtime verify format api calibrate)
   ingot_use_precompiled(ingot_${folder} ingot_graph_headers)
 endforeach()
 
@@ -82,8 +83,8 @@ set(families hopper/chain hopper/patches hopper/wgmma library/cublaslt library/c
 list(TRANSFORM families REPLACE "(.+)" "backends/cuda/\\1.cpp")
 set_source_files_properties(${families} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# These loop over whole weights.
-set_source_files_properties(src/passes/deferred_norms.cpp src/passes/narrow_weights.cpp
+# These loop over whole weights or activations.
+set_source_files_properties(src/calibrate/histogram.cpp src/passes/deferred_norms.cpp src/passes/narrow_weights.cpp
   backends/cuda/hopper/weights.cpp backends/cuda/tactics/packing.cpp
   PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 

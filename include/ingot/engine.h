@@ -56,6 +56,7 @@ class Engine {
   std::span<const Profile> profiles() const;
   /// The model's metadata_props.
   const std::map<std::string, std::string>& metadata() const;
+  const QuantisationInfo& quantisation() const;
   /// The least and the most that each output can be for inputs of these shapes. They are equal unless the size depends
   /// on the data or on an input that is left out. `opt` is empty.
   std::vector<ShapeRange> output_shapes(const std::map<std::string, Extents>& inputs) const;

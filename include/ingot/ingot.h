@@ -7,4 +7,5 @@
 #include "ingot/log.h"
 #include "ingot/model.h"
 #include "ingot/options.h"
+#include "ingot/quantisation.h"
 #include "ingot/tensor.h"

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ingot/device.h"
+#include "ingot/quantisation.h"
 #include "ingot/tensor.h"
 
 namespace ingot {
@@ -41,6 +42,9 @@ enum class Refitting {
 struct BuildOptions {
   Device device = Device::best();
   Precision precision = Precision::as_model;
+  /// Runs products and convolutions in 8 bits, leaving the rest to `precision`. A model that quantises itself ignores
+  /// it.
+  std::optional<Quantisation> quantisation;
   /// Lets FP32 convolutions and matrix products on a GPU round their operands to 10 bits of mantissa.
   bool tf32 = true;
   std::vector<Profile> profiles;
@@ -52,7 +56,8 @@ struct BuildOptions {
   std::function<bool(const Progress&)> progress;
   /// ONNX nodes whose operands and results stay in FP32 whatever the precision. A * in a name stands for any text.
   std::vector<std::string> fp32_nodes;
-  /// Inputs and outputs that are to have another type than the model's. The engine converts them as a Cast would.
+  /// Inputs and outputs that are to have another type than the model's. The engine converts them as a Cast would,
+  /// except that i8 in place of floats holds codes, whose scale Engine::quantisation() gives.
   std::map<std::string, DType> io_types;
   Refitting refitting = Refitting::none;
   /// A kernel that needs more bytes of workspace is chosen only if all its rivals do. It needs an effort above 0.

@@ -9,6 +9,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "quantisation.h"
 #include "session.h"
 
 namespace ingot::python {
@@ -16,7 +17,7 @@ namespace {
 
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Source = std::variant<Bytes, std::filesystem::path>;
-using Ranges = std::map<std::string, std::array<Extents, 3>>;
+using Shapes = std::map<std::string, std::array<Extents, 3>>;
 using Unlocked = nb::call_guard<WithoutGil>;
 
 std::span<const std::byte> span_of(const Bytes& bytes) { return std::as_bytes(std::span(bytes.data(), bytes.size())); }
@@ -37,8 +38,8 @@ nb::list describe(std::span<const TensorInfo> tensors) {
   return described;
 }
 
-Engine build(const Source& source, std::string_view device, int precision, bool tf32,
-             const std::vector<Ranges>& profiles, int effort, const std::optional<std::filesystem::path>& timing_cache,
+Engine build(const Source& source, std::string_view device, int precision, const nb::dict& quantisation, bool tf32,
+             const std::vector<Shapes>& profiles, int effort, const std::optional<std::filesystem::path>& timing_cache,
              const nb::callable& progress, std::vector<std::string> fp32_nodes,
              const std::map<std::string, std::string>& io_types, int refitting,
              std::optional<std::size_t> workspace_limit, bool cublas, bool cudnn) {
@@ -52,13 +53,13 @@ Engine build(const Source& source, std::string_view device, int precision, bool 
                        .workspace_limit = workspace_limit,
                        .cublas = cublas,
                        .cudnn = cudnn};
-  for (const Ranges& ranges : profiles) {
+  for (const Shapes& ranges : profiles) {
     Profile& profile = options.profiles.emplace_back();
     for (const auto& [name, range] : ranges) profile[name] = {range[0], range[1], range[2]};
   }
   for (const auto& [name, type] : io_types) options.io_types[name] = parse_type(type);
 
-  std::exception_ptr raised;  // By the callback, or by Ctrl-C.
+  std::exception_ptr raised;  // By the callback, by the samples, or by Ctrl-C.
   options.progress = [&](const Progress& now) {
     const nb::gil_scoped_acquire acquired;
     try {
@@ -69,6 +70,8 @@ Engine build(const Source& source, std::string_view device, int precision, bool 
     }
     return !raised;
   };
+  if (quantisation.size() > 0)
+    options.quantisation = quantisation_of(quantisation, [&] { return model_inputs(onnx_of(source)); }, raised);
   try {
     return without_gil([&] { return Engine::build(onnx_of(source), options); });
   } catch (const Error&) {
@@ -92,10 +95,10 @@ nb::bytes serialize(const Engine& engine) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-std::vector<Ranges> profiles_of(const Engine& engine) {
-  std::vector<Ranges> profiles;
+std::vector<Shapes> profiles_of(const Engine& engine) {
+  std::vector<Shapes> profiles;
   for (const Profile& profile : engine.profiles()) {
-    Ranges& ranges = profiles.emplace_back();
+    Shapes& ranges = profiles.emplace_back();
     for (const auto& [name, range] : profile) ranges[name] = {range.min, range.opt, range.max};
   }
   return profiles;
@@ -167,6 +170,7 @@ void define(nb::module_& module) {
       .def("weights", [](const Engine& engine) { return describe(engine.weights()); })
       .def("profiles", profiles_of)
       .def("metadata", &Engine::metadata)
+      .def("quantisation", [](const Engine& engine) { return tuple_of(engine.quantisation()); })
       .def("layer_info", &Engine::layer_info)
       .def("explain", [](const Engine& engine, int profile) { return text_of(engine.explain(profile)); })
       .def("verify", verify)

@@ -14,8 +14,20 @@ from ingot._core import diagnose
 from ingot.context import Context, StepTiming
 from ingot.engine import Engine, ShapeRange, TensorInfo, Verification
 from ingot.errors import Error
+from ingot.quantisation import Quantisation, QuantisationInfo
 
-__all__ = ["Context", "Engine", "Error", "ShapeRange", "StepTiming", "TensorInfo", "Verification", "diagnose"]
+__all__ = [
+    "Context",
+    "Engine",
+    "Error",
+    "Quantisation",
+    "QuantisationInfo",
+    "ShapeRange",
+    "StepTiming",
+    "TensorInfo",
+    "Verification",
+    "diagnose",
+]
 __version__ = _core.version()
 
 _LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG)

@@ -13,6 +13,7 @@ def build(
     source: _Source,
     device: str,
     precision: int,
+    quantisation: dict[str, Any],
     tf32: bool,
     profiles: Sequence[Mapping[str, Sequence[Sequence[int]]]],
     effort: int,
@@ -37,6 +38,11 @@ class Engine:
     def weights(self) -> _Described: ...
     def profiles(self) -> list[dict[str, list[list[int]]]]: ...
     def metadata(self) -> dict[str, str]: ...
+    def quantisation(
+        self,
+    ) -> tuple[
+        list[tuple[str, str, float | None]], dict[str, float], bool, float | None, dict[str, tuple[float, int]]
+    ]: ...
     def layer_info(self, profile: int, /) -> str: ...
     def explain(self, profile: int, /) -> str: ...
     def verify(

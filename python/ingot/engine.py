@@ -11,6 +11,7 @@ from ingot._arrays import export_all
 from ingot._progress import StatusLine
 from ingot.context import Context
 from ingot.errors import ArgumentError
+from ingot.quantisation import Quantisation, QuantisationInfo, info_from, settings_of
 
 
 class ModelProto(Protocol):
@@ -60,6 +61,7 @@ class Engine:
         *,
         device: object = None,
         precision: Literal["as_model", "fp16", "bf16"] = "as_model",
+        quantisation: Quantisation | None = None,
         tf32: bool = True,
         profiles: Profile | Sequence[Profile] | None = None,
         effort: int = 3,
@@ -76,13 +78,14 @@ class Engine:
 
         device: "cpu", "cuda", "cuda:N" or a torch.device. By default INGOT_DEVICE, else a GPU, else the CPU.
         precision: "fp16" and "bf16" are used wherever they are safe. Inputs and outputs keep their types.
+        quantisation: runs products and convolutions in 8 bits. A model that quantises itself ignores it.
         tf32: lets FP32 products on a GPU round their operands to 10 bits of mantissa.
         profiles: for each input its one shape, or its (min, opt, max) shapes. Other dynamic dimensions take any size.
         effort: from 0, which times nothing, to 5.
         timing_cache: a file that tuning results are read from and written back to.
         progress: called with (phase, done, total) in place of the status line. What it raises stops the build.
         fp32_nodes: ONNX nodes that stay in FP32. A * stands for any text.
-        io_types: other types for inputs and outputs, such as {"image": "float16"}.
+        io_types: other types for inputs and outputs, such as {"image": "float16"}. "int8" for floats holds codes.
         refitting: "allowed" keeps what refit() needs; "required" also leaves the weights out of the saved file.
         workspace_limit: in bytes. A kernel that needs more is chosen only if all its rivals do.
         cublas, cudnn: whether these libraries may compete with Ingot's own kernels.
@@ -94,6 +97,7 @@ class Engine:
                     _source(onnx),
                     _core.best_device() if device is None else str(device),
                     _number("precision", precision, ("as_model", "fp16", "bf16")),
+                    {} if quantisation is None else settings_of(quantisation),
                     tf32,
                     [_ranges(each) for each in ([profiles] if isinstance(profiles, Mapping) else profiles or ())],
                     operator.index(effort),
@@ -162,6 +166,10 @@ class Engine:
     def metadata(self) -> dict[str, str]:
         """The model's metadata_props."""
         return self._core.metadata()
+
+    @property
+    def quantisation(self) -> QuantisationInfo:
+        return info_from(self._core)
 
     def layer_info(self, profile: int = 0) -> dict[str, Any]:
         """The plan, as ingotexec --exportLayerInfo writes it."""

@@ -2,7 +2,12 @@
 #include <future>
 
 #include "api/state.h"
+#include "base/logging.h"
 #include "base/memory.h"
+#include "calibrate/budget.h"
+#include "calibrate/quantised_graph.h"
+#include "calibrate/ranges.h"
+#include "calibrate/report.h"
 #include "compile/node_names.h"
 #include "compile/profile.h"
 #include "compile/progress.h"
@@ -17,6 +22,7 @@ void check_options(const BuildOptions& options) {
   if (options.effort < 0 || options.effort > kMaxEffort) {
     fail(ErrorCode::invalid_argument, "the effort is {}, but must be from 0 to {}", options.effort, kMaxEffort);
   }
+  if (options.quantisation) check_quantisation(*options.quantisation);
   if (options.device.ordinal >= backend_for(options.device.kind).device_count()) executor_for(options.device);
 }
 
@@ -42,25 +48,29 @@ Recipe recipe_of(const Onnx& onnx) {
 std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const BuildOptions& options) {
   [[maybe_unused]] const std::future<void> starting =
       std::async(std::launch::async, [&] { executor_for(options.device); });
+  Imported imported;
   in_phase(options, "Importing", [&] {
     ImportOptions settings{model.io_types};
     if (model.recipe) {
       for (const Recipe::Weight& weight : model.recipe->weights) settings.weights[weight.name] = *weight.value;
     }
-    Imported imported =
+    imported =
         import_onnx(model.recipe ? Onnx(std::as_bytes(std::span(model.recipe->skeleton)), onnx.file) : onnx, settings);
-    model.graph = std::move(imported.graph);
     model.metadata = std::move(imported.metadata);
   });
-  for (const Profile& profile : options.profiles) symbol_profile(model.graph, profile);  // Before any slow work.
-  model.fp32_nodes = matching_nodes(model.graph, options.fp32_nodes);
-  in_phase(options, "Simplifying",
-           [&] { model.graph = make_portable(model.graph, options.precision, model.fp32_nodes); });
+  for (const Profile& profile : options.profiles) symbol_profile(imported.graph, profile);  // Before any slow work.
+  model.fp32_nodes = matching_nodes(imported.graph, options.fp32_nodes);
+  if (options.quantisation && imported.quantises_itself) {
+    log(Severity::info, "The model has its own quantisation nodes, so nothing else in it is quantised.");
+  } else if (options.quantisation) {
+    model.quantising = choose_ranges(imported, model.fp32_nodes, options);
+  }
+  model.quantising.info.codes = codes_of_ports(imported, model.quantising.info);
+  if (options.quantisation && model.quantising.max_error) return build_within_budget(imported, model, options);
 
-  std::shared_ptr<Engine::State> state = make_state(std::move(model), options.device);
-  std::vector<Plan> plans = make_plans(*state, options);
-  in_phase(options, "Loading", [&] { install(*state, std::move(plans)); });
-  return state;
+  in_phase(options, "Simplifying", [&] { model.graph = portable_graph(imported, model); });
+  imported = {};  // Its weights have been replaced.
+  return compile_state(std::move(model), options);
 }
 
 void replace_weight(Recipe& recipe, const std::string& name, const Tensor& given) {
@@ -82,9 +92,12 @@ std::vector<TensorInfo> model_inputs(const Onnx& onnx) {
 
 ModelInfo model_info(const Onnx& onnx) {
   return translating_errors("reading the model", [&] {
-    std::vector<TensorInfo> all;
-    const Graph graph = import_onnx(onnx, {}, &all).graph;
-    return ModelInfo{describe(graph, graph.inputs), describe(graph, graph.outputs), std::move(all), node_names(graph)};
+    const Imported imported = import_onnx(onnx);
+    const Graph& graph = imported.graph;
+    std::vector<Port> all;
+    for (const auto& [name, value] : imported.tensors) all.push_back({name, value});
+    return ModelInfo{describe(graph, graph.inputs), describe(graph, graph.outputs), describe(graph, all),
+                     node_names(graph)};
   });
 }
 
@@ -94,6 +107,7 @@ Engine Engine::build(const Onnx& onnx, const BuildOptions& options) {
     Model model = model_with(options);
     if (options.refitting != Refitting::none) model.recipe = recipe_of(onnx);
     std::shared_ptr<State> state = build_state(std::move(model), onnx, options);
+    report_quantisation(state->model.quantising);
     state->saves_weights = options.refitting != Refitting::required;
     return state;
   }));
@@ -117,6 +131,7 @@ Engine Engine::refit(const Tensors& weights) const {
     }
     Model model = state_->whole_model();
     model.stripped_outputs.clear();
+    model.quantising.info.error.reset();  // It was measured with the old weights.
     for (const auto& [name, tensor] : weights) replace_weight(*model.recipe, name, tensor);
     for (const Recipe::Weight& weight : model.recipe->weights) {
       if (!weight.value)

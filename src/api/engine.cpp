@@ -4,6 +4,7 @@
 
 #include "api/state.h"
 #include "base/memory.h"
+#include "calibrate/quantised_graph.h"
 #include "compile/profile.h"
 #include "format/engine_file.h"
 #include "onnx/import.h"
@@ -48,6 +49,7 @@ std::span<const TensorInfo> Engine::inputs() const { return state_->inputs; }
 std::span<const TensorInfo> Engine::outputs() const { return state_->outputs; }
 std::span<const Profile> Engine::profiles() const { return state_->model.profiles; }
 const std::map<std::string, std::string>& Engine::metadata() const { return state_->model.metadata; }
+const QuantisationInfo& Engine::quantisation() const { return state_->model.quantising.info; }
 
 std::vector<ShapeRange> Engine::output_shapes(const std::map<std::string, Extents>& inputs) const {
   state_->check_profile(0);
@@ -68,7 +70,7 @@ std::vector<ShapeRange> Engine::output_shapes(const std::map<std::string, Extent
 std::string Engine::layer_info(int profile) const {
   state_->check_profile(profile);
   return ingot::layer_info(state_->plans[profile], state_->device, state_->profiles[profile].typical, state_->inputs,
-                           state_->outputs);
+                           state_->outputs, quantisation());
 }
 
 std::string Engine::explain(int profile) const {
@@ -88,7 +90,9 @@ Verification Engine::verify(const Tensors& inputs, const Onnx& onnx, int profile
     std::vector<Tensor> ordered = checked_inputs(*state_, profile, inputs);
     for (Tensor& input : ordered) input = input.to(Device::cpu());
     const bool is_given = !onnx.file.empty() || onnx.bytes.data() != nullptr;
-    const Graph original = is_given ? import_onnx(onnx, {state_->model.io_types}).graph : state_->whole_model().graph;
+    const Graph original =
+        is_given ? with_coded_ports(import_onnx(onnx, {state_->model.io_types}).graph, quantisation().codes)
+                 : state_->whole_model().graph;
     const auto same = [](const TensorInfo& a, const TensorInfo& b) { return a.name == b.name && a.dtype == b.dtype; };
     if (!std::ranges::equal(describe(original, original.inputs), state_->inputs, same) ||
         !std::ranges::equal(describe(original, original.outputs), state_->outputs, same)) {

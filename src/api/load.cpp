@@ -4,6 +4,7 @@
 #include "api/state.h"
 #include "base/logging.h"
 #include "base/timer.h"
+#include "calibrate/report.h"
 #include "format/engine_file.h"
 #include "plan/text.h"
 #include "plugin/registry.h"
@@ -60,6 +61,7 @@ std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, co
                                        std::shared_ptr<FileImage> image) {
   std::shared_ptr<Engine::State> state = make_state(file.model(), device);
   state->image = std::move(image);
+  warn_of_placeholders(state->model.quantising.info);
   if (state->model.is_stripped()) return state;
   for (const std::string& op : plugin_ops(state->model.graph)) plugin_for(op);
   if (options.ignore_plans) {

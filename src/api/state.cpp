@@ -110,4 +110,11 @@ void install(Engine::State& state, std::vector<Plan> plans) {
   }
 }
 
+std::shared_ptr<Engine::State> compile_state(Model model, const BuildOptions& options) {
+  std::shared_ptr<Engine::State> state = make_state(std::move(model), options.device);
+  std::vector<Plan> plans = make_plans(*state, options);
+  in_phase(options, "Loading", [&] { install(*state, std::move(plans)); });
+  return state;
+}
+
 }  // namespace ingot

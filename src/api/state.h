@@ -55,6 +55,8 @@ BuildOptions options_of(const Model& model, Device device);
 /// One for each profile, tuned on the engine's device.
 std::vector<Plan> make_plans(Engine::State& state, BuildOptions options);
 void install(Engine::State& state, std::vector<Plan> plans);
+/// All three, for a model whose graph is portable.
+std::shared_ptr<Engine::State> compile_state(Model model, const BuildOptions& options);
 
 /// Runs `work`, so that the standard library's failures reach the user as the one exception that Ingot throws.
 template <class Work>

@@ -25,11 +25,20 @@ struct Recipe {
   INGOT_FIELDS("recipe", skeleton, weights, timings)
 };
 
+/// How the build quantised a model, which a refit repeats.
+struct Quantising {
+  DType dtype = DType::i8;
+  QuantisationInfo info;
+  std::optional<double> max_error;
+  INGOT_FIELDS("quantising", dtype, info, max_error)
+};
+
 /// The part of an engine that every later release can read, and from which plans for any target can be made.
 struct Model {
   Graph graph;
   std::vector<Profile> profiles;
   Precision precision = Precision::as_model;
+  Quantising quantising;
   bool tf32 = true;
   int effort = 0;
   std::vector<std::string> fp32_nodes;  ///< Exact names, sorted.
@@ -44,8 +53,8 @@ struct Model {
   Target target;
   std::string release;
   int plan_version = 0;
-  INGOT_FIELDS("model", graph, profiles, precision, tf32, effort, fp32_nodes, io_types, workspace_limit, cublas, cudnn,
-               metadata, recipe, stripped_outputs, target, release, plan_version)
+  INGOT_FIELDS("model", graph, profiles, precision, quantising, tf32, effort, fp32_nodes, io_types, workspace_limit,
+               cublas, cudnn, metadata, recipe, stripped_outputs, target, release, plan_version)
 
   bool is_stripped() const { return !stripped_outputs.empty(); }
 };

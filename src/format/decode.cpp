@@ -129,7 +129,7 @@ class Decoder {
 
   template <class T>
   void get(Reference from, std::optional<T>& value) {
-    get(from, value.emplace());
+    if (!from.IsNull()) get(from, value.emplace());
   }
 
   template <class T>
@@ -151,6 +151,11 @@ class Decoder {
   }
 
   void get(Reference from, ShapeRange& range) { get_tuple(from, range.min, range.opt, range.max); }
+  void get(Reference from, QuantisationInfo::Layer& layer) { get_tuple(from, layer.node, layer.dtype, layer.error); }
+  void get(Reference from, QuantisationInfo::Codes& codes) { get_tuple(from, codes.scale, codes.zero_point); }
+  void get(Reference from, QuantisationInfo& info) {
+    get_tuple(from, info.layers, info.ranges, info.has_placeholders, info.error, info.codes);
+  }
   void get(Reference from, StoredAtom& atom) { get_tuple(from, atom.name, atom.id, atom.a, atom.b); }
 
   void get(Reference from, Tensor& tensor) {

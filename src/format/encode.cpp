@@ -80,6 +80,11 @@ class Encoder {
   }
 
   void put(const ShapeRange& range) { put_tuple(range.min, range.opt, range.max); }
+  void put(const QuantisationInfo::Layer& layer) { put_tuple(layer.node, layer.dtype, layer.error); }
+  void put(const QuantisationInfo::Codes& codes) { put_tuple(codes.scale, codes.zero_point); }
+  void put(const QuantisationInfo& info) {
+    put_tuple(info.layers, info.ranges, info.has_placeholders, info.error, info.codes);
+  }
   void put(const Tensor& tensor) { put_tuple(tensor.dtype(), tensor.shape(), weights_.add(tensor)); }
 
   // A constant is a signed integer. Anything else is an unsigned one, its position in the document's table.

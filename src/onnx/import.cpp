@@ -65,7 +65,34 @@ std::set<std::string> shared_names(const std::vector<DeclaredInput>& inputs) {
 }
 
 DType io_type(const std::map<std::string, DType>& io_types, const std::string& name, DType declared) {
-  return io_types.contains(name) ? io_types.at(name) : declared;
+  const DType wanted = io_types.contains(name) ? io_types.at(name) : declared;
+  return wanted == DType::i8 && is_float(declared) ? declared : wanted;
+}
+
+/// Of the QuantizeLinear that reads an input, or of the DequantizeLinear that writes an output.
+std::optional<QuantisationInfo::Codes> own_codes(const onnx::GraphProto& graph, ValueId port, Region& region,
+                                                 const std::map<std::string, ValueId>& tensors) {
+  const auto value_of = [&](const std::string& name) { return Value{&region.builder(), tensors.at(name)}; };
+  const auto source_of = [](Value value) {
+    while (is<op::Reshape, op::Transpose>(value.node().op)) value = value.input(0);
+    return value;
+  };
+  const auto number_in = [&](const std::string& name) -> std::optional<double> {
+    const std::optional<Tensor> tensor = region.constant(value_of(name));
+    return tensor && tensor->count() == 1 ? std::optional(tensor->to(DType::f64).values<double>()[0]) : std::nullopt;
+  };
+  for (const onnx::NodeProto& node : graph.node()) {
+    const bool quantises = node.op_type() == "QuantizeLinear";
+    if ((!quantises && node.op_type() != "DequantizeLinear") || !tensors.contains(node.output(0))) continue;
+    const Value from = value_of(node.input(0)), to = value_of(node.output(0));
+    if (source_of(quantises ? from : to) != source_of({&region.builder(), port})) continue;
+    const DType dtype = (quantises ? to : from).dtype();
+    const auto scale = number_in(node.input(1));
+    const auto zero = node.input_size() > 2 && !node.input(2).empty() ? number_in(node.input(2)) : 0;
+    if (!scale || !zero || (dtype != DType::i8 && dtype != DType::u8)) continue;
+    return QuantisationInfo::Codes{*scale, static_cast<int>(*zero) - (dtype == DType::u8 ? 128 : 0)};
+  }
+  return std::nullopt;
 }
 
 std::vector<std::pair<std::string, Value>> add_inputs(Region& region, const std::vector<DeclaredInput>& inputs,
@@ -96,14 +123,13 @@ void check_io_names(const onnx::GraphProto& graph, const std::map<std::string, D
 
 }  // namespace
 
-Imported import_onnx(const Onnx& onnx, const ImportOptions& options, std::vector<TensorInfo>* tensors) {
+Imported import_onnx(const Onnx& onnx, const ImportOptions& options) {
   onnx::ModelProto model = read_model(onnx);
   check_io_names(model.graph(), options.io_types);
   Region region;
   auto named = add_inputs(region, declared_inputs(model.graph()), options.io_types);
   for (const auto& [name, weights] : options.weights) named.emplace_back(name, region.builder().constant(weights));
   Translator translator(model, onnx.file);
-  translator.listing = tensors;
   const Items outputs = translator.translate(region, named);
   if (outputs.empty()) invalid("the model has no outputs");
   for (int i = 0; i < std::ssize(outputs); ++i) {
@@ -113,7 +139,15 @@ Imported import_onnx(const Onnx& onnx, const ImportOptions& options, std::vector
     region.builder().set_origins({});
     region.builder().output(name, cast(*value, io_type(options.io_types, name, value->dtype())));
   }
-  Imported imported{region.finish()};
+  Imported imported{.tensors = std::move(translator.tensors), .quantises_itself = translator.found_quantisation};
+  const Graph& graph = region.builder().graph();
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const auto& [name, value] : *ports) {
+      if (!options.io_types.contains(name) || options.io_types.at(name) == graph.type(value).dtype) continue;
+      imported.coded_ports[name] = own_codes(model.graph(), value, region, imported.tensors);
+    }
+  }
+  imported.graph = region.finish();
   for (const auto& entry : model.metadata_props()) imported.metadata[entry.key()] = entry.value();
   return imported;
 }

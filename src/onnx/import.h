@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "ingot/model.h"
+#include "ingot/quantisation.h"
 #include "ir/graph.h"
 
 namespace ingot {
@@ -18,11 +18,15 @@ struct ImportOptions {
 struct Imported {
   Graph graph;
   std::map<std::string, std::string> metadata;
+  std::map<std::string, ValueId> tensors;  ///< All those of the main graph, by ONNX name.
+  bool quantises_itself = false;
+  /// The inputs and outputs of floats that are to be i8, which `graph` leaves as floats. Each has the scale that the
+  /// model quantises it with, if it does.
+  std::map<std::string, std::optional<QuantisationInfo::Codes>> coded_ports;
 };
 
-/// Reads a model and its external weights. One error lists every node that cannot be imported. Every tensor of the main
-/// graph is added to `tensors`.
-Imported import_onnx(const Onnx& onnx, const ImportOptions& options = {}, std::vector<TensorInfo>* tensors = nullptr);
+/// Reads a model and its external weights. One error lists every node that cannot be imported.
+Imported import_onnx(const Onnx& onnx, const ImportOptions& options = {});
 /// The model's declared inputs, leaving out those that are only initialisers.
 std::vector<TensorInfo> read_onnx_inputs(const Onnx& onnx);
 /// Reads a serialised TensorProto.

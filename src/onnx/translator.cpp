@@ -65,6 +65,10 @@ bool is_built_in(const onnx::NodeProto& node, const std::map<std::string, int>& 
          has_standard_function(domain, node.op_type(), opsets.contains(domain) ? opsets.at(domain) : kNewestOpset);
 }
 
+bool is_quantisation(std::string_view op) {
+  return op.ends_with("uantizeLinear") || op.starts_with("QLinear") || op.ends_with("Integer") || op == "QGemm";
+}
+
 }  // namespace
 
 Translator::Translator(onnx::ModelProto& model, const std::filesystem::path& file) : model_(model), tensors_(file) {
@@ -113,18 +117,16 @@ Items Translator::translate_subgraph(const onnx::GraphProto& graph, Region& regi
     if (i < std::ssize(arguments)) scope.names[graph.input(i).name()] = arguments[i];
   }
   translate_nodes(graph.node(), region, scope);
-  if (listing != nullptr && &graph == &model_.graph()) list(outer), list(scope);
+  if (&graph == &model_.graph()) list(outer), list(scope);
   Items outputs;
   for (const auto& output : graph.output()) outputs.push_back(look_up(output.name(), region, scope));
   return outputs;
 }
 
-void Translator::list(const Scope& scope) const {
+void Translator::list(const Scope& scope) {
   for (const auto& [name, item] : scope.names) {
     const Value* value = item ? std::get_if<Value>(&*item) : nullptr;
-    if (value == nullptr) continue;
-    TensorInfo& info = listing->emplace_back(name, value->dtype());
-    for (const Expr& extent : value->shape()) info.shape.push_back(extent.constant().value_or(-1));
+    if (value != nullptr) tensors[name] = value->id;
   }
 }
 
@@ -151,6 +153,7 @@ void Translator::translate_nodes(const google::protobuf::RepeatedPtrField<onnx::
 
 Items Translator::translate_node(const onnx::NodeProto& node, Region& region, const Scope& scope) {
   require_operator(node, scope.frame);
+  found_quantisation |= is_quantisation(node.op_type());
   Items inputs;
   for (const std::string& name : node.input()) inputs.push_back(name.empty() ? Item{} : look_up(name, region, scope));
   const std::string name = scope.frame.caller.empty() ? name_of(node) : scope.frame.caller;

@@ -19,8 +19,10 @@ class Translator {
 
   /// Imports the main graph, whose inputs are already in `region`. One error lists every node that failed.
   Items translate(Region& region, const std::vector<std::pair<std::string, Value>>& inputs);
-  /// Lists the tensors of the main graph there while it is imported.
-  std::vector<TensorInfo>* listing = nullptr;
+  /// Those of the main graph, once it is imported.
+  std::map<std::string, ValueId> tensors;
+  /// Whether any node quantises, dequantises or works on what is quantised.
+  bool found_quantisation = false;
 
  private:
   using AttributeProtos = std::map<std::string, const onnx::AttributeProto*>;
@@ -45,7 +47,7 @@ class Translator {
   Items inline_standard(const onnx::NodeProto& node, Region& region, const Scope& scope, const Items& inputs);
   Items inline_call(const onnx::FunctionProto& function, Frame frame, Region& region, const Items& inputs);
 
-  void list(const Scope& scope) const;
+  void list(const Scope& scope);
   static Item look_up(const std::string& name, Region& region, const Scope& scope);
   static AttributeProtos attributes_of(const onnx::NodeProto& node, const Scope& scope);
   Attribute read_attribute(const onnx::AttributeProto& attribute, const Scope& scope);

@@ -39,12 +39,12 @@ std::vector<bool> never_negative(const Graph& graph) {
 class ActivationQuantiser {
  public:
   ActivationQuantiser(const Graph& graph, DType dtype, const std::map<int, float>& ranges)
-      : graph_(graph), dtype_(dtype), ranges_(ranges), users_(users_of(graph)), unsigned_(never_negative(graph)) {}
+      : graph_(graph), ranges_(ranges), users_(users_of(graph)), types_(code_types(graph, dtype)) {}
 
   Replacement operator()(Value value, const Sweep& sweep) {
     if (std::exchange(last_, sweep.source()) == sweep.source() || value.node().inputs.empty()) return std::nullopt;
     const Node& node = graph_.nodes[last_];
-    if (ranges_.contains(last_)) return remade(value, {rounded(value.input(0), last_), value.input(1)}, value.shape());
+    if (ranges_.contains(last_)) return quantised(value);
     if (is_heavy(node.op) || runs_on_host(node.op) || value.node().inputs.size() != node.inputs.size()) return {};
     std::vector<Value> inputs = inputs_of(value);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -53,18 +53,39 @@ class ActivationQuantiser {
     return inputs == inputs_of(value) ? std::nullopt : Replacement(remade(value, inputs, value.shape()));
   }
 
+  Replacement if_chosen(Value value, const Sweep& sweep, const Node& choice) {
+    if (std::exchange(last_, sweep.source()) == sweep.source() || !ranges_.contains(last_)) return std::nullopt;
+    Builder& builder = *value.builder;
+    const Value chosen = builder.add(choice.op, {}, choice.results)[0];
+    const Value is_chosen = builder.map(Fn::equal, {chosen, builder.scalar(DType::i32, last_)});
+    return builder.map(Fn::select, {is_chosen, quantised(value), value});
+  }
+
  private:
+  Value quantised(Value layer) const {
+    return remade(layer, {rounded(layer.input(0), last_), layer.input(1)}, layer.shape());
+  }
+
+  /// Codes would pass through views and pools, and a layer that reads codes has its weights rounded too.
+  bool leads_to_float_layer(int user) const {
+    if (user == kGraphOutput) return false;
+    const Op& op = graph_.nodes[user].op;
+    if (is_heavy(op)) return !ranges_.contains(user);
+    return (is_view(op) || is<op::Pool, op::Pad, op::Concat, op::Gather>(op)) &&
+           std::ranges::any_of(users_[user], [&](int next) { return leads_to_float_layer(next); });
+  }
+
   /// Between convolutions, memory is what limits the speed, so residuals and pools read the codes too. A transformer's
   /// residuals have outliers that 8 bits would not hold.
   std::optional<int> layer_for_all_readers(ValueId value) const {
     if (is<op::Input>(graph_.producer(value).op)) return std::nullopt;
     std::optional<int> layer;
     for (const int user : users_[value.node]) {
-      if (user == kGraphOutput) return std::nullopt;
+      if (user == kGraphOutput || leads_to_float_layer(user)) return std::nullopt;
       const Node& reader = graph_.nodes[user];
       if (!is_heavy(reader.op)) continue;
       const auto* conv = std::get_if<op::Conv>(&reader.op);
-      if (!conv || conv->groups > 1 || !ranges_.contains(user) || reader.inputs[0] != value) return std::nullopt;
+      if (!conv || conv->groups > 1 || reader.inputs[0] != value) return std::nullopt;
       layer = user;
     }
     return layer;
@@ -72,7 +93,7 @@ class ActivationQuantiser {
 
   Value rounded(Value x, int layer) const {
     Builder& builder = *x.builder;
-    const DType dtype = dtype_ == DType::i8 && unsigned_[graph_.nodes[layer].inputs[0].node] ? DType::u8 : dtype_;
+    const DType dtype = types_[graph_.nodes[layer].inputs[0].node];
     constexpr float kNarrowest = 1e-12F;  // The samples may have left it all zeros.
     const float scale = std::max(ranges_.at(layer), kNarrowest) / static_cast<float>(quantised_range(dtype).second);
     builder.set_origins(x.node().origins);
@@ -83,10 +104,9 @@ class ActivationQuantiser {
   }
 
   const Graph& graph_;
-  DType dtype_;
   const std::map<int, float>& ranges_;
   std::vector<std::vector<int>> users_;
-  std::vector<bool> unsigned_;
+  std::vector<DType> types_;
   int last_ = -1;
 };
 
@@ -107,6 +127,22 @@ std::vector<int> quantisable_layers(const Graph& imported) {
       layers.push_back(static_cast<int>(varies.size()) - 1);
   }
   return layers;
+}
+
+std::vector<DType> code_types(const Graph& imported, DType dtype) {
+  std::vector<DType> types;
+  for (const bool is_unsigned : passes::never_negative(imported))
+    types.push_back(is_unsigned && dtype == DType::i8 ? DType::u8 : dtype);
+  return types;
+}
+
+Graph quantise_one_layer_at_a_time(Graph imported, DType dtype, const std::map<int, float>& ranges) {
+  const Node choice{op::Input{static_cast<int>(imported.inputs.size())}, {}, {{DType::i32}}};
+  imported.inputs.push_back({"", {static_cast<int>(imported.nodes.size())}});
+  imported.nodes.push_back(choice);
+  passes::ActivationQuantiser quantiser(imported, dtype, ranges);
+  return passes::sweep(
+      imported, {[&](Value value, const passes::Sweep& sweep) { return quantiser.if_chosen(value, sweep, choice); }});
 }
 
 Graph quantise_activations(const Graph& imported, DType dtype, const std::map<int, float>& ranges) {

@@ -11,8 +11,14 @@ namespace ingot {
 /// The main graph's MatMul and Conv nodes with constant weights, but for convolutions of images, which gain nothing.
 std::vector<int> quantisable_layers(const Graph& imported);
 
+/// By node: what its first result is quantised to. What cannot be negative takes u8 in place of i8.
+std::vector<DType> code_types(const Graph& imported, DType dtype);
+
 /// Quantises and dequantises input 0 of the layers that have a range, which is the largest magnitude to keep. `dtype`
-/// is i8 or f8e4m3; what cannot be negative takes u8 in place of i8. Their weights are left to quantise_weights().
+/// is i8 or f8e4m3. Their weights are left to quantise_weights().
 Graph quantise_activations(const Graph& imported, DType dtype, const std::map<int, float>& ranges);
+
+/// The same with a last input, an i32 scalar, that says which one of those layers is quantised in each run.
+Graph quantise_one_layer_at_a_time(Graph imported, DType dtype, const std::map<int, float>& ranges);
 
 }  // namespace ingot

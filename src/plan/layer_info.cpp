@@ -95,13 +95,25 @@ class Inspector {
   std::span<const TensorInfo> inputs_, outputs_;
 };
 
+Json json_of(const QuantisationInfo& info) {
+  const auto measured = [](std::optional<double> error) { return error ? Json(*error) : Json(); };
+  Json layers = Json::array(), codes = Json::object();
+  for (const auto& [node, dtype, error] : info.layers)
+    layers.push_back({{"Node", node}, {"Precision", name_of(dtype)}, {"Error", measured(error)}});
+  for (const auto& [name, each] : info.codes) codes[name] = {{"Scale", each.scale}, {"ZeroPoint", each.zero_point}};
+  return {{"Placeholders", info.has_placeholders},
+          {"Error", measured(info.error)},
+          {"Layers", layers},
+          {"Bindings", codes}};
+}
+
 }  // namespace
 
 std::string layer_info(const Plan& plan, Device device, const Bindings& symbols, std::span<const TensorInfo> inputs,
-                       std::span<const TensorInfo> outputs) {
-  return Inspector(plan, device, symbols, inputs, outputs)
-      .document()
-      .dump(1, ' ', false, Json::error_handler_t::replace);
+                       std::span<const TensorInfo> outputs, const QuantisationInfo& quantisation) {
+  Json document = Inspector(plan, device, symbols, inputs, outputs).document();
+  if (!quantisation.layers.empty() || !quantisation.codes.empty()) document["Quantisation"] = json_of(quantisation);
+  return document.dump(1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace ingot

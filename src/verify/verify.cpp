@@ -45,7 +45,31 @@ std::vector<Tensor> run_plainly(const Graph& graph, std::span<const Tensor> inpu
   return Runner(*program, device, 0).run(inputs, trace);
 }
 
+bool rounds_to_codes(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const auto* map = std::get_if<op::Map>(&node.op);
+    return map != nullptr && map->fn == Fn::saturate;
+  });
+}
+
+/// Whether the build quantised layers that `original` has in floats.
+bool is_quantised_from(const Graph& original, const Model& model) {
+  const auto multiplies_codes = [&](const Node& node) {
+    return is_heavy(node.op) && is_quantised(original.type(node.inputs[1]).dtype);
+  };
+  return std::ranges::any_of(model.quantising.info.layers, is_quantised, &QuantisationInfo::Layer::dtype) &&
+         std::ranges::none_of(original.nodes, multiplies_codes);
+}
+
+// The slightest difference tips some values into the next code, and each layer then tips more.
+constexpr double kSameCodesTolerance = 0.1;
+
 double tolerance_of(const Model& model, const Graph& original, Device device) {
+  if (is_quantised_from(original, model)) {
+    // A budget holds over all the samples together, and some inputs are worse than others.
+    return model.quantising.max_error ? 2 * *model.quantising.max_error : 0.25;
+  }
+  if (rounds_to_codes(original)) return kSameCodesTolerance;
   const auto uses = [&](Precision precision, DType dtype) {
     return model.precision == precision || std::ranges::any_of(original.nodes, [&](const Node& node) {
              return std::ranges::count(node.results, dtype, &Type::dtype) > 0;
@@ -82,6 +106,14 @@ std::string describe_error(const std::string& name, const Tensor& expected, cons
   return fmt::format("Output '{}' has a relative error of {:.2g}", name, error);
 }
 
+std::string blame_quantisation(const QuantisationInfo& info) {
+  return fmt::format("The kernels agree with the quantised graph, so it is quantisation that loses this. {}",
+                     info.has_placeholders
+                         ? "Its scales are placeholders: calibrate them (ingotexec --calibData=DIR)."
+                         : "Verify on real inputs (ingotexec --loadInputs), calibrate on samples like them, or set a "
+                           "limit on the error (--maxError).");
+}
+
 }  // namespace
 
 Verification verify_program(const Program& program, Device device, const Model& model, const Graph& original,
@@ -103,10 +135,13 @@ Verification verify_program(const Program& program, Device device, const Model& 
 
   // The simplified graph at full precision has nearly the engine's steps, so the two can be compared step by step.
   Trace wanted(false), got(true);
+  const bool is_lossy = is_quantised_from(original, model);
   const std::vector<Tensor> simplified =
-      run_plainly(make_portable(original, Precision::as_model), inputs, reference, &wanted);
+      run_plainly(is_lossy ? model.graph : make_portable(original, Precision::as_model), inputs, reference, &wanted);
   Finding finding;
-  if (worst_of(expected, simplified).first > tolerance) {
+  if (is_lossy && worst_of(simplified, actual).first <= std::max(kSameCodesTolerance, std::min(error, 1.0) / 2)) {
+    finding.reason = blame_quantisation(model.quantising.info);
+  } else if (!is_lossy && worst_of(expected, simplified).first > tolerance) {
     Trace plain(false);
     run_plainly(original, inputs, reference, &plain);
     finding = blame_simplification(original, plain.steps, wanted.steps, tolerance);

@@ -26,12 +26,15 @@ void add_precisions(Options& options, std::string_view value) {
     if (std::ranges::count(types, "fp32") > 0) {
       options.fp32_nodes.push_back(name);
     } else if (types[0] == "fp16" || types[0] == "bf16") {
-      if (std::erase(options.fp32_nodes, name) > 0) continue;
+      std::erase(options.fp32_nodes, name);
+      options.float_nodes.push_back(name);
+    } else if (types[0] == "int8" || types[0] == "fp8") {
+      if (std::erase(options.fp32_nodes, name) + std::erase(options.float_nodes, name) > 0) continue;
       warn("\"{}\" has no effect: --{} already applies wherever it is safe", item, types[0]);
     } else if (types[0] == "int32" || types[0] == "int64") {
       warn("\"{}\" has no effect: integers keep the model's types", item);
     } else {
-      fail("\"{}\" is not a precision that a node can be given; use fp32", types[0]);
+      fail("\"{}\" is not a precision that a node can be given; use fp32 or fp16", types[0]);
     }
   }
 }
@@ -97,10 +100,10 @@ FlagGroup build_flags() {
       {
           {"fp16", "", "Use FP16 where that is safe; inputs and outputs keep their types", set(&Options::fp16)},
           {"bf16", "", "Use BF16 likewise, unless --fp16 is also given", set(&Options::bf16)},
-          {"best", "", "The fastest precision, which is --fp16", set(&Options::fp16)},
           {"noTF32", "", "Keep FP32 products at full precision on a GPU", set(&Options::no_tf32)},
           {"stronglyTyped", "", "Use the model's own types, whatever other flags say", set(&Options::strongly_typed)},
-          {"layerPrecisions", "NODE:fp32,...", "Keep these ONNX nodes in FP32; * stands for any text", add_precisions},
+          {"layerPrecisions", "NODE:fp32,...",
+           "Keep these ONNX nodes in FP32, or with fp16 out of 8 bits; * is any text", add_precisions},
           {"layerOutputTypes", "NODE:fp32,...", "The same as --layerPrecisions", add_precisions},
           {"precisionConstraints", "MODE", "Always obey: --layerPrecisions is binding", check_constraints},
           {"inputIOFormats", "TYPE:chw,...", "The types of the inputs", formats(&Options::input_formats)},

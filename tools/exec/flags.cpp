@@ -2,6 +2,7 @@
 
 #include "actions.h"
 #include "build_flags.h"
+#include "quantisation.h"
 
 namespace ingotexec {
 namespace {
@@ -117,7 +118,8 @@ FlagGroup report_flags() {
 }  // namespace
 
 const std::vector<FlagGroup>& flag_groups() {
-  static const std::vector<FlagGroup> groups{model_flags(), build_flags(), run_flags(), check_flags(), report_flags()};
+  static const std::vector<FlagGroup> groups{model_flags(), build_flags(), quantisation_flags(),
+                                             run_flags(),   check_flags(), report_flags()};
   return groups;
 }
 
@@ -139,12 +141,12 @@ const std::vector<ForeignFlags>& foreign_flags() {
       {ignore, "no code is unpacked from an engine", {"tempdir", "tempfileControls", "ignoreParsedPluginLibs"}},
       {ignore, "the batch is always part of a shape", {"explicitBatch"}},
       {ignore, "--verbose prints what Ingot knows of this", {"nvtxMode", "monitorMemory", "timeRefit", "dumpRefit"}},
-      {ignore, "only a model's own QuantizeLinear and DequantizeLinear nodes quantise", {"int8", "fp8", "int4"}},
+      {ignore, "only a model's own DequantizeLinear nodes give 4-bit weights", {"int4"}},
       {refuse, "the batch is part of a shape; use --shapes", {"batch", "maxBatch"}},
       {refuse, "Ingot reads only ONNX; use --onnx", {"uff", "uffInput", "uffNHWC", "deploy", "model", "output"}},
-      {refuse,
-       "Ingot does not calibrate; export the model with QuantizeLinear and DequantizeLinear nodes",
-       {"calib", "calibProfile", "minShapesCalib", "optShapesCalib", "maxShapesCalib"}},
+      {ignore,
+       "calibration takes the shapes of its samples",
+       {"calibProfile", "minShapesCalib", "optShapesCalib", "maxShapesCalib"}},
       {refuse, "an engine holds no libraries; give --plugins when you load it", {"setPluginsToSerialize"}},
       {refuse, "all weights stay on the device", {"allowWeightStreaming", "weightStreamingBudget"}},
       {refuse,

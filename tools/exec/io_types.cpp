@@ -29,11 +29,9 @@ void apply_formats(const IoFormats& formats, std::vector<ingot::TensorInfo>& ten
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     ingot::TensorInfo& tensor = tensors[i];
     const ingot::DType dtype = types[i % types.size()].value_or(tensor.dtype);
-    if (dtype == ingot::DType::i8 && !is_integer(tensor.dtype)) {
-      fail("--{}: \"{}\" holds floats, and int8 would need a scale. Quantise it in the model", flag, tensor.name);
-    }
     // One entry for all is not meant for indices and masks among floats, nor the reverse.
-    const bool is_other_kind = types.size() < tensors.size() && is_integer(dtype) != is_integer(tensor.dtype);
+    const bool is_for_integers = is_integer(dtype) && ingot::size_of(dtype) > 1;
+    const bool is_other_kind = types.size() < tensors.size() && is_for_integers != is_integer(tensor.dtype);
     if (is_other_kind) info("--{}: \"{}\" stays {}", flag, tensor.name, ingot::name_of(tensor.dtype));
     if (!is_other_kind && dtype != tensor.dtype) changed[tensor.name] = tensor.dtype = dtype;
   }

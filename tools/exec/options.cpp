@@ -99,8 +99,8 @@ void check_consistency(const Options& options) {
     warn("--onnx has no effect with --loadEngine, unless --refit or --verify is given");
   }
   if (options.refit && options.onnx.empty()) warn("--refit has no effect without --onnx, which has the new weights");
-  if (options.strongly_typed && (options.fp16 || options.bf16)) {
-    warn("--fp16, --bf16 and --best have no effect with --stronglyTyped");
+  if (options.strongly_typed && (options.fp16 || options.bf16 || options.int8 || options.fp8)) {
+    warn("--fp16, --bf16, --int8, --fp8 and --best have no effect with --stronglyTyped");
   }
   const bool needs_a_run = !options.first_pair().outputs.items.empty() || !options.export_output.empty() ||
                            !options.export_profile.empty() || !options.export_times.empty() || options.dump_output ||

@@ -46,8 +46,12 @@ struct Options {
   std::vector<std::string> plugins;
 
   bool fp16 = false, bf16 = false, no_tf32 = false, strongly_typed = false;
+  bool int8 = false, fp8 = false;
+  Path calibration_data, calibration_cache;
+  std::optional<ingot::Calibration> calibration;
+  std::optional<double> calibration_percentile, max_error;
   IoFormats input_formats{"inputIOFormats"}, output_formats{"outputIOFormats"};
-  std::vector<std::string> fp32_nodes;
+  std::vector<std::string> fp32_nodes, float_nodes;
   std::map<int, RangeFlags> profiles;
   int current_profile = 0;  ///< The profile that shape flags add to, while parsing.
   int effort = 3;

@@ -7,6 +7,7 @@
 #include "files.h"
 #include "interrupt.h"
 #include "io_types.h"
+#include "quantisation.h"
 #include "verification.h"
 
 namespace ingotexec {
@@ -115,6 +116,7 @@ Setup build(const Options& options) {
   const ingot::BuildOptions settings{
       .device = options.device ? *options.device : ingot::Device::best(),
       .precision = precision_of(options),
+      .quantisation = quantisation_of(options, declared),
       .tf32 = !options.no_tf32,
       .profiles = make_profiles(options, declared, inputs.given_shapes()),
       .effort = options.effort,
@@ -168,6 +170,7 @@ Setup set_up(const Options& options) {
   Setup setup = options.load_engine.empty() ? build(options) : load(options);
   fail_if_interrupted();
   info("Device: {} ({})", setup.engine.device().name(), setup.engine.device().model());
+  print_scales(setup.engine);
   verify_engine(setup, options);
   if (!options.save_engine.empty()) {
     setup.engine.save(options.save_engine);

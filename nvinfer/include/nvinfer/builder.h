@@ -37,7 +37,8 @@ enum class CalibrationAlgoType : int32_t {
 using BuilderFlags = uint32_t;
 using TacticSources = uint32_t;
 
-/// Accepted, and never called: BuilderFlag::kINT8 builds in FP16.
+/// Unless it has a cache, it gives batches on the build's device until getBatch() returns false. They have the kOPT
+/// shapes of the calibration profile, or of the first profile. An input that is to be INT8 is given as floats.
 class IInt8Calibrator : public IVersionedInterface {
  public:
   virtual int32_t getBatchSize() const = 0;
@@ -60,6 +61,16 @@ class IInt8EntropyCalibrator2 : public IInt8Calibrator {
 class IInt8MinMaxCalibrator : public IInt8Calibrator {
  public:
   CalibrationAlgoType getAlgorithm() override { return CalibrationAlgoType::kMINMAX_CALIBRATION; }
+};
+
+/// Calibrates by a percentile. Its histogram cache and regression cutoff are not used.
+class IInt8LegacyCalibrator : public IInt8Calibrator {
+ public:
+  CalibrationAlgoType getAlgorithm() override { return CalibrationAlgoType::kLEGACY_CALIBRATION; }
+  virtual double getQuantile() const = 0;
+  virtual double getRegressionCutoff() const = 0;
+  virtual const void* readHistogramCache(size_t& length) = 0;
+  virtual void writeHistogramCache(const void* ptr, size_t length) = 0;
 };
 
 class IProgressMonitor : public IVersionedInterface {
@@ -116,11 +127,12 @@ class IBuilderConfig : public detail::Owned {
   virtual void setProgressMonitor(IProgressMonitor* monitor) noexcept = 0;
   virtual void setInt8Calibrator(IInt8Calibrator* calibrator) noexcept = 0;
   virtual IInt8Calibrator* getInt8Calibrator() const noexcept = 0;
+  virtual bool setCalibrationProfile(const IOptimizationProfile* profile) noexcept = 0;
+  virtual const IOptimizationProfile* getCalibrationProfile() noexcept = 0;
   /// The build fails for DeviceType::kDLA, unless BuilderFlag::kGPU_FALLBACK is set.
   virtual void setDefaultDeviceType(DeviceType type) noexcept = 0;
 
   // Nothing depends on these.
-  bool setCalibrationProfile(const IOptimizationProfile*) noexcept { return true; }
   void setQuantizationFlag(QuantizationFlag) noexcept {}
   void setProfileStream(cudaStream_t) noexcept {}
   void setProfilingVerbosity(ProfilingVerbosity) noexcept {}
@@ -151,7 +163,6 @@ class IBuilder : public detail::Reporting {
   IPluginRegistry& getPluginRegistry() noexcept { return *detail::library().registry(); }
   bool platformHasFastFp16() const noexcept { return true; }
   bool platformHasTf32() const noexcept { return true; }
-  /// True, because programs assert it before they ask for INT8.
   bool platformHasFastInt8() const noexcept { return true; }
   int32_t getNbDLACores() const noexcept { return 0; }
   bool setMaxThreads(int32_t) noexcept { return true; }

@@ -66,7 +66,7 @@ class ITensor {
   bool isShapeTensor() const noexcept { return false; }
   bool isExecutionTensor() const noexcept { return true; }
 
-  /// The range is kept for the caller, and not used.
+  /// For BuilderFlag::kINT8 and kFP8, in place of what a calibrator finds. The larger magnitude counts.
   bool setDynamicRange(float min, float max) noexcept { return min_ = min, max_ = max, hasRange_ = min <= max; }
   bool dynamicRangeIsSet() const noexcept { return hasRange_; }
   void resetDynamicRange() noexcept { hasRange_ = false; }

@@ -8,6 +8,7 @@
 #include "build/config.h"
 #include "build/model.h"
 #include "build/network.h"
+#include "build/quantisation.h"
 #include "run/caller.h"
 #include "run/engine.h"
 
@@ -15,13 +16,7 @@ namespace ingot::nv {
 namespace {
 
 Precision precision_of(const Config& config) {
-  const bool wants_8_bits = config.getFlag(BuilderFlag::kINT8) || config.getFlag(BuilderFlag::kFP8);
-  if (wants_8_bits) {
-    report(Level::kWARNING,
-           "Ingot does not calibrate, and ignores dynamic ranges: the engine is built in FP16, and only the network's "
-           "own quantise layers round to 8 bits");
-  }
-  if (config.getFlag(BuilderFlag::kFP16) || wants_8_bits) return Precision::fp16;
+  if (config.getFlag(BuilderFlag::kFP16)) return Precision::fp16;
   return config.getFlag(BuilderFlag::kBF16) ? Precision::bf16 : Precision::as_model;
 }
 
@@ -51,8 +46,6 @@ std::map<std::string, DType> io_types_of(const Graph& graph) {
     for (const NetworkTensor* port : *ports) {
       if ((port->formats & 1U << static_cast<int>(TensorFormat::kLINEAR)) == 0)
         fail("'{}' must allow TensorFormat::kLINEAR, the only one that Ingot has", port->name);
-      if (port->io_type == DType::i8 && port->info().dtype != DType::i8)
-        fail("'{}' cannot be INT8, because Ingot has no scale for it", port->name);
       if (port->io_type) types[port->name] = *port->io_type;
       if (NV_TENSORRT_MAJOR < 10 && port->io_type.value_or(port->info().dtype) == DType::i64)
         types[port->name] = DType::i32;
@@ -62,10 +55,10 @@ std::map<std::string, DType> io_types_of(const Graph& graph) {
 }
 
 // Layers that compute nothing, such as those that work out shapes, have no precision.
-std::vector<std::string> fp32_nodes_of(const Graph& graph, const Onnx& onnx) {
+std::vector<std::string> nodes_set_to(DataType type, const Graph& graph, const Onnx& onnx) {
   std::set<std::string> wanted;
   for (const auto& layer : graph.layers) {
-    if (layer->precision == DataType::kFLOAT || layer->output_type == DataType::kFLOAT) wanted.insert(layer->name);
+    if (layer->precision == type || layer->output_type == type) wanted.insert(layer->name);
   }
   std::vector<std::string> nodes = wanted.empty() ? std::vector<std::string>() : model_info(onnx).nodes;
   std::erase_if(nodes, [&](const std::string& node) { return !wanted.contains(node); });
@@ -132,20 +125,27 @@ Engine build_engine(const Graph& graph, const Config& config, int max_batch) {
   Phases phases(config.monitor);
   std::optional<CacheFile> cache;
   if (config.cache) cache.emplace(*config.cache->contents);
-  return Engine::build(
+  const std::map<std::string, DType> io_types = io_types_of(graph);
+  std::optional<Quantisation> quantisation = quantisation_of(graph, config, io_types);
+  if (quantisation) quantisation->float_nodes = nodes_set_to(DataType::kHALF, graph, onnx);
+  Engine engine = Engine::build(
       onnx, {.device = callers_device(),
              .precision = precision_of(config),
+             .quantisation = quantisation,
              .tf32 = config.getFlag(BuilderFlag::kTF32),
              .profiles = profiles_of(graph, config, max_batch),
              .effort = std::min(config.level, 5),
              .timing_cache = cache ? cache->path : "",
              .progress = [&](const Progress& progress) { return phases.advance(progress); },
-             .fp32_nodes = fp32_nodes_of(graph, onnx),
-             .io_types = io_types_of(graph),
+             .fp32_nodes = nodes_set_to(DataType::kFLOAT, graph, onnx),
+             .io_types = io_types,
              .refitting = refitting_of(config),
              .workspace_limit = workspace != config.limits.end() ? std::optional(workspace->second) : std::nullopt,
              .cublas = allows(TacticSource::kCUBLAS) || allows(TacticSource::kCUBLAS_LT),
              .cudnn = allows(TacticSource::kCUDNN)});
+  if (quantisation && quantisation->samples)
+    write_calibration(graph, *config.calibrator, *quantisation->method, engine);
+  return engine;
 }
 
 class Builder final : public Reports<IBuilder> {

@@ -46,6 +46,13 @@ int Config::addOptimizationProfile(const IOptimizationProfile* profile) noexcept
   return added ? getNbOptimizationProfiles() - 1 : -1;
 }
 
+bool Config::setCalibrationProfile(const IOptimizationProfile* profile) noexcept {
+  return guarded("setCalibrationProfile", [&] {
+    calibration_profile =
+        profile != nullptr ? static_cast<const OptimizationProfile*>(profile)->shared_from_this() : nullptr;
+  });
+}
+
 ITimingCache* Config::createTimingCache(const void* blob, std::size_t size) const noexcept {
   return guarded("createTimingCache", [&] {
     const std::string_view given(static_cast<const char*>(blob), blob != nullptr ? size : 0);

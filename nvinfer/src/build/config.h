@@ -36,6 +36,7 @@ struct ConfigValues {
   std::optional<TimingCache> cache;
   IProgressMonitor* monitor = nullptr;
   IInt8Calibrator* calibrator = nullptr;
+  std::shared_ptr<const OptimizationProfile> calibration_profile;
   DeviceType device_type = DeviceType::kGPU;
 };
 
@@ -61,6 +62,8 @@ struct Config final : IBuilderConfig, ConfigValues {
   void setProgressMonitor(IProgressMonitor* given) noexcept override { monitor = given; }
   void setInt8Calibrator(IInt8Calibrator* given) noexcept override { calibrator = given; }
   IInt8Calibrator* getInt8Calibrator() const noexcept override { return calibrator; }
+  bool setCalibrationProfile(const IOptimizationProfile* profile) noexcept override;
+  const IOptimizationProfile* getCalibrationProfile() noexcept override { return calibration_profile.get(); }
   void setDefaultDeviceType(DeviceType given) noexcept override { device_type = given; }
 };
 

@@ -1,0 +1,122 @@
+#include "calibrate/budget.h"
+
+#include <ranges>
+
+#include "calibrate/batches.h"
+#include "calibrate/layers.h"
+#include "calibrate/output_error.h"
+#include "calibrate/probe.h"
+#include "calibrate/quantised_graph.h"
+#include "calibrate/sensitivity.h"
+#include "compile/progress.h"
+
+namespace ingot {
+namespace {
+
+/// Applies `change` to each element of a copy.
+Tensor mapped(const Tensor& tensor, DType dtype, const auto& change) {
+  const Tensor from = tensor.to(DType::f32), to(DType::f32, tensor.shape());
+  std::ranges::transform(from.values<float>(), to.values<float>().begin(),
+                         [&](float value) { return static_cast<float>(change(value)); });
+  return to.to(dtype);
+}
+
+class Budget {
+ public:
+  Budget(const Imported& imported, Model model, const BuildOptions& options)
+      : imported_(imported),
+        model_(std::move(model)),
+        options_(options),
+        layers_(named_layers(imported)),
+        reference_(make_portable(imported.graph, Precision::as_model), options) {
+    const std::map<int, double> errors = sensitivities(imported, model_.quantising, options);
+    for (std::size_t i = 0; i < layers_.size(); ++i) {
+      if (!errors.contains(layers_[i].node)) continue;
+      model_.quantising.info.layers[i].error = errors.at(layers_[i].node);
+      ranking_.push_back(i);
+    }
+    std::ranges::stable_sort(ranking_, std::greater(), [&](std::size_t i) { return errors.at(layers_[i].node); });
+  }
+
+  std::size_t candidates() const { return ranking_.size(); }
+
+  /// With so many of the most sensitive layers in floats, and with its error measured.
+  std::shared_ptr<Engine::State> build(std::size_t returned, int effort) {
+    Model model = model_;
+    for (const std::size_t i : std::span(ranking_).first(returned)) {
+      for (QuantisationInfo::Layer& layer : model.quantising.info.layers) {
+        if (layer.node == layers_[i].name) layer.dtype = float_type(imported_.graph, layers_[i], model.precision);
+      }
+    }
+    in_phase(options_, "Simplifying", [&] { model.graph = portable_graph(imported_, model); });
+    BuildOptions options = options_;
+    options.effort = effort;
+    std::shared_ptr<Engine::State> engine = compile_state(std::move(model), options);
+    const double error = error_of(engine);
+    log(Severity::info, "With {} of {} layers returned to floats, the error is {:.3g}.", returned, candidates(), error);
+    engine->model.quantising.info.error = error;
+    return engine;
+  }
+
+ private:
+  double error_of(const std::shared_ptr<const Engine::State>& engine) {
+    const CodesByName& codes = model_.quantising.info.codes;
+    const Phase phase(options_, "Measuring the error");
+    Probe probe(engine);
+    OutputError error;
+    const Profile profile = model_.profiles.empty() ? Profile{} : model_.profiles[0];
+    for_each_batch(options_.quantisation.value().samples, imported_.graph, profile, [&](std::vector<Tensor> inputs) {
+      phase.report(0);
+      const std::vector<Tensor> expected = reference_.run(inputs);
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (!codes.contains(engine->inputs[i].name)) continue;
+        const auto [scale, zero] = codes.at(engine->inputs[i].name);
+        inputs[i] = mapped(inputs[i], DType::i8,
+                           [&](double x) { return std::clamp(std::rint(x / scale) + zero, -128., 127.); });
+      }
+      std::vector<Tensor> actual = probe.run(inputs);
+      for (std::size_t i = 0; i < actual.size(); ++i) {
+        if (!codes.contains(engine->outputs[i].name)) continue;
+        const auto [scale, zero] = codes.at(engine->outputs[i].name);
+        actual[i] = mapped(actual[i], DType::f32, [&](double code) { return (code - zero) * scale; });
+      }
+      error.add(expected, actual);
+    });
+    phase.finish();
+    return error.worst();
+  }
+
+  const Imported& imported_;
+  Model model_;
+  const BuildOptions& options_;
+  std::vector<NamedLayer> layers_;  ///< In the order of QuantisationInfo::layers.
+  std::vector<std::size_t> ranking_;
+  Probe reference_;
+};
+
+}  // namespace
+
+std::shared_ptr<Engine::State> build_within_budget(const Imported& imported, Model model, const BuildOptions& options) {
+  const double limit = model.quantising.max_error.value();
+  const auto error_in = [](const auto& engine) { return engine->model.quantising.info.error.value(); };
+  Budget budget(imported, std::move(model), options);
+
+  // The search uses untuned engines. Tuned kernels round a little differently, so the last word is theirs.
+  const auto is_too_few = [&](std::size_t returned) { return error_in(budget.build(returned, 0)) > limit; };
+  std::size_t returned = 0;
+  if (budget.candidates() > 0 && is_too_few(0)) {
+    const auto counts = std::views::iota(std::size_t{1}, budget.candidates());
+    returned = 1 + (std::ranges::partition_point(counts, is_too_few) - counts.begin());
+  }
+  for (;; ++returned) {
+    std::shared_ptr<Engine::State> engine = budget.build(returned, options.effort);
+    if (error_in(engine) <= limit) return engine;
+    if (returned < budget.candidates()) continue;
+    fail(ErrorCode::invalid_argument,
+         "even with no layer quantised the error is {:.3g}, which is over the limit of {}. Raise the limit, or use "
+         "wider floats and no int8 inputs or outputs",
+         error_in(engine), limit);
+  }
+}
+
+}  // namespace ingot

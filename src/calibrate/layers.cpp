@@ -1,0 +1,65 @@
+#include "calibrate/layers.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "passes/quantised_layers.h"
+
+namespace ingot {
+namespace {
+
+bool only_moves_or_converts(const Node& node) {
+  const auto* map = std::get_if<op::Map>(&node.op);
+  return is<op::Reshape, op::Transpose>(node.op) || (map != nullptr && map->fn == Fn::cast);
+}
+
+}  // namespace
+
+std::optional<double> NamedLayer::range_in(const Ranges& ranges) const {
+  for (const std::string& tensor : tensors) {
+    if (ranges.contains(tensor)) return ranges.at(tensor);
+  }
+  return std::nullopt;
+}
+
+std::vector<NamedLayer> named_layers(const Imported& imported) {
+  const Graph& graph = imported.graph;
+  std::map<ValueId, std::vector<std::string>> names;
+  for (const auto& [name, value] : imported.tensors) names[value].push_back(name);
+
+  std::map<std::string, int> unnamed;
+  std::vector<NamedLayer> layers;
+  for (const int node : quantisable_layers(graph)) {
+    const std::string& name = graph.nodes[node].origins.at(0);
+    ValueId source = graph.nodes[node].inputs[0];
+    while (!names.contains(source) && only_moves_or_converts(graph.producer(source)))
+      source = graph.producer(source).inputs[0];
+    // It lies inside one ONNX node, or a function.
+    if (!names.contains(source)) names[source] = {fmt::format("(Operand {} of {})", unnamed[name]++, name)};
+    layers.push_back({node, name, graph.nodes[node].inputs[0], names[source]});
+  }
+  return layers;
+}
+
+std::map<int, float> ranges_of_layers(const Imported& imported, const QuantisationInfo& info) {
+  std::set<std::string_view> quantised;
+  for (const QuantisationInfo::Layer& layer : info.layers) {
+    if (is_quantised(layer.dtype)) quantised.insert(layer.node);
+  }
+  std::map<int, float> ranges;
+  if (quantised.empty()) return ranges;
+  for (const NamedLayer& layer : named_layers(imported)) {
+    const std::optional<double> range = layer.range_in(info.ranges);
+    if (range && quantised.contains(layer.name)) ranges[layer.node] = static_cast<float>(*range);
+  }
+  return ranges;
+}
+
+DType float_type(const Graph& graph, const NamedLayer& layer, Precision precision) {
+  const DType declared = graph.type(layer.input).dtype;
+  if (declared != DType::f32 || precision == Precision::as_model) return declared;
+  return precision == Precision::fp16 ? DType::f16 : DType::bf16;
+}
+
+}  // namespace ingot

@@ -1,0 +1,26 @@
+// The layers that can be quantised, by the ONNX names under which engines and caches keep them.
+#pragma once
+
+#include "format/codec.h"
+#include "onnx/import.h"
+
+namespace ingot {
+
+struct NamedLayer {
+  int node = 0;      ///< In the imported graph.
+  std::string name;  ///< Of its ONNX node, which may hold other layers too.
+  ValueId input;
+  std::vector<std::string> tensors;  ///< The names of that input. There is at least one.
+
+  std::optional<double> range_in(const Ranges& ranges) const;
+};
+
+std::vector<NamedLayer> named_layers(const Imported& imported);
+
+/// By node, for the layers that `info` has in 8 bits.
+std::map<int, float> ranges_of_layers(const Imported& imported, const QuantisationInfo& info);
+
+/// What a layer that is not quantised computes in.
+DType float_type(const Graph& graph, const NamedLayer& layer, Precision precision);
+
+}  // namespace ingot

@@ -1,0 +1,70 @@
+#include "calibrate/quantised_graph.h"
+
+#include "base/fail.h"
+#include "calibrate/layers.h"
+#include "compile/compile.h"
+#include "passes/codes.h"
+#include "passes/quantised_layers.h"
+
+namespace ingot {
+
+CodesByName codes_of_ports(const Imported& imported, const QuantisationInfo& info) {
+  constexpr float kFinestScale = 1e-12F;  // The samples may have left it all zeros.
+  CodesByName codes;
+  for (const auto& [name, own] : imported.coded_ports) {
+    if (!own && !info.ranges.contains(name)) {
+      fail(ErrorCode::invalid_argument,
+           "'{}' holds floats, so as int8 it needs a scale. Give it a range, by calibration (ingotexec --int8 "
+           "--calibData=DIR) or in the cache, or quantise it in the model with one scale",
+           name);
+    }
+    codes[name] =
+        own ? *own
+            : QuantisationInfo::Codes{std::max(static_cast<float>(info.ranges.at(name) / kStepsInRange), kFinestScale)};
+  }
+  return codes;
+}
+
+Graph with_coded_ports(const Graph& graph, const CodesByName& codes) {
+  if (codes.empty()) return graph;
+  Graph result;
+  Builder builder(result);
+  const auto input_for = [&](const std::string& name, const Type& type) {
+    if (!codes.contains(name)) return builder.input(name, type);
+    const auto [scale, zero] = codes.at(name);
+    const Value steps = builder.cast(builder.input(name, {DType::i8, type.shape}), DType::f32);
+    return builder.cast((zero == 0 ? steps : steps - zero) * scale, type.dtype);
+  };
+
+  std::vector<std::vector<Value>> copies;
+  for (const Node& node : graph.nodes) {
+    builder.set_origins(node.origins);
+    std::vector<Value> inputs;
+    for (const ValueId input : node.inputs) inputs.push_back(copies[input.node][input.result]);
+    const auto* input = std::get_if<op::Input>(&node.op);
+    copies.push_back(input != nullptr ? std::vector{input_for(graph.inputs[input->index].name, node.results[0])}
+                                      : builder.add(node.op, inputs, node.results));
+  }
+  builder.set_origins({});
+  for (const auto& [name, id] : graph.outputs) {
+    Value value = copies[id.node][id.result];
+    if (codes.contains(name)) {
+      const passes::Quantised way{value, DType::i8, codes.at(name).scale,
+                                  static_cast<double>(codes.at(name).zero_point)};
+      value = way.applied_to(builder.cast(value, DType::f32));
+    }
+    builder.output(name, value);
+  }
+  result.checks = graph.checks;
+  return result;
+}
+
+Graph portable_graph(const Imported& imported, const Model& model) {
+  const auto& [dtype, info, max_error] = model.quantising;
+  const std::map<int, float> ranges = ranges_of_layers(imported, info);
+  if (ranges.empty() && info.codes.empty()) return make_portable(imported.graph, model.precision, model.fp32_nodes);
+  return make_portable(with_coded_ports(quantise_activations(imported.graph, dtype, ranges), info.codes),
+                       model.precision, model.fp32_nodes, !ranges.empty());
+}
+
+}  // namespace ingot

@@ -1,0 +1,162 @@
+#include "calibrate/ranges.h"
+
+#include <unistd.h>
+
+#include "base/fail.h"
+#include "base/logging.h"
+#include "base/system.h"
+#include "calibrate/layers.h"
+#include "calibrate/measure.h"
+#include "calibrate/quantised_graph.h"
+#include "compile/node_names.h"
+#include "ir/origins.h"
+#include "passes/quantised_layers.h"
+#include "plan/text.h"
+
+namespace ingot {
+namespace {
+
+Ranges placeholder_ranges(const Imported& imported, std::span<const NamedLayer> layers) {
+  constexpr double kTypicalRange = 4;
+  Ranges ranges;
+  for (const NamedLayer& layer : layers) ranges[layer.tensors[0]] = kTypicalRange;
+  for (const Port& output : imported.graph.outputs) ranges[output.name] = kTypicalRange;
+  for (const Port& input : imported.graph.inputs) {
+    if (imported.coded_ports.contains(input.name)) ranges[input.name] = kStepsInRange;
+  }
+  return ranges;
+}
+
+/// Models share names such as "input" by chance, so most of the names on each side must be on the other.
+bool is_foreign(const Ranges& ranges, const Imported& imported, std::span<const NamedLayer> layers) {
+  int known = 0, unknown = 0;
+  for (const auto& [name, range] : ranges) {
+    const bool is_made_up = name.starts_with('(') || name.find("ONNXTRT_") != std::string::npos;
+    if (!is_made_up) ++(imported.tensors.contains(name) ? known : unknown);
+  }
+  const auto covered =
+      std::ranges::count_if(layers, [&](const NamedLayer& each) { return each.range_in(ranges).has_value(); });
+  return unknown > known || 2 * covered < std::ssize(layers);
+}
+
+Ranges read_cache(const std::filesystem::path& file, const Imported& imported, std::span<const NamedLayer> layers) {
+  const SharedBytes contents = read_file(file);
+  Ranges ranges;
+  try {
+    ranges = parse_calibration_cache({reinterpret_cast<const char*>(contents.bytes.data()), contents.bytes.size()});
+  } catch (const Error& error) {
+    fail(error.code(), "cannot read '{}': {}", file.string(), error.what());
+  }
+  if (is_foreign(ranges, imported, layers)) {
+    fail(ErrorCode::invalid_argument,
+         "the calibration cache '{}' was made for another model: its tensors and this model's have mostly different "
+         "names. Calibrate this one into a new file (ingotexec --calibData=DIR --calib=NEW)",
+         file.string());
+  }
+  log(Severity::info, "Read {} ranges from '{}'.", ranges.size(), file.string());
+  return ranges;
+}
+
+Ranges calibrated_ranges(const Imported& imported, std::span<const NamedLayer> layers, const BuildOptions& options) {
+  const Quantisation& quantisation = options.quantisation.value();
+  const std::filesystem::path& cache = quantisation.cache;
+  std::error_code reported_by_reading;
+  if (!cache.empty() && std::filesystem::exists(cache, reported_by_reading)) {
+    if (quantisation.samples) log(Severity::info, "'{}' exists. Delete it to calibrate again.", cache.string());
+    return read_cache(cache, imported, layers);
+  }
+  if (!quantisation.samples) return {};
+  const Calibration method =
+      quantisation.method.value_or(quantisation.dtype == DType::i8 ? Calibration::percentile : Calibration::min_max);
+  Ranges ranges = measure_ranges(imported, layers, method, options);
+  if (!cache.empty()) {
+    const std::string text = calibration_cache_text(ranges, method);
+    write_atomically(cache, std::array{std::as_bytes(std::span(text))});
+    log(Severity::info, "Wrote {} ranges to '{}'.", ranges.size(), cache.string());
+  }
+  return ranges;
+}
+
+/// A tensor may have several names, and what is given for one holds for all.
+void override_ranges(Ranges& ranges, const Ranges& given, std::span<const NamedLayer> layers) {
+  for (const NamedLayer& layer : layers) {
+    if (!layer.range_in(given)) continue;
+    for (const std::string& tensor : layer.tensors) ranges.erase(tensor);
+  }
+  for (const auto& [name, range] : given) ranges[name] = range;
+}
+
+void check_cache_path(const Quantisation& quantisation) {
+  const std::filesystem::path& cache = quantisation.cache;
+  std::error_code missing;
+  if (cache.empty() || std::filesystem::exists(cache, missing)) return;
+  if (!quantisation.samples) {
+    fail(ErrorCode::io,
+         "the calibration cache '{}' does not exist. To write it, give samples (ingotexec --calibData=DIR)",
+         cache.string());
+  }
+  if (access(std::filesystem::absolute(cache).parent_path().c_str(), W_OK) != 0)
+    fail(ErrorCode::io, "cannot write '{}': its folder is missing or read-only", cache.string());
+}
+
+}  // namespace
+
+void check_quantisation(const Quantisation& quantisation) {
+  constexpr auto kWrong = ErrorCode::invalid_argument;
+  const auto& [dtype, ranges, samples, cache, method, percentile, max_error, float_nodes] = quantisation;
+  if (dtype != DType::i8 && dtype != DType::f8e4m3)
+    fail(kWrong, "cannot quantise to {}: use i8 or f8e4m3", name_of(dtype));
+  if (!(percentile > 0 && percentile <= 100))
+    fail(kWrong, "the percentile is {}, but must be above 0 and at most 100", percentile);
+  if (max_error && !(*max_error > 0)) fail(kWrong, "the largest error is {}, but must be above 0", *max_error);
+  if (max_error && !samples) fail(kWrong, "the largest error is measured on samples, but none are given");
+  for (const auto& [name, range] : ranges) {
+    if (!(range >= 0 && std::isfinite(static_cast<float>(range))))
+      fail(kWrong, "the range of '{}' is {}, but must be a finite magnitude", name, range);
+  }
+  check_cache_path(quantisation);
+}
+
+Quantising choose_ranges(const Imported& imported, std::span<const std::string> fp32_nodes,
+                         const BuildOptions& options) {
+  const Quantisation& quantisation = options.quantisation.value();
+  const Graph& graph = imported.graph;
+  const std::vector<NamedLayer> layers = named_layers(imported);
+  if (layers.empty()) {
+    log(Severity::warning, "Nothing is quantised: the model has no product or convolution that would gain from it.");
+    if (imported.coded_ports.empty() && quantisation.cache.empty()) return {};
+  }
+
+  const std::vector<std::string> float_nodes = matching_nodes(graph, quantisation.float_nodes);
+  QuantisationInfo info;
+  info.has_placeholders = quantisation.ranges.empty() && !quantisation.samples && quantisation.cache.empty();
+  info.ranges =
+      info.has_placeholders ? placeholder_ranges(imported, layers) : calibrated_ranges(imported, layers, options);
+  override_ranges(info.ranges, quantisation.ranges, layers);
+  if (!layers.empty() &&
+      std::ranges::none_of(layers, [&](const NamedLayer& each) { return each.range_in(info.ranges).has_value(); })) {
+    fail(ErrorCode::invalid_argument, "no layer's input, such as '{}', has a range: the ranges are for another model",
+         layers[0].tensors[0]);
+  }
+
+  const std::vector<DType> types = code_types(graph, quantisation.dtype);
+  std::vector<std::string> rangeless;
+  for (const NamedLayer& layer : layers) {
+    DType dtype = types[layer.input.node];
+    if (stands_for_any(graph.nodes[layer.node], fp32_nodes)) {
+      dtype = float_type(graph, layer, Precision::as_model);
+    } else if (stands_for_any(graph.nodes[layer.node], float_nodes)) {
+      dtype = float_type(graph, layer, options.precision);
+    } else if (!layer.range_in(info.ranges)) {
+      dtype = float_type(graph, layer, options.precision);
+      rangeless.push_back(layer.tensors[0]);
+    }
+    info.layers.push_back({layer.name, dtype});
+  }
+  if (!rangeless.empty())
+    log(Severity::warning, "There is no range for {}, so the layers that read them stay in floats.",
+        summary(rangeless));
+  return {quantisation.dtype, std::move(info), quantisation.max_error};
+}
+
+}  // namespace ingot

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "format/codec.h"
+#include "onnx/import.h"
+
+namespace ingot {
+
+/// By node: the outputs' error on the first few samples when that layer alone is quantised.
+std::map<int, double> sensitivities(const Imported& imported, const Quantising& quantising,
+                                    const BuildOptions& options);
+
+}  // namespace ingot

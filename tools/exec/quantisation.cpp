@@ -1,0 +1,70 @@
+#include "quantisation.h"
+
+#include "actions.h"
+#include "console.h"
+
+namespace ingotexec {
+namespace {
+
+void set_best(Options& options, std::string_view) { options.int8 = options.fp16 = true; }
+
+void set_method(Options& options, std::string_view value) {
+  using enum ingot::Calibration;
+  const std::size_t colon = value.find(':');
+  options.calibration = parse_choice<ingot::Calibration>(
+      value.substr(0, colon),
+      {{"entropy", entropy}, {"minmax", min_max}, {"min-max", min_max}, {"percentile", percentile}});
+  if (colon == std::string_view::npos) return;
+  if (options.calibration != percentile) fail("only percentile takes a number, as in percentile:99.99");
+  options.calibration_percentile = parse_number(value.substr(colon + 1), 0.0, 100.0);
+}
+
+void set_max_error(Options& options, std::string_view value) { options.max_error = parse_number(value, 0.0); }
+
+}  // namespace
+
+FlagGroup quantisation_flags() {
+  return {"Quantising",
+          {
+              {"int8", "", "Run products and convolutions in INT8", set(&Options::int8)},
+              {"fp8", "", "Run them in FP8, even if --int8 is also given", set(&Options::fp8)},
+              {"best", "", "The same as --int8 --fp16", set_best},
+              {"calibData", "DIR", "Calibrate on the .npy samples in this folder", path(&Options::calibration_data)},
+              {"calib", "FILE", "Read this calibration cache, or write it from --calibData",
+               path(&Options::calibration_cache)},
+              {"calibMethod", "METHOD", "entropy, minmax, percentile or percentile:P", set_method},
+              {"maxError", "X", "Return layers to floats until the relative error on --calibData is at most X",
+               set_max_error},
+          },
+          true};
+}
+
+std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::span<const ingot::TensorInfo> inputs) {
+  const bool has_samples = !options.calibration_data.empty();
+  if (options.max_error && !has_samples) fail("--maxError is measured on samples: give --calibData=DIR");
+  if (options.calibration && !has_samples) warn("--calibMethod has no effect without --calibData");
+  if (!options.int8 && !options.fp8) {
+    if (has_samples) fail("--calibData needs --int8, --fp8 or --best");
+    if (!options.calibration_cache.empty()) warn("--calib has no effect without --int8, --fp8 or --best");
+    for (const std::string& node : options.float_nodes)
+      warn("16 bits for \"{}\" has no effect: --fp16 or --bf16 already applies wherever it is safe", node);
+    return std::nullopt;
+  }
+  if (options.strongly_typed) return std::nullopt;
+  ingot::Quantisation quantisation{.dtype = options.fp8 ? ingot::DType::f8e4m3 : ingot::DType::i8,
+                                   .cache = options.calibration_cache,
+                                   .method = options.calibration,
+                                   .max_error = options.max_error,
+                                   .float_nodes = options.float_nodes};
+  if (has_samples) quantisation.samples = ingot::npy_samples(options.calibration_data, inputs);
+  if (options.calibration_percentile) quantisation.percentile = *options.calibration_percentile;
+  return quantisation;
+}
+
+void print_scales(const ingot::Engine& engine) {
+  for (const auto& [name, codes] : engine.quantisation().codes) {
+    info("\"{}\" holds int8 codes with scale {:.9g} and zero point {}", name, codes.scale, codes.zero_point);
+  }
+}
+
+}  // namespace ingotexec
