@@ -6,9 +6,11 @@
 #include "cuda/device/gpu.h"
 #include "cuda/device/nvrtc.h"
 #include "cuda/executor.h"
+#include "cuda/hopper/product.h"
 #include "cuda/tactics/attention.h"
 #include "cuda/tactics/choice.h"
 #include "cuda/tactics/host_sizes.h"
+#include "cuda/tactics/speeds.h"
 #include "ingot/error.h"
 
 namespace ingot::cuda {
@@ -22,8 +24,10 @@ std::string describe_driver() {
 
 class CudaBackend final : public Backend {
  public:
-  DType operand_type(DType wanted, const Target& /*target*/) const override {
-    return wanted == DType::f16 || wanted == DType::bf16 ? wanted : compute_type(wanted);
+  DType operand_type(DType wanted, const Target& target) const override {
+    constexpr int kFirstWithFp8 = 89;
+    if (wanted == DType::f8e4m3 && target.architecture < kFirstWithFp8) return DType::f16;
+    return has_tensor_cores(wanted) ? wanted : compute_type(wanted);
   }
 
   bool fuses_attention(const Graph& graph, const Node& node, DType dtype, const Target& /*target*/) const override {
@@ -38,12 +42,11 @@ class CudaBackend final : public Backend {
       return conv.groups == 1 && !conv.transposed && weights.size() == 4 && weights[0] % 64 == 0 &&
              weights[1] % 64 == 0;
     };
-    return target.architecture == 90 && (dtype == DType::f16 || dtype == DType::bf16) && suits_wgmma(main) &&
-           suits_wgmma(shortcut);
+    return has_wgmma(dtype, target) && suits_wgmma(main) && suits_wgmma(shortcut);
   }
 
   bool defers_norms(DType dtype, const Target& target) const override {
-    return target.architecture == 90 && (dtype == DType::f16 || dtype == DType::bf16) && may_choose(kWgmma);
+    return has_wgmma(dtype, target) && may_choose(kWgmma);
   }
 
   double estimate(const Task& task, const Bindings& typical, const Target& target) const override {

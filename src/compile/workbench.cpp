@@ -23,6 +23,9 @@ Tensor random_values(DType dtype, std::int64_t count) {
     const float magnitude = static_cast<float>((bits >> 8) + (1U << 16)) / static_cast<float>((1U << 24) + (1U << 16));
     const bool odd = (bits & 1) != 0;
     value = is_float(dtype) ? (odd && is_signed(dtype) ? -magnitude : magnitude) : static_cast<float>(odd);
+    // Codes are small, so that their sums seldom saturate, but some differ as signed and unsigned.
+    if (dtype == DType::i8 && (bits & 2) != 0) value = -value;
+    if (dtype == DType::u8 && bits % 1021 == 0) value = 200;
   }
   // Values that survive rounding to any operand type, so that an epilogue such as exp() has no such error to magnify.
   return values.to(DType::bf16).to(DType::f32).to(dtype);

@@ -13,7 +13,10 @@ namespace {
 double tolerance_of(const Task& task, DType output) {
   const auto of = [](DType dtype) { return dtype == DType::bf16 ? 0.05 : dtype == DType::f16 ? 0.01 : 2e-4; };
   if (!is_float(output)) return 0;
-  return std::max({of(output), of(task.operand_type), task.tf32 ? of(DType::f16) : 0});
+  if (output == DType::f8e4m3) return 0.125;  // The next value.
+  // Tensor cores sum FP8 with fewer bits than FP32 has.
+  const DType operands = task.operand_type == DType::f8e4m3 ? DType::f16 : task.operand_type;
+  return std::max({of(output), of(operands), task.tf32 ? of(DType::f16) : 0});
 }
 
 double root_mean_square(const Expected& values) {
@@ -68,7 +71,9 @@ std::string describe_errors(const Task& task, int slot, const Bindings& symbols,
       ++checked;
       const double value = element_at(actual, output.dtype, address);
       const double error = std::abs(value - *wanted) / (std::abs(*wanted) + typical);
-      if (!(value == *wanted || error <= tolerance || (std::isnan(value) && std::isnan(*wanted)))) {
+      const bool is_next_code =
+          is_integer(output.dtype) && is_quantised(output.dtype) && std::abs(value - *wanted) == 1;
+      if (!(value == *wanted || is_next_code || error <= tolerance || (std::isnan(value) && std::isnan(*wanted)))) {
         if (wrong++ == 0) first = fmt::format("{} is {:.3g} for {:.3g}", at, value, *wanted);
         unwritten += is_poison(actual.subspan(address * size, size));
         worst = std::fmax(worst, error);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "compile/pairs.h"
+#include "passes/quantised_layers.h"
 
 namespace ingot::test {
 namespace {
@@ -229,6 +230,41 @@ Value pad_and_concat(Builder& b, Value x) {
   return b.concat({b.pad(x, b.scalar(x.dtype(), 2), {0, 1, 0}, {0, 2, 0}), relu(x)}, 1);
 }
 
+// ---- Quantised layers
+
+KernelCase quantised(std::string name, Build build, DType codes = DType::i8) {
+  return {
+      .name = std::move(name), .dtype = kF32, .build = std::move(build), .precision = Precision::fp16, .codes = codes};
+}
+
+/// The layer that follows gives `layer` a quantised result. A ReLU makes codes unsigned.
+Build between_codes(const Shape& image, Conv layer, Value (*activation)(Value)) {
+  return [=](Builder& b, DType dtype) { return Conv{8, 1, 2}(activation(layer(activation(input(b, dtype, image))))); };
+}
+
+Build bottlenecks(const Shape& image, std::int64_t width, std::int64_t stride) {
+  return [=](Builder& b, DType dtype) {
+    const auto branch = [&](Value x, std::int64_t step) {
+      return Conv{4 * width}(relu(Conv{width, 3, step}(relu(Conv{width}(x)))));
+    };
+    const Value x = relu(input(b, dtype, image)), main = branch(x, stride);
+    const Value first = relu(main + Conv{4 * width, 1, stride}(x)), second = branch(first, 1);
+    return Conv{8, 1, 2}(Conv{2 * width}(relu(second + first)));
+  };
+}
+
+/// As a camera gives it, or as a quantised model's first layer takes it.
+Build image_of_codes(bool has_integer_weights) {
+  return [=](Builder& b, DType dtype) {
+    const Value x = b.cast(input(b, has_integer_weights ? DType::i8 : DType::u8, {batch(), 3, 50, 61}), dtype);
+    const Value filters = weights(b, dtype, {64, 3, 7, 7});
+    const Value y = b.conv(has_integer_weights ? x : x * 0.25 - 3,
+                           has_integer_weights ? b.cast(b.saturate(filters * 100, DType::i8), dtype) * 0.01 : filters,
+                           {window(2, 7, 2, 3)});
+    return Conv{8}(b.pool(relu(y), {op::Pool::Mode::max, window(2, 3, 2, 1)}));
+  };
+}
+
 std::vector<KernelCase> make_cases() {
   const Expr n = batch(), s = length();
   return {
@@ -292,6 +328,21 @@ std::vector<KernelCase> make_cases() {
       {"matmul_transposed_tf32", kF32, matmul({2, 41, 68}, {2, 35, 41}, true), true},
       {"matmul_f32", kF32, matmul({3, s, 19}, {3, 19, 44})},
 
+      quantised("int8_bottlenecks", bottlenecks({n, 64, 29, 27}, 64, 1)),
+      quantised("int8_bottlenecks_strided", bottlenecks({n, 256, 61, 56}, 128, 2)),
+      quantised("int8_banded", between_codes({40, 256, 14, 14}, {256, 3}, unchanged)),
+      quantised("int8_ragged", between_codes({n, 48, 9, s + 1}, {72, 3, 2}, relu)),
+      quantised("int8_unaligned", between_codes({2, 7, 12, 11}, {9, 3}, unchanged)),
+      quantised("int8_grouped", between_codes({n, 128, 17, 18}, {128, 3, 1, 1, 32}, relu)),
+      quantised("int8_depthwise", between_codes({n, 96, 17, 15}, {96, 3, 2, 1, 96}, unchanged)),
+      quantised("int8_pooled", max_pooled({2, 64, 23, 29}, {128, 3}, 3, false)),
+      quantised("int8_stem", image_of_codes(true)),
+      quantised("int8_camera", image_of_codes(false)),
+      quantised("int8_dense", normed_layers({n, s, 512}, 160)),
+      quantised("fp8_dense", normed_layers({n, s, 512}, 256), DType::f8e4m3),
+      quantised("fp8_chained", perceptron({n, s, 96}, 384), DType::f8e4m3),
+      quantised("fp8_conv", between_codes({n, 128, 14, 13}, {64, 3}, relu), DType::f8e4m3),
+
       {"attention_masked", kF16, self_attention(n, 128, 64, Shape{n, 1, 1, 128})},
       {"attention_197", kF16, self_attention(2, 197, 64)},
       {"attention_any_length", kBf16, self_attention(n, s, 32, Shape{n, 1, s, s})},
@@ -326,7 +377,13 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
   Builder builder(graph);
   builder.output("output", build(builder, dtype));
   const BuildOptions options{.device = Device::cuda(), .precision = precision, .tf32 = tf32};
-  Plan plan = make_plan(make_portable(graph, precision), {{}, typical_sizes()}, options, backend, target);
+  if (codes) {
+    std::map<int, float> ranges;
+    for (const int layer : quantisable_layers(graph)) ranges[layer] = 3;
+    graph = quantise_activations(graph, *codes, ranges);
+  }
+  Plan plan = make_plan(make_portable(graph, precision, {}, codes.has_value()), {{}, typical_sizes()}, options, backend,
+                        target);
   const auto favour_pairs = [&](const Task& task) {
     return backend.estimate(task, typical_sizes(), target) * (task.is_pair() ? 0.1 : 1);
   };

@@ -17,7 +17,8 @@ struct KernelCase {
   std::function<Value(Builder&, DType)> build;
   bool tf32 = false;
   Precision precision = Precision::as_model;
-  std::vector<float> mask;  ///< If not empty, the data of an attention's bias.
+  std::vector<float> mask;     ///< If not empty, the data of an attention's bias.
+  std::optional<DType> codes;  ///< Quantises every layer to this type.
 
   Plan plan(const Backend& backend, const Target& target) const;
   friend void PrintTo(const KernelCase& one, std::ostream* out) { *out << one.name; }

@@ -125,7 +125,7 @@ std::string print(const Expr& expr) { return print(expr, {}); }
 
 std::string print_arguments(const Task& task) {
   std::string text = fmt::format(
-      "#include \"narrow_types.cuh\"\n#include \"scalar.cuh\"\n#include \"vector.cuh\"\n\n"
+      "#include \"scalar.cuh\"\n#include \"vector.cuh\"\n\n"
       "using Index = {};\nstruct Arguments {{\n",
       fits_int(task) ? "int" : "i64");
   for (std::size_t slot = 0; slot < task.inputs.size(); ++slot) {

@@ -13,6 +13,10 @@ namespace ingot::cuda {
 /// The type that kernels/common.cuh gives to stored elements: float, Half, BFloat16, signed char...
 std::string_view storage_type(DType dtype);
 
+/// What the weights are, and what sums are kept in, when tensor cores multiply activations of this type.
+inline DType weight_type(DType operand) { return operand == DType::u8 ? DType::i8 : operand; }
+inline std::string_view sum_type(DType operand) { return storage_type(compute_type(operand)); }
+
 /// Prints an Expr of type `Index`, with symbol N as `a.sN` and variable N as `iN`.
 std::string print(const Expr& expr);
 

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "cuda/emit/body.h"
+#include "ir/saturation.h"
 
 namespace ingot::cuda {
 namespace {
@@ -39,7 +40,16 @@ std::string_view combiner_of(Reduction reduction) {
   return kNames[static_cast<int>(reduction)];
 }
 
-bool is_16_bit_float(const Operand& operand) { return operand.dtype == DType::f16 || operand.dtype == DType::bf16; }
+/// Whether a nest rounds what it stores so far that rough functions would make no difference.
+bool rounds_coarsely(const Task& task) {
+  return std::ranges::all_of(task.nest.code, [&](const Instruction& store) {
+    if (store.opcode != Opcode::store) return true;
+    // A quantised input must be divided exactly, but a product's result has been rounded already.
+    if (saturated_value(task.nest, store.args[0])) return task.anchor.has_value();
+    const DType dtype = task.outputs[std::min<std::size_t>(store.slot, task.outputs.size() - 1)].dtype;
+    return dtype == DType::f16 || dtype == DType::bf16;
+  });
+}
 
 }  // namespace
 
@@ -47,7 +57,7 @@ LanePrinter::LanePrinter(const Task& task, int width)
     : task_(task),
       width_(width),
       lane_(width > 1 ? Expr::variable(kLaneVariable, width) : 0),
-      rough_(std::ranges::all_of(task.outputs, is_16_bit_float)),
+      rough_(rounds_coarsely(task)),
       varies_(task.nest.code.size()),
       names_{{kLaneVariable, "lane"}} {}
 
@@ -157,12 +167,9 @@ std::string LanePrinter::print(int index, const std::string& wanted) {
     case Opcode::anchor:
       return define(index, type, "sums[lane]", true);
     case Opcode::apply:
-      return define(index, type, fmt::format("{}({})", function_of(instruction), fmt::join(args, ", ")), args_vary);
+      return define(index, type, print_apply(index), args_vary);
     case Opcode::narrow:
-      return define(
-          index, type,
-          fmt::format("static_cast<{}>(static_cast<{}>({}))", type, storage_type(instruction.narrow_to), args[0]),
-          args_vary);
+      return define(index, type, print_narrow(index), args_vary);
     case Opcode::as_index: {
       const Atom& variable = *instruction.at[0].atom();
       const Expr guard = both(limit_, placed(instruction.guard));
@@ -186,7 +193,27 @@ std::string LanePrinter::print(int index, const std::string& wanted) {
 }
 
 std::string LanePrinter::print_copy(std::string_view array, int index) const {
-  return each_lane(fmt::format("{}[lane] = float({})", array, value(index)));
+  return each_lane(
+      fmt::format("{}[lane] = float({})", array, value(saturated_value(task_.nest, index).value_or(index))));
+}
+
+std::string LanePrinter::print_apply(int index) const {
+  const Instruction& instruction = task_.nest.code[index];
+  if (instruction.fn == Fn::cast && instruction.dtype == DType::f32 && vectors_.contains(instruction.args[0]) &&
+      is_quantised(access(task_.nest.code[instruction.args[0]]).operand.dtype)) {
+    return fmt::format("as_float(r{}, lane)", instruction.args[0]);
+  }
+  std::vector<std::string> args;
+  for (const int arg : instruction.args) args.push_back(value(arg));
+  return fmt::format("{}({})", function_of(instruction), fmt::join(args, ", "));
+}
+
+std::string LanePrinter::print_narrow(int index) const {
+  const Instruction& instruction = task_.nest.code[index];
+  const std::optional<int> saturated = saturated_value(task_.nest, index);
+  return fmt::format("static_cast<{}>({}<{}>({}))", storage_type(instruction.dtype),
+                     saturated ? "saturate" : "static_cast", storage_type(instruction.narrow_to),
+                     value(saturated.value_or(instruction.args[0])));
 }
 
 std::string LanePrinter::print_load(int index) {
@@ -200,6 +227,7 @@ std::string LanePrinter::print_load(int index) {
   };
   const auto provided = provided_.find(index);
   if (const auto vector = provided != provided_.end() ? provided->second : fetch(index, from)) {
+    vectors_.insert(index);
     return fmt::format("  const auto r{} = {};\n", index, *vector) +
            define(index, type, widen(fmt::format("r{}.lanes[lane]", index)), true);
   }
@@ -216,9 +244,12 @@ std::string LanePrinter::print_store(int index, const std::string& wanted) const
   const std::string stored = fmt::format("static_cast<{}>({})", type, value(instruction.args[0]));
   const std::string condition = to.guard == 1 ? wanted : fmt::format("{} && {} != 0", wanted, text(to.guard));
   if (const std::optional<int> aligned = alignment(to)) {
-    return fmt::format("  {} w{}[{}];\n", type, index, width_) +
-           each_lane(fmt::format("w{}[lane] = {}", index, stored)) +
-           fmt::format("  store_vector<{}>({}, w{}, {});\n", *aligned, first_element(to), index, condition);
+    const std::optional<int> wide = saturated_value(task_.nest, instruction.args[0]);
+    const bool saturates = wide && task_.nest.code[instruction.args[0]].narrow_to == to.operand.dtype;
+    return fmt::format("  {} w{}[{}];\n", saturates ? "float" : type, index, width_) +
+           each_lane(fmt::format("w{}[lane] = {}", index, saturates ? value(*wide) : stored)) +
+           fmt::format("  store_vector<{}, {}>({}, w{}, {});\n", *aligned, saturates, first_element(to), index,
+                       condition);
   }
   return each_lane(fmt::format("if ({}) {}[{}] = static_cast<{}>({})", condition, to.buffer, text(to.address),
                                storage_type(to.operand.dtype), stored));

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,7 +40,7 @@ class LanePrinter {
   /// One instruction. A store happens only if the C++ condition `wanted` holds. The anchor is `sums[lane]`. A reduction
   /// adds to the array `pN`, which begin_reduction() declares.
   std::string print(int index, const std::string& wanted);
-  /// Copies an instruction's value into an array of floats.
+  /// Copies an instruction's value into an array of floats, or else the value that it saturates.
   std::string print_copy(std::string_view array, int index) const;
   std::string begin_reduction(int index) const;
   /// Makes `vN` from `pN` and the rest of the kernel's `Members`, combining the lanes too if they are along the stage's
@@ -64,6 +65,8 @@ class LanePrinter {
   std::string text(const Expr& expr) const { return cuda::print(expr, names_); }
   std::string each_lane(const std::string& statement) const;
   std::string define(int index, std::string_view type, const std::string& expression, bool for_each_lane);
+  std::string print_apply(int index) const;
+  std::string print_narrow(int index) const;
   std::string print_load(int index);
   std::string print_store(int index, const std::string& wanted) const;
   std::string function_of(const Instruction& instruction) const;
@@ -78,6 +81,7 @@ class LanePrinter {
   VariableNames names_;
   std::map<int, int> data_variables_;  ///< The instruction that defines each.
   std::map<int, std::string> provided_;
+  std::set<int> vectors_;  ///< The loads that have left a Vector `rN`.
 };
 
 }  // namespace ingot::cuda

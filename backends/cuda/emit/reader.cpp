@@ -25,7 +25,7 @@ bool is_vector(const Operand& operand, const Coords& at, int axis, std::int64_t 
 
 int copy_bytes(const Task& task, const Run& run) {
   const Operand& operand = task.inputs[run.input];
-  if (operand.dtype != task.operand_type) return 0;
+  if (weight_type(operand.dtype) != weight_type(task.operand_type)) return 0;
   for (const int bytes : {16, 8, 4}) {
     if (is_vector(operand, run.at, run.axis, bytes / static_cast<int>(size_of(operand.dtype)))) return bytes;
   }

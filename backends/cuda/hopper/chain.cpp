@@ -13,8 +13,6 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr int kNextRowBytes = 128;
-
 struct Chaining {
   int groups = 2;    ///< Warpgroups in a block, each with 64 rows.
   int columns = 64;  ///< Of a chunk of the first result.
@@ -33,15 +31,19 @@ struct Chain {
   static bool is_one(const Task& task, const Target& target) {
     if (!task.is_pair()) return false;
     const std::optional<Product> first = as_product(task, target), second = as_product(task.parts[1], target);
-    return first && second && is_streamable(*first) && first->columns % 64 == 0 && first->dtype == second->dtype &&
+    return first && second && is_streamable(*first) && first->columns % 64 == 0 && first->result == second->dtype &&
            second->groups == 1 && second->sources.size() == 1 && second->sources[0].row_stride() &&
            second->sources[0].x.dtype == second->dtype && second->columns <= 256 &&
            first->view.rows == second->view.rows && task.parts[0].anchor->index() == task.parts[1].anchor->index();
   }
 
   std::int64_t depth_bytes() const { return steps_of(first) * row_bytes_for(first); }
+  int next_row_bytes(const Chaining& c) const {
+    return std::min<int>(128, static_cast<int>(second.bytes_of(c.columns)));
+  }
+  int next_run() const { return second.run(static_cast<int>(second.packed_columns())); }
   std::int64_t stage_bytes(const Chaining& c) const {
-    return c.columns * (depth_bytes() + 2 * second.packed_columns());
+    return c.columns * (depth_bytes() + second.bytes_of(second.packed_columns()));
   }
   std::int64_t shared_bytes(const Chaining& c) const {
     return 1024 + c.stages * stage_bytes(c) + std::int64_t{64} * c.groups * c.inputs * depth_bytes();
@@ -60,7 +62,7 @@ double estimate(const Task& task, const Chain& chain, const Chaining& c, const B
   // In cycles, for one chunk of one group. Groups fill each other's waits.
   const double multiply =
       static_cast<double>(chain.depth_bytes()) / 32 * std::max(c.columns / 2.0, 16 + c.columns / 4.0) +
-      c.columns / 32.0 * next;
+      static_cast<double>(chain.second.bytes_of(c.columns)) / 64 * next;
   const double epilogue =
       (c.columns * (2 + first.epilogue_instructions) + next * (2 + second.epilogue_instructions) / chunks) / 2;
   const double streaming = c.stages < chunks ? static_cast<double>(chain.stage_bytes(c)) / kIngestBytesPerCycle : 0;
@@ -105,11 +107,11 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
   const auto c = from_tactic<Chaining>(tactic);
   const int row_bytes = row_bytes_for(chain.first), next = static_cast<int>(chain.second.packed_columns());
   const std::array channels{chain.first.sources.front().channels, chain.first.sources.back().channels};
-  return print_settings(task, chain.first, c.columns, row_bytes, channels) +
+  return print_settings(task, chain.first, c.columns, chain.first.run(c.columns), row_bytes, channels) +
          fmt::format(
              R"(  static constexpr int kSteps = {}, kMainSteps = {}, kGroups = {}, kStages = {}, kInputs = {}, kRegisters = {};
   struct Next {{
-    static constexpr int kColumns = {};
+    static constexpr int kColumns = {}, kRowBytes = {};
 {}  }};
 }};
 {}
@@ -121,14 +123,16 @@ extern "C" __global__ __launch_bounds__({}, 1) void run(const __grid_constant__ 
 }}
 )",
              steps_of(chain.first), steps_of(chain.first.sources[0], row_bytes), c.groups, c.stages, c.inputs,
-             c.registers(), next, print_mma(chain.second.dtype, next, true),
-             print_epilogue(part_of(task, 1), chain.second.view, 8, "NextEpilogue"), 128 * c.groups);
+             c.registers(), next, chain.next_row_bytes(c), print_mma(chain.second.dtype, next, chain.next_run(), true),
+             print_epilogue(part_of(task, 1), chain.second.view, chain.next_run(), "NextEpilogue"), 128 * c.groups);
 }
 
-/// The second product meets the first one's columns in the order in which they were packed.
-std::vector<Tap> taps_of_second(std::int64_t channels) {
-  std::vector<Tap> taps(channels);
-  for (std::int64_t channel = 0; channel < channels; ++channel) taps[packed_row(channel)].channel = channel;
+/// The second product meets the first one's columns in the order in which its threads hold them.
+std::vector<Tap> taps_of_second(const Chain& chain) {
+  const std::int64_t size = chain.second.bytes_of(1);
+  std::vector<Tap> taps(chain.first.columns);
+  for (std::int64_t channel = 0; channel < std::ssize(taps); ++channel)
+    taps[place_of(channel, 16 / size, 4 / size)].channel = channel;
   return taps;
 }
 
@@ -141,8 +145,10 @@ class ChainKernel final : public Kernel {
         chain_(task_),
         chaining_(from_tactic<Chaining>(loading.tactic)),
         processors_(loading.gpu->target().processors),
-        weights_(loading, chain_.first, taps_in_order(chain_.first), chaining_.columns, row_bytes_for(chain_.first)),
-        next_weights_(loading, chain_.second, std::array{taps_of_second(chain_.first.columns)}, 0, kNextRowBytes) {}
+        weights_(loading, chain_.first, taps_in_order(chain_.first), chaining_.columns,
+                 chain_.first.run(chaining_.columns), row_bytes_for(chain_.first)),
+        next_weights_(loading, chain_.second, std::array{taps_of_second(chain_)}, 0, chain_.next_run(),
+                      chain_.next_row_bytes(chaining_)) {}
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override {

@@ -29,8 +29,8 @@ std::vector<Candidate> halo_candidates(const Task& task, const Bindings& typical
       for (const int stages : {3, 2, 1}) {
         const Patching patching{8, height, columns, groups, stages};
         const PatchPlan plan(task, patching, false);
-        if (plan.shared_bytes() + 256 > target.shared_bytes || patching.sums() + 48 > patching.registers() ||
-            std::ranges::max(plan.halo_size()) > 256) {
+        if (!plan.can_pool() || plan.shared_bytes() + 256 > target.shared_bytes ||
+            patching.sums() + 48 > patching.registers() || std::ranges::max(plan.halo_size()) > 256) {
           continue;
         }
         all.push_back({to_tactic("halo", patching), plan.estimate_microseconds(typical, target)});
@@ -56,7 +56,8 @@ std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical
       const Patching patching{width, height, columns, groups};
       const PatchPlan plan(task, patching, true);
       const std::int64_t registers = patching.sums() + 2 * source.channels * plan.stem_trips() + 36;
-      if (plan.shared_bytes() + 256 > target.shared_bytes || registers > patching.registers()) continue;
+      if (!plan.can_pool() || plan.shared_bytes() + 256 > target.shared_bytes || registers > patching.registers())
+        continue;
       all.push_back({to_tactic("stem", patching), plan.estimate_microseconds(typical, target)});
     }
   }
@@ -84,12 +85,13 @@ std::string print_pool(const PatchPlan& plan) {
   }
   const Pooling& pool = plan.pooling;
   return fmt::format(R"(  struct Pool {{
+    using Element = {};
     static constexpr int kSize = {}, kStride = {}, kPadY = {}, kPadX = {}, kDown = {}, kAcross = {};
     static DEVICE void store(const Arguments& a, Index i0, Index i1, Index i2, Index i3, uint4 values) {{ {} }}
   }};
 )",
-                     pool.size, pool.stride, pool.pads[0], pool.pads[1], pool.windows(plan.patching.height),
-                     pool.windows(plan.patching.width), store);
+                     storage_type(plan.product.result), pool.size, pool.stride, pool.pads[0], pool.pads[1],
+                     pool.windows(plan.patching.height), pool.windows(plan.patching.width), store);
 }
 
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
@@ -99,7 +101,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
   const bool fit = plan.pooling.size == plan.pooling.stride && plan.pooling.pads == Yx{} &&
                    p.width % plan.pooling.size == 0 && plan.patches_along(0) * p.height == product.height &&
                    plan.patches_along(1) * p.width == product.width;
-  return print_settings(task, product, p.columns, plan.row_bytes(), std::array{plan.channels()}) +
+  return print_settings(task, product, p.columns, plan.run(), plan.row_bytes(), std::array{plan.channels()}) +
          (plan.is_stem ? print_pixel(plan.source()) : "") + print_pool(plan) +
          fmt::format(
              R"(  static constexpr int kSteps = {1}, kPatchWidth = {2}, kPatchHeight = {3}, kGroups = {4}, kStages = {5};
@@ -136,7 +138,7 @@ class PatchKernel final : public Kernel {
         task_(loading.task),
         plan_(task_, from_tactic<Patching>(loading.tactic), loading.tactic.kernel == "stem"),
         processors_(loading.gpu->target().processors),
-        weights_(loading, plan_.product, std::array{taps()}, plan_.patching.columns, plan_.row_bytes()) {}
+        weights_(loading, plan_.product, std::array{taps()}, plan_.patching.columns, plan_.run(), plan_.row_bytes()) {}
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override { return input == 1; }

@@ -12,12 +12,14 @@ std::optional<Pooling> Pooling::of(const Task& task, const Product& product) {
   const Task& second = task.parts[1];
   const auto* pool = second.meaning ? std::get_if<op::Pool>(&*second.meaning) : nullptr;
   if (pool == nullptr || pool->mode != op::Pool::Mode::max || product.columns % 8 != 0) return std::nullopt;
+  constexpr std::array kTypes{DType::f16, DType::bf16, DType::i8, DType::u8};
+  if (std::ranges::count(kTypes, product.result) == 0) return std::nullopt;
   const op::Window& window = pool->window;
   const std::optional<Extents> pads = static_extents(window.pads_before);
   const std::int64_t size = window.size[0], stride = window.strides[0];
   if (window.size != Ints{size, size} || window.strides != Ints{stride, stride} || window.dilations != Ints{1, 1} ||
       size > 3 || stride > size || !pads || std::ranges::min(*pads) < 0 ||
-      !Source{.x = second.outputs[0]}.is_aligned(product.dtype)) {
+      !Source{.x = second.outputs[0]}.is_aligned(product.result)) {
     return std::nullopt;
   }
   return Pooling{size, stride, {(*pads)[0], (*pads)[1]}};
@@ -28,10 +30,13 @@ PatchPlan::PatchPlan(const Task& task, const Patching& patching, bool is_stem)
       product(product_of(task)),
       pooling(Pooling::of(task, product).value()),
       patching(patching),
-      is_stem(is_stem) {}
+      is_stem(is_stem) {
+  // FP16 holds 8-bit values exactly, and FP32 the sums of so few.
+  if (is_stem && is_quantised(product.dtype)) product.dtype = DType::f16;
+}
 
 std::int64_t PatchPlan::steps() const {
-  return source().taps[0] * (is_stem ? stem_row_steps() : source().taps[1] * steps_for(channels(), row_bytes()));
+  return source().taps[0] * (is_stem ? stem_row_steps() : source().taps[1] * channel_steps());
 }
 
 Yx PatchPlan::halo_size() const {
@@ -50,11 +55,11 @@ bool PatchPlan::is_precise() const {
 
 std::int64_t PatchPlan::stage_bytes() const {
   if (is_stem) return stem_trips() * 128 * 16 * (is_precise() ? 2 : 1);
-  return (halo_size()[0] * halo_size()[1] * row_bytes() + 1023) / 1024 * 1024 * steps_for(channels(), row_bytes());
+  return (halo_size()[0] * halo_size()[1] * row_bytes() + 1023) / 1024 * 1024 * channel_steps();
 }
 
 std::int64_t PatchPlan::shared_bytes() const {
-  const std::int64_t staging = task.is_pair() ? 2 * patching.width * patching.height * patching.columns : 0;
+  const std::int64_t staging = task.is_pair() ? patching.width * patching.height * patching.columns * 16 / run() : 0;
   return 1024 + weight_steps() * patching.columns * row_bytes() +
          (stage_bytes() * patching.stages + staging) * patching.groups;
 }

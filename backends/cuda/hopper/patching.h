@@ -36,8 +36,12 @@ struct PatchPlan {
   const Source& source() const { return product.sources[0]; }
   /// The channels that one tile reads. A grouped convolution is multiplied in blocks along the diagonal.
   std::int64_t channels() const { return product.groups > 1 ? patching.columns : source().channels; }
-  int row_bytes() const { return is_stem ? 32 : row_bytes_for(channels()); }
+  int row_bytes() const { return is_stem ? 32 : row_bytes_for(product.bytes_of(channels())); }
+  std::int64_t channel_steps() const { return steps_for(product.bytes_of(channels()), row_bytes()); }
   std::int64_t steps() const;
+  int run() const { return product.run(patching.columns); }
+  /// A pool takes runs of 16 bytes.
+  bool can_pool() const { return !task.is_pair() || run() * size_of(product.result) == 16; }
   std::int64_t weight_steps() const { return steps() * (is_precise() ? 2 : 1); }
   Yx halo_size() const;
 

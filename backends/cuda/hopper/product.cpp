@@ -4,13 +4,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/fail.h"
 
 namespace ingot::cuda {
 namespace {
 
-constexpr std::int64_t kVectorElements = 8;
+constexpr std::int64_t kVectorBytes = 16;
 
 /// The one stride that steps through all of `axes`, given from the slowest.
 std::optional<Expr> uniform_stride(const Operand& operand, const std::vector<int>& axes) {
@@ -21,7 +22,7 @@ std::optional<Expr> uniform_stride(const Operand& operand, const std::vector<int
     if (!fastest) fastest = operand.strides[*axis];
     expected = operand.strides[*axis] * operand.shape[*axis];
   }
-  return fastest.value_or(kVectorElements);
+  return fastest.value_or(kVectorBytes);
 }
 
 /// Gives a 1-D convolution's tensor a height of 1.
@@ -108,6 +109,7 @@ std::optional<Product> describe(const Task& task) {
   }
   result->columns = result->sources[0].weights.shape[0].offset();
   result->dtype = task.operand_type;
+  result->result = task.outputs[0].dtype;
   return result;
 }
 
@@ -128,16 +130,21 @@ std::optional<Expr> Source::row_stride() const {
 }
 
 bool Source::is_aligned(DType dtype) const {
+  const auto elements = kVectorBytes / static_cast<std::int64_t>(size_of(dtype));
   const auto steps_well = [&](int axis) {
-    return x.shape[axis] == 1 || (x.strides[axis] != 0 && x.strides[axis] % kVectorElements == 0);
+    return x.shape[axis] == 1 || (x.strides[axis] != 0 && x.strides[axis] % elements == 0);
   };
-  return x.dtype == dtype && x.strides[1] == 1 && x.offset % kVectorElements == 0 && steps_well(0) && steps_well(2) &&
+  return x.dtype == dtype && x.strides[1] == 1 && x.offset % elements == 0 && steps_well(0) && steps_well(2) &&
          steps_well(3);
+}
+
+bool has_wgmma(DType dtype, const Target& target) {
+  return target.architecture == 90 && (dtype == DType::f16 || dtype == DType::bf16 || is_quantised(dtype));
 }
 
 std::optional<Product> as_product(const Task& task, const Target& target) {
   const DType dtype = (task.is_pair() ? task.parts[0] : task).operand_type;
-  return target.architecture == 90 && (dtype == DType::f16 || dtype == DType::bf16) ? describe(task) : std::nullopt;
+  return has_wgmma(dtype, target) ? describe(task) : std::nullopt;
 }
 
 Product product_of(const Task& task) { return describe(task).value(); }
@@ -150,15 +157,16 @@ std::int64_t rows_within_limit(const Product& product, const Bindings& symbols) 
   return rows;
 }
 
-int row_bytes_for(std::int64_t channels) {
-  if (channels <= 16) return 32;
-  return 8 * steps_for(channels, 64) <= 13 * steps_for(channels, 128) ? 64 : 128;
+int row_bytes_for(std::int64_t bytes) {
+  if (bytes <= 32) return 32;
+  return 8 * steps_for(bytes, 64) <= 13 * steps_for(bytes, 128) ? 64 : 128;
 }
 
-int row_bytes_for(const Product& product) { return row_bytes_for(product.sources[0].channels); }
+int row_bytes_for(const Product& product) { return row_bytes_for(product.bytes_of(product.sources[0].channels)); }
 
 std::int64_t steps_of(const Source& source, int row_bytes) {
-  return source.taps[0] * source.taps[1] * steps_for(source.channels, row_bytes);
+  return source.taps[0] * source.taps[1] *
+         steps_for(source.channels * static_cast<std::int64_t>(size_of(source.x.dtype)), row_bytes);
 }
 
 std::int64_t steps_of(const Product& product) {
@@ -168,45 +176,58 @@ std::int64_t steps_of(const Product& product) {
 }
 
 // wgmma names each of its sums as an operand, so every width needs its own text.
-std::string print_mma(DType dtype, int columns, bool left_in_registers) {
+std::string print_mma(DType dtype, int columns, int run, bool left_in_registers) {
   const int count = columns / 2;
   std::vector<std::string> names, sums;
   for (int i = 0; i < count; ++i) {
     names.push_back(fmt::format("%{}", i));
-    sums.push_back(fmt::format(R"("+f"(d[{}]))", i));
+    sums.push_back(fmt::format(R"("+{}"(d[{}]))", is_float(dtype) ? 'f' : 'r', i));
   }
   const std::string left = left_in_registers
                                ? fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5)
                                : fmt::format("%{}", count + 2);
-  return fmt::format(R"(  static DEVICE void mma(float (&d)[{0}], {1} a, u64 b, int adds) {{
-    asm volatile("{{.reg .pred p; setp.ne.b32 p, %{0}, 0; wgmma.mma_async.sync.aligned.m64n{2}k16.f32.{3}.{3} "
-                 "{{{4}}}, {5}, %{6}, p, 1, 1, {7};}}"
+  static const std::map<DType, std::string_view> kinds{{DType::f16, "k16.f32.f16.f16"},
+                                                       {DType::bf16, "k16.f32.bf16.bf16"},
+                                                       {DType::f8e4m3, "k32.f32.e4m3.e4m3"},
+                                                       {DType::i8, "k32.s32.s8.s8"},
+                                                       {DType::u8, "k32.s32.u8.s8"}};
+  // Floats may be negated, and those of 16 bits transposed if they are in shared memory.
+  std::string options = is_float(dtype) ? ", 1, 1" : "";
+  if (size_of(dtype) == 2) options += left_in_registers ? ", 0" : ", 0, 0";
+  return fmt::format(R"(  using Element = {10};
+  using Sum = {11};
+  static constexpr int kRun = {12};
+  static DEVICE void mma(Sum (&d)[{0}], {1} a, u64 b, int adds) {{
+    asm volatile("{{.reg .pred p; setp.ne.b32 p, %{0}, 0; wgmma.mma_async.sync.aligned.m64n{2}{3} "
+                 "{{{4}}}, {5}, %{6}, p{7};}}"
                  : {8}
                  : "r"(adds), "l"(b), {9});
   }}
 )",
-                     count, left_in_registers ? "const u32*" : "u64", columns, name_of(dtype), fmt::join(names, ","),
-                     left, count + 1, left_in_registers ? "0" : "0, 0", fmt::join(sums, ","),
-                     left_in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
+                     count, left_in_registers ? "const u32*" : "u64", columns, kinds.at(dtype), fmt::join(names, ","),
+                     left, count + 1, options, fmt::join(sums, ","),
+                     left_in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))",
+                     storage_type(dtype), sum_type(dtype), run);
 }
 
-std::string print_settings(const Task& task, const Product& product, int tile_columns, int row_bytes,
+std::string print_settings(const Task& task, const Product& product, int tile_columns, int run, int row_bytes,
                            std::span<const std::int64_t> channels) {
   std::string text =
-      print_arguments(task) + print_epilogue(task.is_pair() ? part_of(task, 0) : task, product.view, kVectorElements);
+      print_arguments(task) + print_epilogue(task.is_pair() ? part_of(task, 0) : task, product.view, run);
   text += fmt::format(
-      "\nstruct Settings {{\n  using Element = {};\n"
+      "\nstruct Settings {{\n"
       "  static constexpr int kColumns = {}, kPackedColumns = {}, kTileColumns = {}, kRowBytes = {};\n",
-      storage_type(product.dtype), product.columns, product.packed_columns(), tile_columns, row_bytes);
+      product.columns, product.packed_columns(), tile_columns, row_bytes);
   for (const auto& [name, extent] : {std::pair{"images", product.images},
                                      {"height", product.height},
                                      {"width", product.width},
                                      {"rows", product.images * product.height * product.width}}) {
     text += fmt::format("  static DEVICE Index {}(const Arguments& a) {{ return {}; }}\n", name, print(extent));
   }
-  return text + print_source("Main", product.sources.front(), steps_for(channels.front(), row_bytes)) +
-         print_source("Shortcut", product.sources.back(), steps_for(channels.back(), row_bytes)) +
-         print_mma(product.dtype, tile_columns);
+  return text +
+         print_source("Main", product.sources.front(), steps_for(product.bytes_of(channels.front()), row_bytes)) +
+         print_source("Shortcut", product.sources.back(), steps_for(product.bytes_of(channels.back()), row_bytes)) +
+         print_mma(product.dtype, tile_columns, run);
 }
 
 }  // namespace ingot::cuda

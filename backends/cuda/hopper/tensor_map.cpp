@@ -7,7 +7,6 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr CUtensorMapDataType kElement = CU_TENSOR_MAP_DATA_TYPE_UINT16;
 constexpr std::string_view kDoing = "describing a tensor to the copy engine";
 
 CUtensorMapSwizzle swizzle_for(int row_bytes) {
@@ -19,13 +18,14 @@ CUtensorMapSwizzle swizzle_for(int row_bytes) {
 /// The source's pixels, from the fastest axis.
 struct Pixels {
   Pixels(const Source& source, const Bindings& symbols, void* buffer)
-      : address(static_cast<char*>(buffer) + 2 * source.x.offset.evaluate(symbols)) {
+      : size(static_cast<std::int64_t>(size_of(source.x.dtype))),
+        address(static_cast<char*>(buffer) + size * source.x.offset.evaluate(symbols)) {
     const Extents shape = evaluate(source.x.shape, symbols), given = evaluate(source.x.strides, symbols);
     extents[0] = shape[1];
-    reach = (2 * shape[1] + 15) / 16 * 16;
+    reach = (size * shape[1] + 15) / 16 * 16;
     for (int i = 0; const int axis : {3, 2, 0}) {
       // An axis of one element may have any stride, but the driver checks it all the same.
-      strides[i] = shape[axis] == 1 ? reach : 2 * given[axis];
+      strides[i] = shape[axis] == 1 ? reach : size * given[axis];
       reach = std::max<cuuint64_t>(reach, strides[i] * shape[axis]);
       extents[++i] = shape[axis];
     }
@@ -39,6 +39,11 @@ struct Pixels {
     return map;
   }
 
+  CUtensorMapDataType element() const {
+    return size == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  }
+
+  std::int64_t size;
   void* address;
   std::array<cuuint64_t, 4> extents{};
   std::array<cuuint64_t, 3> strides{};
@@ -48,7 +53,7 @@ struct Pixels {
 CUtensorMap map_tiles(const Pixels& pixels, std::span<const cuuint32_t> box, int row_bytes) {
   constexpr std::array<cuuint32_t, 4> kSteps{1, 1, 1, 1};
   CUtensorMap map;
-  check(driver().cuTensorMapEncodeTiled(&map, kElement, box.size(), pixels.address, pixels.extents.data(),
+  check(driver().cuTensorMapEncodeTiled(&map, pixels.element(), box.size(), pixels.address, pixels.extents.data(),
                                         pixels.strides.data(), box.data(), kSteps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                                         swizzle_for(row_bytes), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                                         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
@@ -67,7 +72,7 @@ CUtensorMap map_windows(const Source& source, const Pixels& pixels, std::span<co
   const std::array<cuuint32_t, 4> steps{1, static_cast<cuuint32_t>(source.strides[1]),
                                         static_cast<cuuint32_t>(source.strides[0]), 1};
   CUtensorMap map;
-  check(driver().cuTensorMapEncodeIm2col(&map, kElement, 4, pixels.address, pixels.extents.data(),
+  check(driver().cuTensorMapEncodeIm2col(&map, pixels.element(), 4, pixels.address, pixels.extents.data(),
                                          pixels.strides.data(), lower.data(), upper.data(), box[0], box[1],
                                          steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_for(row_bytes),
                                          CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
@@ -78,7 +83,8 @@ CUtensorMap map_windows(const Source& source, const Pixels& pixels, std::span<co
 }  // namespace
 
 CUtensorMap map_rows(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, int rows) {
-  const std::array<cuuint32_t, 2> box{static_cast<cuuint32_t>(row_bytes / 2), static_cast<cuuint32_t>(rows)};
+  const std::array<cuuint32_t, 2> box{static_cast<cuuint32_t>(row_bytes / size_of(source.x.dtype)),
+                                      static_cast<cuuint32_t>(rows)};
   if (const std::optional<Expr> row_stride = source.row_stride()) {
     Source matrix = source;
     matrix.x.shape = {1, source.channels, 1, source.x.shape[0] * source.x.shape[2] * source.x.shape[3]};
@@ -89,13 +95,14 @@ CUtensorMap map_rows(const Source& source, const Bindings& symbols, void* buffer
 }
 
 CUtensorMap map_band(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, int rows) {
-  const std::array<cuuint32_t, 2> box{static_cast<cuuint32_t>(row_bytes / 2), static_cast<cuuint32_t>(rows)};
+  const std::array<cuuint32_t, 2> box{static_cast<cuuint32_t>(row_bytes / size_of(source.x.dtype)),
+                                      static_cast<cuuint32_t>(rows)};
   return map_windows({.pads_before = source.pads_before}, Pixels(source, symbols, buffer), box, row_bytes);
 }
 
 CUtensorMap map_patches(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, Yx size) {
-  const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(row_bytes / 2), static_cast<cuuint32_t>(size[1]),
-                                      static_cast<cuuint32_t>(size[0]), 1};
+  const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(row_bytes / size_of(source.x.dtype)),
+                                      static_cast<cuuint32_t>(size[1]), static_cast<cuuint32_t>(size[0]), 1};
   return map_tiles(Pixels(source, symbols, buffer), box, row_bytes);
 }
 

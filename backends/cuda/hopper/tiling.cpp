@@ -95,6 +95,8 @@ Workload workload_of(const Task& task, const Product& product, const Bindings& t
     if (instruction.opcode == Opcode::constant) continue;
     instructions += instruction.opcode == Opcode::apply && instruction.fn >= Fn::sqrt ? 8 : 1;
   }
+  constexpr double kSpellingOfSaturation = 5;
+  if (is_quantised(own.outputs[0].dtype)) instructions = std::max(instructions - kSpellingOfSaturation, 1.0);
   instructions = std::min(instructions, kMostPerElement);
   return {std::max<std::int64_t>((product.images * product.height * product.width).evaluate(typical), 1),
           product.columns,

@@ -14,7 +14,6 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr std::int64_t kChunk = 8;  // The swizzle moves 16 bytes at a time.
 constexpr std::int64_t kWidestTile = 256;
 
 /// The rounded elements and then, if any tap needs them, the remainders.
@@ -28,16 +27,19 @@ Tensor rounded(const Tensor& weights, DType dtype, bool with_remainders) {
 }
 
 /// Writes the steps of one source over zeros.
+template <class Word>
 void pack(const Product& product, const Source& source, const void* buffer, std::span<const Tap> taps,
-          std::int64_t tile_columns, std::int64_t row_elements, std::uint16_t* packed) {
+          std::int64_t tile_columns, std::int64_t run, std::int64_t row_bytes, Word* packed) {
+  constexpr std::int64_t kChunk = 16 / sizeof(Word);  // What the swizzle moves at a time.
+  const std::int64_t row_elements = row_bytes / 16 * kChunk;
   const Operand& operand = source.weights;
   const Extents strides = evaluate(operand.strides, {});
   Coords last = operand.shape;
   for (Expr& coordinate : last) coordinate = coordinate - 1;
   const std::int64_t count = operand.address(last).offset() + 1;
-  const Tensor converted = rounded(Tensor::borrow(const_cast<void*>(buffer), operand.dtype, {count}), product.dtype,
-                                   std::ranges::any_of(taps, &Tap::is_remainder));
-  const std::uint16_t* weights = converted.values<std::uint16_t>().data() + operand.offset.offset();
+  const Tensor converted = rounded(Tensor::borrow(const_cast<void*>(buffer), operand.dtype, {count}),
+                                   weight_type(product.dtype), std::ranges::any_of(taps, &Tap::is_remainder));
+  const Word* weights = converted.values<Word>().data() + operand.offset.offset();
 
   std::vector<std::int64_t> offsets;
   for (const Tap& tap : taps) {
@@ -56,15 +58,15 @@ void pack(const Product& product, const Source& source, const void* buffer, std:
   for (std::int64_t block = 0; block < product.columns; block += 32) {
     for (std::int64_t step = 0; step < steps; ++step) {
       for (std::int64_t column = block; column < std::min(block + 32, product.columns); ++column) {
-        const std::int64_t row = packed_row(column), swizzle = row % 8 / (8 / chunks) * kChunk;
+        const std::int64_t row = place_of(column, run, 2), swizzle = row % 8 / (8 / chunks) * kChunk;
         const std::int64_t first = product.groups == 1 ? 0 : column % tile_columns / group_channels * group_channels;
         const std::int64_t filter = column * strides[0] - first * strides[1];
-        std::uint16_t* to = packed + (step * product.packed_columns() + row) * row_elements;
+        Word* to = packed + (step * product.packed_columns() + row) * row_elements;
         if (is_plain) {
           for (std::int64_t i = 0; i < row_elements; i += kChunk) {
-            const std::uint16_t* from = weights + filter + offsets[step * row_elements + i];
-            std::uint16_t* chunk = to + (i ^ swizzle);
-#pragma GCC unroll 8
+            const Word* from = weights + filter + offsets[step * row_elements + i];
+            Word* chunk = to + (i ^ swizzle);
+#pragma GCC unroll 16
             for (std::int64_t j = 0; j < kChunk; ++j) chunk[j] = from[j * channel_stride];
           }
           continue;
@@ -99,7 +101,8 @@ std::shared_ptr<void> find_or_make(const std::string& key, const std::function<s
 }  // namespace
 
 std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int row_bytes) {
-  const std::int64_t padded = steps_for(channels, row_bytes) * row_bytes / 2;
+  const auto size = static_cast<std::int64_t>(size_of(source.x.dtype));
+  const std::int64_t padded = steps_for(channels * size, row_bytes) * row_bytes / size;
   std::vector<Tap> taps;
   for (std::int64_t y = 0; y < source.taps[0]; ++y) {
     for (std::int64_t x = 0; x < source.taps[1]; ++x) {
@@ -117,9 +120,9 @@ std::vector<std::vector<Tap>> taps_in_order(const Product& product) {
 }
 
 PackedWeights::PackedWeights(const Loading& loading, const Product& product, std::span<const std::vector<Tap>> taps,
-                             int tile_columns, int row_bytes) {
-  std::string key = fmt::format("{} {} {} {} {}", fmt::ptr(loading.gpu.get()), name_of(product.dtype), row_bytes,
-                                product.groups, product.groups > 1 ? tile_columns : 0);
+                             int tile_columns, int run, int row_bytes) {
+  std::string key = fmt::format("{} {} {} {} {} {}", fmt::ptr(loading.gpu.get()), name_of(product.dtype), run,
+                                row_bytes, product.groups, product.groups > 1 ? tile_columns : 0);
   std::vector<std::size_t> starts{0};
   for (std::size_t i = 0; i < taps.size(); ++i) {
     const Operand& weights = product.sources[i].weights;
@@ -128,13 +131,16 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
                        digest({reinterpret_cast<const char*>(taps[i].data()), taps[i].size() * sizeof(Tap)}));
     starts.push_back(starts.back() + taps[i].size() * product.packed_columns());
   }
-  size_ = 2 * starts.back();
+  size_ = size_of(product.dtype) * starts.back();
   memory_ = find_or_make(key, [&] {
-    const Tensor packed(product.dtype, {static_cast<std::int64_t>(starts.back()) + kWidestTile * row_bytes / 2});
+    const Tensor packed(product.dtype, {static_cast<std::int64_t>(starts.back()) + kWidestTile * row_bytes});
     std::memset(packed.data(), 0, packed.bytes());
     for (std::size_t i = 0; i < taps.size(); ++i) {
-      pack(product, product.sources[i], loading.constants[product.sources[i].slot + 1], taps[i], tile_columns,
-           row_bytes / 2, &packed.values<std::uint16_t>()[starts[i]]);
+      const auto pack_as = [&](auto words) {
+        pack(product, product.sources[i], loading.constants[product.sources[i].slot + 1], taps[i], tile_columns, run,
+             row_bytes, &words[starts[i]]);
+      };
+      size_of(product.dtype) == 1 ? pack_as(packed.values<std::uint8_t>()) : pack_as(packed.values<std::uint16_t>());
     }
     return loading.gpu->upload(packed.data(), packed.bytes());
   });

@@ -24,19 +24,20 @@ std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int 
 /// The same for each source of a product that has no groups.
 std::vector<std::vector<Tap>> taps_in_order(const Product& product);
 
-/// Where a column is packed.
-inline std::int64_t packed_row(std::int64_t column) {
-  return column / 32 * 32 + column % 8 / 2 * 8 + column / 8 % 4 * 2 + column % 2;
+/// The four threads that share a row of a wgmma's matrix take `share` elements each, in turn. This is the place in that
+/// row at which a column must be, for each thread to have runs of neighbours.
+inline std::int64_t place_of(std::int64_t column, std::int64_t run, std::int64_t share) {
+  return column / (4 * run) * (4 * run) + (column % run / share * 4 + column / run % 4) * share + column % share;
 }
 
-/// On the GPU as [step][column][row bytes], swizzled. Within each 32, columns are permuted so that a thread's sums are
-/// 8 neighbours. A tile that hangs over the last column reads other weights, whose sums are never stored, so kernels
+/// On the GPU as [step][column][row bytes], swizzled. Columns are permuted so that a thread's sums are runs of
+/// neighbours. A tile that hangs over the last column reads other weights, whose sums are never stored, so kernels
 /// with different tiles share one copy.
 class PackedWeights {
  public:
   /// `taps` has the order for each source.
   PackedWeights(const Loading& loading, const Product& product, std::span<const std::vector<Tap>> taps,
-                int tile_columns, int row_bytes);
+                int tile_columns, int run, int row_bytes);
 
   std::span<const std::byte> bytes() const { return {static_cast<const std::byte*>(memory_.get()), size_}; }
 

@@ -18,8 +18,9 @@ constexpr std::size_t kMostOffered = 24;
 bool makes_moments(const Task& pair) {
   const Task& second = pair.parts[1];
   const Operand& moments = second.outputs[0];
-  return is<op::MatMul>(*pair.parts[0].anchor) && second.meaning && is<op::Moments>(*second.meaning) &&
-         moments.dtype == DType::f32 && moments.offset == 0 && moments.strides == dense_strides(moments.shape);
+  return is<op::MatMul>(*pair.parts[0].anchor) && size_of(second.inputs[0].dtype) > 1 && second.meaning &&
+         is<op::Moments>(*second.meaning) && moments.dtype == DType::f32 && moments.offset == 0 &&
+         moments.strides == dense_strides(moments.shape);
 }
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
@@ -48,6 +49,8 @@ Product as_tiled(const Task& task, const Tiling& tiling) {
   return tiling.bands > 0 ? banded(product_of(task)).value() : product_of(task);
 }
 
+int run_of(const Product& product, const Tiling& tiling) { return tiling.split > 1 ? 8 : product.run(tiling.columns); }
+
 /// Whether there is a block for every tile, so that none persists.
 bool has_one_tile(const Product& product, const Tiling& t, const Target& target) {
   const std::optional<std::int64_t> rows = (product.images * product.height * product.width).constant();
@@ -62,7 +65,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& target)
   std::int64_t row_multiple = 1 << 12;
   while (product.view.rows % row_multiple != 0) row_multiple /= 2;
   const std::array channels{product.sources.front().channels, product.sources.back().channels};
-  return print_settings(task, product, t.columns, row_bytes, channels) +
+  return print_settings(task, product, t.columns, run_of(product, t), row_bytes, channels) +
          fmt::format(R"(  static constexpr int kSteps = {}, kMainSteps = {}, kRowMultiple = {};
   static constexpr int kSlabs = {}, kGroups = {}, kTeams = {}, kStages = {}, kDown = {}, kAcross = {}, kSplit = {};
   static constexpr int kMovesRegisters = {:d}, kRegisters = {}, kProducerRegisters = {};
@@ -102,7 +105,7 @@ class WgmmaKernel final : public Kernel {
             has_one_tile(product_, tiling_, loading.gpu->target())
                 ? INT_MAX
                 : std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)),
-        weights_(loading, product_, taps_in_order(product_), tiling_.columns, row_bytes_) {}
+        weights_(loading, product_, taps_in_order(product_), tiling_.columns, run_of(product_, tiling_), row_bytes_) {}
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override { return product_.has_weights_in(input); }

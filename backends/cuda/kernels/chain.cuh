@@ -28,12 +28,14 @@ struct SharedRing {
 template <class S, class First, class Second>
 DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
   using Next = typename S::Next;
-  using Sums = wgmma::Sums<1, S::kTileColumns>;
-  using NextSums = wgmma::Sums<1, Next::kColumns>;
+  using Middle = typename Next::Element;
+  using Sums = wgmma::Sums<S, 1, S::kTileColumns>;
+  using NextSums = wgmma::Sums<Next, 1, Next::kColumns>;
   constexpr int kChunks = S::kColumns / S::kTileColumns, kRows = 64 * S::kGroups;
   constexpr int kInputStep = 64 * S::kRowBytes, kInputBytes = S::kSteps * kInputStep;
   constexpr int kWeightStep = S::kTileColumns * S::kRowBytes, kFirstBytes = S::kSteps * kWeightStep;
-  constexpr int kNextBytes = S::kTileColumns * Next::kColumns * 2, kStageBytes = kFirstBytes + kNextBytes;
+  constexpr int kChunkBytes = S::kTileColumns * sizeof(Middle);
+  constexpr int kNextBytes = kChunkBytes * Next::kColumns, kStageBytes = kFirstBytes + kNextBytes;
   constexpr bool kWeightsStay = S::kStages == kChunks;
 
   __shared__ SharedRing<S::kStages, 4 * S::kGroups> weights;
@@ -119,25 +121,26 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
       sums.settle();
       if (is_last && inputs.leave(count)) load_input(count + S::kInputs);
 
-      u32 factors[S::kTileColumns / 16][4];
+      u32 factors[kChunkBytes / 32][4];
       const int column = chunk * S::kTileColumns;
-      finisher.finish(a, sums, spots(count, column), [&](int piece, const auto&, const float (&run)[8]) {
+      finisher.finish(a, sums, spots(count, column), [&](int piece, const auto&, const float* run) {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          factors[piece / 2 * 2 + i / 2][i % 2 * 2 + piece % 2] = S::Element::pack(run[2 * i], run[2 * i + 1]);
+          factors[piece / 2 * 2 + i / 2][i % 2 * 2 + piece % 2] = pack_word<Middle>(run + 4 / sizeof(Middle) * i);
         }
       });
       const int next_column = is_last ? 0 : column + S::kTileColumns;
       finisher.fetch(a, next_column, spots(min(count + is_last, own_tiles - 1), next_column));
 
 #pragma unroll
-      for (int i = 0; i < S::kTileColumns / 4; ++i) asm volatile("" : "+r"(factors[i / 4][i % 4])::"memory");
+      for (int i = 0; i < kChunkBytes / 8; ++i) asm volatile("" : "+r"(factors[i / 4][i % 4])::"memory");
       wgmma::begin();
 #pragma unroll
-      for (int k = 0; k < S::kTileColumns / 16; ++k) {
+      for (int k = 0; k < kChunkBytes; k += 32) {
+        const int within = k % Next::kRowBytes;
         const u64 right =
-            wgmma::advance(wgmma::matrix<128>(stage + kFirstBytes), k / 4 * Next::kColumns * 128 + k % 4 * 32);
-        Next::mma(next_sums.values[0], factors[k], right, chunk + k > 0);
+            wgmma::advance(wgmma::matrix<Next::kRowBytes>(stage + kFirstBytes), (k - within) * Next::kColumns + within);
+        Next::mma(next_sums.values[0], factors[k / 32], right, chunk + k > 0);
       }
       wgmma::commit();
       wgmma::wait<0>();

@@ -74,7 +74,7 @@ class Depthwise {
       for (int i = 0; i < P::kTapsX * P::kColumns; ++i) {
         const int tap_x = i / P::kColumns, x = i % P::kColumns;
         const auto& pixel = pixels[x * P::kStrideX + tap_x * P::kDilationX];
-        EACH_LANE(kWidth) sums_[output][x][lane] += float(pixel.lanes[lane]) * weights_[tap_y][tap_x].lanes[lane];
+        EACH_LANE(kWidth) sums_[output][x][lane] += as_float(pixel, lane) * weights_[tap_y][tap_x].lanes[lane];
       }
     }
   }

@@ -14,7 +14,7 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
   constexpr int kPitch = (8 + (Source::kTapsX - 1) * Source::kDilationX) * S::kRowBytes;
   constexpr int kLoadBytes = kPitch * (S::kPatchHeight + (Source::kTapsY - 1) * Source::kDilationY);
   constexpr int kPlaneBytes = (kLoadBytes + 1023) / 1024 * 1024, kStageBytes = kPlaneBytes * Source::kChannelSteps;
-  using Sums = wgmma::Sums<kSlabs, S::kTileColumns>;
+  using Sums = wgmma::Sums<S, kSlabs, S::kTileColumns>;
 
   __shared__ u64 barriers[1 + S::kGroups * S::kStages];
   release_next_kernel();
@@ -39,8 +39,8 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
 #pragma unroll
     for (int plane = 0; plane < Source::kChannelSteps; ++plane) {
       tma::load_patch(ring + stage * kStageBytes + plane * kPlaneBytes, feed.source,
-                      (S::kIsDiagonal ? patches.column : 0) + plane * S::kRowBytes / 2, patch.x - Source::kPadX,
-                      patch.y - Source::kPadY, patch.image, full[stage]);
+                      (S::kIsDiagonal ? patches.column : 0) + plane * S::kRowBytes / int(sizeof(typename S::Element)),
+                      patch.x - Source::kPadX, patch.y - Source::kPadY, patch.image, full[stage]);
     }
   };
   for (int stage = 0; stage < S::kStages; ++stage) load(stage, patches.first + stage * patches.stride);

@@ -162,30 +162,33 @@ DEVICE void wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kStillRunning) : "memory");
 }
 
-/// A warpgroup's sums for `kSlabs` slabs of 64 rows. Weights are packed so that each thread holds runs of 8
+/// A warpgroup's sums for `kSlabs` slabs of 64 rows. Weights are packed so that each thread holds runs of `S::kRun`
 /// neighbouring columns, which go to memory in one piece.
-template <int kSlabs, int kColumns>
+template <class S, int kSlabs, int kColumns>
 struct Sums {
-  static constexpr int kRuns = kColumns / 32;
-  float values[kSlabs][kColumns / 2];
+  static constexpr int kRun = S::kRun, kRuns = kColumns / (4 * kRun);
+  typename S::Sum values[kSlabs][kColumns / 2];
 
   /// Call after wait(): it stops the compiler from reading the sums any sooner.
   DEVICE void settle() {
 #pragma unroll
-    for (int i = 0; i < kSlabs * kColumns / 2; ++i)
-      asm volatile("" : "+f"(values[i / (kColumns / 2)][i % (kColumns / 2)])::"memory");
+    for (int i = 0; i < kSlabs * kColumns / 2; ++i) {
+      auto& value = values[i / (kColumns / 2)][i % (kColumns / 2)];
+      if constexpr (kSame<typename S::Sum, int>) asm volatile("" : "+r"(value)::"memory");
+      if constexpr (kSame<typename S::Sum, float>) asm volatile("" : "+f"(value)::"memory");
+    }
   }
 
-  /// This thread has 8 columns in each of kPieces pieces.
+  /// This thread has one run in each of kPieces pieces.
   static constexpr int kPiecesInRun = 2 * kSlabs, kPieces = kRuns * kPiecesInRun;
   static DEVICE int row(int piece) {
     return piece / 2 % kSlabs * 64 + threadIdx.x % 128 / 32 * 16 + piece % 2 * 8 + threadIdx.x % 32 / 4;
   }
-  static DEVICE int column(int piece) { return piece / kPiecesInRun * 32 + threadIdx.x % 4 * 8; }
-  DEVICE void get(int piece, float (&run)[8]) const {
+  static DEVICE int column(int piece) { return (piece / kPiecesInRun * 4 + threadIdx.x % 4) * kRun; }
+  DEVICE void get(int piece, float (&run)[kRun]) const {
 #pragma unroll
-    for (int i = 0; i < 8; ++i)
-      run[i] = values[piece / 2 % kSlabs][piece / kPiecesInRun * 16 + i / 2 * 4 + piece % 2 * 2 + i % 2];
+    for (int i = 0; i < kRun; ++i)
+      run[i] = values[piece / 2 % kSlabs][piece / kPiecesInRun * 2 * kRun + i / 2 * 4 + piece % 2 * 2 + i % 2];
   }
 };
 
@@ -213,9 +216,11 @@ template <class Epilogue, class Sums, int kSpareRegisters>
 struct Finisher {
   using Constants = typename Epilogue::Constants;
   using Loaded = typename Epilogue::Loaded;
-  // In a wide tile, each lane holds the constants of one run for its whole warp.
-  static constexpr bool kSharesConstants = Sums::kRuns > 2;
-  static constexpr int kHeld = kSharesConstants ? 1 : Sums::kRuns;
+  // In a wide tile, each lane holds the constants of one run for its whole warp. For long runs that would take too many
+  // registers, so they come from the L1 cache as they are needed.
+  static constexpr bool kIsWide = Sums::kRuns * Sums::kRun > 16;
+  static constexpr bool kSharesConstants = kIsWide && Sums::kRun == 8, kRereadsConstants = kIsWide && !kSharesConstants;
+  static constexpr int kHeld = kIsWide ? 1 : Sums::kRuns;
   // Four lanes have the same rows, and each holds one if that is enough.
   static constexpr bool kSharesRows = Sums::kPiecesInRun <= 4;
   Constants held[kHeld];
@@ -226,13 +231,14 @@ struct Finisher {
 
   DEVICE void fetch(const auto& a, int first_column, const auto& spot_of) {
 #pragma unroll
-    for (int run = 0; run < kHeld; ++run) {
+    for (int run = 0; run < kHeld && !kRereadsConstants; ++run) {
       const int column =
           kSharesConstants ? min(threadIdx.x % 32, 4u * Sums::kRuns - 1) * 8 : Sums::column(run * Sums::kPiecesInRun);
       held[run] = Epilogue::constants(a, first_column + column);
     }
 #pragma unroll
     for (int piece = 0; piece < kAhead; ++piece) load(a, spot_of, piece);
+    if (kRereadsConstants) Epilogue::prefetch(a, first_column + threadIdx.x % (4 * Sums::kRuns) * Sums::kRun);
     if (kSharesRows) row = Epilogue::row(a, 0, spot_of(threadIdx.x % Sums::kPiecesInRun).row);
   }
 
@@ -246,13 +252,14 @@ struct Finisher {
     }
 #pragma unroll
     for (int piece = 0; piece < Sums::kPieces; ++piece) {
-      if (piece % Sums::kPiecesInRun == 0) {
-        constants =
-            kSharesConstants ? from_lane(held[0], Sums::column(piece) / 8) : held[piece / Sums::kPiecesInRun % kHeld];
-      }
-      float run[8];
-      sums.get(piece, run);
       const auto spot = spot_of(piece);
+      if (piece % Sums::kPiecesInRun == 0) {
+        constants = kRereadsConstants  ? Epilogue::constants(a, spot.column)
+                    : kSharesConstants ? from_lane(held[0], Sums::column(piece) / 8)
+                                       : held[piece / Sums::kPiecesInRun % kHeld];
+      }
+      float run[Sums::kRun];
+      sums.get(piece, run);
       Epilogue::finish(a, 0, spot.row, spot.column, loaded[piece % kAhead], constants, rows[piece % Sums::kPiecesInRun],
                        run, spot.wanted);
       then(piece, spot, run);

@@ -5,9 +5,8 @@
 #include "tile.cuh"
 
 /// One stage's part of one factor: kOuter rows of the left one, or columns of the right one.
-template <class P, Side kSide, int kOuter, bool kAlongDepth>
+template <class P, class Element, Side kSide, int kOuter, bool kAlongDepth>
 struct Factor {
-  using Element = typename P::Element;
   static constexpr int kWidth = kPerChunk<Element>;
   static constexpr int kRows = kAlongDepth ? kOuter : P::kChunks * kWidth;
   static constexpr int kChunks = kAlongDepth ? P::kChunks : kOuter / kWidth;
@@ -61,8 +60,8 @@ struct Factor {
 
 template <class P, class Epilogue>
 class Product {
-  using Left = Factor<P, Side::left, P::kRows, P::kLeftAlongDepth>;
-  using Right = Factor<P, Side::right, P::kColumns, P::kRightAlongDepth>;
+  using Left = Factor<P, typename P::Element, Side::left, P::kRows, P::kLeftAlongDepth>;
+  using Right = Factor<P, typename P::Weight, Side::right, P::kColumns, P::kRightAlongDepth>;
   static constexpr int kWarpRows = P::kRows / P::kRowWarps, kWarpColumns = P::kColumns / P::kColumnWarps;
   static constexpr int kBands = kWarpRows / 16, kBlocks = kWarpColumns / 8;
   static constexpr u32 kLeftBytes = P::kRows * P::kChunks * 16,
@@ -181,9 +180,9 @@ class Product {
 #pragma unroll
       for (int i = 0; i < kBands * kBlocks * 2; ++i) {
         if (i / 2 / kBlocks != m) continue;
-        const float* pair = sums_[i / 2 / kBlocks][i / 2 % kBlocks] + i % 2 * 2;
+        const auto* pair = sums_[i / 2 / kBlocks][i / 2 % kBlocks] + i % 2 * 2;
         float* to = band + (lane_ / 4 + i % 2 * 8) * kPitch + i / 2 % kBlocks * 8 + lane_ % 4 * 2;
-        *reinterpret_cast<float2*>(to) = {pair[0], pair[1]};
+        *reinterpret_cast<float2*>(to) = {float(pair[0]), float(pair[1])};
       }
       __syncwarp();
       for_each_run([&](int run, Index row, Index column, const float* from) {
@@ -201,5 +200,5 @@ class Product {
   const u32 warp_row_ = threadIdx.x / 32 / P::kColumnWarps * kWarpRows;
   const u32 warp_column_ = threadIdx.x / 32 % P::kColumnWarps * kWarpColumns;
   Index batch_, row_block_, column_block_;
-  float sums_[kBands][kBlocks][4] = {};
+  typename P::Sum sums_[kBands][kBlocks][4] = {};
 };

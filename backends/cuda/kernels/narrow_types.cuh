@@ -34,6 +34,13 @@ struct SmallFloat {
                                              : sign | (magnitude > kLargest ? kOverflow : magnitude);
   }
   DEVICE explicit operator float() const {
+#if __CUDA_ARCH__ >= 890
+    if constexpr (kExponentBits == 4 && !kUnsignedZero) {
+      u32 pair;
+      asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(bits)));
+      return float(reinterpret_cast<const Half&>(pair));
+    }
+#endif
     const u32 magnitude = bits & (kSign - 1);
     const int field = max(int(magnitude >> kMantissaBits), 1);
     float value = ldexpf(float(magnitude - ((field - 1) << kMantissaBits)), field - kBias - kMantissaBits);

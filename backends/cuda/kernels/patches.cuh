@@ -18,7 +18,8 @@ struct Patches {
   static constexpr int kColumnTiles = (S::kColumns + S::kTileColumns - 1) / S::kTileColumns;
   static constexpr int kStepBytes = S::kTileColumns * S::kRowBytes, kWeightBytes = S::kWeightSteps * kStepBytes;
   using Pool = typename S::Pool;
-  static constexpr int kPixelBytes = 2 * S::kTileColumns;
+  using Pooled = typename Pool::Element;
+  static constexpr int kPixelBytes = sizeof(Pooled) * S::kTileColumns;
   static constexpr int kStagingBytes = S::kPools ? S::kPatchWidth * S::kPatchHeight * kPixelBytes : 0;
 
   struct Patch {
@@ -64,9 +65,10 @@ struct Patches {
     return {(Index(patch.image) * height + y) * width + x, result_column, wanted};
   }
 
-  /// Neighbouring pixels use opposite halves of the banks.
+  /// Pixels that are written together, or read together, use opposite halves of the banks. A chunk is one run.
   DEVICE uint4& staged(u32 x, u32 y, u32 chunk) const {
-    const u32 pixel = y * S::kPatchWidth + x, swizzled = kPixelBytes > 64 ? chunk ^ x % 2 * 4 : chunk;
+    const u32 pixel = y * S::kPatchWidth + (kPixelBytes > 64 ? x : x ^ x / 2 % 2);
+    const u32 swizzled = kPixelBytes > 64 ? chunk ^ x % 2 * 4 : chunk;
     return in_shared_memory<uint4>(weights + kWeightBytes + group * kStagingBytes + pixel * kPixelBytes +
                                    16 * swizzled);
   }
@@ -74,20 +76,20 @@ struct Patches {
   /// What follows each piece of an epilogue.
   template <class Sums>
   DEVICE auto stager(int left) const {
-    return [this, left](int piece, const wgmma::Spot<Index>& spot, const float (&run)[8]) {
+    return [this, left](int piece, const wgmma::Spot<Index>& spot, const float* run) {
       if constexpr (S::kPools) {
         const auto word = [&](int i) {
-          return spot.wanted ? S::Element::pack(run[2 * i], run[2 * i + 1]) : S::Element::kLowestPair;
+          return spot.wanted ? pack_word<Pooled>(run + S::kRun / 4 * i) : Peak<Pooled>::kLowest;
         };
-        staged(left + Sums::row(piece) % 8, Sums::row(piece) / 8, Sums::column(piece) / 8) = {word(0), word(1), word(2),
-                                                                                              word(3)};
+        staged(left + Sums::row(piece) % 8, Sums::row(piece) / 8, Sums::column(piece) / S::kRun) = {word(0), word(1),
+                                                                                                    word(2), word(3)};
       }
     };
   }
 
   /// Call once the whole group has staged its results.
   DEVICE void pool(const Patch& patch) const {
-    constexpr u32 kChunks = S::kTileColumns / 8, kItems = Pool::kAcross * Pool::kDown * kChunks;
+    constexpr u32 kChunks = S::kTileColumns / S::kRun, kItems = Pool::kAcross * Pool::kDown * kChunks;
     const u32 first_x = u32(patch.x + Pool::kPadX) / Pool::kStride,
               first_y = u32(patch.y + Pool::kPadY) / Pool::kStride;
 #pragma unroll
@@ -95,15 +97,15 @@ struct Patches {
       const u32 item = first + threadIdx.x % 128, chunk = item % kChunks;
       const u32 x = item / kChunks % Pool::kAcross, y = item / kChunks / Pool::kAcross;
       if (item >= kItems) break;
-      uint4 peak = staged(x * Pool::kStride, y * Pool::kStride, chunk);
+      const uint4 corner = staged(x * Pool::kStride, y * Pool::kStride, chunk);
+      Peak<Pooled> p0(corner.x), p1(corner.y), p2(corner.z), p3(corner.w);
 #pragma unroll
       for (int tap = 1; tap < Pool::kSize * Pool::kSize; ++tap) {
         const uint4 next = staged(x * Pool::kStride + tap % Pool::kSize, y * Pool::kStride + tap / Pool::kSize, chunk);
-        using Element = typename S::Element;
-        peak = {Element::max_pairs(peak.x, next.x), Element::max_pairs(peak.y, next.y),
-                Element::max_pairs(peak.z, next.z), Element::max_pairs(peak.w, next.w)};
+        p0.include(next.x), p1.include(next.y), p2.include(next.z), p3.include(next.w);
       }
-      Pool::store(a, patch.image, column + 8 * chunk, first_y + y, first_x + x, peak);
+      Pool::store(a, patch.image, column + S::kRun * chunk, first_y + y, first_x + x,
+                  {p0.result(), p1.result(), p2.result(), p3.result()});
     }
   }
 };

@@ -33,7 +33,7 @@ struct RowLoader {
   template <class Source, bool kToPair>
   DEVICE void load_from(u32 to, const TensorMap& map, u32 step, Barrier done) const {
     const u32 tap = Source::kTapsY * Source::kTapsX > 1 ? step / Source::kChannelSteps : 0;
-    const int channel = (step - tap * Source::kChannelSteps) * (S::kRowBytes / 2);
+    const int channel = (step - tap * Source::kChannelSteps) * (S::kRowBytes / sizeof(typename S::Element));
     if constexpr (Source::kIsMatrix) {
       tma::load_rows<kToPair>(to, map, channel, row, done);
     } else {

@@ -19,7 +19,7 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
   constexpr int kAcross = S::kPatchWidth + (2 * kRowSteps - 1) * kPairEntries, kPitch = 16 * kAcross;
   constexpr int kEntries = kAcross * ((S::kPatchHeight - 1) * Source::kStrideY + Source::kTapsY);
   constexpr int kTrips = (kEntries + 127) / 128, kPlaneBytes = kTrips * 128 * 16;
-  using Sums = wgmma::Sums<S::kPatchHeight / 8, S::kTileColumns>;
+  using Sums = wgmma::Sums<S, S::kPatchHeight / 8, S::kTileColumns>;
 
   __shared__ u64 barrier;
   release_next_kernel();

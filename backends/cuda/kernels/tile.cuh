@@ -1,7 +1,7 @@
 // Tiles in shared memory: filling them from any operand, and multiplying them with mma.sync. For sm_80 and later.
 #pragma once
 
-#include "common.cuh"
+#include "codes.cuh"
 
 /// Tiles are made of chunks of 16 bytes.
 template <class Element>
@@ -61,13 +61,7 @@ DEVICE void fill_chunk(const auto& a, u32 to, auto batch, auto row, auto chunk) 
     float values[kPerChunk<Element>];
 #pragma unroll
     for (int i = 0; i < kPerChunk<Element>; ++i) values[i] = i < count ? float(from[i * Reader::step(a)]) : 0.f;
-    const auto word = [&](int i) {
-      if constexpr (kSame<Element, float>) {
-        return __float_as_uint(values[i]);
-      } else {
-        return Element::pack(values[2 * i], values[2 * i + 1]);
-      }
-    };
+    const auto word = [&](int i) { return pack_word<Element>(values + 4 / sizeof(Element) * i); };
     asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(word(0)), "r"(word(1)), "r"(word(2)),
                  "r"(word(3)));
   }
@@ -118,5 +112,19 @@ DEVICE void multiply_fragments(float (&sums)[4], const u32 (&left)[4], const u32
   if constexpr (kSame<Element, Half>) MMA("m16n8k16", "f16");
   if constexpr (kSame<Element, BFloat16>) MMA("m16n8k16", "bf16");
   if constexpr (kSame<Element, float>) MMA("m16n8k8", "tf32");
+  if constexpr (kSame<Element, Float8E4M3>) MMA("m16n8k32", "e4m3");
+#undef MMA
+}
+
+/// The same for integers, whose right factor is signed.
+template <class Element>
+DEVICE void multiply_fragments(int (&sums)[4], const u32 (&left)[4], const u32* right) {
+#define MMA(type)                                                               \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
+      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]))
+  if constexpr (kSame<Element, u8>) MMA("u8");
+  if constexpr (!kSame<Element, u8>) MMA("s8");
 #undef MMA
 }

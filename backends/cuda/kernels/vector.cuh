@@ -1,7 +1,7 @@
 // Neighbouring elements, moved with the widest accesses that their alignment allows.
 #pragma once
 
-#include "common.cuh"
+#include "codes.cuh"
 
 #define EACH_LANE(width) _Pragma("unroll") for (int lane = 0; lane < (width); ++lane)
 
@@ -38,13 +38,27 @@ DEVICE T load_scalar(const T* from) {
   return load_vector<1, 1, kConstant>(from).lanes[0];
 }
 
-template <int kAligned, class T, class Value, int kWidth>
+template <class T, int kWidth>
+DEVICE float as_float(const Vector<T, kWidth>& vector, int lane) {
+  if constexpr (kIsByte<T> && kWidth % 4 == 0) {
+    return byte_as_float<T>(reinterpret_cast<const u32*>(&vector)[lane / 4], lane % 4);
+  } else {
+    return float(vector.lanes[lane]);
+  }
+}
+
+/// With `kSaturates`, the values are floats and T is one of the types in codes.cuh.
+template <int kAligned, bool kSaturates = false, class T, class Value, int kWidth>
 DEVICE void store_vector(T* to, const Value (&values)[kWidth], bool wanted) {
   using Chunk = decltype(chunk_of<kAligned * sizeof(T)>());
+  constexpr bool kPacks = kSaturates || ((kSame<T, Half> || kSame<T, BFloat16>) && kSame<Value, float>);
   Vector<T, kWidth> vector;
-  if constexpr ((kSame<T, Half> || kSame<T, BFloat16>) && kSame<Value, float> && kWidth % 2 == 0) {
+  if constexpr (kPacks && sizeof(vector) % 4 == 0) {
 #pragma unroll
-    for (int i = 0; i < kWidth / 2; ++i) reinterpret_cast<u32*>(&vector)[i] = T::pack(values[2 * i], values[2 * i + 1]);
+    for (int i = 0; i < int(sizeof(vector) / 4); ++i)
+      reinterpret_cast<u32*>(&vector)[i] = pack_word<T>(values + 4 / sizeof(T) * i);
+  } else if constexpr (kSaturates) {
+    EACH_LANE(kWidth) vector.lanes[lane] = saturate<T>(values[lane]);
   } else {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) vector.lanes[i] = T(values[i]);

@@ -30,7 +30,7 @@ struct WgmmaProduct {
   static constexpr int kClustersAcross = kColumnTiles / S::kAcross;
   // With a split, each block sums and finishes some rows of the tile. Padding spreads the rows over the banks.
   static constexpr int kOwnedRows = (kRows + S::kSplit - 1) / S::kSplit, kPartialPitch = 4 * kColumns + 16;
-  using Sums = wgmma::Sums<S::kSlabs, kColumns>;
+  using Sums = wgmma::Sums<S, S::kSlabs, kColumns>;
 
   /// A place in the ring.
   struct Cursor {
@@ -208,7 +208,7 @@ struct WgmmaProduct {
   }
 
   /// Four neighbouring lanes hold one run of op::Moments between them.
-  DEVICE void store_moments(const wgmma::Spot<Index>& spot, const float (&results)[8]) const {
+  DEVICE void store_moments(const wgmma::Spot<Index>& spot, const auto& results) const {
     if constexpr (S::kMakesMoments) {
       float sum = results[0], squares = results[0] * results[0];
 #pragma unroll

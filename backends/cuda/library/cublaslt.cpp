@@ -229,7 +229,7 @@ BoundKernel bind(const Call& call, bool tf32, cublasLtHandle_t handle, const Bin
 }
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
-  if (!task.anchor || !is<op::MatMul>(*task.anchor) || !has_tensor_cores(task.operand_type)) return {};
+  if (!task.anchor || !is<op::MatMul>(*task.anchor) || !is_plain_float(task.operand_type)) return {};
   if (cost_of(task, typical).flops < kFewestFlops) return {};
   const std::optional<Call> call = call_for(task);
   if (!call) return {};

@@ -141,7 +141,7 @@ BoundKernel bind(Gpu& gpu, const Task& task, const Bindings& symbols, std::size_
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
   const auto* conv = task.anchor ? std::get_if<op::Conv>(&*task.anchor) : nullptr;
-  if (!conv || !has_tensor_cores(task.operand_type) || !can_run(task, *conv)) return {};
+  if (!conv || !is_plain_float(task.operand_type) || !can_run(task, *conv)) return {};
   if (cost_of(task, typical).flops < kFewestFlops || !kWgmma.candidates(task, typical, target).empty()) return {};
   static const bool present = is_present(api);
   if (!present) return {};

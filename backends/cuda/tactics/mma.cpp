@@ -136,6 +136,8 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
 
 struct Problem {{
 using Element = {};
+using Weight = {};
+using Sum = {};
 {}static constexpr bool kExact = {}, kLeftAlongDepth = {}, kRightAlongDepth = {}, kStoresByRow = {};
 static DEVICE Index rows(const Arguments& a) {{ return {}; }}
 static DEVICE Index columns(const Arguments& a) {{ return {}; }}
@@ -148,7 +150,8 @@ extern "C" __global__ __launch_bounds__({}) void run(const __grid_constant__ Arg
 }}
 )",
                      print_arguments(product.task), print_epilogue(product.task, product.view, 8),
-                     storage_type(task.operand_type), print_settings(tiling), is_exact(task),
+                     storage_type(task.operand_type), storage_type(weight_type(task.operand_type)),
+                     sum_type(task.operand_type), print_settings(tiling), is_exact(task),
                      product.terms[0].left.along_depth, product.terms[0].right.along_depth, stores_by_row(product),
                      print(product.view.rows), print(product.view.columns), print(steps), terms, 32 * tiling.warps());
 }

@@ -66,7 +66,9 @@ std::vector<std::byte> pack(const Packing& packing, const void* buffer) {
   const std::size_t size = size_of(to.dtype);
   std::vector<std::byte> packed((count * size + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment);
   const auto copy_all = [&](const auto& copy) { walk(axes, from.offset.offset(), 0, copy); };
-  if (from.dtype == to.dtype && size == 2) {
+  if (from.dtype == to.dtype && size == 1) {
+    copy_all(copier<std::uint8_t>(buffer, packed.data()));
+  } else if (from.dtype == to.dtype && size == 2) {
     copy_all(copier<std::uint16_t>(buffer, packed.data()));
   } else if (from.dtype == to.dtype && size == 4) {
     copy_all(copier<std::uint32_t>(buffer, packed.data()));

@@ -19,7 +19,7 @@ Coords joined(Coords first, const Coords& second) {
 void pack_along(MatrixProduct& product, int input, int axis) {
   Operand& operand = product.task.inputs[input];
   if (!can_pack(operand)) return;
-  const Operand packed = packed_along(operand, product.task.operand_type, axis, chunk_width(product.task));
+  const Operand packed = packed_along(operand, weight_type(product.task.operand_type), axis, chunk_width(product.task));
   product.packings.push_back({input, operand, packed});
   operand = packed;
 }
@@ -40,11 +40,11 @@ bool arrange_matrix(MatrixProduct& product, int input) {
   const Operand& operand = product.task.inputs[input];
   const int rank = static_cast<int>(operand.shape.size());
   const int depth = rank - 1 - input, outer = rank - 2 + input;
-  const bool transposes_freely = product.task.operand_type != DType::f32;
+  const bool transposes_freely = size_of(product.task.operand_type) == 2;
   if (!has_chunks(product.task, input, depth) && !(transposes_freely && has_chunks(product.task, input, outer))) {
     pack_along(product, input, depth);
   }
-  return operand.strides[outer] != 1 || operand.shape[outer] == 1 ||
+  return is_quantised(product.task.operand_type) || operand.strides[outer] != 1 || operand.shape[outer] == 1 ||
          (operand.strides[depth] == 1 && operand.shape[depth] != 1);
 }
 
@@ -95,7 +95,7 @@ std::int64_t merge_groups(MatrixProduct& product, const op::Conv& conv) {
   };
   const Operand from = by_group(weights, 0);
   weights.shape[1] = count * channels;
-  weights = packed_along(weights, product.task.operand_type, 1, chunk_width(product.task));
+  weights = packed_along(weights, weight_type(product.task.operand_type), 1, chunk_width(product.task));
   product.packings.push_back({1, from, by_group(weights, channels)});
   return conv.groups / count;
 }

@@ -17,11 +17,13 @@ struct Speeds {
 
   /// Of one multiprocessor, on the operands of a task's anchor.
   double flops(const Task& task) const {
+    if (is_quantised(task.operand_type)) return 2 * mma_flops;
     return task.operand_type != DType::f32 ? mma_flops : task.tf32 ? mma_flops / 2 : fp32_flops;
   }
 };
 
-inline bool has_tensor_cores(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::f32; }
+inline bool is_plain_float(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::f32; }
+inline bool has_tensor_cores(DType dtype) { return is_plain_float(dtype) || is_quantised(dtype); }
 
 inline Speeds speeds_of(const Target& target) {
   const double processors = target.processors;

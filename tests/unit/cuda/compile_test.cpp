@@ -50,7 +50,8 @@ TEST(Kernels, CompileForHopper) {
 
 TEST(Kernels, CompileForTheOtherArchitectures) {
   const std::vector<Target> targets = portable_gpus();
-  const std::array names{"conv_3x3", "conv_depthwise", "dense_large_gelu", "attention_masked", "layer_norm"};
+  const std::array names{"conv_3x3",   "conv_depthwise", "dense_large_gelu", "attention_masked",
+                         "layer_norm", "int8_ragged",    "fp8_conv"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
 }
