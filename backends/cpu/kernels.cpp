@@ -15,10 +15,11 @@ struct Method {
   bool (*suits)(const Task&);
   Binder (*load)(const Task&, Constants);
   bool packs_weights = false;
+  bool multiplies_floats = true;
 
   bool runs(const Task& task) const {
     if (!suits) return !task.anchor || !is<op::Attention>(*task.anchor);
-    return task.anchor && compute_type(task.operand_type) == DType::f32 && suits(task);
+    return (!multiplies_floats || (task.anchor && compute_type(task.operand_type) == DType::f32)) && suits(task);
   }
 };
 
@@ -34,6 +35,8 @@ constexpr Method kMethods[] = {
     {"winograd", suits_winograd, load_winograd, true},
     {"direct", suits_direct, load_direct, true},
     {"onednn", suits_onednn, load_onednn},
+    {"integer", suits_integer, load_integer, true, false},
+    {"pool", suits_code_pool, load_code_pool, false, false},
     {"nest", nullptr, load_nest},
 };
 

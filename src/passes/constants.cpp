@@ -56,6 +56,12 @@ double terms_of(Value value) {
   return value.as<op::Reduce>() ? count_of(value.input(0).shape()) : 0;
 }
 
+/// It only repeats the elements of a table, which its readers can do themselves.
+bool is_lookup(const Node& node) {
+  const auto* custom = std::get_if<op::Custom>(&node.op);
+  return custom && custom->nest.code.size() == 2 && custom->nest.code[0].opcode == Opcode::load;
+}
+
 bool is_worth_folding(Value value) {
   const double count = count_of(value.shape());
   if (count <= kSmallConstant) return true;
@@ -63,6 +69,7 @@ bool is_worth_folding(Value value) {
   double stored = 0;
   for (const ValueId input : value.node().inputs) stored += count_of(stored_constant(graph, input)->results[0].shape);
   const Op& op = value.node().op;
+  if (is_lookup(value.node())) return count <= stored;
   if (!is_view(op) && !is_cast(op)) return count <= std::max(stored, kLargestGrown);
   const DType from = stored_constant(graph, value.node().inputs[0])->results[0].dtype;
   return !is<op::Transpose, op::Broadcast>(op) && count <= stored && size_of(value.dtype()) <= size_of(from);

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "cpu/nest/flatten.h"
+#include "ir/saturation.h"
 
 namespace ingot::cpu {
 namespace {
@@ -40,17 +41,26 @@ class Matcher {
     const auto anchor = std::ranges::find(code_, Opcode::anchor, &Instruction::opcode);
     const auto store = std::ranges::find(code_, Opcode::store, &Instruction::opcode);
     if (anchor == code_.end() || std::ranges::count(code_, Opcode::as_index, &Instruction::opcode) > 0) return {};
-    const auto links = links_between(static_cast<int>(anchor - code_.begin()), store->args[0], 0);
     const auto destination = place(*store);
-    if (!links || links->size() > kMaxPostOps || !destination || !destination->view.has_dense_rows()) return {};
+    if (!destination || !destination->view.has_dense_rows()) return {};
+    const DType stored = destination->view.dtype;
+    const int value = store->args[0];
+    const std::optional<int> last = stored == DType::f32               ? value
+                                    : stored == code_[value].narrow_to ? saturated_value(task_.nest, value)
+                                                                       : std::nullopt;
+    const auto links = last ? links_between(static_cast<int>(anchor - code_.begin()), *last, 0) : std::nullopt;
+    if (!links || links->size() > kMaxPostOps) return {};
     return Chain{*links, *destination};
   }
 
  private:
-  /// The last link of a chain, and the instruction that it is applied to.
+  /// The links that make one instruction's result, and the instruction that they are applied to.
   struct Last {
     int input;
-    Chain::Link link;
+    Links links;
+
+    Last(int x, Links all) : input(x), links(std::move(all)) {}
+    Last(int x, PostOp op) : input(x), links{{op}} {}
   };
 
   std::optional<Links> links_between(int first, int last, int depth) const {
@@ -58,20 +68,22 @@ class Matcher {
     if (depth > 2 * kMaxPostOps || code_[last].opcode != Opcode::apply || code_[last].dtype != DType::f32) return {};
     const std::optional<Last> step = last_link(code_[last], depth);
     std::optional<Links> links = step ? links_between(first, step->input, depth + 1) : std::nullopt;
-    if (links) append(*links, step->link);
+    if (!links) return {};
+    for (const Chain::Link& link : step->links) append(*links, link);
     return links;
   }
 
   std::optional<Last> last_link(const Instruction& instruction, int depth) const {
     const std::vector<int>& args = instruction.args;
     if (instruction.fn == Fn::select) return leaky(args[0], args[1], args[2]);
+    if (instruction.fn == Fn::cast) return requantised(args[0]);
     if (args.size() == 1) return curve(instruction.fn, args[0]);
     if (from_anchor_[args[0]] && from_anchor_[args[1]]) {
       if (instruction.fn != Fn::multiply) return {};
       return gated(std::min(args[0], args[1]), std::max(args[0], args[1]), depth);
     }
     if (from_anchor_[args[0]]) return binary(instruction.fn, args[0], args[1]);
-    if (instruction.fn == Fn::subtract || instruction.fn == Fn::divide) return {};
+    if (!from_anchor_[args[1]] || instruction.fn == Fn::subtract || instruction.fn == Fn::divide) return {};
     return binary(instruction.fn, args[1], args[0]);
   }
 
@@ -79,33 +91,75 @@ class Matcher {
     constexpr std::pair<Fn, Kind> kCurves[] = {
         {Fn::sigmoid, Kind::sigmoid}, {Fn::tanh, Kind::tanh}, {Fn::gelu, Kind::gelu}, {Fn::gelu_tanh, Kind::gelu_tanh}};
     for (const auto& [known, kind] : kCurves) {
-      if (fn == known) return Last{x, {{kind}}};
+      if (fn == known) return Last{x, PostOp{kind}};
     }
     return {};
   }
 
+  std::optional<Last> requantised(int codes) const {
+    const std::optional<int> x = saturated_value(task_.nest, codes);
+    if (!x || !is_integer(code_[codes].narrow_to)) return {};
+    const auto [lowest, highest] = quantised_range(code_[codes].narrow_to);
+    return Last{*x, PostOp{Kind::quantise, static_cast<float>(lowest), static_cast<float>(highest)}};
+  }
+
   std::optional<Last> binary(Fn fn, int x, int other) const {
-    if (const auto c = constant(other)) {
-      if (fn == Fn::add || fn == Fn::subtract) return Last{x, {{Kind::linear, 1, fn == Fn::add ? *c : -*c}}};
-      if (fn == Fn::multiply) return Last{x, {{Kind::linear, *c, 0}}};
-      if (fn == Fn::divide && std::isnormal(1 / *c)) return Last{x, {{Kind::linear, 1 / *c, 0}}};
-      if (fn == Fn::max) return Last{x, {{Kind::clip, *c, kInfinity}}};
-      if (fn == Fn::min) return Last{x, {{Kind::clip, -kInfinity, *c}}};
+    Links terms;
+    if (fn == Fn::add || fn == Fn::subtract) {
+      if (!add_terms(other, fn == Fn::add ? 1 : -1, terms)) return {};
+      return Last{x, terms};
     }
-    if (code_[other].opcode != Opcode::load || (fn != Fn::add && fn != Fn::multiply)) return {};
-    const auto operand = place(code_[other]);
-    if (!operand) return {};
-    return Last{x, {{fn == Fn::add ? Kind::add : Kind::multiply}, *operand}};
+    if (const auto c = constant(other)) {
+      if (fn == Fn::multiply) return Last{x, PostOp{Kind::linear, *c, 0}};
+      if (fn == Fn::divide && std::isnormal(1 / *c)) return Last{x, PostOp{Kind::linear, 1 / *c, 0}};
+      if (fn == Fn::max) return Last{x, PostOp{Kind::clip, *c, kInfinity}};
+      if (fn == Fn::min) return Last{x, PostOp{Kind::clip, -kInfinity, *c}};
+    }
+    if (fn != Fn::multiply || !add_terms(other, 1, terms) || !terms[0].op.has_operand()) return {};
+    const auto& [op, operand, factor] = terms[0];
+    if (terms.size() == 1 && op.kind == Kind::add) return Last{x, Links{{{Kind::multiply, 1}, operand}}};
+    const bool has_offset = terms.size() == 2 && terms[1].op.kind == Kind::linear && op.kind != Kind::add_product;
+    if (terms.size() > 1 && !has_offset) return {};
+    Links factors{{{Kind::multiply_scaled, op.alpha, has_offset ? terms[1].op.beta : 0}, operand}};
+    if (op.kind == Kind::add_product) factors.push_back({{Kind::multiply_scaled, 1}, factor});
+    return Last{x, factors};
+  }
+
+  /// Appends the links that add `scale` times a value that does not depend on the anchor. False if there are none such.
+  bool add_terms(int at, float scale, Links& terms) const {
+    if (terms.size() > kMaxPostOps) return false;
+    if (const auto c = constant(at)) return terms.push_back({{Kind::linear, 1, scale * *c}}), true;
+    if (const auto operand = loaded(at)) {
+      const bool is_plain = scale == 1 && operand->view.dtype == DType::f32;
+      return terms.push_back({{is_plain ? Kind::add : Kind::add_scaled, scale}, *operand}), true;
+    }
+    const Instruction& step = code_[at];
+    if (step.opcode != Opcode::apply || step.args.size() != 2) return false;
+    const int a = step.args[0], b = step.args[1];
+    if (step.fn == Fn::add || step.fn == Fn::subtract)
+      return add_terms(a, scale, terms) && add_terms(b, step.fn == Fn::add ? scale : -scale, terms);
+    if (step.fn != Fn::multiply) return false;
+    if (const auto c = constant(b)) return std::isnormal(scale * *c) && add_terms(a, scale * *c, terms);
+    auto operand = loaded(a), factor = loaded(b);
+    if (factor && !factor->has_equal_rows()) std::swap(operand, factor);
+    if (!operand || !factor || !factor->has_equal_rows()) return false;
+    return terms.push_back({{Kind::add_product, scale}, *operand, *factor}), true;
+  }
+
+  /// The tensor that an f32 value is simply read from.
+  std::optional<Placed> loaded(int at) const {
+    if (code_[at].opcode == Opcode::apply && code_[at].fn == Fn::cast) at = code_[at].args[0];
+    return code_[at].opcode == Opcode::load ? place(code_[at]) : std::nullopt;
   }
 
   /// x * gate(x)
   std::optional<Last> gated(int x, int gate, int depth) const {
     const Links links = links_between(x, gate, depth + 1).value_or(Links());
-    if (links.size() == 1 && links[0].op.kind == Kind::sigmoid) return Last{x, {{Kind::swish}}};
+    if (links.size() == 1 && links[0].op.kind == Kind::sigmoid) return Last{x, PostOp{Kind::swish}};
     if (links.size() != 2) return {};
     const PostOp line = links[0].op, clip = links[1].op;
     if (line.kind != Kind::linear || clip.kind != Kind::clip || clip.alpha != 0 || clip.beta != 1) return {};
-    return Last{x, {{Kind::hardswish, line.alpha, line.beta}}};
+    return Last{x, PostOp{Kind::hardswish, line.alpha, line.beta}};
   }
 
   /// x < 0 ? x * slope : x
@@ -116,7 +170,7 @@ class Matcher {
     const std::vector<int>& factors = code_[scaled].args;
     const auto slope = factors[0] == x ? constant(factors[1]) : factors[1] == x ? constant(factors[0]) : std::nullopt;
     if (!slope) return {};
-    return Last{x, {{Kind::leaky, *slope}}};
+    return Last{x, PostOp{Kind::leaky, *slope}};
   }
 
   std::optional<float> constant(int at) const {
@@ -128,21 +182,38 @@ class Matcher {
   std::optional<Placed> place(const Instruction& access) const {
     const bool is_load = access.opcode == Opcode::load;
     const Operand& operand = (is_load ? task_.inputs : task_.outputs)[access.slot];
-    if (operand.dtype != DType::f32 || access.guard.substitute(symbols_) != 1) return {};
+    const bool is_codes = is_quantised(operand.dtype) && is_integer(operand.dtype);
+    if ((operand.dtype != DType::f32 && !is_codes) || access.guard.substitute(symbols_) != 1) return {};
     Expr address = operand.address(access.at).substitute(symbols_);
-    View view{DType::f32, evaluate(extents_of(task_.nest.axes), symbols_)};
+    View view{operand.dtype, evaluate(extents_of(task_.nest.axes), symbols_)};
+    const Coords& axes = task_.nest.axes;
     for (int axis = 0; axis < view.rank(); ++axis) {
-      if (view.shape[axis] == 1) address = address.substitute({&task_.nest.axes[axis], 1}, Coords{0});
+      if (view.shape[axis] == 1) address = address.substitute({&axes[axis], 1}, Coords{0});
     }
-    for (const Expr& axis : task_.nest.axes) {
-      const auto stride = stride_of(address, axis);
-      if (!stride) return {};
-      view.strides.push_back(*stride);
+    view.offset = address.substitute(axes, Coords(axes.size())).offset();
+    std::vector<Ints> tables(axes.size());
+    Expr rebuilt = view.offset;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      const Expr along = part_along(address, axes[axis]) - view.offset;
+      const auto stride = stride_of(along, axes[axis]);
+      view.strides.push_back(stride.value_or(0));
+      for (std::int64_t i = 0; !stride && i < view.shape[axis]; ++i)
+        tables[axis].push_back(along.substitute({&axes[axis], 1}, Coords{i}).offset());
+      rebuilt = rebuilt + along;
     }
-    view.offset = address.offset();
     view = view.move_axis(column_axis_, -1);
-    if (view.strides.back() != 0 && view.strides.back() != 1) return {};
-    return Placed{access.slot + (is_load ? 0 : static_cast<int>(task_.inputs.size())), view};
+    const auto of_columns = tables.begin() + (column_axis_ + view.rank()) % view.rank();
+    if (rebuilt != address || !of_columns->empty() || (view.strides.back() != 0 && view.strides.back() != 1)) return {};
+    tables.erase(of_columns);
+    if (std::ranges::all_of(tables, &Ints::empty)) tables.clear();
+    return Placed{access.slot + (is_load ? 0 : static_cast<int>(task_.inputs.size())), view, tables};
+  }
+
+  /// With every other axis at zero.
+  static Expr part_along(const Expr& address, const Expr& axis) {
+    return address.substitute([&](const Atom& leaf) -> std::optional<Expr> {
+      return leaf.id == axis.atom()->id ? std::nullopt : std::optional<Expr>(0);
+    });
   }
 
   const Task& task_;
@@ -153,6 +224,14 @@ class Matcher {
 };
 
 }  // namespace
+
+bool Placed::has_equal_rows() const {
+  return tables.empty() && std::all_of(view.strides.begin(), view.strides.end() - 1, std::logical_not());
+}
+
+bool Chain::is_basic() const {
+  return destination.view.dtype == DType::f32 && std::ranges::all_of(links, &PostOp::is_basic, &Link::op);
+}
 
 std::optional<Chain> match_chain(const Task& task, const Bindings& symbols, int column_axis) {
   return Matcher(task, symbols, column_axis).match();

@@ -107,31 +107,9 @@ class Product {
 };
 
 std::vector<PackedPhase> pack(const Task& task, const void* data) {
-  const View weights = View::of(task.inputs[1], {});
-  const auto* conv = std::get_if<op::Conv>(&*task.anchor);
-  if (!conv) return {{{}, Panels(weights, data)}};
   std::vector<PackedPhase> packed;
-  for (const Ints& phase : phases_of(*conv)) {
-    View view =
-        conv->transposed ? weights.move_axis(0, -1).move_axis(0, -1) : weights.move_axis(1, -1).move_axis(0, -1);
-    for (int axis = 0; axis < std::ssize(phase); ++axis) {
-      const Taps taps = taps_of(*conv, axis, phase[axis]);
-      view.offset += taps.first * view.strides[axis];
-      view.strides[axis] *= taps.step;
-      view.shape[axis] = taps.count;
-    }
-    packed.push_back({phase, Panels(view, data)});
-  }
+  for (const Ints& phase : phases_of(task)) packed.push_back({phase, Panels(weights_of(task, phase), data)});
   return packed;
-}
-
-std::vector<RowAxis> row_axes(const Task& task, const Ints& phase, const Ints& result, const Bindings& symbols) {
-  std::vector<RowAxis> axes;
-  while (axes.size() + phase.size() + 1 < result.size()) axes.push_back({result[axes.size()]});
-  for (int axis = 0; axis < std::ssize(phase); ++axis) {
-    axes.push_back(row_axis_of(std::get<op::Conv>(*task.anchor), axis, phase[axis], result[axes.size()], symbols));
-  }
-  return axes;
 }
 
 BoundKernel bind_direct(const Task& task, const std::vector<PackedPhase>& packed, const Bindings& symbols,

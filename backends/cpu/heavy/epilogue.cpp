@@ -43,9 +43,10 @@ Epilogue::Epilogue(const Task& task, const Bindings& symbols, std::optional<Chai
   rest_buffers_ = workspace.reserve<void*>(task.inputs.size() + 2);
 }
 
-float* Epilogue::data(const Placed& placed, const Launch& launch) const {
-  return placed.buffer < 0 ? result_.in(launch)
-                           : static_cast<float*>(launch.buffers[placed.buffer]) + placed.view.offset;
+void* Epilogue::data(const Placed& placed, const Launch& launch) const {
+  if (placed.buffer < 0) return result_.in(launch);
+  const auto size = static_cast<std::int64_t>(size_of(placed.view.dtype));
+  return static_cast<std::byte*>(launch.buffers[placed.buffer]) + placed.view.offset * size;
 }
 
 void Epilogue::complete(const Launch& launch) const {
@@ -59,24 +60,34 @@ void Epilogue::complete(const Launch& launch) const {
 BlockFinish::BlockFinish(const Epilogue& epilogue, const Launch& launch, std::int64_t* table, std::int64_t most_rows) {
   const auto matrix = [&](const Placed& placed) {
     std::int64_t* offsets = table + column_count_ * most_rows;
-    columns_[column_count_++] = {&placed.view, offsets};
-    return Finish::Matrix{epilogue.data(placed, launch), offsets, placed.view.strides.back()};
+    columns_[column_count_++] = {&placed, offsets};
+    return Finish::Matrix{epilogue.data(placed, launch), offsets, placed.view.strides.back(), placed.view.dtype,
+                          placed.has_equal_rows()};
   };
   for (const Chain::Link& link : epilogue.chain().links) {
     if (link.op.has_operand()) finish_.operands[finish_.count] = matrix(link.operand);
+    if (link.op.kind == PostOp::Kind::add_product) finish_.factors[finish_.count] = matrix(link.factor);
     finish_.ops[finish_.count++] = link.op;
   }
   finish_.destination = matrix(epilogue.chain().destination);
   finish_.columns = epilogue.shape().back();
+  finish_.is_basic = epilogue.chain().is_basic();
 }
 
 void BlockFinish::add_rows(const RowCoords& first, std::int64_t count, std::int64_t step) {
-  for (const auto& [view, offsets] : std::span(columns_).first(column_count_)) {
-    const int row_axes = view->rank() - 1;
+  for (const auto& [placed, offsets] : std::span(columns_).first(column_count_)) {
+    const Ints& strides = placed->view.strides;
+    const int last = placed->view.rank() - 2;
     std::int64_t offset = 0;
-    for (int axis = 0; axis < row_axes; ++axis) offset += first[axis] * view->strides[axis];
-    const std::int64_t stride = step * view->strides[row_axes - 1];
-    for (std::int64_t* at = offsets + rows_; at < offsets + rows_ + count; ++at, offset += stride) *at = offset;
+    for (int axis = 0; axis <= last; ++axis) offset += first[axis] * strides[axis];
+    const std::int64_t stride = step * strides[last];
+    const std::span added(offsets + rows_, count);
+    for (std::int64_t& each : added) each = std::exchange(offset, offset + stride);
+    for (int axis = 0; axis < std::ssize(placed->tables); ++axis) {
+      const Ints& table = placed->tables[axis];
+      for (std::int64_t i = 0; i < count && !table.empty(); ++i)
+        added[i] += table[first[axis] + (axis == last ? i * step : 0)];
+    }
   }
   rows_ += count;
 }

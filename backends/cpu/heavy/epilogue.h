@@ -22,7 +22,7 @@ class Epilogue {
   const Chain& chain() const { return chain_; }
   /// The result's, with the columns last.
   const Ints& shape() const { return chain_.destination.view.shape; }
-  float* data(const Placed& placed, const Launch& launch) const;
+  void* data(const Placed& placed, const Launch& launch) const;
   void complete(const Launch& launch) const;
 
  private:
@@ -35,9 +35,11 @@ class Epilogue {
 
 /// Builds the Finish for one block of rows after another.
 class BlockFinish {
+  static constexpr int kMostColumns = 2 * kMaxPostOps + 1;
+
  public:
   /// The size of the `table` for blocks of up to `rows`.
-  static constexpr std::int64_t table_size(std::int64_t rows) { return (kMaxPostOps + 1) * rows; }
+  static constexpr std::int64_t table_size(std::int64_t rows) { return kMostColumns * rows; }
 
   BlockFinish(const Epilogue& epilogue, const Launch& launch, std::int64_t* table, std::int64_t most_rows);
 
@@ -47,11 +49,11 @@ class BlockFinish {
 
  private:
   struct Column {
-    const View* view;
+    const Placed* placed;
     std::int64_t* offsets;
   };
   Finish finish_;
-  std::array<Column, kMaxPostOps + 1> columns_{};
+  std::array<Column, kMostColumns> columns_{};
   int column_count_ = 0;
   std::int64_t rows_ = 0;
 };

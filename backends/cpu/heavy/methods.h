@@ -1,4 +1,4 @@
-// The ways to run a heavy operation in FP32. Each has a test of whether it can run a task for all values of its
+// The ways to run a heavy operation. Each has a test of whether it can run a task for all values of its
 // symbols, and a loader that does whatever does not depend on them.
 #pragma once
 
@@ -19,6 +19,10 @@ Binder load_direct(const Task& task, Constants constants);
 bool suits_winograd(const Task& task);
 Binder load_winograd(const Task& task, Constants constants);
 
+/// MatMul and Conv of i8 or u8 by constant i8 weights, summed exactly in 32 bits.
+bool suits_integer(const Task& task);
+Binder load_integer(const Task& task, Constants constants);
+
 /// Any MatMul, and Conv in up to three dimensions.
 bool suits_onednn(const Task& task);
 Binder load_onednn(const Task& task, Constants constants);
@@ -26,5 +30,9 @@ Binder load_onednn(const Task& task, Constants constants);
 /// Attention, a few rows of one head at a time, so that the scores never leave the cache.
 bool suits_attention(const Task& task);
 Binder load_attention(const Task& task, Constants constants);
+
+/// A max Pool of i8 or u8, with its channels last.
+bool suits_code_pool(const Task& task);
+Binder load_code_pool(const Task& task, Constants constants);
 
 }  // namespace ingot::cpu

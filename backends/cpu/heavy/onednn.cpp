@@ -79,8 +79,12 @@ std::optional<View> as_operand(const View& view) {
 
 std::optional<Chain> library_chain(const Task& task, const Bindings& symbols) {
   std::optional<Chain> chain = match_chain(task, symbols, Epilogue::column_axis(task));
-  const auto fits = [](const Chain::Link& link) { return !link.op.has_operand() || as_operand(link.operand.view); };
-  return chain && chain->destination.view.is_dense() && std::ranges::all_of(chain->links, fits) ? chain : std::nullopt;
+  if (!chain || !chain->is_basic() || !chain->destination.view.is_dense() || !chain->destination.tables.empty())
+    return {};
+  const auto fits = [](const Chain::Link& link) {
+    return !link.op.has_operand() || (link.operand.tables.empty() && as_operand(link.operand.view));
+  };
+  return std::ranges::all_of(chain->links, fits) ? chain : std::nullopt;
 }
 
 void append_eltwise(dnnl::post_ops& ops, PostOp op) {

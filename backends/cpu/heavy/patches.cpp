@@ -8,20 +8,12 @@
 #include "sym/interval.h"
 
 namespace ingot::cpu {
+namespace {
 
-std::vector<Ints> phases_of(const op::Conv& conv) {
-  std::vector<Ints> phases{{}};
-  for (const std::int64_t stride : conv.window.strides) {
-    std::vector<Ints> longer;
-    for (const Ints& prefix : phases) {
-      for (std::int64_t phase = 0; phase < (conv.transposed ? stride : 1); ++phase) {
-        longer.emplace_back(prefix).push_back(phase);
-      }
-    }
-    phases = std::move(longer);
-  }
-  return phases;
-}
+/// The taps of a window, along one axis, that take part in one product.
+struct Taps {
+  std::int64_t first = 0, step = 1, count = 1;
+};
 
 Taps taps_of(const op::Conv& conv, int axis, std::int64_t phase) {
   const std::int64_t size = conv.window.size[axis], stride = conv.window.strides[axis];
@@ -48,6 +40,47 @@ RowAxis row_axis_of(const op::Conv& conv, int axis, std::int64_t phase, std::int
           .dilation = -taps.step * dilation / stride,
           .result_first = first,
           .result_step = stride};
+}
+
+}  // namespace
+
+std::vector<Ints> phases_of(const Task& task) {
+  std::vector<Ints> phases{{}};
+  const auto* conv = std::get_if<op::Conv>(&*task.anchor);
+  if (!conv) return phases;
+  for (const std::int64_t stride : conv->window.strides) {
+    std::vector<Ints> longer;
+    for (const Ints& prefix : phases) {
+      for (std::int64_t phase = 0; phase < (conv->transposed ? stride : 1); ++phase) {
+        longer.emplace_back(prefix).push_back(phase);
+      }
+    }
+    phases = std::move(longer);
+  }
+  return phases;
+}
+
+View weights_of(const Task& task, const Ints& phase) {
+  View view = View::of(task.inputs[1], {});
+  const auto* conv = std::get_if<op::Conv>(&*task.anchor);
+  if (!conv) return view;
+  view = view.move_axis(conv->transposed ? 0 : 1, -1).move_axis(0, -1);
+  for (int axis = 0; axis < std::ssize(phase); ++axis) {
+    const Taps taps = taps_of(*conv, axis, phase[axis]);
+    view.offset += taps.first * view.strides[axis];
+    view.strides[axis] *= taps.step;
+    view.shape[axis] = taps.count;
+  }
+  return view;
+}
+
+std::vector<RowAxis> row_axes(const Task& task, const Ints& phase, const Ints& result, const Bindings& symbols) {
+  std::vector<RowAxis> axes;
+  while (axes.size() + phase.size() + 1 < result.size()) axes.push_back({result[axes.size()]});
+  for (int axis = 0; axis < std::ssize(phase); ++axis) {
+    axes.push_back(row_axis_of(std::get<op::Conv>(*task.anchor), axis, phase[axis], result[axes.size()], symbols));
+  }
+  return axes;
 }
 
 Patches::Patches(std::vector<RowAxis> axes, const View& source) : axes_(std::move(axes)), source_(source), taps_(1) {
@@ -98,6 +131,13 @@ void Patches::for_runs(std::int64_t first_row, std::int64_t count, const Visit& 
   }
 }
 
+std::int64_t Patches::origin_of(const RowCoords& row) const {
+  std::int64_t offset = 0;
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis)
+    offset += (axes_[axis].shift + row[axis] * axes_[axis].stride) * source_.strides[axis];
+  return offset;
+}
+
 bool Patches::is_inside(int axis, std::int64_t row) const {
   const RowAxis& along = axes_[axis];
   const std::int64_t first = along.shift + row * along.stride, last = first + (along.taps - 1) * along.dilation;
@@ -128,12 +168,9 @@ void Patches::gather(const float* source, std::int64_t first_row, std::int64_t c
   const int last = static_cast<int>(axes_.size()) - 1;
   const std::int64_t channels = source_.shape.back(), step = axes_[last].stride * source_.strides[last];
   for_runs(first_row, count, [&](RowCoords row, std::int64_t length) {
-    std::int64_t offset = 0;
+    std::int64_t offset = origin_of(row);
     bool run_inside = true;
-    for (int axis = 0; axis <= last; ++axis) {
-      offset += (axes_[axis].shift + row[axis] * axes_[axis].stride) * source_.strides[axis];
-      run_inside &= axis == last || is_inside(axis, row[axis]);
-    }
+    for (int axis = 0; axis < last; ++axis) run_inside &= is_inside(axis, row[axis]);
     for (; length > 0; --length, ++row[last], offset += step, to += stride) {
       if (!run_inside || !is_inside(last, row[last])) {
         gather_with_padding(source, offset, row, to);
@@ -147,6 +184,19 @@ void Patches::gather(const float* source, std::int64_t first_row, std::int64_t c
       }
     }
   });
+}
+
+void Patches::origins(std::int64_t first_row, std::int64_t count, std::int64_t* offsets) const {
+  const std::int64_t step = axes_.back().stride * source_.strides[axes_.size() - 1];
+  for_runs(first_row, count, [&](const RowCoords& row, std::int64_t length) {
+    for (std::int64_t offset = origin_of(row); length > 0; --length, offset += step) *offsets++ = offset;
+  });
+}
+
+Ints Patches::tap_offsets() const {
+  Ints offsets;
+  for (const Tap& tap : taps_) offsets.push_back(tap.offset);
+  return offsets;
 }
 
 void Patches::locate(std::int64_t first_row, std::int64_t count, BlockFinish& block) const {

@@ -5,11 +5,6 @@
 
 namespace ingot::cpu {
 
-/// The taps of a window, along one axis, that take part in one product.
-struct Taps {
-  std::int64_t first = 0, step = 1, count = 1;
-};
-
 /// One axis of the rows of a product. Row i reads the input at shift + i * stride + tap * dilation, and gives the
 /// result at result_first + i * result_step.
 struct RowAxis {
@@ -17,11 +12,12 @@ struct RowAxis {
 };
 
 /// A phase is the results that use the same taps, and so make one product. Its number, along each axis, is below the
-/// stride of a transposed convolution. Any other has only phase zero.
-std::vector<Ints> phases_of(const op::Conv& conv);
-Taps taps_of(const op::Conv& conv, int axis, std::int64_t phase);
-RowAxis row_axis_of(const op::Conv& conv, int axis, std::int64_t phase, std::int64_t result_extent,
-                    const Bindings& symbols);
+/// stride of a transposed convolution. Any other has only phase zero, and a MatMul one with no axes.
+std::vector<Ints> phases_of(const Task& task);
+/// The weights that a phase uses, as [taps..., channels, columns].
+View weights_of(const Task& task, const Ints& phase);
+/// `result` is the shape of the anchor's, with the columns last.
+std::vector<RowAxis> row_axes(const Task& task, const Ints& phase, const Ints& result, const Bindings& symbols);
 
 /// The left-hand matrix of a product. Each row is [taps..., channels], with zeros for padding.
 class Patches {
@@ -33,6 +29,10 @@ class Patches {
   /// The distance between rows, if the source already is this matrix.
   std::optional<std::int64_t> stride_in_place() const;
   void gather(const float* source, std::int64_t first_row, std::int64_t count, float* to, std::int64_t stride) const;
+  /// Where the first tap of each row is in the source.
+  void origins(std::int64_t first_row, std::int64_t count, std::int64_t* offsets) const;
+  /// The distance from the first tap to each.
+  Ints tap_offsets() const;
   /// Adds the results of these rows to `block`.
   void locate(std::int64_t first_row, std::int64_t count, BlockFinish& block) const;
 
@@ -45,6 +45,7 @@ class Patches {
   /// Calls `visit(coordinates, length)` for each run of these rows along the last axis.
   template <class Visit>
   void for_runs(std::int64_t first_row, std::int64_t count, const Visit& visit) const;
+  std::int64_t origin_of(const RowCoords& row) const;
   bool is_inside(int axis, std::int64_t row) const;
   void gather_with_padding(const float* source, std::int64_t offset, const RowCoords& row, float* to) const;
 

@@ -151,6 +151,71 @@ void narrow(void* out, Arguments in, std::int64_t count) {
   });
 }
 
+/// As convert() defines it, between f32, i32, i8 and u8.
+template <class From, class To>
+void through_integers(void* out, Arguments in, std::int64_t count) {
+  const void* x = in[0];
+  for_lanes(count, [=](auto lanes) HWY_ATTR {
+    hn::Vec<Integers> integers;
+    if constexpr (std::is_same_v<From, float>) {
+      integers = hn::ConvertTo(kIntegers, without_nan(lanes.get(x)));
+    } else if constexpr (sizeof(From) == 1) {
+      integers = hn::PromoteTo(kIntegers, lanes.template get<From>(x));
+    } else {
+      integers = lanes.template get<From>(x);
+    }
+    if constexpr (std::is_same_v<To, float>) {
+      lanes.put(out, hn::ConvertTo(kFloats, integers));
+    } else if constexpr (sizeof(To) == 1) {
+      const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), integers);
+      lanes.put(out, hn::TruncateTo(hn::Rebind<std::uint8_t, Floats>(), bits));
+    } else {
+      lanes.put(out, integers);
+    }
+  });
+}
+
+template <class From>
+Primitive integer_conversion(DType to) {
+  if (to == DType::i8 || to == DType::u8) return through_integers<From, std::uint8_t>;
+  if (to == DType::i32) return through_integers<From, std::int32_t>;
+  return to == DType::f32 ? through_integers<From, float> : nullptr;
+}
+
+// An f8e4m3 has 20 fewer bits of fraction than an f32, and an exponent bias that is less by 120. Its subnormals are
+// multiples of 2^-9, and its largest magnitude is NaN.
+constexpr int kDroppedBits = 20, kRebias = 120 << 23, kNanCode = 0x7f, kSignCode = 0x80;
+
+HWY_INLINE auto whole(int value) { return hn::Set(kIntegers, value); }
+
+void widen_f8(void* out, Arguments in, std::int64_t count) {
+  const void* x = in[0];
+  for_lanes(count, [=](auto lanes) HWY_ATTR {
+    const auto code = hn::PromoteTo(kIntegers, lanes.template get<std::uint8_t>(x)),
+               size = hn::And(code, whole(kNanCode));
+    const Vector normal = hn::BitCast(kFloats, hn::Add(hn::ShiftLeft<kDroppedBits>(size), whole(kRebias)));
+    Vector value =
+        hn::IfThenElse(hn::Lt(normal, splat(0x1p-6)), hn::Mul(hn::ConvertTo(kFloats, size), splat(0x1p-9)), normal);
+    value = hn::IfThenElse(hn::Gt(value, splat(448)), hn::NaN(kFloats), value);
+    lanes.put(out, hn::CopySign(value, hn::BitCast(kFloats, hn::ShiftLeft<24>(code))));
+  });
+}
+
+void narrow_f8(void* out, Arguments in, std::int64_t count) {
+  const void* x = in[0];
+  for_lanes(count, [=](auto lanes) HWY_ATTR {
+    const Vector value = lanes.get(x), size = hn::Abs(value);
+    const auto bits = hn::Sub(hn::BitCast(kIntegers, size), whole(kRebias));
+    const auto to_even =
+        hn::Add(hn::And(hn::ShiftRight<kDroppedBits>(bits), whole(1)), whole((1 << (kDroppedBits - 1)) - 1));
+    const auto normal = hn::Min(hn::ShiftRight<kDroppedBits>(hn::Add(bits, to_even)), whole(kNanCode));
+    const auto is_tiny = hn::RebindMask(kIntegers, hn::Lt(size, splat(0x1p-6)));
+    const auto code = hn::IfThenElse(is_tiny, hn::NearestInt(hn::Mul(size, splat(0x1p9))), normal);
+    const auto sign = hn::And(hn::ShiftRight<24>(hn::BitCast(kIntegers, value)), whole(kSignCode));
+    lanes.put(out, hn::DemoteTo(hn::Rebind<std::uint8_t, Floats>(), hn::Or(code, sign)));
+  });
+}
+
 Primitive conversion(DType from, DType to) {
   // Without F16C, Highway's emulation mishandles infinities.
   constexpr bool kHasF16 = HWY_TARGET <= HWY_AVX2;
@@ -158,7 +223,12 @@ Primitive conversion(DType from, DType to) {
   if (kHasF16 && from == DType::f32 && to == DType::f16) return narrow<hwy::float16_t>;
   if (from == DType::bf16 && to == DType::f32) return widen<hwy::bfloat16_t>;
   if (from == DType::f32 && to == DType::bf16) return narrow<hwy::bfloat16_t>;
-  return nullptr;
+  if (from == DType::f8e4m3 && to == DType::f32) return widen_f8;
+  if (from == DType::f32 && to == DType::f8e4m3) return narrow_f8;
+  if (from == DType::u8) return integer_conversion<std::uint8_t>(to);
+  if (from == DType::i8) return integer_conversion<std::int8_t>(to);
+  if (from == DType::i32) return integer_conversion<std::int32_t>(to);
+  return from == DType::f32 && to != from ? integer_conversion<float>(to) : nullptr;
 }
 
 template <Vector (*kCombine)(Vector, Vector), int kIdentitySign>

@@ -37,13 +37,16 @@ HWY_NOINLINE void apply_curve(PostOp op, float* values, int count) {
       return map(gelu);
     case PostOp::Kind::gelu_tanh:
       return map(gelu_tanh);
+    case PostOp::Kind::leaky:
+      return map([=](Vector x) HWY_ATTR { return hn::IfNegativeThenElse(x, hn::Mul(x, alpha), x); });
     default:
       return map([=](Vector x) HWY_ATTR { return hn::MulAdd(x, alpha, beta); });
   }
 }
 
-HWY_NOINLINE void finish_rows(const Finish& finish, const float* sums, std::int64_t row, std::int64_t rows,
+HWY_NOINLINE void finish_rows(const Finish& finish, float* sums, std::int64_t row, std::int64_t rows,
                               std::int64_t column) {
+  if (!finish.is_basic) return finish_in_passes(finish, sums, row, rows, column);
   const std::int64_t end = row + rows;
   for (; row + 4 <= end && finish.columns - column >= kPanel; row += 4, sums += 4 * kPanel) {
     Tile<4> tile;
@@ -59,32 +62,8 @@ HWY_NOINLINE void finish_rows(const Finish& finish, const float* sums, std::int6
 
 namespace {
 
-// Two vectors of sums for each row, and three for operands, must fit in the registers.
-constexpr int kTileRows = HWY_TARGET == HWY_AVX3 ? 8 : 6;
 constexpr int kUnroll = 4;
 static_assert(kPanel <= kWidestPanel);
-
-/// Starts fetching what finishing will touch, which lies in short pieces that the hardware does not predict.
-HWY_INLINE void prefetch_rows(const Finish& finish, std::int64_t row, std::int64_t rows, std::int64_t column) {
-  const auto prefetch = [&](const Finish::Matrix& matrix) HWY_ATTR {
-    for (std::int64_t i = row; i < row + rows; ++i) {
-      for (int line = 0; line < kPanel; line += 16) __builtin_prefetch(matrix.data + matrix.offsets[i] + column + line);
-    }
-  };
-  for (int i = 0; i < finish.count; ++i) {
-    const Finish::Matrix& operand = finish.operands[i];
-    if (operand.data && operand.column_stride == 1 && operand.offsets[row] != operand.offsets[row + rows - 1]) {
-      prefetch(operand);
-    }
-  }
-  prefetch(finish.destination);
-}
-
-/// Memory to fetch a little at a time, between multiplications.
-struct Prefetch {
-  const char* at;
-  std::int64_t step;
-};
 
 template <int kRows>
 HWY_NOINLINE void multiply_tile(const PanelProduct& product, std::int64_t row, Prefetch& ahead) {
@@ -112,27 +91,13 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, std::int64_t row, P
   product.finish ? tile.finish(*product.finish, row, product.column) : tile.write(sums, product.sums_stride);
 }
 
-template <int kRows = kTileRows>
-HWY_INLINE void multiply_rows(int rows, const PanelProduct& product, std::int64_t row, Prefetch& ahead) {
-  if (rows == kRows) return multiply_tile<kRows>(product, row, ahead);
-  if constexpr (kRows > 1) multiply_rows<kRows - 1>(rows, product, row, ahead);
-}
-
 void multiply(const PanelProduct& product) {
-  const std::int64_t tiles = (product.rows + kTileRows - 1) / kTileRows;
-  if (tiles == 0) return;
-  // The next panel arrives evenly over this product, but no faster than a cache line at a time.
-  constexpr std::int64_t kBytesPerStep = kUnroll * kPanel * sizeof(float);
-  Prefetch ahead{reinterpret_cast<const char*>(product.next_b ? product.next_b : product.b),
-                 product.next_b ? std::min<std::int64_t>((kBytesPerStep + tiles - 1) / tiles, 64) : 0};
-  for (std::int64_t row = 0; row < product.rows;) {
-    // The last two tiles share their rows evenly, since a short tile cannot hide the latency of its sums.
-    const std::int64_t left = product.rows - row;
-    const int rows = left >= 2 * kTileRows ? kTileRows : left > kTileRows ? (left + 1) / 2 : left;
+  if (product.rows == 0) return;
+  Prefetch ahead(product.b, product.next_b, kUnroll * kPanel * sizeof(float), product.rows);
+  for_each_tile(product.rows, [&](auto rows, std::int64_t row) HWY_ATTR {
     if (product.finish) prefetch_rows(*product.finish, row, rows, product.column);
-    multiply_rows(rows, product, row, ahead);
-    row += rows;
-  }
+    multiply_tile<rows>(product, row, ahead);
+  });
 }
 
 }  // namespace

@@ -18,8 +18,10 @@ namespace ingot::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
+using Integers = hn::RebindToSigned<Floats>;
 using Vector = hn::Vec<Floats>;
 constexpr Floats kFloats;
+constexpr Integers kIntegers;
 constexpr int kLanes = hn::MaxLanes(kFloats);
 /// The columns of one panel of packed weights.
 constexpr int kPanel = 2 * kLanes;
@@ -49,6 +51,7 @@ HWY_INLINE Vector at_most(Vector x, Vector high) {
   return HWY_TARGET <= HWY_SSE2 ? hn::Min(high, x) : hn::IfThenElse(hn::Gt(x, high), high, x);
 }
 HWY_INLINE Vector keep_nan(Vector x, Vector result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+HWY_INLINE Vector without_nan(Vector x) { return hn::IfThenElseZero(hn::Eq(x, x), x); }
 
 HWY_INLINE Vector exp(Vector x) { return keep_nan(x, hn::Exp(kFloats, at_most(x, splat(89)))); }
 

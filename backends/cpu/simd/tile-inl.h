@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <type_traits>
 
 #include "cpu/simd/gemm.h"
 #include "cpu/simd/math-inl.h"
@@ -18,10 +19,61 @@
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 
+// Two vectors of sums for each row, and three for operands, must fit in the registers.
+constexpr int kTileRows = HWY_TARGET == HWY_AVX3 ? 8 : 6;
+
 /// The post-ops that need too many registers to share them with a tile.
 void apply_curve(PostOp op, float* values, int count);
 /// GemmKernels::finish.
-void finish_rows(const Finish& finish, const float* sums, std::int64_t row, std::int64_t rows, std::int64_t column);
+void finish_rows(const Finish& finish, float* sums, std::int64_t row, std::int64_t rows, std::int64_t column);
+/// The same for any post-ops, in passes over `sums` that each do several.
+void finish_in_passes(const Finish& finish, float* sums, std::int64_t row, std::int64_t rows, std::int64_t column);
+
+template <int kRows = kTileRows, class Visit>
+HWY_INLINE void with_constant(std::int64_t rows, const Visit& visit) {
+  if (rows == kRows) return visit(std::integral_constant<int, kRows>());
+  if constexpr (kRows > 1) with_constant<kRows - 1>(rows, visit);
+}
+
+/// Calls `visit(rows as a constant, first row)` for each tile.
+template <class Visit>
+HWY_INLINE void for_each_tile(std::int64_t count, const Visit& visit) {
+  for (std::int64_t row = 0; row < count;) {
+    // The last two tiles share their rows evenly, since a short tile cannot hide the latency of its sums.
+    const std::int64_t left = count - row;
+    const std::int64_t rows = left >= 2 * kTileRows ? kTileRows : left > kTileRows ? (left + 1) / 2 : left;
+    with_constant(rows, [&](auto constant) INGOT_INLINE_LAMBDA { visit(constant, row); });
+    row += rows;
+  }
+}
+
+/// Fetches the next panel evenly over a product of `rows`, but no faster than a cache line at a time.
+struct Prefetch {
+  const char* at;
+  std::int64_t step;
+
+  /// Each tile reads `bytes` of the current panel between one fetch and the next.
+  Prefetch(const void* current, const void* next, std::int64_t bytes, std::int64_t rows)
+      : at(static_cast<const char*>(next ? next : current)),
+        step(next ? std::min<std::int64_t>((bytes - 1) / ((rows + kTileRows - 1) / kTileRows) + 1, 64) : 0) {}
+};
+
+/// Starts fetching what finishing will touch, which lies in short pieces that the hardware does not predict.
+HWY_INLINE void prefetch_rows(const Finish& finish, std::int64_t row, std::int64_t rows, std::int64_t column) {
+  const auto prefetch = [&](const Finish::Matrix& matrix) HWY_ATTR {
+    const int size = matrix.dtype == DType::f32 ? sizeof(float) : 1;
+    for (std::int64_t i = row; i < row + rows; ++i) {
+      const char* first = static_cast<const char*>(matrix.data) + (matrix.offsets[i] + column) * size;
+      __builtin_prefetch(first);
+      if (kPanel * size > 64) __builtin_prefetch(first + 64);
+    }
+  };
+  for (int i = 0; i < finish.count; ++i) {
+    const Finish::Matrix& operand = finish.operands[i];
+    if (operand.data && operand.column_stride == 1 && !operand.has_equal_rows) prefetch(operand);
+  }
+  prefetch(finish.destination);
+}
 
 template <int kRows>
 struct Tile {
@@ -53,12 +105,12 @@ struct Tile {
     };
     const auto combine = [&](const Finish::Matrix& operand, const auto& function) INGOT_INLINE_LAMBDA {
       const std::int64_t* offsets = operand.offsets + first;
+      const auto* data = static_cast<const float*>(operand.data);
       if (operand.column_stride == 0) {
-        return each([&](Vector& x, int row, int)
-                        INGOT_INLINE_LAMBDA { x = function(x, splat(operand.data[offsets[row]])); });
+        return each([&](Vector& x, int row, int) INGOT_INLINE_LAMBDA { x = function(x, splat(data[offsets[row]])); });
       }
       each([&](Vector& x, int row, int lane) INGOT_INLINE_LAMBDA {
-        const float* from = operand.data + column + offsets[row] + lane;
+        const float* from = data + column + offsets[row] + lane;
         x = function(x, kWhole ? load(from) : hn::LoadN(kFloats, from, width(lane)));
       });
     };
@@ -81,7 +133,7 @@ struct Tile {
         read(spilled);
       }
     }
-    float* data = finish.destination.data + column;
+    float* data = static_cast<float*>(finish.destination.data) + column;
     float* rows[kRows];
     each([&](Vector&, int row, int)
              INGOT_INLINE_LAMBDA { rows[row] = data + finish.destination.offsets[first + row]; });
@@ -91,7 +143,7 @@ struct Tile {
   }
 
   HWY_INLINE void finish(const Finish& how, std::int64_t first, std::int64_t column) {
-    if (how.columns - column >= kPanel) return finish<true>(how, first, column);
+    if (how.is_basic && how.columns - column >= kPanel) return finish<true>(how, first, column);
     HWY_ALIGN float spilled[kRows * kPanel];
     write(spilled);
     finish_rows(how, spilled, first, kRows, column);

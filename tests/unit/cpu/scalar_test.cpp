@@ -76,6 +76,15 @@ TEST_P(Scalars, EveryConversionIsExact) {
   }
 }
 
+TEST_P(Scalars, EveryFp8ValueAndTieConvertsExactly) {
+  std::vector<double> values;
+  for (int exponent = -14; exponent <= 4; ++exponent) {
+    for (int steps = 32; steps < 64; ++steps) values.push_back(std::ldexp(steps % 3 == 0 ? -steps : steps, exponent));
+  }
+  EXPECT_TRUE(matches_on(values, f32, false, {.relative = 0, .absolute = 0},
+                         [](NestBuilder& nest, Scalar a, Scalar) { return nest.cast(nest.cast(a, f8e4m3), f32); }));
+}
+
 TEST_P(Scalars, GuardedLoadsOfEveryTypeGiveZero) {
   for (const DType dtype : kAllTypes) {
     EXPECT_TRUE(matches_on({1, 2, 4, 1}, dtype, false, {}, [&](NestBuilder& nest, Scalar, Scalar) {

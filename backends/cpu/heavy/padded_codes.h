@@ -1,0 +1,40 @@
+#pragma once
+
+#include "cpu/heavy/patches.h"
+
+namespace ingot::cpu {
+
+/// A task's first input as IntegerKernels reads it: unsigned, with its channels last and its padding written out.
+/// That is the input itself if it can be, and otherwise a copy in the workspace.
+class PaddedCodes {
+ public:
+  /// What is added to an i8 to make it unsigned.
+  static constexpr int kSignedOffset = 128;
+
+  struct Form {
+    int code_bytes;         ///< 1 or 2.
+    bool pixels_touch;      ///< No gaps lie between pixels along the last axis of rows.
+    std::int64_t overhang;  ///< The codes after the last pixel that must be readable.
+  };
+
+  /// `input` has one axis for each of `axes`, and then the channels.
+  PaddedCodes(const View& input, std::vector<RowAxis> axes, Form form, Workspace& workspace);
+
+  /// Of the result of fetch(), in bytes. No tap falls outside it.
+  Patches patches() const;
+  /// Makes the copy, if there is one.
+  const std::uint8_t* fetch(const Launch& launch, int threads) const;
+
+ private:
+  /// A line is the pixels along the last axis of rows.
+  template <class Code>
+  void copy_line(const std::uint8_t* input, std::int64_t line, Code* padded) const;
+
+  View input_, padded_;
+  std::vector<RowAxis> axes_;
+  Ints pads_;
+  int code_bytes_;
+  std::optional<Region<std::uint8_t>> copy_;
+};
+
+}  // namespace ingot::cpu
