@@ -90,6 +90,7 @@ set_source_files_properties(src/passes/deferred_norms.cpp src/passes/narrow_weig
 add_subdirectory(nvinfer)
 
 add_subdirectory(tools/exec)
+add_subdirectory(tools/mlperf)
 
 add_executable(run_model examples/run_model.cpp)
 target_link_libraries(run_model PRIVATE ingot)

@@ -38,6 +38,7 @@ dependencies:
   - onnx=1.22
   - onnxruntime 1.26.* *cpu*
   - numpy=2.4
+  - pillow=12.3
   - pytest=9.1
   - ruff=0.16
   - mypy=2.3

@@ -12,6 +12,7 @@ from binaries import Binaries
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARIES = ["ingot", "ingot_core", "ingot_cuda", "ingot_nvinfer8", "ingot_nvinfer10", "nvinfer"]
 PRODUCT = ["bin/ingotexec", *(f"lib/lib{name}.so" for name in LIBRARIES)]
+HARNESS, HARNESS_SCRIPT = "bin/ingot-mlperf", "bin/ingot-mlperf-prepare"
 CPU_BACK_END = "lib/libingot_cpu.so"
 TESTS = ["bin/ingot-gpu-tests", "bin/ingot-conformance", "bin/ingot-nvinfer-overhead", "bin/test_nvinfer"]
 
@@ -41,9 +42,10 @@ def main() -> None:
     folder = arguments.folder
 
     binaries = Binaries(arguments.environment, folder / "lib")
-    for file in PRODUCT + ([] if arguments.no_cpu else [CPU_BACK_END]) + (TESTS if arguments.tests else []):
+    for file in [*PRODUCT, HARNESS] + ([] if arguments.no_cpu else [CPU_BACK_END]) + (TESTS if arguments.tests else []):
         binaries.add(arguments.build / file, folder / file)
     binaries.write()
+    shutil.copy(arguments.build / HARNESS_SCRIPT, folder / HARNESS_SCRIPT)
     copy_development_files(arguments.build, folder)
     shutil.copy(ROOT / "LICENSE", folder)
     if arguments.tests:

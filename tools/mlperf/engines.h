@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ingot/engine.h"
+#include "options.h"
+
+namespace ingot_mlperf {
+
+/// The engines of --gpu_engines on one device. They have the same inputs and outputs, but for the batch.
+using Engines = std::vector<ingot::Engine>;
+
+/// Loads them on each device of --devices.
+std::vector<Engines> load_engines(const Options& options);
+
+/// The batch sizes that one profile of one engine takes.
+struct BatchRange {
+  int engine = 0, profile = 0;
+  std::int64_t least = 1, most = 1;
+};
+
+/// A profile with no limit is given `unlimited` as its most.
+std::vector<BatchRange> batch_ranges(const Engines& engines, std::int64_t unlimited);
+
+/// Rows `first` to `first + count` of a tensor, in its own memory, which they do not keep alive.
+ingot::Tensor rows(const ingot::Tensor& tensor, std::int64_t first, std::int64_t count);
+
+/// The shape of `count` samples.
+ingot::Extents batch_shape(std::int64_t count, ingot::Extents sample);
+
+}  // namespace ingot_mlperf

@@ -1,0 +1,79 @@
+// ingot-mlperf: runs an engine under MLCommons' LoadGen, with the flags and data layout of NVIDIA's harness.
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "batch_sizes.h"
+#include "benchmark.h"
+#include "exec/plugins.h"
+#include "messages.h"
+#include "sample_map.h"
+#include "settings.h"
+
+namespace ingot_mlperf {
+namespace {
+
+void load_plugins(const Options& options) {
+  ingotexec::Options shared;
+  shared.plugins = options.plugins;
+  shared.verbose = options.verbose;
+  ingotexec::load_plugins(shared);
+}
+
+/// How many samples to hold in memory at once.
+std::size_t resident_samples(const Options& options, const mlperf::TestSettings& settings, std::size_t batch,
+                             std::size_t listed) {
+  const std::size_t asked = settings.performance_sample_count_override;
+  if (options.performance_sample_count > listed) {
+    warn("--performance_sample_count is {}, but {} lists only {} samples", asked, options.map_path, listed);
+  }
+  return std::min(options.performance_sample_count > 0 ? asked : std::max(asked, batch), listed);
+}
+
+bool run(const Options& options) {
+  using enum mlperf::TestMode;
+  ingotexec::print_library_messages(options.verbose);
+  mlperf::TestSettings settings = read_settings(options);
+  const SampleMap map = read_sample_map(options.map_path);
+  load_plugins(options);
+  const std::vector<Engines> devices = load_engines(options);
+
+  const std::int64_t limit = batch_limit(devices[0], options);
+  settings.performance_sample_count_override = resident_samples(options, settings, limit, map.names.size());
+  Library library(options, map.names, devices, settings.performance_sample_count_override);
+  const bool is_scored = (settings.mode == AccuracyOnly || settings.mode == SubmissionRun) && !map.labels.empty();
+  Score score(map.labels);
+  System system(options, devices, library, measure_batch_sizes(devices[0], library.tables(0), settings, limit),
+                is_scored ? &score : nullptr);
+  info("{}, with {} of {} samples in {} memory", system.Name(), library.PerformanceSampleCount(), map.names.size(),
+       options.start_from_device ? "device" : "host");
+
+  Benchmark benchmark(options, system, library);
+  bool passed = true;
+  if (settings.mode == AccuracyOnly) {
+    benchmark.run_accuracy(settings);
+  } else {
+    passed = benchmark.run_performance(settings);
+  }
+  if (is_scored) score.report();
+  return passed;
+}
+
+int run_command(std::span<const std::string_view> command) {
+  announce(command);
+  try {
+    const Options options = parse_options(command.subspan(1));
+    if (!options.help) return conclude(run(options));
+    std::fputs(help_text().c_str(), stdout);
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    ingotexec::print(ingot::Severity::error, error.what());
+    return conclude(false);
+  }
+}
+
+}  // namespace
+}  // namespace ingot_mlperf
+
+int main(int argc, char** argv) { return ingot_mlperf::run_command(std::vector<std::string_view>(argv, argv + argc)); }

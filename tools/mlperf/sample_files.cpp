@@ -1,0 +1,57 @@
+#include "sample_files.h"
+
+#include <algorithm>
+
+#include "engines.h"
+#include "messages.h"
+
+namespace ingot_mlperf {
+
+SampleFiles::SampleFiles(std::filesystem::path path, bool coalesced, const std::vector<std::string>& names,
+                         const ingot::TensorInfo& input)
+    : path_(std::move(path)), coalesced_(coalesced), names_(names) {
+  if (!std::filesystem::exists(path_)) fail("--tensor_path: {} does not exist", path_.string());
+  if (std::filesystem::is_directory(path_) == coalesced) {
+    fail("--tensor_path: {} is a {}, so it needs --coalesced_tensor={}", path_.string(), coalesced ? "folder" : "file",
+         !coalesced);
+  }
+  for (std::size_t index = 0; index < names.size() && !coalesced; ++index) {
+    if (std::filesystem::exists(file_of(index))) continue;
+    fail("The map lists \"{}\", but {} does not exist. Check --map_path and --tensor_path", names[index],
+         file_of(index).string());
+  }
+
+  first_ = ingot::Tensor::load(file_of(0));
+  shape_ = first_.shape();
+  if (coalesced && (shape_.empty() || shape_[0] < std::ssize(names))) {
+    fail("{} has the shape {}, but the map lists {} samples", path_.string(), ingotexec::shape_text(shape_),
+         names.size());
+  }
+  if (coalesced || (shape_.size() == input.shape.size() && shape_[0] == 1)) shape_.erase(shape_.begin());
+  const ingot::Extents taken(input.shape.begin() + 1, input.shape.end());
+  const auto allows = [](std::int64_t declared, std::int64_t given) { return declared < 0 || declared == given; };
+  if (dtype() != input.dtype || !std::ranges::equal(taken, shape_, allows)) {
+    fail(
+        "A sample in {} is {} {}, but the engine's input \"{}\" takes {} {}. ingot-mlperf-prepare makes samples and an "
+        "engine that agree",
+        path_.string(), name_of(dtype()), ingotexec::shape_text(shape_), input.name, name_of(input.dtype),
+        ingotexec::shape_text(taken));
+  }
+}
+
+std::filesystem::path SampleFiles::file_of(std::size_t index) const {
+  const std::string& name = names_[index];
+  return coalesced_ ? path_ : path_ / (name.ends_with(".npy") ? name : name + ".npy");
+}
+
+ingot::Tensor SampleFiles::read(std::size_t index) const {
+  if (coalesced_) return rows(first_, index, 1);
+  ingot::Tensor sample = ingot::Tensor::load(file_of(index));
+  if (sample.dtype() != dtype() || sample.shape() != first_.shape()) {
+    fail("{} is {} {}, but the first sample is {} {}", file_of(index).string(), name_of(sample.dtype()),
+         ingotexec::shape_text(sample.shape()), name_of(dtype()), ingotexec::shape_text(first_.shape()));
+  }
+  return sample;
+}
+
+}  // namespace ingot_mlperf

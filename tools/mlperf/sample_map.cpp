@@ -1,0 +1,39 @@
+#include "sample_map.h"
+
+#include <charconv>
+
+#include "messages.h"
+#include "text_file.h"
+
+namespace ingot_mlperf {
+
+SampleMap read_sample_map(const std::string& path) {
+  constexpr std::string_view kSeparators = " \t,;\"";
+  SampleMap map;
+  const std::vector<Line> lines = read_lines(path);
+  const Line* unlabelled = nullptr;
+  for (const Line& line : lines) {
+    const std::string_view uncommented =
+        std::string_view(line.text).substr(0, std::min(line.text.find(" # "), line.text.find("\t#")));
+    std::string_view name = trimmed(uncommented, kSeparators);
+    if (name.empty()) continue;
+    // The label is looked for from the right, because a name may hold spaces.
+    const std::size_t gap = name.find_last_of(kSeparators);
+    int label = 0;
+    if (gap != std::string_view::npos && std::from_chars(&name[gap + 1], name.end(), label).ptr == name.end()) {
+      map.labels.push_back(label);
+      name = trimmed(name.substr(0, gap), kSeparators);
+    } else if (unlabelled == nullptr) {
+      unlabelled = &line;
+    }
+    map.names.emplace_back(name);
+  }
+  if (map.names.empty()) fail("{} lists no samples. Each line is a sample's name, then its label", path);
+  if (unlabelled != nullptr && !map.labels.empty()) {
+    fail("{}: \"{}\" does not end in a whole number, as the lines with labels do. If it is a heading, put # before it",
+         unlabelled->place, unlabelled->text);
+  }
+  return map;
+}
+
+}  // namespace ingot_mlperf

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ingot_mlperf {
+
+/// The samples that a file such as val_map.txt lists, in its order.
+struct SampleMap {
+  std::vector<std::string> names;
+  std::vector<int> labels;  ///< Empty if the file has none.
+};
+
+/// Tabs, spaces, commas or semicolons may part a name from its label, and either may be in quotes.
+SampleMap read_sample_map(const std::string& path);
+
+}  // namespace ingot_mlperf
