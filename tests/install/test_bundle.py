@@ -57,6 +57,11 @@ def test_pkg_config_finds_it(bundle, tmp_path):
     check_program(tmp_path)
 
 
+def test_it_has_the_mlperf_harness(bundle):
+    assert "--gpu_engines" in run(bundle / "bin/ingot-mlperf", "--help", env={})
+    assert "--synthetic" in run(bundle / "bin/ingot-mlperf-prepare", "--help")
+
+
 def test_the_library_exports_only_what_its_headers_declare(bundle):
     headers = "".join(file.read_text() for file in (bundle / "include/ingot").iterdir())
     symbols = run(COMPILER.with_name("x86_64-conda-linux-gnu-nm"), "-DCj", "--defined-only", bundle / "lib/libingot.so")

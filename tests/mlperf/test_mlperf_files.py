@@ -16,7 +16,7 @@ from mlperf_support import fails, logged, passes
         lambda text: "# name, label\n" + text.replace("\t", "   ").replace("\n", " \r").rstrip(),
         lambda text: text.replace("\t", ", ").replace("\n", " # checked\n"),
         lambda text: text.replace("image", '"image').replace("\t", '";') + ";\n",
-        lambda text: text.replace("JPEG", "JPEG.npy"),
+        lambda text: text.replace("JPEG", "JPEG.npy").replace("\n", ".0\n"),
     ],
 )
 def test_maps_as_people_save_them(dataset, respell):
@@ -31,7 +31,7 @@ def test_conf_files_as_people_type_them(dataset):
     result = passes(*dataset.flags, "--user_conf_path=user.conf", "--test_mode=AccuracyOnly")
     keys = ["min_duration_ms", "min_query_count", "offline_expected_qps"]
     assert [logged(f"requested_{key}") for key in keys] == [10, 100, 2.5]
-    assert result.lines("W") == ['user.conf:7: "target_qsp" has no effect: it is not a key that can be set']
+    assert result.lines("W") == ['user.conf:8: "target_qsp" has no effect: it is not a key that can be set']
 
 
 @pytest.mark.parametrize(

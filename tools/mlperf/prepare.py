@@ -49,7 +49,7 @@ def read_map(file: Path) -> dict[str, int | None]:
     labels: dict[str, int | None] = {}
     for line in lines:
         if text := re.sub(r"^\s*#.*| # .*|\t#.*", "", line).strip(' \t,;"'):
-            labelled = re.fullmatch(r'(.+?)[ \t,;"]+(-?\d+)', text)
+            labelled = re.fullmatch(r'(.+?)[ \t,;"]+(-?\d+)(\.0*)?', text)
             labels[labelled[1] if labelled else text] = int(labelled[2]) if labelled else None
     return labels
 
@@ -110,7 +110,10 @@ def write_samples(
 
 def prepare_samples(options: argparse.Namespace) -> None:
     images = options.images
-    labels = list_images(images, options.map) if images else {f"noise_{i:05}": None for i in range(options.synthetic)}
+    if images:
+        labels = list_images(images, options.map)
+    else:
+        labels = dict.fromkeys(f"noise_{index:05}" for index in range(options.synthetic))
     calibration = list(labels)[:: max(len(labels) // CALIBRATION_COUNT, 1)][:CALIBRATION_COUNT]
     if options.calibration_map:
         calibration = list(list_images(images, options.calibration_map))

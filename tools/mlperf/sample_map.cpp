@@ -1,6 +1,8 @@
 #include "sample_map.h"
 
+#include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "messages.h"
 #include "text_file.h"
@@ -19,8 +21,9 @@ SampleMap read_sample_map(const std::string& path) {
     if (name.empty()) continue;
     // The label is looked for from the right, because a name may hold spaces.
     const std::size_t gap = name.find_last_of(kSeparators);
-    int label = 0;
-    if (gap != std::string_view::npos && std::from_chars(&name[gap + 1], name.end(), label).ptr == name.end()) {
+    double label = 0;  // Spreadsheets and pandas may write 289 as 289.0.
+    if (gap != std::string_view::npos && std::from_chars(&name[gap + 1], name.end(), label).ptr == name.end() &&
+        label == std::trunc(label) && std::abs(label) < 1e9) {
       map.labels.push_back(label);
       name = trimmed(name.substr(0, gap), kSeparators);
     } else if (unlabelled == nullptr) {
