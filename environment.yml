@@ -39,6 +39,7 @@ dependencies:
   - onnxruntime 1.26.* *cpu*
   - sympy=1.14  # For ONNX Runtime's quantiser
   - numpy=2.4
+  - pillow=12.3
   - pytest=9.1
   - ruff=0.16
   - mypy=2.3
