@@ -17,7 +17,7 @@ DType narrow_type(Precision precision) {
 Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes,
                     bool quantises_weights) {
   Graph graph = simplify(quantise_products(imported));
-  if (quantises_weights) graph = quantise_weights(graph);
+  if (quantises_weights) graph = quantise_weights(graph, fp32_nodes);
   graph = fold_scales(graph);
   if (precision == Precision::as_model) return graph;
   graph = fold_norms(graph);

@@ -40,5 +40,7 @@ bool has_codes(const Graph& graph);
 Replacement keep_codes(Value value, const Sweep& sweep);
 /// Stores codes as i8 instead of u8, or the reverse, if that makes their zero 0.
 Replacement remove_zero_point(Value value, const Sweep& sweep);
+/// Has an 8-bit image convolved as it comes, with its normalisation moved into the weights and the bias.
+Replacement fold_image_scaling(Value layer, const Sweep& sweep);
 
 }  // namespace ingot::passes

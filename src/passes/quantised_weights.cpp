@@ -1,6 +1,7 @@
 // Rounds weights to 8 bits, symmetrically, with a scale for each output channel.
 #include <cmath>
 
+#include "ir/origins.h"
 #include "passes/codes.h"
 #include "passes/constants.h"
 #include "passes/filters.h"
@@ -17,9 +18,7 @@ using Steps = std::vector<float>;
 bool can_round(Value layer) {
   if (!Filters::of(layer.builder->graph(), layer.node()) || !is_real(layer.input(1).dtype())) return false;
   const std::optional<Dequantised> x = factor_of(layer.input(0));
-  // An image stays in floats, even if it came as 8 bits.
-  const bool is_image = layer.as<op::Conv>() && layer.input(0).dim(1).constant() <= 4;
-  return x && !is_image && !x->zero && (!x->scale || uniform(*x->scale) > 0) && is_constant(layer.input(1));
+  return x && !x->zero && (!x->scale || uniform(*x->scale) > 0) && is_constant(layer.input(1));
 }
 
 double scale_of_input(Value layer) {
@@ -87,15 +86,16 @@ Replacement round_together(Value sum, const Sweep& sweep) {
   return first + redone(sum.input(1), b);
 }
 
-Replacement round_alone(Value layer, const Sweep& /*sweep*/) {
-  return can_round(layer) ? Replacement(with_rounded_weights(layer, finest_steps(layer))) : std::nullopt;
-}
-
 }  // namespace
 }  // namespace passes
 
-Graph quantise_weights(const Graph& graph) {
-  return passes::sweep(passes::sweep(graph, {passes::round_together}), {passes::round_alone});
+Graph quantise_weights(const Graph& graph, std::span<const std::string> fp32_nodes) {
+  using namespace passes;
+  const auto alone = [&](Value layer, const Sweep& /*sweep*/) -> Replacement {
+    if (!can_round(layer) || stands_for_any(layer.node(), fp32_nodes)) return std::nullopt;
+    return with_rounded_weights(layer, finest_steps(layer));
+  };
+  return sweep(sweep(graph, {fold_image_scaling, round_together}), {alone});
 }
 
 }  // namespace ingot

@@ -97,7 +97,8 @@ Replacement fold_into_quantisation(Value codes, const Sweep& sweep) {
   return builder.saturate(steps, way->dtype);
 }
 
-/// An 8-bit image is convolved as it comes, with its normalisation moved into the weights and the bias.
+}  // namespace
+
 Replacement fold_image_scaling(Value layer, const Sweep& sweep) {
   constexpr std::int64_t kImageChannels = 4;
   const auto* conv = layer.as<op::Conv>();
@@ -121,7 +122,6 @@ Replacement fold_image_scaling(Value layer, const Sweep& sweep) {
   return response ? Replacement(scaled + *response) : std::nullopt;
 }
 
-}  // namespace
 }  // namespace passes
 
 Graph fold_scales(const Graph& graph) {

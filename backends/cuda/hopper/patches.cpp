@@ -55,7 +55,8 @@ std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical
     for (const int groups : {2, 3, 4, 6}) {
       const Patching patching{width, height, columns, groups};
       const PatchPlan plan(task, patching, true);
-      const std::int64_t registers = patching.sums() + 2 * source.channels * plan.stem_trips() + 36;
+      const std::int64_t registers =
+          patching.sums() + 2 * source.channels * plan.stem_trips() + 36 + (plan.run() - 8) * 3;
       if (!plan.can_pool() || plan.shared_bytes() + 256 > target.shared_bytes || registers > patching.registers())
         continue;
       all.push_back({to_tactic("stem", patching), plan.estimate_microseconds(typical, target)});
@@ -64,14 +65,18 @@ std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical
   return all;
 }
 
-std::string print_pixel(const Source& source) {
-  const Operand& x = source.x;
+/// One channel of a pixel as a float, or of a pair of pixels as their bytes.
+std::string print_pixel(const PatchPlan& plan) {
+  const Operand& x = plan.source().x;
   const Coords at{Expr::variable(0, x.shape[0]), Expr::variable(1, x.shape[1]), Expr::variable(2, x.shape[2]),
                   Expr::variable(3, x.shape[3])};
-  return fmt::format(
-      "  static DEVICE float pixel(const Arguments& a, Index i0, Index i1, Index i2, Index i3) {{\n"
-      "    return i1 < {} && i2 >= 0 && i2 < {} && i3 >= 0 && i3 < {} ? float(a.in0[{}]) : 0.f;\n  }}\n",
-      source.channels, print(x.shape[2]), print(x.shape[3]), print(x.address(at)));
+  return fmt::format(R"(  static constexpr int kLead = {};
+  static DEVICE auto pixel(const Arguments& a, Index i0, Index i1, Index i2, Index i3) {{
+    return i1 < {} && i2 >= 0 && i2 < {} && i3 >= 0 && i3 < {} ? {}(a.in0[{}]) : 0;
+  }}
+)",
+                     plan.stem_lead(), plan.source().channels, print(x.shape[2]), print(x.shape[3]),
+                     plan.entry_pixels() == 4 ? "reinterpret_cast<const u16&>" : "float", print(x.address(at)));
 }
 
 std::string print_pool(const PatchPlan& plan) {
@@ -102,7 +107,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
                    p.width % plan.pooling.size == 0 && plan.patches_along(0) * p.height == product.height &&
                    plan.patches_along(1) * p.width == product.width;
   return print_settings(task, product, p.columns, plan.run(), plan.row_bytes(), std::array{plan.channels()}) +
-         (plan.is_stem ? print_pixel(plan.source()) : "") + print_pool(plan) +
+         (plan.is_stem ? print_pixel(plan) : "") + print_pool(plan) +
          fmt::format(
              R"(  static constexpr int kSteps = {1}, kPatchWidth = {2}, kPatchHeight = {3}, kGroups = {4}, kStages = {5};
   static constexpr int kRegisters = {6}, kPatchesFit = {7:d}, kIsDiagonal = {8:d};
@@ -161,11 +166,14 @@ class PatchKernel final : public Kernel {
   std::vector<Tap> taps() const {
     const Source& source = plan_.source();
     if (!plan_.is_stem) return taps_in_order(source, plan_.channels(), plan_.row_bytes());
-    // Each row of the window in pixels of four channels, padded to whole steps.
+    // Each row of the window in entries, padded to whole steps.
     std::vector<Tap> taps;
     for (std::int64_t y = 0; y < source.taps[0]; ++y) {
-      for (std::int64_t i = 0; i < 16 * plan_.stem_row_steps(); ++i) {
-        taps.push_back({i / 4 < source.taps[1] ? i % 4 : source.channels, y, i / 4});
+      for (std::int64_t i = 0; i < 8 * plan_.entry_pixels() * plan_.stem_row_steps(); ++i) {
+        const bool is_bytes = plan_.entry_pixels() == 4;
+        const std::int64_t x = is_bytes ? i / 16 * 4 + i % 4 - plan_.stem_lead() : i / 4,
+                           channel = (is_bytes ? i / 4 : i) % 4;
+        taps.push_back({x >= 0 && x < source.taps[1] ? channel : source.channels, y, x});
       }
     }
     for (std::size_t i = 0, count = plan_.is_precise() ? taps.size() : 0; i < count; ++i) {

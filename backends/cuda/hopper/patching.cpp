@@ -6,6 +6,17 @@
 #include "ir/views.h"
 
 namespace ingot::cuda {
+namespace {
+
+/// Whether each row of an image is whole pairs of bytes, and windows step from pair to pair.
+bool has_aligned_pairs(const Source& source) {
+  const Operand& x = source.x;
+  const auto is_even = [](const Expr& count) { return count % 2 == 0; };
+  return source.strides[1] == 2 && x.strides[3] == 1 && source.pads_before[1] >= 0 &&
+         std::ranges::all_of(Shape{x.offset, x.shape[3], x.strides[0], x.strides[1], x.strides[2]}, is_even);
+}
+
+}  // namespace
 
 std::optional<Pooling> Pooling::of(const Task& task, const Product& product) {
   if (!task.is_pair()) return Pooling();
@@ -32,7 +43,7 @@ PatchPlan::PatchPlan(const Task& task, const Patching& patching, bool is_stem)
       patching(patching),
       is_stem(is_stem) {
   // FP16 holds 8-bit values exactly, and FP32 the sums of so few.
-  if (is_stem && is_quantised(product.dtype)) product.dtype = DType::f16;
+  if (is_stem && is_quantised(product.dtype) && !has_aligned_pairs(source())) product.dtype = DType::f16;
 }
 
 std::int64_t PatchPlan::steps() const {
@@ -45,7 +56,7 @@ Yx PatchPlan::halo_size() const {
 }
 
 std::int64_t PatchPlan::stem_trips() const {
-  const std::int64_t across = patching.width + (2 * stem_row_steps() - 1) * (2 / source().strides[1]);
+  const std::int64_t across = patching.width + (2 * stem_row_steps() - 1) * (entry_pixels() / source().strides[1]);
   return (across * ((patching.height - 1) * source().strides[0] + source().taps[0]) + 127) / 128;
 }
 

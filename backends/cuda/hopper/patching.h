@@ -45,7 +45,10 @@ struct PatchPlan {
   std::int64_t weight_steps() const { return steps() * (is_precise() ? 2 : 1); }
   Yx halo_size() const;
 
-  std::int64_t stem_row_steps() const { return (source().taps[1] + 3) / 4; }
+  std::int64_t entry_pixels() const { return 4 / product.bytes_of(1); }
+  /// The pixels by which a window starts early, so that pairs of bytes are aligned.
+  std::int64_t stem_lead() const { return entry_pixels() == 4 ? source().pads_before[1] % 2 : 0; }
+  std::int64_t stem_row_steps() const { return (stem_lead() + source().taps[1] - 1) / (2 * entry_pixels()) + 1; }
   std::int64_t stem_trips() const;
   /// Whether there is more than 16 bits of the pixels and weights, and so little arithmetic that using it is free.
   bool is_precise() const;

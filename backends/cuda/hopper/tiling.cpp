@@ -104,7 +104,8 @@ Workload workload_of(const Task& task, const Product& product, const Bindings& t
           row_bytes_for(product),
           cost_of(task, typical).bytes,
           instructions,
-          reads};
+          reads,
+          product.run(64) > 8};
 }
 
 std::vector<Tiling> tilings_for(const Workload& workload, const Target& target) {
@@ -162,8 +163,10 @@ double estimate_microseconds(const Tiling& t, const Workload& w, const Target& t
 
   const double elements = static_cast<double>(t.rows()) * t.columns;
   const double exchange = t.split > 1 ? 300 + 80 * t.split + 0.33 * elements : 0;
+  // Short runs of bytes are stored at half the rate.
+  const double storing = w.has_long_runs && t.columns % 64 != 0 && t.split == 1 ? 0.11 : 0.045;
   const double epilogue =
-      exchange + elements / t.split * (0.045 + w.epilogue_instructions * 0.0058 * (1 + 0.3 / t.groups));
+      exchange + elements / t.split * (storing + w.epilogue_instructions * 0.0058 * (1 + 0.3 / t.groups));
   const bool hides_epilogue = t.teams > 1 || overlapping > 1;
   const double later_turn = hides_epilogue ? std::max(products, (products + epilogue) / 2) : products + epilogue;
   // Blocks that could share a multiprocessor often do, while others stand idle.

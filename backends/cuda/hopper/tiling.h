@@ -55,6 +55,7 @@ struct Workload {
   double bytes;
   double epilogue_instructions;       ///< For each element of the result.
   bool epilogue_reads;                ///< A whole tensor, such as a residual.
+  bool has_long_runs = false;         ///< In tiles of a multiple of 64 columns.
   int band_steps = 0, halo_rows = 0;  ///< If it is banded.
 };
 Workload workload_of(const Task& task, const Product& product, const Bindings& typical);

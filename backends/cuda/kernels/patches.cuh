@@ -59,7 +59,8 @@ struct Patches {
   DEVICE wgmma::Spot<Index> spot(const Patch& patch, int left, int piece) const {
     int x = patch.x + left + Sums::row(piece) % 8, y = patch.y + Sums::row(piece) / 8;
     const int result_column = column + Sums::column(piece);
-    if constexpr (S::kColumns % S::kTileColumns == 0) __builtin_assume(u32(result_column) / 8 < S::kColumns / 8);
+    if constexpr (S::kColumns % S::kTileColumns == 0)
+      __builtin_assume(u32(result_column) / S::kRun < S::kColumns / S::kRun);
     const bool wanted = S::kPatchesFit || (u32(x) < width && u32(y) < height);
     if (!S::kPatchesFit) x = min(u32(x), width - 1), y = min(u32(y), height - 1);
     return {(Index(patch.image) * height + y) * width + x, result_column, wanted};

@@ -1,8 +1,8 @@
 // A convolution over an image of at most four channels, in whatever type and layout it comes, on Hopper.
 //
-// A warpgroup converts its patch into entries of 16 bytes: two neighbouring pixels of four channels, one entry for each
-// output column. Eight entries in a row are then one of wgmma's unswizzled core matrices, and the rest of a window's
-// row lies in the entries further on, so the patch is multiplied where it is, with no im2col copy.
+// A warpgroup converts its patch into entries of 16 bytes: a few neighbouring pixels of four channels, one entry for
+// each output column. Eight entries in a row are then one of wgmma's unswizzled core matrices, and the rest of a
+// window's row lies in the entries further on, so the patch is multiplied where it is, with no im2col copy.
 //
 // Every later layer magnifies the first one's rounding errors. So a small filter is `kPrecise`: pixels and weights are
 // each a rounded value and a remainder, and the three products that matter are summed.
@@ -10,13 +10,44 @@
 
 #include "patches.cuh"
 
+/// An entry of two pixels in 16-bit floats, one after the other.
+template <class S, bool kIsBytes = sizeof(typename S::Element) == 1>
+struct StemEntry {
+  using Element = typename S::Element;
+  static constexpr int kPixels = 2;
+  float values[8];
+
+  DEVICE void load(const Arguments& a, int image, int y, int x, bool is_wanted) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) values[i] = is_wanted ? S::pixel(a, image, i % 4, y, x + i / 4) : 0.f;
+  }
+  /// The second plane holds what rounding took from the first.
+  DEVICE u32 word(int plane, int i) const {
+    const auto part_of = [&](float value) { return plane == 0 ? value : value - float(Element(value)); };
+    return Element::pack(part_of(values[2 * i]), part_of(values[2 * i + 1]));
+  }
+};
+
+/// An entry of four pixels in bytes, a channel at a time. They are read in pairs.
+template <class S>
+struct StemEntry<S, true> {
+  static constexpr int kPixels = 4;
+  u32 pairs[8];
+
+  DEVICE void load(const Arguments& a, int image, int y, int x, bool is_wanted) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) pairs[i] = is_wanted ? S::pixel(a, image, i / 2, y, x + i % 2 * 2) : 0;
+  }
+  DEVICE u32 word(int, int i) const { return __byte_perm(pairs[2 * i], pairs[2 * i + 1], 0x5410); }
+};
+
 template <class S, class Epilogue>
 DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
   using Source = typename S::Main;
-  using Element = typename S::Element;
-  constexpr int kRowSteps = S::kSteps / Source::kTapsY;  // Each step takes four pixels of a window's row.
-  constexpr int kPairEntries = 2 / Source::kStrideX;     // From one pair of pixels to the next.
-  constexpr int kAcross = S::kPatchWidth + (2 * kRowSteps - 1) * kPairEntries, kPitch = 16 * kAcross;
+  using Entry = StemEntry<S>;
+  constexpr int kRowSteps = S::kSteps / Source::kTapsY;          // Each step takes two entries of a window's row.
+  constexpr int kEntryStep = Entry::kPixels / Source::kStrideX;  // From one of those to the next.
+  constexpr int kAcross = S::kPatchWidth + (2 * kRowSteps - 1) * kEntryStep, kPitch = 16 * kAcross;
   constexpr int kEntries = kAcross * ((S::kPatchHeight - 1) * Source::kStrideY + Source::kTapsY);
   constexpr int kTrips = (kEntries + 127) / 128, kPlaneBytes = kTrips * 128 * 16;
   using Sums = wgmma::Sums<S, S::kPatchHeight / 8, S::kTileColumns>;
@@ -36,7 +67,7 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
   wait_for_previous_kernel();
 
   // The next patch waits in registers, so that its loads are in flight while this one is multiplied.
-  float pixels[kTrips][2][4];
+  Entry waiting[kTrips];
   const auto fetch = [&](int index) {
     if (index >= patches.count) return;
     const auto patch = patches.at(index);
@@ -44,11 +75,8 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
     for (int trip = 0; trip < kTrips; ++trip) {
       const u32 entry = threadIdx.x % 128 + 128 * trip;
       const int y = patch.y * Source::kStrideY - Source::kPadY + int(entry / kAcross);
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const int x = (patch.x + int(entry % kAcross)) * Source::kStrideX - Source::kPadX + i / 4;
-        pixels[trip][i / 4][i % 4] = entry < kEntries ? S::pixel(a, patch.image, i % 4, y, x) : 0.f;
-      }
+      const int x = (patch.x + int(entry % kAcross)) * Source::kStrideX - Source::kPadX - S::kLead;
+      waiting[trip].load(a, patch.image, y, x, entry < kEntries);
     }
   };
   fetch(patches.first);
@@ -57,15 +85,12 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
   for (int index = patches.first; index < patches.count; index += patches.stride) {
 #pragma unroll
     for (int trip = 0; trip < kTrips; ++trip) {
-      const auto write = [&](int plane, auto part_of) {
-        const auto word = [&](int i) {
-          return Element::pack(part_of(pixels[trip][i / 2][i % 2 * 2]), part_of(pixels[trip][i / 2][i % 2 * 2 + 1]));
-        };
+#pragma unroll
+      for (int plane = 0; plane <= S::kPrecise; ++plane) {
+        const auto word = [&](int i) { return waiting[trip].word(plane, i); };
         in_shared_memory<uint4>(entries + plane * kPlaneBytes + 16 * (threadIdx.x % 128 + 128 * trip)) = {
             word(0), word(1), word(2), word(3)};
-      };
-      write(0, [](float pixel) { return pixel; });
-      if constexpr (S::kPrecise) write(1, [](float pixel) { return pixel - float(Element(pixel)); });
+      }
     }
     fence_async();
     sync_warpgroup(patches.group);
@@ -76,7 +101,7 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
 #pragma unroll 1
     for (int x = 0; x < S::kPatchWidth; x += 8) {
       const auto spot_of = [&](int piece) { return patches.template spot<Sums>(patch, x, piece); };
-      const u64 input = wgmma::matrix<16, Source::kStrideY * kPitch, 16 * kPairEntries>(entries + 16 * x);
+      const u64 input = wgmma::matrix<16, Source::kStrideY * kPitch, 16 * kEntryStep>(entries + 16 * x);
       wgmma::Finisher<Epilogue, Sums, 0> finisher;
       finisher.fetch(a, patches.column, spot_of);
       Sums sums;
@@ -87,7 +112,7 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
 #pragma unroll
         for (int slab = 0; slab < S::kPatchHeight / 8; ++slab) {
           const int shift =
-              (slab * 8 * Source::kStrideY + step / kRowSteps) * kPitch + step % kRowSteps * 32 * kPairEntries;
+              (slab * 8 * Source::kStrideY + step / kRowSteps) * kPitch + step % kRowSteps * 32 * kEntryStep;
           S::mma(sums.values[slab], wgmma::advance(input, plane * kPlaneBytes + shift),
                  wgmma::advance(filters, term % (2 * S::kSteps) * Patches<S>::kStepBytes), term > 0);
         }

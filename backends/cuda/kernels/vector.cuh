@@ -10,6 +10,16 @@ struct alignas(sizeof(T) * kWidth < 16 ? sizeof(T) * kWidth : 16) Vector {
   T lanes[kWidth];
 };
 
+/// Otherwise the compiler takes the words apart whenever it copies them.
+template <class T, int kWidth>
+  requires(sizeof(T) == 1 && kWidth % 4 == 0)
+struct alignas(kWidth < 16 ? kWidth : 16) Vector<T, kWidth> {
+  union {
+    u32 words[kWidth / 4];
+    T lanes[kWidth];
+  };
+};
+
 template <int kBytes>
 DEVICE auto chunk_of() {
   if constexpr (kBytes >= 16) return uint4();
@@ -41,7 +51,7 @@ DEVICE T load_scalar(const T* from) {
 template <class T, int kWidth>
 DEVICE float as_float(const Vector<T, kWidth>& vector, int lane) {
   if constexpr (kIsByte<T> && kWidth % 4 == 0) {
-    return byte_as_float<T>(reinterpret_cast<const u32*>(&vector)[lane / 4], lane % 4);
+    return byte_as_float<T>(vector.words[lane / 4], lane % 4);
   } else {
     return float(vector.lanes[lane]);
   }

@@ -194,7 +194,7 @@ struct WgmmaProduct {
   }
 
   DEVICE wgmma::Spot<Index> spot_at(Index row, int column) const {
-    if constexpr (S::kColumns % kColumns == 0) __builtin_assume(u32(column) / 8 < S::kColumns / 8);
+    if constexpr (S::kColumns % kColumns == 0) __builtin_assume(u32(column) / S::kRun < S::kColumns / S::kRun);
     if constexpr (kBanded) {
       const u32 width = S::width(a), height = S::height(a), x = u32(row) % width, line = u32(row) / width;
       const bool is_real = x < S::result_width(a) && line % height < S::result_height(a) && row < rows;
