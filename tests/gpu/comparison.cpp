@@ -14,6 +14,8 @@ double tolerance_of(const Task& task, DType output) {
   const auto of = [](DType dtype) { return dtype == DType::bf16 ? 0.05 : dtype == DType::f16 ? 0.01 : 2e-4; };
   if (!is_float(output)) return 0;
   if (output == DType::f8e4m3) return 0.125;  // The next value.
+  // Some of the values in between will be rounded the other way.
+  if (task.is_pair() && task.parts[1].operand_type == DType::f8e4m3) return of(DType::bf16);
   // Tensor cores sum FP8 with fewer bits than FP32 has.
   const DType operands = task.operand_type == DType::f8e4m3 ? DType::f16 : task.operand_type;
   return std::max({of(output), of(operands), task.tf32 ? of(DType::f16) : 0});

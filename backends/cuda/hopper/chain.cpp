@@ -52,6 +52,18 @@ struct Chain {
   Product first, second;
 };
 
+/// At most what the table of an epilogue's constants takes.
+std::int64_t table_bytes(const Task& part, std::int64_t columns, int run) {
+  std::int64_t entry = 16;
+  for (const Instruction& load : part.nest.code) {
+    if (load.opcode != Opcode::load) continue;
+    const Operand& operand = part.inputs[load.slot];
+    if (operand.constant && product(operand.shape) != 1)
+      entry += std::max<std::int64_t>(run * size_of(operand.dtype), 16);
+  }
+  return entry * (columns / run);
+}
+
 double estimate(const Task& task, const Chain& chain, const Chaining& c, const Bindings& typical,
                 const Target& target) {
   const Workload first = workload_of(task.parts[0], chain.first, typical),
@@ -77,12 +89,18 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
   if (!Chain::is_one(task, target)) return {};
   const Chain chain(task);
   const std::int64_t rows = chain.first.view.rows.evaluate(typical);
+  const std::int64_t fixed_bytes = 512 + table_bytes(task.parts[0], chain.first.columns, chain.first.run(64)) +
+                                   table_bytes(task.parts[1], chain.second.packed_columns(), chain.next_run());
+  constexpr std::int64_t kMostStaticBytes = 48 << 10;
+  if (fixed_bytes > kMostStaticBytes) return {};
   std::vector<Candidate> all;
   for (const int groups : {1, 2, 3, 4}) {
     for (const int columns : {64, 128}) {
       const int chunks = static_cast<int>(chain.first.columns / columns);
       Chaining c{groups, columns, std::min(chunks, 2)};
-      const auto fits = [&](const Chaining& tried) { return chain.shared_bytes(tried) + 512 <= target.shared_bytes; };
+      const auto fits = [&](const Chaining& tried) {
+        return chain.shared_bytes(tried) + fixed_bytes <= target.shared_bytes;
+      };
       if (chain.first.columns % columns != 0 || !fits(c) ||
           columns * 3 / 4 + chain.second.packed_columns() / 2 + 40 > c.registers()) {
         continue;
@@ -102,12 +120,34 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
   return all;
 }
 
+/// The first tensor that the epilogue reads row for row, if its rows are dense.
+std::string print_residual(const Task& task, const MatrixView& view) {
+  const Expr row = Expr::variable(0, view.rows), column = Expr::variable(1, view.columns);
+  for (const Instruction& load : task.nest.code) {
+    if (load.opcode == Opcode::as_index) break;
+    if (load.opcode != Opcode::load || load.guard != 1 || task.inputs[load.slot].constant) continue;
+    const Operand& operand = task.inputs[load.slot];
+    const auto size = static_cast<std::int64_t>(size_of(operand.dtype));
+    const Expr start = operand.offset + row * view.columns;
+    if (operand.address(load.at).substitute(task.nest.axes, view.at(0, row, column)) != start + column ||
+        start * size % 16 != 0 || view.columns * size % 16 != 0) {
+      continue;
+    }
+    return fmt::format(
+        "  static constexpr int kResidualRowBytes = {};\n"
+        "  static DEVICE const void* residual(const Arguments& a, Index i0) {{ return a.in{} + {}; }}\n",
+        print(view.columns * size), load.slot, print(start));
+  }
+  return "  static constexpr int kResidualRowBytes = 0;\n";
+}
+
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
   const Chain chain(task);
   const auto c = from_tactic<Chaining>(tactic);
   const int row_bytes = row_bytes_for(chain.first), next = static_cast<int>(chain.second.packed_columns());
   const std::array channels{chain.first.sources.front().channels, chain.first.sources.back().channels};
   return print_settings(task, chain.first, c.columns, chain.first.run(c.columns), row_bytes, channels) +
+         print_residual(task.parts[0], chain.first.view) +
          fmt::format(
              R"(  static constexpr int kSteps = {}, kMainSteps = {}, kGroups = {}, kStages = {}, kInputs = {}, kRegisters = {};
   struct Next {{

@@ -25,9 +25,54 @@ struct SharedRing {
   }
 };
 
-template <class S, class First, class Second>
+/// Starts to bring some rows of the residual, if the epilogue adds one, from memory into the L2 cache. Registers alone
+/// cannot keep enough of it in flight.
+template <class S>
+DEVICE void prefetch_residual(const Arguments& a, Index row, Index count) {
+  if constexpr (S::kResidualRowBytes > 0) {
+    if (row < S::rows(a)) tma::prefetch_to_l2(S::residual(a, row), min(count, S::rows(a) - row) * S::kResidualRowBytes);
+  }
+}
+
+template <class Sums, int kColumns>
+struct Spots {
+  Index first_row, rows;
+  int first_column;
+
+  DEVICE wgmma::Spot<Index> operator()(int piece) const {
+    const Index row = first_row + Sums::row(piece);
+    const int column = first_column + Sums::column(piece);
+    __builtin_assume(u32(column) / Sums::kRun < kColumns / Sums::kRun);
+    return {min(row, rows - 1), column, row < rows};
+  }
+};
+
+/// An epilogue whose constants wait in shared memory, where they take no registers and nothing can evict them.
+template <class Epilogue, int kColumns>
+struct Tabled : Epilogue {
+  using Constants = typename Epilogue::Constants;
+  static constexpr bool kHasTable = true;
+  static constexpr u32 kRuns = kColumns / Epilogue::kWidth;
+
+  static DEVICE void fill(const Arguments& a) {
+    for (u32 run = threadIdx.x; run < kRuns; run += blockDim.x)
+      entry(run) = Epilogue::constants(a, run * Epilogue::kWidth);
+  }
+  static DEVICE Constants constants(const Arguments&, u32 column) { return entry(column / Epilogue::kWidth); }
+
+ private:
+  /// Neighbouring entries start in different banks.
+  static DEVICE Constants& entry(u32 run) {
+    __shared__ uint4 table[kRuns][sizeof(Constants) / 16 | 1];
+    return *reinterpret_cast<Constants*>(table[run]);
+  }
+};
+
+template <class S, class FirstEpilogue, class SecondEpilogue>
 DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
   using Next = typename S::Next;
+  using First = Tabled<FirstEpilogue, S::kColumns>;
+  using Second = Tabled<SecondEpilogue, Next::kColumns>;
   using Middle = typename Next::Element;
   using Sums = wgmma::Sums<S, 1, S::kTileColumns>;
   using NextSums = wgmma::Sums<Next, 1, Next::kColumns>;
@@ -72,12 +117,7 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
       loader.load(inputs_start + count % S::kInputs * kInputBytes + step * kInputStep, step, inputs.full(count));
     }
   };
-  const auto spots = [&](u32 count, int column) {
-    return [row = first_row(count), column, rows](int piece) {
-      const Index own = row + Sums::row(piece);
-      return wgmma::Spot<Index>{min(own, rows - 1), column + Sums::column(piece), own < rows};
-    };
-  };
+  const auto spots = [&](u32 count, int column) { return Spots<Sums, S::kColumns>{first_row(count), rows, column}; };
 
   if (warp == 0 && is_elected()) {
     tma::prefetch(feed.sources[0]);
@@ -86,8 +126,8 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
     publish_barriers();
     for (int turn = 0; turn < S::kStages; ++turn) load_weights(turn);
   }
-  if (threadIdx.x * 8 < S::kColumns) First::prefetch(a, threadIdx.x * 8);
-  if (threadIdx.x * 8 < Next::kColumns) Second::prefetch(a, threadIdx.x * 8);
+  First::fill(a);
+  Second::fill(a);
   __syncthreads();
   wait_for_previous_kernel();
   if (warp % 4 == 0 && is_elected()) {
@@ -107,6 +147,9 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
       const u32 turn = kWeightsStay ? chunk : count * kChunks + chunk,
                 stage = weights_start + turn % S::kStages * kStageBytes;
       const bool is_last = chunk == kChunks - 1;
+      // Any sooner, and the results that stream through the cache would push it out again.
+      if (chunk == max(kChunks - 2, 0) && count + 1 < own_tiles && warp % 4 == 1 && is_elected())
+        prefetch_residual<S>(a, first_row(count + 1), 64);
       Sums sums;
       weights.wait(turn);
       wgmma::begin();
@@ -149,7 +192,8 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
     }
     if (threadIdx.x == 0 && count + 1 == own_tiles) feed.neighbours.prefetch_upcoming();
     wgmma::Finisher<Second, NextSums, S::kTileColumns / 2> next_finisher;
-    next_finisher.fetch(a, 0, spots(count, 0));
-    next_finisher.finish(a, next_sums, spots(count, 0));
+    const Spots<NextSums, Next::kColumns> next_spots{first_row(count), rows, 0};
+    next_finisher.fetch(a, 0, next_spots);
+    next_finisher.finish(a, next_sums, next_spots);
   }
 }

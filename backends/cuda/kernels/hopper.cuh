@@ -219,13 +219,15 @@ struct Finisher {
   // In a wide tile, each lane holds the constants of one run for its whole warp. For long runs that would take too many
   // registers, so they come from the L1 cache as they are needed.
   static constexpr bool kIsWide = Sums::kRuns * Sums::kRun > 16;
-  static constexpr bool kSharesConstants = kIsWide && Sums::kRun == 8, kRereadsConstants = kIsWide && !kSharesConstants;
-  static constexpr int kHeld = kIsWide ? 1 : Sums::kRuns;
+  static constexpr bool kHasTable = requires { Epilogue::kHasTable; };
+  static constexpr bool kRereadsConstants = kHasTable || (kIsWide && Sums::kRun > 8),
+                        kSharesConstants = kIsWide && !kRereadsConstants;
+  static constexpr int kHeld = kIsWide || kHasTable ? 1 : Sums::kRuns;
   // Four lanes have the same rows, and each holds one if that is enough.
   static constexpr bool kSharesRows = Sums::kPiecesInRun <= 4;
   Constants held[kHeld];
   typename Epilogue::Row row;
-  static constexpr int kFit = (kSpareRegisters * 4 - int(sizeof(held))) / int(sizeof(Loaded));
+  static constexpr int kFit = (kSpareRegisters * 4 - (kHasTable ? 0 : int(sizeof(held)))) / int(sizeof(Loaded));
   static constexpr int kAhead = kFit < 1 ? 1 : kFit < Sums::kPieces ? kFit : Sums::kPieces;
   Loaded loaded[kAhead];
 
@@ -238,7 +240,8 @@ struct Finisher {
     }
 #pragma unroll
     for (int piece = 0; piece < kAhead; ++piece) load(a, spot_of, piece);
-    if (kRereadsConstants) Epilogue::prefetch(a, first_column + threadIdx.x % (4 * Sums::kRuns) * Sums::kRun);
+    if (kRereadsConstants && !kHasTable)
+      Epilogue::prefetch(a, first_column + threadIdx.x % (4 * Sums::kRuns) * Sums::kRun);
     if (kSharesRows) row = Epilogue::row(a, 0, spot_of(threadIdx.x % Sums::kPiecesInRun).row);
   }
 
