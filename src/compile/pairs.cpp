@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "compile/operands.h"
+#include "ir/kept_result.h"
 #include "ir/origins.h"
 
 namespace ingot {
@@ -21,11 +23,40 @@ bool stores_at_its_axes(const Task& task) {
   return true;
 }
 
+/// The steps between the elements of `whole` that a step reads as one of its inputs. Empty if it may read them all.
+Ints steps_read(const Plan& plan, const Step& step, int slot, const Operand& whole) {
+  if (step.host_op) return {};
+  const Task &own = plan.routines[step.routine].task, &task = own.is_pair() ? own.parts[0] : own;
+  const auto* conv = task.anchor ? std::get_if<op::Conv>(&*task.anchor) : nullptr;
+  if (!conv || slot >= task.anchor_inputs || slot % 2 == 1 || !same_addresses(task.inputs[slot], whole)) return {};
+  const op::Window& window = conv->window;
+  const bool is_pointwise =
+      !conv->transposed && std::ranges::max(window.size) == 1 && window.pads_before == Coords(window.size.size(), 0);
+  if (slot == 0 && !is_pointwise) return {};
+  Ints steps = slot == 0 ? window.strides : conv->shortcut_strides;
+  steps.insert(steps.begin(), {1, 1});
+  return steps;
+}
+
+/// A step, and the input at which it reads a buffer. A negative one stands for a write.
+using Mention = std::pair<int, int>;
+
+/// As much of the result of step `index` as is needed by steps other than the next.
+Operand kept_part(const Plan& plan, int index, std::span<const Mention> mentions) {
+  const Operand& whole = plan.routines[plan.steps[index].routine].task.outputs[0];
+  std::set<Ints> needed;
+  for (const auto& [step, slot] : mentions) {
+    if (step != index && step != index + 1)
+      needed.insert(slot < 0 ? Ints() : steps_read(plan, plan.steps[step], slot, whole));
+  }
+  return needed.size() == 1 ? thinned(whole, *needed.begin()) : whole;
+}
+
 std::map<int, Task> find_pairs(const Plan& plan) {
-  std::vector<int> mentions(plan.buffers.size());
-  for (const Step& step : plan.steps) {
-    for (const int buffer : step.inputs) ++mentions[buffer];
-    for (const int buffer : step.outputs) ++mentions[buffer];
+  std::vector<std::vector<Mention>> mentions(plan.buffers.size());
+  for (int index = 0; index < std::ssize(plan.steps); ++index) {
+    for (int slot = 0; const int buffer : plan.steps[index].inputs) mentions[buffer].emplace_back(index, slot++);
+    for (const int buffer : plan.steps[index].outputs) mentions[buffer].emplace_back(index, -1);
   }
   std::map<int, Task> pairs;
   for (int index = 0; index + 1 < std::ssize(plan.steps); ++index) {
@@ -39,8 +70,11 @@ std::map<int, Task> find_pairs(const Plan& plan) {
 
     Task& pair = pairs[index] = {.inputs = first.inputs, .outputs = second.outputs, .parts = {first, second}};
     pair.inputs.insert(pair.inputs.end(), second.inputs.begin() + 1, second.inputs.end());
-    if (mentions[middle] > 2 || plan.buffers[middle].kind == Buffer::Kind::output)
+    if (plan.buffers[middle].kind == Buffer::Kind::output) {
       pair.outputs.push_back(first.outputs[0]);
+    } else if (mentions[middle].size() > 2) {
+      pair.outputs.push_back(kept_part(plan, index, mentions[middle]));
+    }
   }
   return pairs;
 }

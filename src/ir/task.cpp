@@ -41,8 +41,9 @@ Cost cost_of(const Task& task, const Bindings& symbols) {
   if (task.is_pair()) {
     const Cost first = cost_of(task.parts[0], symbols), second = cost_of(task.parts[1], symbols);
     const Operand& middle = task.parts[0].outputs[0];
-    const double trip = count(middle.shape, symbols) * static_cast<double>(size_of(middle.dtype));
-    return {first.flops + second.flops, first.bytes + second.bytes - (task.keeps_first_result() ? 1 : 2) * trip};
+    const double kept = task.keeps_first_result() ? count(task.outputs[1].shape, symbols) : 0;
+    const double saved = (2 * count(middle.shape, symbols) - kept) * static_cast<double>(size_of(middle.dtype));
+    return {first.flops + second.flops, first.bytes + second.bytes - saved};
   }
   Cost cost;
   if (task.anchor) cost.flops = 2 * multiply_adds(task, symbols);

@@ -3,11 +3,21 @@
 #include <random>
 #include <set>
 
+#include "ir/kept_result.h"
+#include "ir/nest_builder.h"
 #include "lower/lower.h"
 #include "reference/interpreter.h"
 
 namespace ingot::reference {
 namespace {
+
+std::set<std::int64_t> some_of(std::int64_t points, int count) {
+  if (points == 0) return {};
+  std::set<std::int64_t> chosen{0, points - 1};
+  std::mt19937_64 random(points);
+  for (int i = 2; i < count; ++i) chosen.insert(static_cast<std::int64_t>(random() % points));
+  return chosen;
+}
 
 /// A task made ready to run. Outputs have no buffer when only samples are taken.
 struct Prepared {
@@ -42,23 +52,34 @@ struct Prepared {
     return samples;
   }
 
-  std::vector<Sample> sample(int count) {
-    if (work.points == 0) return {};
-    std::set<std::int64_t> chosen{0, work.points - 1};
-    std::mt19937_64 random(work.points);
-    for (int i = 2; i < count; ++i) chosen.insert(static_cast<std::int64_t>(random() % work.points));
-    return samples_at(chosen);
-  }
+  std::vector<Sample> sample(int count) { return samples_at(some_of(work.points, count)); }
 };
+
+/// The points of a pair's first task that make about `count` of the elements that it keeps.
+std::set<std::int64_t> some_kept_points(const Task& pair, const Bindings& symbols, int count) {
+  const Shape shape = to_shape(evaluate(pair.outputs[1].shape, symbols)), &whole = pair.parts[0].outputs[0].shape;
+  const Shape strides = thinned({.shape = whole, .strides = dense_strides(whole)}, kept_steps(pair)).strides;
+  std::set<std::int64_t> points;
+  for (const std::int64_t element : some_of(product(shape).offset(), count))
+    points.insert(dot(unflatten(element, shape), strides).evaluate(symbols));
+  return points;
+}
 
 bool run_pair(const Task& pair, std::span<void* const> buffers, const Bindings& symbols) {
   const Operand& middle = pair.parts[0].outputs[0];
   const Tensor spare(middle.dtype, {std::max<std::int64_t>(Array::of(middle, nullptr, symbols).bounds().max + 1, 0)});
   const auto split = buffers.begin() + std::ssize(pair.parts[0].inputs);
   std::vector<void*> first(buffers.begin(), split), second(split, buffers.begin() + std::ssize(pair.inputs) + 1);
-  first.push_back(pair.keeps_first_result() ? buffers.back() : spare.data());
+  first.push_back(spare.data());
   second.insert(second.begin(), first.back());
   const bool in_range = run(pair.parts[0], first, symbols);
+  if (pair.keeps_first_result()) {
+    const Operand& kept = pair.outputs[1];
+    NestBuilder copy(kept.shape);
+    copy.store(0, copy.axes(), copy.load(0, compute_type(kept.dtype), copy.axes()));
+    run({.nest = copy.finish(), .inputs = {kept}, .outputs = {kept}}, std::array{spare.data(), buffers.back()},
+        symbols);
+  }
   return run(pair.parts[1], second, symbols) && in_range;
 }
 
@@ -78,7 +99,8 @@ std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs
   if (!task.is_pair()) return Prepared(task, inputs, symbols).sample(count);
   Prepared first(task.parts[0], inputs, symbols);
   std::vector<Sample> samples = Prepared(task.parts[1], inputs, symbols, &first).sample(count);
-  for (const Sample& kept : task.keeps_first_result() ? first.sample(count) : std::vector<Sample>()) {
+  if (!task.keeps_first_result()) return samples;
+  for (const Sample& kept : first.samples_at(some_kept_points(task, symbols, count))) {
     samples.push_back({1, kept.address, kept.value});
   }
   return samples;

@@ -249,14 +249,15 @@ Build bottlenecks(const Shape& image, std::int64_t width, std::int64_t stride) {
     };
     const Value x = relu(input(b, dtype, image)), main = branch(x, stride);
     const Value first = relu(main + Conv{4 * width, 1, stride}(x)), second = branch(first, 1);
-    return Conv{8, 1, 2}(Conv{2 * width}(relu(second + first)));
+    const Value last = relu(second + first), next = Conv{8, 3, 2}(relu(Conv{2 * width}(last)));
+    return next + Conv{8, 1, 2}(last);
   };
 }
 
 /// As a camera gives it, or as a quantised model's first layer takes it.
-Build image_of_codes(bool has_integer_weights) {
+Build image_of_codes(std::int64_t width, bool has_integer_weights) {
   return [=](Builder& b, DType dtype) {
-    const Value x = b.cast(input(b, has_integer_weights ? DType::i8 : DType::u8, {batch(), 3, 50, 61}), dtype);
+    const Value x = b.cast(input(b, has_integer_weights ? DType::i8 : DType::u8, {batch(), 3, 50, width}), dtype);
     const Value filters = weights(b, dtype, {64, 3, 7, 7});
     const Value y = b.conv(has_integer_weights ? x : x * 0.25 - 3,
                            has_integer_weights ? b.cast(b.saturate(filters * 100, DType::i8), dtype) * 0.01 : filters,
@@ -336,8 +337,10 @@ std::vector<KernelCase> make_cases() {
       quantised("int8_grouped", between_codes({n, 128, 17, 18}, {128, 3, 1, 1, 32}, relu)),
       quantised("int8_depthwise", between_codes({n, 96, 17, 15}, {96, 3, 2, 1, 96}, unchanged)),
       quantised("int8_pooled", max_pooled({2, 64, 23, 29}, {128, 3}, 3, false)),
-      quantised("int8_stem", image_of_codes(true)),
-      quantised("int8_camera", image_of_codes(false)),
+      quantised("int8_stem", image_of_codes(62, true)),
+      quantised("int8_stem_odd", image_of_codes(61, true)),
+      quantised("int8_camera", image_of_codes(70, false)),
+      {"stem_of_bytes", kF32, image_of_codes(61, false), false, Precision::fp16},
       quantised("int8_dense", normed_layers({n, s, 512}, 160)),
       quantised("fp8_dense", normed_layers({n, s, 512}, 256), DType::f8e4m3),
       quantised("fp8_chained", perceptron({n, s, 96}, 384), DType::f8e4m3),

@@ -5,6 +5,7 @@
 
 #include "cuda/emit/body.h"
 #include "cuda/emit/lanes.h"
+#include "ir/kept_result.h"
 
 namespace ingot::cuda {
 namespace {
@@ -166,6 +167,12 @@ Task part_of(const Task& pair, int part) {
   }
   task.inputs = pair.inputs;
   task.outputs = pair.outputs;
+  if (part == 0 && pair.keeps_first_result()) {
+    task.outputs[1] = pair.parts[0].outputs[0];
+    Instruction& store = *std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode);
+    for (int axis = 0; const std::int64_t step : kept_steps(pair))
+      store.guard = both(store.guard, equal(store.at[axis++] % step, 0));
+  }
   return task;
 }
 
