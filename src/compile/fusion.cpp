@@ -25,7 +25,8 @@ class Fuser {
     return finish();
   }
 
-  Fused run(std::span<const int> chain, std::span<const Place> operands) && {
+  Fused run(std::span<const int> chain, std::span<const Place> operands, int passenger) && {
+    passenger_ = passenger;
     const Node& root = analysis_.node(chain[0]);
     if (is_heavy(root.op)) {
       fused_.task.anchor = root.op;
@@ -163,6 +164,7 @@ class Fuser {
       }
     }
     builder_.store(0, last.at, last.value);
+    if (passenger_ >= 0) builder_.store(1, last.at, in_epilogue_[passenger_].value);
   }
 
   void add_input(const Place& place) {
@@ -185,6 +187,7 @@ class Fuser {
   const Memory& memory_;
   NestBuilder builder_;
   Shape extents_;
+  int passenger_ = -1;
   Fused fused_;
   std::map<ValueId, int> slots_;
   std::map<int, std::vector<Element>> computed_;
@@ -199,10 +202,10 @@ Fused fuse_value(const Analysis& analysis, const Memory& memory, ValueId value, 
 }
 
 Fused fuse_chain(const Analysis& analysis, const Memory& memory, std::span<const int> chain,
-                 std::span<const Place> operands, std::span<const Place> to) {
+                 std::span<const Place> operands, std::span<const Place> to, int passenger) {
   const Node& root = analysis.node(chain[0]);
   const Shape extents = is_heavy(root.op) ? root.results[0].shape : extents_of(analysis.nest(chain[0]).axes);
-  return Fuser(analysis, memory, extents, to).run(chain, operands);
+  return Fuser(analysis, memory, extents, to).run(chain, operands, passenger);
 }
 
 }  // namespace ingot

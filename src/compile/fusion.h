@@ -30,8 +30,9 @@ struct Fused {
 /// Writes `value` to `to`, over the coordinates below `extents`.
 Fused fuse_value(const Analysis& analysis, const Memory& memory, ValueId value, const Shape& extents, const Place& to);
 
-/// Runs the node `chain[0]` and then the rest of the chain as its epilogue. A heavy node reads `operands`.
+/// Runs the node `chain[0]` and then the rest of the chain as its epilogue. A heavy node reads `operands`. The last of
+/// `to` is for the node `passenger`, unless that is -1.
 Fused fuse_chain(const Analysis& analysis, const Memory& memory, std::span<const int> chain,
-                 std::span<const Place> operands, std::span<const Place> to);
+                 std::span<const Place> operands, std::span<const Place> to, int passenger);
 
 }  // namespace ingot

@@ -70,9 +70,34 @@ class Grouper {
       pending.insert(analysis_.users(id).begin(), analysis_.users(id).end());
     }
     chain.resize(kept);
+    const int last = chain.back();
+    for (const int id : is_heavy(analysis_.node(root).op) ? std::vector<int>() : quantisation_of(last)) {
+      chain.push_back(id), frames[id] = frames[last];
+    }
+    if (chain.back() != last) roles_[chain.back()].passenger = last, roles_[last].stored = roles_[last].rides = true;
     for (const int id : chain) tail_[id] = chain.back(), frame_[id] = frames[id];
     roles_[chain.back()].stored = true;
     roles_[chain.back()].chain = chain;
+  }
+
+  /// The nodes that make codes of a value before anything else reads it, as they do of a norm that is also a residual.
+  std::vector<int> quantisation_of(int id) const {
+    const std::vector<int>& users = analysis_.users(id);
+    if (users.size() < 2 || analysis_.is_output(id)) return {};
+    std::vector<int> nodes{users[0]};
+    for (int previous = id; is<op::Map>(analysis_.node(nodes.back()).op);) {
+      const Node& node = analysis_.node(nodes.back());
+      const auto is_at_hand = [&](ValueId input) { return input.node == previous || analysis_.is_source(input.node); };
+      if (tail_[nodes.back()] >= 0 || nodes.back() >= users[1] || !std::ranges::all_of(node.inputs, is_at_hand) ||
+          node.results[0].shape != analysis_.node(id).results[0].shape) {
+        break;
+      }
+      if (std::get<op::Map>(node.op).fn == Fn::saturate) return nodes;
+      previous = nodes.back();
+      if (analysis_.users(previous).size() != 1 || analysis_.is_output(previous)) break;
+      nodes.push_back(analysis_.users(previous)[0]);
+    }
+    return {};
   }
 
   /// The frame that a node would have in an epilogue, if it can join: it must need one element of it for each of its

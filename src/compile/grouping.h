@@ -14,6 +14,9 @@ struct Role {
   bool stored = false;
   /// If it ends an epilogue: the node that the epilogue follows, then the nodes of the epilogue in order.
   std::vector<int> chain;
+  /// A node of `chain` whose result the step stores too, or -1. That node `rides`, and has no step of its own.
+  int passenger = -1;
+  bool rides = false;
   /// A Concat that is assembled by writing each input into its slice.
   bool assembled = false;
   /// The assembled Concat in whose buffer it lives, or -1.

@@ -48,7 +48,7 @@ class Scheduler {
       }
     }
     for (int id = 0; id < analysis_.size(); ++id) {
-      if (roles_[id].stored) add_steps(id);
+      if (roles_[id].stored && !roles_[id].rides) add_steps(id);
       written_ = id + 1;
     }
     for (const auto& [value, place] : copied) write(value, place);
@@ -85,7 +85,9 @@ class Scheduler {
     if (const auto* custom = std::get_if<op::Custom>(&root.op); custom != nullptr && custom->updates) {
       write(root.inputs[0], results[0]);
     }
-    Fused fused = fuse_chain(analysis_, memory_, chain, operands, results);
+    const int passenger = roles_[chain.back()].passenger;
+    if (passenger >= 0) results.push_back(place({passenger}));
+    Fused fused = fuse_chain(analysis_, memory_, chain, operands, results, passenger);
     if (fused.task.anchor) {
       fused.task.operand_type = precisions_.multiplied[chain[0]];
       fused.task.tf32 = options_.tf32 && fused.task.operand_type == DType::f32;
