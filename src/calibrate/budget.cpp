@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "calibrate/batches.h"
-#include "calibrate/layers.h"
+#include "calibrate/equalise.h"
 #include "calibrate/output_error.h"
 #include "calibrate/probe.h"
 #include "calibrate/quantised_graph.h"
@@ -29,13 +29,16 @@ class Budget {
         options_(options),
         layers_(named_layers(imported)),
         reference_(make_portable(imported.graph, Precision::as_model), options) {
-    const std::map<int, double> errors = sensitivities(imported, model_.quantising, options);
-    for (std::size_t i = 0; i < layers_.size(); ++i) {
-      if (!errors.contains(layers_[i].node)) continue;
-      model_.quantising.info.layers[i].error = errors.at(layers_[i].node);
+    const Imported even = equalised(imported, model_.quantising.info.ranges);
+    const std::map<int, double> errors = sensitivities(even, model_.quantising, options);
+    const std::vector<NamedLayer> twins = named_layers(even);
+    std::vector<QuantisationInfo::Layer>& reported = model_.quantising.info.layers;
+    for (std::size_t i = 0; i < twins.size(); ++i) {
+      if (!errors.contains(twins[i].node)) continue;
+      reported[i].error = errors.at(twins[i].node);
       ranking_.push_back(i);
     }
-    std::ranges::stable_sort(ranking_, std::greater(), [&](std::size_t i) { return errors.at(layers_[i].node); });
+    std::ranges::stable_sort(ranking_, std::greater(), [&](std::size_t i) { return reported[i].error; });
   }
 
   std::size_t candidates() const { return ranking_.size(); }

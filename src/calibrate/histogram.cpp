@@ -11,18 +11,18 @@
 namespace ingot {
 namespace {
 
+double total_of(std::span<const std::uint64_t> counts) {
+  return static_cast<double>(std::reduce(counts.begin(), counts.end()));
+}
+
+}  // namespace
+
 /// Magnitudes order as their bits do, with NaN last, and integers vectorise.
 float largest_magnitude(std::span<const float> values) {
   std::int32_t largest = 0;
   for (const float value : values) largest = std::max(largest, std::bit_cast<std::int32_t>(std::abs(value)));
   return std::bit_cast<float>(largest);
 }
-
-double total_of(std::span<const std::uint64_t> counts) {
-  return static_cast<double>(std::reduce(counts.begin(), counts.end()));
-}
-
-}  // namespace
 
 bool Histogram::add(std::span<const float> values) {
   const float largest = largest_magnitude(values);

@@ -7,6 +7,8 @@
 
 namespace ingot {
 
+float largest_magnitude(std::span<const float> values);
+
 /// Its bins are a power of two wide, and merge in pairs when a larger value comes. So one pass is enough, and the order
 /// of the samples does not matter. Zeros are left out, as every range holds them exactly.
 class Histogram {

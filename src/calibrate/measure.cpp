@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "calibrate/batches.h"
+#include "calibrate/equalise.h"
 #include "calibrate/histogram.h"
 #include "calibrate/probe.h"
 #include "calibrate/quantised_graph.h"
@@ -17,6 +18,18 @@ struct Watched {
   bool is_needed = false;  ///< The others are measured so that the cache also serves for int8 inputs and outputs.
   bool is_output = false, is_finite = true;
   Histogram histogram;
+  std::vector<float> channels;  ///< The largest magnitude in each, if it can be equalised.
+
+  void add(const Tensor& tensor) {
+    const std::span<const float> values = tensor.values<float>();
+    is_finite &= histogram.add(values);
+    if (channels.empty() || values.empty()) return;
+    const std::size_t plane = values.size() / tensor.shape()[0] / channels.size();
+    for (std::size_t i = 0; i * plane < values.size(); ++i) {
+      float& largest = channels[i % channels.size()];
+      largest = std::max(largest, largest_magnitude(values.subspan(i * plane, plane)));
+    }
+  }
 };
 
 std::vector<Watched> tensors_to_watch(const Imported& imported, std::span<const NamedLayer> layers) {
@@ -31,6 +44,10 @@ std::vector<Watched> tensors_to_watch(const Imported& imported, std::span<const 
   };
   for (const NamedLayer& layer : layers) watch(layer.input, layer.tensors).is_needed = true;
   const Graph& graph = imported.graph;
+  const std::set<ValueId> equalisable = equalisable_tensors(graph, layers);
+  for (Watched& each : all) {
+    if (equalisable.contains(each.value)) each.channels.resize(graph.type(each.value).shape[1].constant().value_or(0));
+  }
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
     for (const auto& [name, value] : *ports) {
       if (!is_float(graph.type(value).dtype)) continue;
@@ -58,6 +75,9 @@ double range_by(Calibration method, const Watched& watched, DType codes, double 
   return watched.histogram.least_divergent(codes == DType::u8 ? 256 : 128);
 }
 
+/// So that a cache gives the very same engine as its samples did.
+double as_cached(double range) { return static_cast<float>(range / kStepsInRange) * kStepsInRange; }
+
 }  // namespace
 
 Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, Calibration method,
@@ -71,8 +91,7 @@ Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> laye
   const std::int64_t count = for_each_batch(quantisation.samples, imported.graph, {}, [&](const auto& batch) {
     phase.report(0);
     const std::vector<Tensor> values = probe.run(batch);
-    parallel_for(watched.size(),
-                 [&](std::size_t i) { watched[i].is_finite &= watched[i].histogram.add(values[i].values<float>()); });
+    parallel_for(watched.size(), [&](std::size_t i) { watched[i].add(values[i]); });
     for (const Watched& each : watched) {
       if (each.is_needed && !each.is_finite)
         fail(ErrorCode::invalid_argument, "a sample makes '{}' infinite or NaN: check its values", each.names[0]);
@@ -80,15 +99,16 @@ Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> laye
   });
 
   const std::vector<DType> types = code_types(imported.graph, quantisation.dtype);
-  std::vector<float> scales(watched.size());  // As a cache holds them, so that it gives the very same engine.
+  std::vector<double> chosen(watched.size());
   parallel_for(watched.size(), [&](std::size_t i) {
-    const double range = range_by(method, watched[i], types[watched[i].value.node], quantisation.percentile);
-    scales[i] = static_cast<float>(range / kStepsInRange);
+    chosen[i] = range_by(method, watched[i], types[watched[i].value.node], quantisation.percentile);
   });
   Ranges ranges;
   for (std::size_t i = 0; i < watched.size(); ++i) {
     if (!watched[i].is_finite) continue;
-    for (const std::string& name : watched[i].names) ranges[name] = scales[i] * kStepsInRange;
+    for (const std::string& name : watched[i].names) ranges[name] = as_cached(chosen[i]);
+    for (std::size_t channel = 0; const float largest : watched[i].channels)
+      ranges[channel_name(watched[i].names[0], channel++)] = as_cached(largest);
   }
   phase.finish();
   log(Severity::info, "Calibrated {} tensors on {} samples in {:.1f} s.", watched.size(), count,

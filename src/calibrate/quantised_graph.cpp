@@ -1,7 +1,8 @@
 #include "calibrate/quantised_graph.h"
 
 #include "base/fail.h"
-#include "calibrate/layers.h"
+#include "calibrate/equalise.h"
+#include "calibrate/graph_copy.h"
 #include "compile/compile.h"
 #include "passes/codes.h"
 #include "passes/quantised_layers.h"
@@ -36,16 +37,12 @@ Graph with_coded_ports(const Graph& graph, const CodesByName& codes) {
     return builder.cast((zero == 0 ? steps : steps - zero) * scale, type.dtype);
   };
 
-  std::vector<std::vector<Value>> copies;
-  for (const Node& node : graph.nodes) {
-    builder.set_origins(node.origins);
-    std::vector<Value> inputs;
-    for (const ValueId input : node.inputs) inputs.push_back(copies[input.node][input.result]);
+  const auto copies = copy_nodes(graph, builder, [&](int id, const std::vector<Value>& inputs) {
+    const Node& node = graph.nodes[id];
     const auto* input = std::get_if<op::Input>(&node.op);
-    copies.push_back(input != nullptr ? std::vector{input_for(graph.inputs[input->index].name, node.results[0])}
-                                      : builder.add(node.op, inputs, node.results));
-  }
-  builder.set_origins({});
+    return input != nullptr ? std::vector{input_for(graph.inputs[input->index].name, node.results[0])}
+                            : builder.add(node.op, inputs, node.results);
+  });
   for (const auto& [name, id] : graph.outputs) {
     Value value = copies[id.node][id.result];
     if (codes.contains(name)) {
@@ -55,16 +52,17 @@ Graph with_coded_ports(const Graph& graph, const CodesByName& codes) {
     }
     builder.output(name, value);
   }
-  result.checks = graph.checks;
   return result;
 }
 
 Graph portable_graph(const Imported& imported, const Model& model) {
   const auto& [dtype, info, max_error] = model.quantising;
-  const std::map<int, float> ranges = ranges_of_layers(imported, info);
-  if (ranges.empty() && info.codes.empty()) return make_portable(imported.graph, model.precision, model.fp32_nodes);
-  return make_portable(with_coded_ports(quantise_activations(imported.graph, dtype, ranges), info.codes),
-                       model.precision, model.fp32_nodes, !ranges.empty());
+  if (info.layers.empty() && info.codes.empty())
+    return make_portable(imported.graph, model.precision, model.fp32_nodes);
+  const Imported even = equalised(imported, info.ranges);
+  const std::map<int, float> ranges = ranges_of_layers(even, info);
+  return make_portable(with_coded_ports(quantise_activations(even.graph, dtype, ranges), info.codes), model.precision,
+                       model.fp32_nodes, !ranges.empty());
 }
 
 }  // namespace ingot

@@ -66,8 +66,7 @@ Ranges calibrated_ranges(const Imported& imported, std::span<const NamedLayer> l
     return read_cache(cache, imported, layers);
   }
   if (!quantisation.samples) return {};
-  const Calibration method =
-      quantisation.method.value_or(quantisation.dtype == DType::i8 ? Calibration::percentile : Calibration::min_max);
+  const Calibration method = quantisation.method.value_or(Calibration::min_max);
   Ranges ranges = measure_ranges(imported, layers, method, options);
   if (!cache.empty()) {
     const std::string text = calibration_cache_text(ranges, method);

@@ -43,6 +43,15 @@ def build(graph):
     return (f"--onnx={float_model(graph)}", UNTUNED)
 
 
+def change_weights(file, **changes):
+    proto = onnx.load("float.onnx")
+    for weights in proto.graph.initializer:
+        if weights.name in changes:
+            values = changes[weights.name](numpy_helper.to_array(weights))
+            weights.CopyFrom(numpy_helper.from_array(values.astype(np.float32), weights.name))
+    onnx.save(proto, file)
+
+
 def expected(x, file="float.onnx"):
     return ort.InferenceSession(file).run(None, {"x": x})[0]
 
@@ -102,7 +111,8 @@ def test_a_calibrated_model_runs_in_8_bits_and_stays_accurate(graph, shape, flag
     x = normal(*shape, seed=4)
     y = result(x, *build(graph), *flags, "--calibData=samples", "--verify")
     assert 1e-4 < error(y, expected(x)) < limit
-    assert precisions_of_products(exported()["Layers"]) == types
+    products = [step for step in exported()["Layers"] if step["LayerType"].startswith(("conv", "matmul"))]
+    assert {step["Inputs"][0]["Format/Datatype"] for step in products} == types
 
 
 def test_each_method_chooses_its_own_range():
@@ -231,17 +241,28 @@ def test_a_float_layer_behind_a_pool_does_not_get_codes():
     assert error(np.array(z, np.float32), ort.InferenceSession("float.onnx").run(["z"], {"x": x})[0]) < 1e-5
 
 
+def test_channels_of_very_different_sizes_are_evened_out():
+    flags = build("""(float[N, 3, 8, 8] x) => (float[N, 8, 4, 4] y) {
+        stem = Conv<pads = [1, 1, 1, 1]>(x, w_16_3_3_3)
+        lit = Relu(stem)
+        small = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(lit)
+        y = Conv<pads = [1, 1, 1, 1]>(small, w_8_16_3_3)
+    }""")
+    sizes = np.geomspace(1, 100, 16, dtype=np.float32).reshape(16, 1, 1)
+    change_weights("float.onnx", w_16_3_3_3=lambda w: w * sizes[:, None], w_8_16_3_3=lambda w: w / sizes)
+    save_samples(normal(4, 16, 3, 8, 8))
+    x = normal(2, 3, 8, 8, seed=4)
+    y = result(x, *flags, *CALIBRATED, "--calib=model.cache")
+    assert error(y, expected(x)) < 0.01 and len(exported()["Layers"]) <= 4
+    assert np.array_equal(result(x, *flags, "--int8", "--calib=model.cache"), y)
+    whole_tensors = write_cache({"small": ranges_in("model.cache")["small"]})
+    assert error(result(x, *flags, "--int8", whole_tensors), expected(x)) > 0.03
+
+
 def test_a_budget_returns_the_sensitive_layer_to_floats():
     """One channel of c is huge, and the last layer ignores it."""
-    flags, proto = build(CHAIN), onnx.load("float.onnx")
-    for weights in proto.graph.initializer:
-        values = numpy_helper.to_array(weights).copy()
-        if weights.name == "w_48_32":
-            values[:, 0] *= 300
-        elif weights.name == "w_32_16":
-            values[0] = 0
-        weights.CopyFrom(numpy_helper.from_array(values, weights.name))
-    onnx.save(proto, "float.onnx")
+    flags, first = build(CHAIN), np.arange(32) == 0
+    change_weights("float.onnx", w_48_32=lambda w: w * np.where(first, 300, 1), w_32_16=lambda w: w * ~first[:, None])
     x = normal(24, 64)
     save_samples(x)
     budget = (*flags, "--best", "--calibData=samples", "--shapes=x:24x64")
@@ -262,10 +283,7 @@ def test_a_saved_engine_is_specialised_again_and_refitted_in_8_bits(chain):
     assert error(result(x, "--loadEngine=engine", "--ignorePlans", "--verify"), y) < 1e-3
 
     passes(*chain, *CALIBRATED, "--saveEngine=stripped", "--stripWeights", "--skipInference")
-    proto = onnx.load("float.onnx")
-    last = next(each for each in proto.graph.initializer if each.name == "w_32_16")
-    last.CopyFrom(numpy_helper.from_array(-2 * numpy_helper.to_array(last), last.name))
-    onnx.save(proto, "new.onnx")
+    change_weights("new.onnx", w_32_16=lambda w: -2 * w)
     assert error(result(x, "--loadEngine=stripped", "--refit", "--onnx=new.onnx"), -2 * y) < 1e-3
     assert precisions() == ["i8", "u8", "i8"]
 
