@@ -13,13 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
-from cases import REFERENCE_NETWORKS, Case, Workspace
+from cases import NETWORK_NAMES, REFERENCE_NETWORKS, Case, Workspace
 from harness import CORES, Failure, Ingot
 from peer import Peer
+from peer_cpu import ROUND_S, SETTLE_S
 
 ERROR_LIMIT = 2e-4
-ROUND_S = 1.0
-SETTLE_S = 0.2  # Idle thread pools spin for a while before they sleep.
 PEERS = {"ONNX Runtime": "peer_cpu.onnx_runtime", "OpenVINO": "peer_cpu.open_vino"}
 
 
@@ -34,9 +33,10 @@ class Result:
 
 def parse_arguments() -> argparse.Namespace:
     parser = harness.argument_parser(__doc__)
-    parser.add_argument("--networks", nargs="+", choices=REFERENCE_NETWORKS, default=REFERENCE_NETWORKS)
+    parser.add_argument("--networks", nargs="+", choices=NETWORK_NAMES, default=REFERENCE_NETWORKS)
     parser.add_argument("--threads", type=int, default=CORES, help="for every engine")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--int8", action="store_true", help="time INT8 instead, beside ONNX Runtime's INT8")
     return parser.parse_args()
 
 
@@ -95,7 +95,11 @@ def main() -> int:
             network: harness.prepare(ingot, network, [], accuracy=True, threads=CORES) for network in arguments.networks
         }
         passed &= harness.print_accuracy(errors, ERROR_LIMIT)
-    if not arguments.no_speed:
+    if arguments.int8:
+        import cpu_int8  # Not at the top, where every peer would pay for its libraries.
+
+        passed &= cpu_int8.print_speed(ingot, arguments.networks, arguments.threads, arguments.rounds)
+    elif not arguments.no_speed:
         passed &= print_speed(ingot, arguments.networks, arguments.threads, arguments.rounds)
     return 0 if passed else 1
 

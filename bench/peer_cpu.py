@@ -1,4 +1,4 @@
-"""ONNX Runtime and OpenVINO on the CPU, in FP32 with every optimisation on."""
+"""ONNX Runtime and OpenVINO on the CPU, with every optimisation on."""
 
 import statistics
 import sys
@@ -7,6 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
+ROUND_S = 1.0
+SETTLE_S = 0.2  # Idle thread pools spin for a while before they sleep.
 
 Timer = Callable[[float], float]
 
@@ -29,6 +32,7 @@ def onnx_runtime(model: Path, files: dict[str, Path], threads: int) -> Timer:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     inputs = {name: np.load(file) for name, file in files.items()}

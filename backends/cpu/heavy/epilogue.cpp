@@ -58,11 +58,13 @@ void Epilogue::complete(const Launch& launch) const {
 }
 
 BlockFinish::BlockFinish(const Epilogue& epilogue, const Launch& launch, std::int64_t* table, std::int64_t most_rows) {
+  std::fill_n(table, most_rows, 0);
   const auto matrix = [&](const Placed& placed) {
-    std::int64_t* offsets = table + column_count_ * most_rows;
-    columns_[column_count_++] = {&placed, offsets};
+    const bool has_equal_rows = placed.has_equal_rows();
+    std::int64_t* offsets = has_equal_rows ? table : table + (column_count_ + 1) * most_rows;
+    if (!has_equal_rows) columns_[column_count_++] = {&placed, offsets};
     return Finish::Matrix{epilogue.data(placed, launch), offsets, placed.view.strides.back(), placed.view.dtype,
-                          placed.has_equal_rows()};
+                          has_equal_rows};
   };
   for (const Chain::Link& link : epilogue.chain().links) {
     if (link.op.has_operand()) finish_.operands[finish_.count] = matrix(link.operand);

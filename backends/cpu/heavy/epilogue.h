@@ -39,7 +39,7 @@ class BlockFinish {
 
  public:
   /// The size of the `table` for blocks of up to `rows`.
-  static constexpr std::int64_t table_size(std::int64_t rows) { return kMostColumns * rows; }
+  static constexpr std::int64_t table_size(std::int64_t rows) { return (kMostColumns + 1) * rows; }
 
   BlockFinish(const Epilogue& epilogue, const Launch& launch, std::int64_t* table, std::int64_t most_rows);
 

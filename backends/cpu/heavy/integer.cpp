@@ -52,15 +52,15 @@ class IntegerPhase {
   void cut_into_items(std::int64_t pixel_bytes, int threads) {
     // Weights this small stay in the L2 cache, so blocks can be short enough for the L1 cache. With more weights, it is
     // the block that stays in the L2 cache while they stream past.
-    constexpr std::int64_t kResidentBytes = 320 << 10, kShortTiles = 8, kLongBytes = 256 << 10, kLongTiles = 64;
+    constexpr std::int64_t kResidentBytes = 320 << 10, kShortBytes = 16 << 10, kLongBytes = 256 << 10;
+    constexpr std::int64_t kFewestTiles = 12, kMostTiles = 64;
     // Fewer multiplications than this are not worth handing to another thread.
     constexpr double kIntegerGrain = 1 << 19;
     constexpr int kPiecesEach = 4;
     const std::int64_t weights = panels_.count() * panels_.panel_bytes();
     const std::int64_t tiles = divide_up(patches_.rows(), tile_rows_);
-    const std::int64_t most_tiles = weights <= kResidentBytes
-                                        ? kShortTiles
-                                        : std::clamp(kLongBytes / (pixel_bytes * tile_rows_), kShortTiles, kLongTiles);
+    const std::int64_t block_bytes = weights <= kResidentBytes ? kShortBytes : kLongBytes;
+    const std::int64_t most_tiles = std::clamp(block_bytes / (pixel_bytes * tile_rows_), kFewestTiles, kMostTiles);
     const double grains = static_cast<double>(tiles * tile_rows_) * static_cast<double>(weights) / kIntegerGrain;
     const auto wanted =
         static_cast<std::int64_t>(std::clamp<double>(grains, 1, threads == 1 ? 1 : threads * kPiecesEach));

@@ -48,11 +48,17 @@ void Assembler::emit(const std::vector<Register>& uses, std::function<void(Frame
   ++now_;
 }
 
-Register Assembler::constant(DType dtype, Number value) {
+Register Assembler::invariant(DType dtype, const std::function<std::function<void(Frame&)>(Register)>& step_for) {
   const Register result = permanent(dtype, kUniform);
   lives_.back().constant = true;
-  program_.prologue.push_back([=](Frame& frame) { store_number(frame.registers[result.index], dtype, 0, value); });
+  program_.prologue.push_back(step_for(result));
   return result;
+}
+
+Register Assembler::constant(DType dtype, Number value) {
+  return invariant(dtype, [=](Register result) {
+    return [=](Frame& frame) { store_number(frame.registers[result.index], dtype, 0, value); };
+  });
 }
 
 Register Assembler::spread(Register value, Variation variation) {

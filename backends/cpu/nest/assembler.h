@@ -23,6 +23,8 @@ class Assembler {
   void emit(const std::vector<Register>& uses, std::function<void(Frame&)> step);
 
   Register constant(DType dtype, Number value);
+  /// A value that is set once for all the blocks, by the step that `step_for` makes.
+  Register invariant(DType dtype, const std::function<std::function<void(Frame&)>(Register)>& step_for);
   Register integer(std::int64_t value) { return constant(DType::i64, {.integer = value}); }
   /// Elementwise, over every direction in which an argument varies.
   Register map(Operation operation, DType result, std::vector<Register> arguments);

@@ -7,6 +7,8 @@
 
 #include "base/fail.h"
 #include "cpu/nest/assembler.h"
+#include "cpu/simd/elementwise.h"
+#include "ir/saturation.h"
 
 namespace ingot::cpu {
 namespace {
@@ -29,12 +31,15 @@ class Translator {
       : task_(task), nest_(nest), schedule_(schedule), code_(most_lanes(schedule)) {}
 
   Program translate() {
+    const std::vector<bool> is_needed = needed();
     enter(schedule_.parallel);
     for (std::size_t i = 0; i < nest_.stages.size(); ++i) {
       code_.begin_stage();
       const Scope outside = scope_;
       stage_lanes_ = enter(schedule_.stages[i]);
-      for (int at = nest_.stages[i].begin; at < nest_.stages[i].end; ++at) values_[at] = translate(nest_.code[at]);
+      for (int at = nest_.stages[i].begin; at < nest_.stages[i].end; ++at) {
+        if (is_needed[at]) values_[at] = nearest_to(at) ? nearest_code(at) : translate(nest_.code[at]);
+      }
       if (!schedule_.stages[i].empty()) scope_ = outside;
     }
     return code_.finish();
@@ -97,6 +102,29 @@ class Translator {
     fail(ErrorCode::internal, "an epilogue has no heavy operation");
   }
 
+  // ---- Saturation to i8 or u8, which is one step here and five in the Nest
+
+  std::optional<int> nearest_to(int at) const {
+    return is_integer(nest_.code[at].narrow_to) ? saturated_value(nest_, at) : std::nullopt;
+  }
+
+  Register nearest_code(int at) {
+    return code_.map(elementwise_kernels().saturation(nest_.code[at].narrow_to), DType::i32,
+                     {values_.at(nearest_to(at).value())});
+  }
+
+  /// Leaves out the arithmetic that only such saturations use.
+  std::vector<bool> needed() const {
+    std::vector<bool> is_needed(nest_.code.size());
+    for (int at = static_cast<int>(nest_.code.size()) - 1; at >= 0; --at) {
+      if (nest_.code[at].opcode == Opcode::apply && !is_needed[at]) continue;
+      is_needed[at] = true;
+      const std::optional<int> x = nearest_to(at);
+      for (const int arg : x ? std::vector{*x} : nest_.code[at].args) is_needed[arg] = true;
+    }
+    return is_needed;
+  }
+
   // ---- Memory
 
   int output_buffer(int slot) const { return static_cast<int>(task_.inputs.size()) + slot; }
@@ -139,6 +167,12 @@ class Translator {
     const DType stored = (is_input ? task_.inputs : task_.outputs)[instruction.slot].dtype;
     const Address address = address_of(instruction.at[0]);
     const Register guard = guard_of(instruction);
+    // Such as a scale, which would otherwise be spread over the lanes of every block.
+    const Operand* input = is_input ? &task_.inputs[instruction.slot] : nullptr;
+    if (input && stored == DType::f32 && !guard && ingot::product(input->shape) == 1 && instruction.at[0].constant()) {
+      const auto step = [&](Register to) { return load_step(to, instruction.slot, address, {}, true); };
+      return code_.convert(code_.invariant(stored, step), instruction.dtype);
+    }
     // A caller's booleans may be any byte.
     const Register raw = code_.fresh(stored == DType::boolean ? DType::u8 : stored, variation_of(address, guard));
     code_.emit(registers_of(address, guard, raw),

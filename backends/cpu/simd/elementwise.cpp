@@ -253,6 +253,18 @@ Fold fold(Reduction reduction) {
   return reduction == Reduction::min ? fold_with<min, 1> : fold_with<max, -1>;
 }
 
+template <class Code>
+void saturate_to(void* out, Arguments in, std::int64_t count) {
+  const void* x = in[0];
+  for_lanes(count, [=](auto lanes) HWY_ATTR {
+    const Vector clamped =
+        hn::Clamp(without_nan(lanes.get(x)), splat(hwy::LimitsMin<Code>()), splat(hwy::LimitsMax<Code>()));
+    lanes.put(out, hn::NearestInt(clamped));
+  });
+}
+
+Primitive saturation(DType to) { return to == DType::i8 ? saturate_to<std::int8_t> : saturate_to<std::uint8_t>; }
+
 float softmax_terms(float* scores, std::int64_t count, float scale, const float* bias, std::int64_t bias_stride) {
   const Vector same_bias = splat(bias && count > 0 ? *bias : 0);
   const bool bias_varies = bias && bias_stride != 0;
@@ -276,7 +288,7 @@ float softmax_terms(float* scores, std::int64_t count, float scale, const float*
 }  // namespace
 
 const ElementwiseKernels* elementwise_table() {
-  static constexpr ElementwiseKernels kTable{function, conversion, fold, softmax_terms};
+  static constexpr ElementwiseKernels kTable{function, conversion, fold, saturation, softmax_terms};
   return &kTable;
 }
 

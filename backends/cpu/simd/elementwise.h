@@ -13,6 +13,8 @@ struct ElementwiseKernels {
   Primitive (*function)(Fn fn);
   Primitive (*conversion)(DType from, DType to);
   Fold (*fold)(Reduction reduction);
+  /// From f32 to the nearest i8 or u8, held in an i32.
+  Primitive (*saturation)(DType to);
   /// Replaces each score s by exp(scale * s + bias - max) and returns their sum, which is zero if the maximum is minus
   /// infinity. `bias` may be null, and `bias_stride` is 0 or 1.
   float (*softmax_terms)(float* scores, std::int64_t count, float scale, const float* bias, std::int64_t bias_stride);

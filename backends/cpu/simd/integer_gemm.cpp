@@ -1,6 +1,7 @@
 #include "cpu/simd/integer_gemm.h"
 
 #include <atomic>
+#include <optional>
 
 #include "cpu/simd/targets.h"
 
@@ -8,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/simd/integer_gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/tile-inl.h"
+#include "cpu/simd/pass-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -33,7 +34,7 @@ HWY_INLINE void add_dots(Words& sum, Words codes, Words weights) {
 }
 
 template <int kPerWord, bool kDepthwise, int kRows>
-HWY_NOINLINE void sum_tile(const IntegerProduct& product, std::int64_t row, Prefetch& ahead, float* results) {
+HWY_INLINE void sum_tile(const IntegerProduct& product, std::int64_t row, Prefetch& ahead, Tile<kRows>& tile) {
   Words sums[2 * kRows];
   const std::uint8_t* rows[kRows];
 #pragma GCC unroll 16
@@ -76,21 +77,61 @@ HWY_NOINLINE void sum_tile(const IntegerProduct& product, std::int64_t row, Pref
   }
   ahead.at = prefetch_at;
 #pragma GCC unroll 16
-  for (int i = 0; i < 2 * kRows; ++i) store(results + i * kLanes, hn::ConvertTo(kFloats, sums[i]));
+  for (int i = 0; i < 2 * kRows; ++i) tile.values[i] = hn::ConvertTo(kFloats, sums[i]);
+}
+
+/// Multiplies the first `rows`, in whole tiles, and finishes them while they are still in registers.
+template <int kPerWord, bool kDepthwise>
+HWY_NOINLINE void multiply_and_finish(const IntegerProduct& product, std::int64_t rows, std::span<const Pass> passes,
+                                      Prefetch& ahead) {
+  const Columns columns(*product.finish, product.column);
+  for (std::int64_t row = 0; row < rows; row += kTileRows) {
+    Tile<kTileRows> tile;
+    sum_tile<kPerWord, kDepthwise>(product, row, ahead, tile);
+    for (const Pass& pass : passes) apply<true>(pass, tile, row, columns);
+    write(product.finish->destination, tile, row, columns);
+  }
+}
+
+template <int kPerWord, bool kDepthwise, int kRows>
+HWY_NOINLINE void multiply_into(float* sums, const IntegerProduct& product, std::int64_t row, Prefetch& ahead) {
+  Tile<kRows> tile;
+  sum_tile<kPerWord, kDepthwise>(product, row, ahead, tile);
+  tile.write(sums);
+}
+
+/// Fills some of `passes` with the whole of a Finish, and returns those. Nothing if it is not so simple.
+std::optional<std::span<const Pass>> as_passes(const IntegerProduct& product, std::span<Pass> passes) {
+  const Columns columns(*product.finish, product.column);
+  std::size_t count = 0;
+  for (int index = 0; index < product.finish->count; ++count) {
+    if (count == passes.size()) return std::nullopt;
+    index = absorb(passes[count], *product.finish, index, columns);
+    if (!passes[count].reads_whole_rows(columns)) return std::nullopt;
+  }
+  return passes.first(count);
 }
 
 template <int kPerWord, bool kDepthwise>
 void multiply(const IntegerProduct& product) {
-  Prefetch ahead(product.b, product.next_b, 2 * kPanel * sizeof(std::int32_t), std::ssize(product.rows));
+  const std::int64_t rows = std::ssize(product.rows);
+  Prefetch ahead(product.b, product.next_b, 2 * kPanel * sizeof(std::int32_t), rows);
+  std::int64_t first = 0;
+  Pass storage[2];
+  if (const auto passes = rows >= kTileRows ? as_passes(product, storage) : std::nullopt) {
+    // A very short last tile is left a whole one to share rows with.
+    const std::int64_t left = rows % kTileRows;
+    first = rows - left - (left > 0 && left < kTileRows / 2 ? kTileRows : 0);
+    multiply_and_finish<kPerWord, kDepthwise>(product, first, *passes, ahead);
+  }
   constexpr int kRowsAtOnce = 8 * kTileRows;
-  HWY_ALIGN float results[kRowsAtOnce * kPanel];
-  for (std::int64_t first = 0; first < std::ssize(product.rows); first += kRowsAtOnce) {
-    const std::int64_t count = std::min<std::int64_t>(std::ssize(product.rows) - first, kRowsAtOnce);
-    for_each_tile(count, [&](auto rows, std::int64_t row) HWY_ATTR {
-      if (product.column % 64 == 0) prefetch_rows(*product.finish, first + row, rows, product.column);
-      sum_tile<kPerWord, kDepthwise, rows>(product, first + row, ahead, results + row * kPanel);
+  HWY_ALIGN float sums[kRowsAtOnce * kPanel];
+  for (; first < rows; first += kRowsAtOnce) {
+    const std::int64_t count = std::min<std::int64_t>(rows - first, kRowsAtOnce);
+    for_each_tile(count, [&](auto size, std::int64_t row) HWY_ATTR {
+      multiply_into<kPerWord, kDepthwise, size>(sums + row * kPanel, product, first + row, ahead);
     });
-    finish_in_passes(*product.finish, results, first, count, product.column);
+    finish_in_passes(*product.finish, sums, first, count, product.column);
   }
 }
 

@@ -58,23 +58,6 @@ struct Prefetch {
         step(next ? std::min<std::int64_t>((bytes - 1) / ((rows + kTileRows - 1) / kTileRows) + 1, 64) : 0) {}
 };
 
-/// Starts fetching what finishing will touch, which lies in short pieces that the hardware does not predict.
-HWY_INLINE void prefetch_rows(const Finish& finish, std::int64_t row, std::int64_t rows, std::int64_t column) {
-  const auto prefetch = [&](const Finish::Matrix& matrix) HWY_ATTR {
-    const int size = matrix.dtype == DType::f32 ? sizeof(float) : 1;
-    for (std::int64_t i = row; i < row + rows; ++i) {
-      const char* first = static_cast<const char*>(matrix.data) + (matrix.offsets[i] + column) * size;
-      __builtin_prefetch(first);
-      if (kPanel * size > 64) __builtin_prefetch(first + 64);
-    }
-  };
-  for (int i = 0; i < finish.count; ++i) {
-    const Finish::Matrix& operand = finish.operands[i];
-    if (operand.data && operand.column_stride == 1 && !operand.has_equal_rows) prefetch(operand);
-  }
-  prefetch(finish.destination);
-}
-
 template <int kRows>
 struct Tile {
   Vector values[2 * kRows];

@@ -86,7 +86,7 @@ Buffers exact_buffers(const Task& task, Dice& dice, const Bindings& symbols = {}
 
 Layer any_product(Dice& dice) {
   Shape x = dice.pick<Shape>({{}, {}, {2}});
-  x.emplace_back(dice.pick({1, 3, 9, 13, 20}));
+  x.emplace_back(dice.pick({1, 3, 9, 13, 16, 25}));
   Shape result = x;
   x.emplace_back(dice.pick({1, 4, 7, 16}));
   result.emplace_back(dice.pick({1, 5, 32, 37}));

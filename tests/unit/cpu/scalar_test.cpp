@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "harness.h"
-#include "ir/nest_builder.h"
+#include "ir/saturation.h"
 
 namespace ingot::cpu {
 namespace {
@@ -73,6 +73,13 @@ TEST_P(Scalars, EveryConversionIsExact) {
       EXPECT_TRUE(matches_on(awkward_values(), from, false, {.relative = 0, .absolute = 0},
                              [&](NestBuilder& nest, Scalar a, Scalar) { return nest.cast(a, to); }));
     }
+  }
+}
+
+TEST_P(Scalars, SaturationIsExact) {
+  for (const DType to : {i8, u8, f8e4m3}) {
+    EXPECT_TRUE(matches_on(awkward_values(), f32, false, {.relative = 0, .absolute = 0},
+                           [&](NestBuilder&, Scalar a, Scalar) { return saturate(a, to); }));
   }
 }
 
