@@ -33,9 +33,10 @@ Binder load_nest(const Task& task, Constants /*constants*/) {
 constexpr Method kMethods[] = {
     {"attention", suits_attention, load_attention},
     {"winograd", suits_winograd, load_winograd, true},
+    {"image", suits_image, load_in_place, true},
     {"direct", suits_direct, load_direct, true},
     {"onednn", suits_onednn, load_onednn},
-    {"integer", suits_integer, load_integer, true, false},
+    {"integer", suits_integer, load_in_place, true, false},
     {"pool", suits_code_pool, load_code_pool, false, false},
     {"nest", nullptr, load_nest},
 };

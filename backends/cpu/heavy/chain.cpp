@@ -115,6 +115,7 @@ class Matcher {
       if (fn == Fn::max) return Last{x, PostOp{Kind::clip, *c, kInfinity}};
       if (fn == Fn::min) return Last{x, PostOp{Kind::clip, -kInfinity, *c}};
     }
+    if (fn == Fn::max || fn == Fn::min) return bounded(x, fn == Fn::max ? Kind::at_least : Kind::at_most, other);
     if (fn != Fn::multiply || !add_terms(other, 1, terms) || !terms[0].op.has_operand()) return {};
     const auto& [op, operand, factor] = terms[0];
     if (terms.size() == 1 && op.kind == Kind::add) return Last{x, Links{{{Kind::multiply, 1}, operand}}};
@@ -123,6 +124,13 @@ class Matcher {
     Links factors{{{Kind::multiply_scaled, op.alpha, has_offset ? terms[1].op.beta : 0}, operand}};
     if (op.kind == Kind::add_product) factors.push_back({{Kind::multiply_scaled, 1}, factor});
     return Last{x, factors};
+  }
+
+  std::optional<Last> bounded(int x, Kind kind, int by) const {
+    const auto bound = loaded(by);
+    if (!bound || bound->view.dtype != DType::f32 || !bound->has_equal_rows() || bound->view.strides.back() != 0)
+      return {};
+    return Last{x, Links{{{kind}, *bound}}};
   }
 
   /// Appends the links that add `scale` times a value that does not depend on the anchor. False if there are none such.
@@ -138,8 +146,11 @@ class Matcher {
     const int a = step.args[0], b = step.args[1];
     if (step.fn == Fn::add || step.fn == Fn::subtract)
       return add_terms(a, scale, terms) && add_terms(b, step.fn == Fn::add ? scale : -scale, terms);
+    if (const auto c = constant(b); c && (step.fn == Fn::multiply || step.fn == Fn::divide)) {
+      scale = step.fn == Fn::multiply ? scale * *c : scale / *c;
+      return std::isnormal(scale) && add_terms(a, scale, terms);
+    }
     if (step.fn != Fn::multiply) return false;
-    if (const auto c = constant(b)) return std::isnormal(scale * *c) && add_terms(a, scale * *c, terms);
     auto operand = loaded(a), factor = loaded(b);
     if (factor && !factor->has_equal_rows()) std::swap(operand, factor);
     if (!operand || !factor || !factor->has_equal_rows()) return false;

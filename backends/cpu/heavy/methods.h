@@ -21,7 +21,10 @@ Binder load_winograd(const Task& task, Constants constants);
 
 /// MatMul and Conv of i8 or u8 by constant i8 weights, summed exactly in 32 bits.
 bool suits_integer(const Task& task);
-Binder load_integer(const Task& task, Constants constants);
+/// An FP32 Conv over so few channels that gathering its patches would take as long as multiplying them.
+bool suits_image(const Task& task);
+/// For either of those two.
+Binder load_in_place(const Task& task, Constants constants);
 
 /// Any MatMul, and Conv in up to three dimensions.
 bool suits_onednn(const Task& task);

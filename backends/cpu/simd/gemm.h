@@ -28,7 +28,9 @@ struct PostOp {
     add_scaled,       ///< x + alpha * operand
     add_product,      ///< x + alpha * operand * factor, where the factor has equal rows.
     multiply_scaled,  ///< x * (alpha * operand + beta)
-    quantise,         ///< The nearest integer in [alpha, beta], or zero for NaN.
+    at_least,         ///< The operand, which is one f32.
+    at_most,
+    quantise,  ///< The nearest integer in [alpha, beta], or zero for NaN.
   };
   Kind kind = Kind::add;
   float alpha = 0, beta = 0;

@@ -23,6 +23,12 @@ HWY_INLINE void run(const Pass& pass, float* sums, std::int64_t row, std::int64_
   if constexpr (kRows > 1) run<false, 1>(pass, sums, row, rows, columns, destination);
 }
 
+PostOp with_bound_read(PostOp op, const Finish::Matrix& operand) {
+  const auto* bound = static_cast<const float*>(operand.data);
+  if (op.kind == PostOp::Kind::at_least) return {PostOp::Kind::clip, *bound, kInfinity};
+  return op.kind == PostOp::Kind::at_most ? PostOp{PostOp::Kind::clip, -kInfinity, *bound} : op;
+}
+
 /// For the ops that fit no pass.
 void apply_alone(PostOp op, const Finish::Matrix& gate, float* sums, std::int64_t row, std::int64_t rows,
                  Columns columns) {
@@ -41,8 +47,8 @@ int absorb(Pass& pass, const Finish& finish, int index, Columns columns) {
   pass.scale = row_of(1), pass.bias = pass.weight = row_of(0);
   pass.addend = nullptr, pass.clamps = pass.rounds = false, pass.low = -kInfinity, pass.high = kInfinity;
   for (; index < finish.count && !pass.rounds; ++index) {
-    const auto [kind, alpha, beta] = finish.ops[index];
     const Finish::Matrix& operand = finish.operands[index];
+    const auto [kind, alpha, beta] = with_bound_read(finish.ops[index], operand);
     const bool multiplies = kind == Kind::multiply || kind == Kind::multiply_scaled;
     if (kind == Kind::clip || kind == Kind::quantise) {
       pass.low = std::clamp(pass.low, alpha, beta), pass.high = std::clamp(pass.high, alpha, beta);

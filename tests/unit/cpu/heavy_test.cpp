@@ -178,7 +178,7 @@ TEST_P(Heavy, ProductsLargeEnoughToBeCutIntoBlocks) {
 }
 
 TEST_P(Heavy, Convolutions) {
-  EXPECT_EQ(check_kernels(160, 2e-5, any_convolution), (Kernels{"direct", "onednn", "nest"}));
+  EXPECT_EQ(check_kernels(160, 2e-5, any_convolution), (Kernels{"image", "direct", "onednn", "nest"}));
 }
 
 TEST_P(Heavy, ThreeByThreeConvolutions) {

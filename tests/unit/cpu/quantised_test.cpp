@@ -5,7 +5,7 @@
 
 #include "cpu/heavy/epilogue.h"
 #include "cpu/kernels.h"
-#include "cpu/simd/integer_gemm.h"
+#include "cpu/simd/word_gemm.h"
 #include "harness.h"
 #include "ir/saturation.h"
 #include "ir/scalar.h"
@@ -15,7 +15,7 @@ namespace ingot::cpu {
 namespace {
 
 /// Those before `absolute` are chains of post-ops.
-enum class Ending { sums, scaled, clamped, leaky, residual, requantised, table, gated, absolute };
+enum class Ending { sums, scaled, clamped, bounded, leaky, residual, requantised, table, gated, absolute };
 
 DType any_codes(Dice& dice) { return dice.pick({DType::u8, DType::i8}); }
 
@@ -54,6 +54,11 @@ Task quantised_task(const Layer& layer, DType operands, Ending ending, Dice& dic
   Scalar x = nest.anchor(DType::f32);
   if (ending != Ending::sums) x = x * by_column() / (is_float(operands) ? 4 : 256) + by_column();
   if (ending == Ending::clamped) x = nest.apply(Fn::min, {nest.apply(Fn::max, {x, constant(2.5)}), constant(90)});
+  if (ending == Ending::bounded) {
+    const auto bound = [&] { return load(dense(DType::f32, {}), {}); };
+    x = nest.apply(Fn::max, {x, bound()});
+    x = nest.apply(Fn::min, {x * 0.125, bound()});
+  }
   if (ending == Ending::leaky) x = select(nest.apply(Fn::less, {x, constant(0)}), x * 0.25, x);
   if (ending == Ending::requantised) x = nest.cast(saturate(x, any_codes(dice)), DType::f32) * 0.5 - 3;
   if (ending == Ending::residual || ending == Ending::requantised) x = (codes() - 7) * 0.25 + x;
@@ -196,7 +201,7 @@ TEST_P(Quantised, FloatConvolutionsReadAndWriteCodes) {
       EXPECT_TRUE(matches_reference(task, buffers, {tactic.kernel, {}, 1, 0, 0})) << "\nseed " << seed;
     }
   }
-  EXPECT_EQ(tried, (std::set<std::string>{"direct", "onednn", "nest"}));
+  EXPECT_EQ(tried, (std::set<std::string>{"image", "direct", "onednn", "nest"}));
 }
 
 TEST(QuantisedChain, CommonEpiloguesBecomePostOps) {

@@ -1,7 +1,8 @@
-// The inner loops of products of u8 by i8, which are exact on every instruction set.
+// The inner loops of products whose rows are read where they lie: u8 by i8, exactly on every instruction set, or
+// floats.
 //
 // Operands come in words of 32 bits. With VNNI a word holds four bytes. Without it, the only instruction that cannot
-// saturate takes two 16-bit numbers, so a word holds two of those.
+// saturate takes two 16-bit numbers, so a word holds two of those. A float is a whole word.
 #pragma once
 
 #include <span>
@@ -11,7 +12,7 @@
 namespace ingot::cpu {
 
 /// Some rows times one panel. A row is read where it lies, in a few runs of words.
-struct IntegerProduct {
+struct WordProduct {
   const std::uint8_t* a = nullptr;
   std::span<const std::int64_t> rows, runs;  ///< In bytes: a run starts at a + rows[i] + runs[j].
   std::int64_t words = 0;                    ///< In each run.
@@ -22,15 +23,15 @@ struct IntegerProduct {
   std::int64_t column = 0;
 };
 
-struct IntegerKernels {
+struct WordKernels {
   int per_word;
-  void (*multiply)(const IntegerProduct& product);
-  /// A run is one byte for each column, which meets the first number of that column's one word.
-  void (*multiply_depthwise)(const IntegerProduct& product);
+  void (*multiply)(const WordProduct& product);
+  /// A run is one byte for each column, which meets the first number of that column's one word. Null for floats.
+  void (*multiply_depthwise)(const WordProduct& product);
 };
 
 /// Their panels and tiles are those of gemm_kernels().
-const IntegerKernels& integer_kernels();
+const WordKernels& word_kernels(bool of_floats);
 
 /// For tests: whether kernels that are loaded from now on may use VNNI, if the CPU has it.
 void allow_vnni(bool allowed);

@@ -1,4 +1,4 @@
-#include "cpu/simd/integer_gemm.h"
+#include "cpu/simd/word_gemm.h"
 
 #include <atomic>
 #include <optional>
@@ -6,7 +6,7 @@
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/simd/integer_gemm.cpp"
+#define HWY_TARGET_INCLUDE "cpu/simd/word_gemm.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/pass-inl.h"
@@ -20,7 +20,11 @@ using Words = hn::Vec<Integers>;
 /// Adds the dot product of each pair of words to `sum`.
 template <int kPerWord>
 HWY_INLINE void add_dots(Words& sum, Words codes, Words weights) {
-  if constexpr (kPerWord == 2) {
+  if constexpr (kPerWord == 1) {
+    const Vector result =
+        hn::MulAdd(hn::BitCast(kFloats, codes), hn::BitCast(kFloats, weights), hn::BitCast(kFloats, sum));
+    sum = hn::BitCast(kIntegers, result);
+  } else if constexpr (kPerWord == 2) {
     const hn::Repartition<std::int16_t, Integers> shorts;
     sum = hn::Add(sum, hn::WidenMulPairwiseAdd(kIntegers, hn::BitCast(shorts, codes), hn::BitCast(shorts, weights)));
   } else {
@@ -34,7 +38,7 @@ HWY_INLINE void add_dots(Words& sum, Words codes, Words weights) {
 }
 
 template <int kPerWord, bool kDepthwise, int kRows>
-HWY_INLINE void sum_tile(const IntegerProduct& product, std::int64_t row, Prefetch& ahead, Tile<kRows>& tile) {
+HWY_INLINE void sum_tile(const WordProduct& product, std::int64_t row, Prefetch& ahead, Tile<kRows>& tile) {
   Words sums[2 * kRows];
   const std::uint8_t* rows[kRows];
 #pragma GCC unroll 16
@@ -77,12 +81,13 @@ HWY_INLINE void sum_tile(const IntegerProduct& product, std::int64_t row, Prefet
   }
   ahead.at = prefetch_at;
 #pragma GCC unroll 16
-  for (int i = 0; i < 2 * kRows; ++i) tile.values[i] = hn::ConvertTo(kFloats, sums[i]);
+  for (int i = 0; i < 2 * kRows; ++i)
+    tile.values[i] = kPerWord == 1 ? hn::BitCast(kFloats, sums[i]) : hn::ConvertTo(kFloats, sums[i]);
 }
 
 /// Multiplies the first `rows`, in whole tiles, and finishes them while they are still in registers.
 template <int kPerWord, bool kDepthwise>
-HWY_NOINLINE void multiply_and_finish(const IntegerProduct& product, std::int64_t rows, std::span<const Pass> passes,
+HWY_NOINLINE void multiply_and_finish(const WordProduct& product, std::int64_t rows, std::span<const Pass> passes,
                                       Prefetch& ahead) {
   const Columns columns(*product.finish, product.column);
   for (std::int64_t row = 0; row < rows; row += kTileRows) {
@@ -94,14 +99,14 @@ HWY_NOINLINE void multiply_and_finish(const IntegerProduct& product, std::int64_
 }
 
 template <int kPerWord, bool kDepthwise, int kRows>
-HWY_NOINLINE void multiply_into(float* sums, const IntegerProduct& product, std::int64_t row, Prefetch& ahead) {
+HWY_NOINLINE void multiply_into(float* sums, const WordProduct& product, std::int64_t row, Prefetch& ahead) {
   Tile<kRows> tile;
   sum_tile<kPerWord, kDepthwise>(product, row, ahead, tile);
   tile.write(sums);
 }
 
 /// Fills some of `passes` with the whole of a Finish, and returns those. Nothing if it is not so simple.
-std::optional<std::span<const Pass>> as_passes(const IntegerProduct& product, std::span<Pass> passes) {
+std::optional<std::span<const Pass>> as_passes(const WordProduct& product, std::span<Pass> passes) {
   const Columns columns(*product.finish, product.column);
   std::size_t count = 0;
   for (int index = 0; index < product.finish->count; ++count) {
@@ -113,7 +118,7 @@ std::optional<std::span<const Pass>> as_passes(const IntegerProduct& product, st
 }
 
 template <int kPerWord, bool kDepthwise>
-void multiply(const IntegerProduct& product) {
+void multiply(const WordProduct& product) {
   const std::int64_t rows = std::ssize(product.rows);
   Prefetch ahead(product.b, product.next_b, 2 * kPanel * sizeof(std::int32_t), rows);
   std::int64_t first = 0;
@@ -136,11 +141,13 @@ void multiply(const IntegerProduct& product) {
 }
 
 template <int kPerWord>
-constexpr IntegerKernels kKernels{kPerWord, multiply<kPerWord, false>, multiply<kPerWord, true>};
+constexpr WordKernels kKernels{kPerWord, multiply<kPerWord, false>, multiply<kPerWord, true>};
 
 }  // namespace
 
-const IntegerKernels* integer_table([[maybe_unused]] bool may_use_vnni) {
+const WordKernels* word_table(bool of_floats, [[maybe_unused]] bool may_use_vnni) {
+  static constexpr WordKernels kFloatKernels{1, multiply<1, false>, nullptr};
+  if (of_floats) return &kFloatKernels;
 #if HWY_TARGET == HWY_AVX3
   if (may_use_vnni && __builtin_cpu_supports("avx512vnni")) return &kKernels<4>;
 #elif HWY_TARGET == HWY_AVX2
@@ -160,9 +167,11 @@ std::atomic<bool> is_vnni_allowed = true;
 
 }  // namespace
 
-HWY_EXPORT(integer_table);
+HWY_EXPORT(word_table);
 
-const IntegerKernels& integer_kernels() { return *HWY_DYNAMIC_DISPATCH(integer_table)(is_vnni_allowed); }
+const WordKernels& word_kernels(bool of_floats) {
+  return *HWY_DYNAMIC_DISPATCH(word_table)(of_floats, is_vnni_allowed);
+}
 void allow_vnni(bool allowed) { is_vnni_allowed = allowed; }
 
 }  // namespace ingot::cpu
