@@ -73,7 +73,7 @@ def print_network(ingot: Ingot, case: Case, threads: int, rounds: int) -> bool:
         imported, calibrated, samples = (Path(cleanup.enter_context(tempfile.TemporaryDirectory())) for _ in range(3))
         for name, file in workspace.inputs(case).items():
             (samples / name).mkdir()
-            shutil.copy(file, samples / name)
+            shutil.copy(file, samples / name / "0.npy")
         importer = dataclasses.replace(ingot, workspace=QuantisedWorkspace(workspace.root, FORMS[0]))
         builds = [
             importer.build([case], imported),

@@ -179,9 +179,12 @@ class Matcher {
     if (!applies(test, Fn::less) || code_[test].args[0] != x || constant(code_[test].args[1]) != 0) return {};
     if (!applies(scaled, Fn::multiply)) return {};
     const std::vector<int>& factors = code_[scaled].args;
-    const auto slope = factors[0] == x ? constant(factors[1]) : factors[1] == x ? constant(factors[0]) : std::nullopt;
-    if (!slope) return {};
-    return Last{x, PostOp{Kind::leaky, *slope}};
+    if (factors[0] != x && factors[1] != x) return {};
+    const int slope = factors[factors[0] == x ? 1 : 0];
+    if (const auto c = constant(slope)) return Last{x, PostOp{Kind::leaky, *c}};
+    const auto slopes = loaded(slope);
+    if (!slopes || !slopes->has_equal_rows()) return {};
+    return Last{x, Links{{{Kind::leaky_by}, *slopes}}};
   }
 
   std::optional<float> constant(int at) const {

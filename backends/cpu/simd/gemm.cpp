@@ -37,8 +37,6 @@ HWY_NOINLINE void apply_curve(PostOp op, float* values, int count) {
       return map(gelu);
     case PostOp::Kind::gelu_tanh:
       return map(gelu_tanh);
-    case PostOp::Kind::leaky:
-      return map([=](Vector x) HWY_ATTR { return hn::IfNegativeThenElse(x, hn::Mul(x, alpha), x); });
     default:
       return map([=](Vector x) HWY_ATTR { return hn::MulAdd(x, alpha, beta); });
   }

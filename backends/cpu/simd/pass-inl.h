@@ -32,11 +32,11 @@ struct Columns {
       : first(column), count(std::min<std::int64_t>(finish.columns - column, kPanel)) {}
 };
 
-/// x * scale + bias + addend * weight, perhaps clamped and then rounded.
+/// x * scale + bias + addend * weight, perhaps then times a slope below zero, then clamped, and then rounded.
 struct Pass {
-  Row scale, bias, weight;
+  Row scale, bias, weight, slope;
   const Finish::Matrix* addend;
-  bool clamps, rounds;
+  bool leaks, clamps, rounds;
   float low, high;
 
   bool reads_whole_rows(Columns columns) const {
@@ -109,6 +109,10 @@ HWY_INLINE void apply(const Pass& pass, Tile<kRows>& tile, std::int64_t row, Col
       const Row sum = times_plus(read_row(*pass.addend, row + i, columns), pass.weight, {left, right});
       left = sum.left, right = sum.right;
     }
+  }
+  if (pass.leaks) {
+    tile.each([&](Vector& x, int, int lane)
+                  INGOT_INLINE_LAMBDA { x = hn::IfNegativeThenElse(x, hn::Mul(x, half(pass.slope, lane)), x); });
   }
   if (!pass.clamps) return;
   const Vector low = splat(pass.low), high = splat(pass.high);

@@ -45,7 +45,7 @@ void apply_alone(PostOp op, const Finish::Matrix& gate, float* sums, std::int64_
 int absorb(Pass& pass, const Finish& finish, int index, Columns columns) {
   using Kind = PostOp::Kind;
   pass.scale = row_of(1), pass.bias = pass.weight = row_of(0);
-  pass.addend = nullptr, pass.clamps = pass.rounds = false, pass.low = -kInfinity, pass.high = kInfinity;
+  pass.addend = nullptr, pass.leaks = pass.clamps = pass.rounds = false, pass.low = -kInfinity, pass.high = kInfinity;
   for (; index < finish.count && !pass.rounds; ++index) {
     const Finish::Matrix& operand = finish.operands[index];
     const auto [kind, alpha, beta] = with_bound_read(finish.ops[index], operand);
@@ -53,7 +53,10 @@ int absorb(Pass& pass, const Finish& finish, int index, Columns columns) {
     if (kind == Kind::clip || kind == Kind::quantise) {
       pass.low = std::clamp(pass.low, alpha, beta), pass.high = std::clamp(pass.high, alpha, beta);
       pass.clamps = true, pass.rounds = kind == Kind::quantise;
-    } else if (pass.clamps || (kind != Kind::linear && !operand.data) || (multiplies && !operand.has_equal_rows)) {
+    } else if ((kind == Kind::leaky || kind == Kind::leaky_by) && !pass.clamps && !pass.leaks) {
+      pass.leaks = true, pass.slope = operand.data ? read_row(operand, 0, columns) : row_of(alpha);
+    } else if (pass.clamps || pass.leaks || (kind != Kind::linear && !operand.data) ||
+               (multiplies && !operand.has_equal_rows)) {
       break;
     } else if (kind == Kind::linear || multiplies) {
       const Row by =

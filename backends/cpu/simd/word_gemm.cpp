@@ -122,7 +122,7 @@ void multiply(const WordProduct& product) {
   const std::int64_t rows = std::ssize(product.rows);
   Prefetch ahead(product.b, product.next_b, 2 * kPanel * sizeof(std::int32_t), rows);
   std::int64_t first = 0;
-  Pass storage[2];
+  Pass storage[4];
   if (const auto passes = rows >= kTileRows ? as_passes(product, storage) : std::nullopt) {
     // A very short last tile is left a whole one to share rows with.
     const std::int64_t left = rows % kTileRows;

@@ -59,7 +59,8 @@ Task quantised_task(const Layer& layer, DType operands, Ending ending, Dice& dic
     x = nest.apply(Fn::max, {x, bound()});
     x = nest.apply(Fn::min, {x * 0.125, bound()});
   }
-  if (ending == Ending::leaky) x = select(nest.apply(Fn::less, {x, constant(0)}), x * 0.25, x);
+  if (ending == Ending::leaky)
+    x = select(nest.apply(Fn::less, {x, constant(0)}), x * (dice.one_in(2) ? by_column() : constant(0.25)), x);
   if (ending == Ending::requantised) x = nest.cast(saturate(x, any_codes(dice)), DType::f32) * 0.5 - 3;
   if (ending == Ending::residual || ending == Ending::requantised) x = (codes() - 7) * 0.25 + x;
   if (ending == Ending::table) {
