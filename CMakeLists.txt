@@ -91,6 +91,7 @@ set_source_files_properties(src/calibrate/histogram.cpp src/passes/deferred_norm
 add_subdirectory(nvinfer)
 
 add_subdirectory(tools/exec)
+add_subdirectory(tools/mlperf)
 
 add_executable(run_model examples/run_model.cpp)
 target_link_libraries(run_model PRIVATE ingot)
