@@ -1,9 +1,11 @@
 #include "cpu/kernels.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/fail.h"
 #include "cpu/heavy/methods.h"
+#include "cpu/heavy/view.h"
 #include "cpu/nest/interpreter.h"
 #include "lower/lower.h"
 
@@ -40,6 +42,19 @@ constexpr Method kMethods[] = {
     {"pool", suits_code_pool, load_code_pool, false, false},
     {"nest", nullptr, load_nest},
 };
+
+/// A plan keeps single numbers as inputs, so that tasks which differ only in them are equal. Kernels need their values
+/// to recognise a ReLU and its like.
+Task with_numbers_in_place(Task task, Constants constants) {
+  for (Instruction& load : task.nest.code) {
+    if (load.opcode != Opcode::load || load.guard != 1 || load.dtype != DType::f32) continue;
+    const Operand& input = task.inputs[load.slot];
+    if (!is_fixed(input) || product(input.shape) != 1) continue;
+    const Number number = load_number(constants[load.slot], input.dtype, input.offset.offset());
+    load = {.bits = std::bit_cast<std::int64_t>(convert(number, input.dtype, DType::f32))};
+  }
+  return task;
+}
 
 class LoadedKernel final : public Kernel {
  public:
@@ -81,7 +96,7 @@ std::unique_ptr<Kernel> load_kernel(const Routine& routine, std::span<const void
     fail(ErrorCode::invalid_engine, "the CPU kernel '{}' cannot run this step; build the engine again",
          routine.tactic.kernel);
   }
-  return std::make_unique<LoadedKernel>(*method, routine.task, constants);
+  return std::make_unique<LoadedKernel>(*method, with_numbers_in_place(routine.task, constants), constants);
 }
 
 }  // namespace ingot::cpu

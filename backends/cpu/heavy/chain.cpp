@@ -115,7 +115,6 @@ class Matcher {
       if (fn == Fn::max) return Last{x, PostOp{Kind::clip, *c, kInfinity}};
       if (fn == Fn::min) return Last{x, PostOp{Kind::clip, -kInfinity, *c}};
     }
-    if (fn == Fn::max || fn == Fn::min) return bounded(x, fn == Fn::max ? Kind::at_least : Kind::at_most, other);
     if (fn != Fn::multiply || !add_terms(other, 1, terms) || !terms[0].op.has_operand()) return {};
     const auto& [op, operand, factor] = terms[0];
     if (terms.size() == 1 && op.kind == Kind::add) return Last{x, Links{{{Kind::multiply, 1}, operand}}};
@@ -124,13 +123,6 @@ class Matcher {
     Links factors{{{Kind::multiply_scaled, op.alpha, has_offset ? terms[1].op.beta : 0}, operand}};
     if (op.kind == Kind::add_product) factors.push_back({{Kind::multiply_scaled, 1}, factor});
     return Last{x, factors};
-  }
-
-  std::optional<Last> bounded(int x, Kind kind, int by) const {
-    const auto bound = loaded(by);
-    if (!bound || bound->view.dtype != DType::f32 || !bound->has_equal_rows() || bound->view.strides.back() != 0)
-      return {};
-    return Last{x, Links{{{kind}, *bound}}};
   }
 
   /// Appends the links that add `scale` times a value that does not depend on the anchor. False if there are none such.

@@ -167,7 +167,7 @@ class Translator {
     const DType stored = (is_input ? task_.inputs : task_.outputs)[instruction.slot].dtype;
     const Address address = address_of(instruction.at[0]);
     const Register guard = guard_of(instruction);
-    // Such as a scale, which would otherwise be spread over the lanes of every block.
+    // Such as a scale that is found at run time, which would otherwise be spread over the lanes of every block.
     const Operand* input = is_input ? &task_.inputs[instruction.slot] : nullptr;
     if (input && stored == DType::f32 && !guard && ingot::product(input->shape) == 1 && instruction.at[0].constant()) {
       const auto step = [&](Register to) { return load_step(to, instruction.slot, address, {}, true); };

@@ -29,9 +29,7 @@ struct PostOp {
     add_product,      ///< x + alpha * operand * factor, where the factor has equal rows.
     multiply_scaled,  ///< x * (alpha * operand + beta)
     leaky_by,         ///< x * operand below zero, where the operand has equal rows.
-    at_least,         ///< The operand, which is one f32.
-    at_most,
-    quantise,  ///< The nearest integer in [alpha, beta], or zero for NaN.
+    quantise,         ///< The nearest integer in [alpha, beta], or zero for NaN.
   };
   Kind kind = Kind::add;
   float alpha = 0, beta = 0;

@@ -23,12 +23,6 @@ HWY_INLINE void run(const Pass& pass, float* sums, std::int64_t row, std::int64_
   if constexpr (kRows > 1) run<false, 1>(pass, sums, row, rows, columns, destination);
 }
 
-PostOp with_bound_read(PostOp op, const Finish::Matrix& operand) {
-  const auto* bound = static_cast<const float*>(operand.data);
-  if (op.kind == PostOp::Kind::at_least) return {PostOp::Kind::clip, *bound, kInfinity};
-  return op.kind == PostOp::Kind::at_most ? PostOp{PostOp::Kind::clip, -kInfinity, *bound} : op;
-}
-
 /// For the ops that fit no pass.
 void apply_alone(PostOp op, const Finish::Matrix& gate, float* sums, std::int64_t row, std::int64_t rows,
                  Columns columns) {
@@ -48,7 +42,7 @@ int absorb(Pass& pass, const Finish& finish, int index, Columns columns) {
   pass.addend = nullptr, pass.leaks = pass.clamps = pass.rounds = false, pass.low = -kInfinity, pass.high = kInfinity;
   for (; index < finish.count && !pass.rounds; ++index) {
     const Finish::Matrix& operand = finish.operands[index];
-    const auto [kind, alpha, beta] = with_bound_read(finish.ops[index], operand);
+    const auto [kind, alpha, beta] = finish.ops[index];
     const bool multiplies = kind == Kind::multiply || kind == Kind::multiply_scaled;
     if (kind == Kind::clip || kind == Kind::quantise) {
       pass.low = std::clamp(pass.low, alpha, beta), pass.high = std::clamp(pass.high, alpha, beta);

@@ -14,8 +14,8 @@
 namespace ingot::cpu {
 namespace {
 
-/// Those before `absolute` are chains of post-ops.
-enum class Ending { sums, scaled, clamped, bounded, leaky, residual, requantised, table, gated, absolute };
+/// Those before `bounded` are chains of post-ops, and it becomes one when its constants are loaded.
+enum class Ending { sums, scaled, clamped, leaky, residual, requantised, table, gated, bounded, absolute };
 
 DType any_codes(Dice& dice) { return dice.pick({DType::u8, DType::i8}); }
 
@@ -55,7 +55,7 @@ Task quantised_task(const Layer& layer, DType operands, Ending ending, Dice& dic
   if (ending != Ending::sums) x = x * by_column() / (is_float(operands) ? 4 : 256) + by_column();
   if (ending == Ending::clamped) x = nest.apply(Fn::min, {nest.apply(Fn::max, {x, constant(2.5)}), constant(90)});
   if (ending == Ending::bounded) {
-    const auto bound = [&] { return load(dense(DType::f32, {}), {}); };
+    const auto bound = [&] { return load({.offset = dice.between(0, 2), .constant = true}, {}); };
     x = nest.apply(Fn::max, {x, bound()});
     x = nest.apply(Fn::min, {x * 0.125, bound()});
   }
@@ -210,7 +210,7 @@ TEST(QuantisedChain, CommonEpiloguesBecomePostOps) {
     Dice dice(seed);
     const Ending ending = any_ending(dice);
     const Task task = quantised_task({op::MatMul{}, {8, 8}, {8, 8}, {8, 8}}, DType::u8, ending, dice);
-    EXPECT_EQ(match_chain(task, {}, -1).has_value(), ending != Ending::absolute) << text(task);
+    EXPECT_EQ(match_chain(task, {}, -1).has_value(), ending < Ending::bounded) << text(task);
   }
 }
 
