@@ -138,8 +138,11 @@ class Matcher {
     const int a = step.args[0], b = step.args[1];
     if (step.fn == Fn::add || step.fn == Fn::subtract)
       return add_terms(a, scale, terms) && add_terms(b, step.fn == Fn::add ? scale : -scale, terms);
+    if (const auto c = constant(b); c && (step.fn == Fn::multiply || step.fn == Fn::divide)) {
+      scale = step.fn == Fn::multiply ? scale * *c : scale / *c;
+      return std::isnormal(scale) && add_terms(a, scale, terms);
+    }
     if (step.fn != Fn::multiply) return false;
-    if (const auto c = constant(b)) return std::isnormal(scale * *c) && add_terms(a, scale * *c, terms);
     auto operand = loaded(a), factor = loaded(b);
     if (factor && !factor->has_equal_rows()) std::swap(operand, factor);
     if (!operand || !factor || !factor->has_equal_rows()) return false;
@@ -168,9 +171,12 @@ class Matcher {
     if (!applies(test, Fn::less) || code_[test].args[0] != x || constant(code_[test].args[1]) != 0) return {};
     if (!applies(scaled, Fn::multiply)) return {};
     const std::vector<int>& factors = code_[scaled].args;
-    const auto slope = factors[0] == x ? constant(factors[1]) : factors[1] == x ? constant(factors[0]) : std::nullopt;
-    if (!slope) return {};
-    return Last{x, PostOp{Kind::leaky, *slope}};
+    if (factors[0] != x && factors[1] != x) return {};
+    const int slope = factors[factors[0] == x ? 1 : 0];
+    if (const auto c = constant(slope)) return Last{x, PostOp{Kind::leaky, *c}};
+    const auto slopes = loaded(slope);
+    if (!slopes || !slopes->has_equal_rows()) return {};
+    return Last{x, Links{{{Kind::leaky_by}, *slopes}}};
   }
 
   std::optional<float> constant(int at) const {

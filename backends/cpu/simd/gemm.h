@@ -28,6 +28,7 @@ struct PostOp {
     add_scaled,       ///< x + alpha * operand
     add_product,      ///< x + alpha * operand * factor, where the factor has equal rows.
     multiply_scaled,  ///< x * (alpha * operand + beta)
+    leaky_by,         ///< x * operand below zero, where the operand has equal rows.
     quantise,         ///< The nearest integer in [alpha, beta], or zero for NaN.
   };
   Kind kind = Kind::add;
