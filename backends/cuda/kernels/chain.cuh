@@ -148,7 +148,7 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
                 stage = weights_start + turn % S::kStages * kStageBytes;
       const bool is_last = chunk == kChunks - 1;
       // Any sooner, and the results that stream through the cache would push it out again.
-      if (chunk == max(kChunks - 2, 0) && count + 1 < own_tiles && warp % 4 == 1 && is_elected())
+      if (is_last && count + 1 < own_tiles && warp % 4 == 1 && is_elected())
         prefetch_residual<S>(a, first_row(count + 1), 64);
       Sums sums;
       weights.wait(turn);
