@@ -35,7 +35,8 @@ std::optional<Value> response_with_padding(Value layer, const Tensor& weights, c
   const std::int64_t taps = weights.count() / filters / channels;
   std::int64_t kinds = 1;
   for (const Cuts& axis : cuts) {
-    if ((kinds *= axis.kinds()) * filters > kLargestTable) return std::nullopt;
+    kinds *= axis.kinds();
+    if (kinds * filters > kLargestTable) return std::nullopt;
   }
 
   std::vector<float> sums(taps * filters);

@@ -5,6 +5,7 @@
 #include "passes/codes.h"
 #include "passes/filters.h"
 #include "passes/match.h"
+#include "passes/shared_codes.h"
 
 namespace ingot {
 namespace passes {
@@ -38,23 +39,26 @@ std::vector<bool> never_negative(const Graph& graph) {
 
 class ActivationQuantiser {
  public:
-  ActivationQuantiser(const Graph& graph, DType dtype, const std::map<int, float>& ranges)
-      : graph_(graph), ranges_(ranges), users_(users_of(graph)), types_(code_types(graph, dtype)) {}
+  ActivationQuantiser(const Graph& graph, DType dtype, const std::map<int, float>& ranges) : graph_(graph) {
+    const std::vector<DType> types = code_types(graph, dtype);
+    for (const auto& [layer, range] : ranges) layers_[layer] = {types[graph.nodes[layer].inputs[0].node], range};
+    shared_ = shared_codings(graph, layers_);
+  }
 
   Replacement operator()(Value value, const Sweep& sweep) {
     if (std::exchange(last_, sweep.source()) == sweep.source() || value.node().inputs.empty()) return std::nullopt;
     const Node& node = graph_.nodes[last_];
-    if (ranges_.contains(last_)) return quantised(value);
+    if (layers_.contains(last_)) return quantised(value);
     if (is_heavy(node.op) || runs_on_host(node.op) || value.node().inputs.size() != node.inputs.size()) return {};
     std::vector<Value> inputs = inputs_of(value);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (const auto layer = layer_for_all_readers(node.inputs[i])) inputs[i] = rounded(inputs[i], *layer);
+      if (const std::optional<Coding>& coding = shared_[node.inputs[i].node]) inputs[i] = rounded(inputs[i], *coding);
     }
     return inputs == inputs_of(value) ? std::nullopt : Replacement(remade(value, inputs, value.shape()));
   }
 
   Replacement if_chosen(Value value, const Sweep& sweep, const Node& choice) {
-    if (std::exchange(last_, sweep.source()) == sweep.source() || !ranges_.contains(last_)) return std::nullopt;
+    if (std::exchange(last_, sweep.source()) == sweep.source() || !layers_.contains(last_)) return std::nullopt;
     Builder& builder = *value.builder;
     const Value chosen = builder.add(choice.op, {}, choice.results)[0];
     const Value is_chosen = builder.map(Fn::equal, {chosen, builder.scalar(DType::i32, last_)});
@@ -63,39 +67,15 @@ class ActivationQuantiser {
 
  private:
   Value quantised(Value layer) const {
-    return remade(layer, {rounded(layer.input(0), last_), layer.input(1)}, layer.shape());
+    const Coding coding = shared_[graph_.nodes[last_].inputs[0].node].value_or(layers_.at(last_));
+    return remade(layer, {rounded(layer.input(0), coding), layer.input(1)}, layer.shape());
   }
 
-  /// Codes would pass through views and pools, and a layer that reads codes has its weights rounded too.
-  bool leads_to_float_layer(int user) const {
-    if (user == kGraphOutput) return false;
-    const Op& op = graph_.nodes[user].op;
-    if (is_heavy(op)) return !ranges_.contains(user);
-    return (is_view(op) || is<op::Pool, op::Pad, op::Concat, op::Gather>(op)) &&
-           std::ranges::any_of(users_[user], [&](int next) { return leads_to_float_layer(next); });
-  }
-
-  /// Between convolutions, memory is what limits the speed, so residuals and pools read the codes too. A transformer's
-  /// residuals have outliers that 8 bits would not hold.
-  std::optional<int> layer_for_all_readers(ValueId value) const {
-    if (is<op::Input>(graph_.producer(value).op)) return std::nullopt;
-    std::optional<int> layer;
-    for (const int user : users_[value.node]) {
-      if (user == kGraphOutput || leads_to_float_layer(user)) return std::nullopt;
-      const Node& reader = graph_.nodes[user];
-      if (!is_heavy(reader.op)) continue;
-      const auto* conv = std::get_if<op::Conv>(&reader.op);
-      if (!conv || conv->groups > 1 || reader.inputs[0] != value) return std::nullopt;
-      layer = user;
-    }
-    return layer;
-  }
-
-  Value rounded(Value x, int layer) const {
+  Value rounded(Value x, const Coding& coding) const {
     Builder& builder = *x.builder;
-    const DType dtype = types_[graph_.nodes[layer].inputs[0].node];
+    const DType dtype = coding.dtype;
     constexpr float kNarrowest = 1e-12F;  // The samples may have left it all zeros.
-    const float scale = std::max(ranges_.at(layer), kNarrowest) / static_cast<float>(quantised_range(dtype).second);
+    const float scale = std::max(coding.range, kNarrowest) / static_cast<float>(quantised_range(dtype).second);
     builder.set_origins(x.node().origins);
     const Value codes = Quantised{x, dtype, scale}.applied_to(builder.cast(x, DType::f32));
     const Value result = builder.cast(builder.cast(codes, DType::f32) * scale, x.dtype());
@@ -104,9 +84,8 @@ class ActivationQuantiser {
   }
 
   const Graph& graph_;
-  const std::map<int, float>& ranges_;
-  std::vector<std::vector<int>> users_;
-  std::vector<DType> types_;
+  std::map<int, Coding> layers_;
+  std::vector<std::optional<Coding>> shared_;
   int last_ = -1;
 };
 

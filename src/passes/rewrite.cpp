@@ -153,7 +153,7 @@ class Sweeper : Sweep {
     const auto weight = [](const Node& node) { return is_heavy(node.op) ? 2 : is_view(node.op) ? 0 : 1; };
     for (int id = first_new; id < std::ssize(result_.nodes); ++id) {
       Node& node = result_.nodes[id];
-      for (const ValueId input : node.inputs) read.insert(input.node);
+      for (const ValueId input : node.inputs) note_read(input.node, read);
       if (!is_source(node.op) && (!heir || weight(node) > weight(*heir))) heir = &node;
     }
     if (!heir) return;
@@ -170,6 +170,13 @@ class Sweeper : Sweep {
     for (const int id : absorbed) merge_origins(origins, result_.nodes[id].origins);
     merge_origins(origins, heir->origins);
     heir->origins = std::move(origins);
+  }
+
+  /// A rule may reuse a few Maps that are there already, and so read what they do.
+  void note_read(int id, std::set<int>& read) const {
+    constexpr int kMostReused = 8;
+    for (int depth = 0; read.insert(id).second && depth < kMostReused && is<op::Map>(result_.nodes[id].op); ++depth)
+      id = result_.nodes[id].inputs[0].node;
   }
 
   static constexpr int kMostUsesWithinAPattern = 3;

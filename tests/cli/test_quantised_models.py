@@ -11,7 +11,7 @@ import pytest
 from onnx import numpy_helper
 from onnxruntime import quantization as q
 
-from cli_support import model, npy, outputs
+from cli_support import model, npy, outputs, passes
 
 VISION = """(float[N, 3, H, 22] x) => (float[N, 10] y) {
     stem = Conv<pads = [1, 1, 1, 1]>(x, w_64_3_3_3, b_64)
@@ -37,6 +37,14 @@ DENSE = """(float[N, H, 64] x) => (float[N, H, 64] y) {
     gated = Mul(biased, gate)
     back = MatMul(gated, w_128_64)
     y = Add(back, x)
+}"""
+GATES = """(float[N, 8, H, 6] x) => (float[N, 8, ?, 6] y) <float threshold = {0.3}> {
+    mixed = Conv(x, w_8_8_1_1)
+    is_high = Greater(x, threshold)
+    chosen = Where(is_high, x, mixed)
+    mean = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], count_include_pad = 1>(chosen)
+    shares = Softmax<axis = 1>(mean)
+    y = ConvTranspose<strides = [2, 2]>(shares, w_8_8_2_2)
 }"""
 U8, I8 = q.QuantType.QUInt8, q.QuantType.QInt8
 STYLES = {
@@ -67,7 +75,7 @@ def float_model(graph):
         values = random.normal(0.1, 1, shape) / np.sqrt(np.prod(shape[1:]) if name[0] == "w" else 10)
         proto.graph.initializer.append(numpy_helper.from_array(values.astype(np.float32), name))
     onnx.save(proto, "float.onnx")
-    return "float.onnx"
+    return Path("float.onnx")
 
 
 def layers_after_checking(shape):
@@ -100,6 +108,25 @@ def test_a_statically_quantised_model_runs_on_integers(graph, shape, style):
     # Unsigned weights have zero points, which take a sum of the codes.
     stored = {tensor["Format/Datatype"] for layer in layers[:-1] for tensor in layer["Outputs"]}
     assert stored <= {"i8", "u8"} or STYLES[style].get("weight_type") == U8, stored
+
+
+@pytest.mark.parametrize("style", ["symmetric", "operators"])
+def test_other_quantised_operators_give_the_same_answers(style):
+    options = {"extra_options": {"ForceQuantizeNoInputCheck": True}} | STYLES[style]
+    q.quantize_static(float_model(GATES), "quantised.onnx", Samples((2, 8, 17, 6)), **options)
+    assert precisions_of_products(layers_after_checking((2, 8, 17, 6))) & {"i8", "u8"}
+
+
+def test_a_model_in_fp8_keeps_its_weights_in_fp8():
+    float_model("""(float[N, H, 64] x) => (float[N, H, 32] y) <float step = {0.011}, float fine = {0.002}> {
+        codes = QuantizeLinear<output_dtype = 17>(x, step)
+        rounded = DequantizeLinear(codes, step)
+        weight_codes = QuantizeLinear<output_dtype = 17>(w_64_32, fine)
+        weights = DequantizeLinear(weight_codes, fine)
+        y = MatMul(rounded, weights)
+    }""").rename("quantised.onnx")
+    assert layers_after_checking((2, 17, 64))[-1]["Inputs"][0]["Dimensions"] == [2, 17, 64]
+    assert "f8e4m3[64, 32]" in passes("--onnx=quantised.onnx", "--shapes=x:1x1x64", "--dumpLayerInfo").log
 
 
 @pytest.mark.parametrize("weights", [I8, U8])
