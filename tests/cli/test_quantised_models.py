@@ -39,7 +39,7 @@ DENSE = """(float[N, H, 64] x) => (float[N, H, 64] y) {
     y = Add(back, x)
 }"""
 GATES = """(float[N, 8, H, 6] x) => (float[N, 8, ?, 6] y) <float threshold = {0.3}> {
-    mixed = Conv(x, w_8_8_1_1)
+    mixed = Conv<pads = [1, 1, 1, 1]>(x, w_8_8_3_3)
     is_high = Greater(x, threshold)
     chosen = Where(is_high, x, mixed)
     mean = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], count_include_pad = 1>(chosen)
