@@ -14,7 +14,7 @@
 
 namespace ingot {
 
-/// By ONNX tensor name: the largest magnitude that 8 bits are to hold.
+/// By ONNX tensor name: the largest magnitude that 8 bits are to hold. Calibration adds those of some single channels.
 using Ranges = std::map<std::string, double>;
 
 /// Calls `use` with each batch of inputs in turn, or each single sample, which may lack the batch axis. The tensors
@@ -31,7 +31,7 @@ struct Quantisation {
   Samples samples;
   /// A calibration cache in TensorRT's format. It is read if it exists, and otherwise written from the samples.
   std::filesystem::path cache;
-  std::optional<Calibration> method;  ///< By default percentile for i8, and min_max for f8e4m3.
+  Calibration method = Calibration::min_max;
   double percentile = 99.999;
   /// Layers go back to floats, the most sensitive first, until Verification::error over the samples is within this.
   std::optional<double> max_error;

@@ -34,11 +34,10 @@ Samples samples_from(nb::handle batches, std::span<const TensorInfo> inputs, std
 
 Quantisation quantisation_of(const nb::dict& settings, const std::function<std::vector<TensorInfo>()>& read_inputs,
                              std::exception_ptr& raised) {
-  const auto method = nb::cast<std::optional<int>>(settings["method"]);
   Quantisation quantisation{.dtype = parse_type(nb::cast<std::string>(settings["dtype"])),
                             .ranges = nb::cast<Ranges>(settings["ranges"]),
                             .cache = nb::cast<std::optional<std::filesystem::path>>(settings["cache"]).value_or(""),
-                            .method = method ? std::optional(static_cast<Calibration>(*method)) : std::nullopt,
+                            .method = static_cast<Calibration>(nb::cast<int>(settings["method"])),
                             .max_error = nb::cast<std::optional<double>>(settings["max_error"]),
                             .float_nodes = nb::cast<std::vector<std::string>>(settings["float_nodes"])};
   if (const auto percentile = nb::cast<std::optional<double>>(settings["percentile"]))

@@ -24,7 +24,7 @@ class Quantisation:
     """A calibration cache in TensorRT's format. It is read if it exists, and otherwise written from the samples."""
     ranges: Mapping[str, float] = field(default_factory=dict)
     """By tensor name, the largest magnitude to hold. These take the place of what the samples or the cache say."""
-    method: Literal["entropy", "min_max", "percentile"] | None = None
+    method: Literal["entropy", "min_max", "percentile"] = "min_max"
     percentile: float | None = None
     max_error: float | None = None
     """Layers go back to floats, the most sensitive first, until the relative error over the samples is within this."""
@@ -69,13 +69,13 @@ def settings_of(quantisation: Quantisation) -> dict[str, Any]:
     method, nodes = quantisation.method, quantisation.float_nodes
     if quantisation.dtype not in _DTYPES:
         raise ArgumentError(f"dtype is {quantisation.dtype!r}, but must be 'int8' or 'fp8'")
-    if method is not None and method not in _METHODS:
+    if method not in _METHODS:
         raise ArgumentError(f"method is {method!r}, but must be one of {', '.join(map(repr, _METHODS))}")
     return vars(quantisation) | {
         "dtype": _DTYPES[quantisation.dtype],
         "samples": _samples_of(quantisation),
         "ranges": {name: float(each) for name, each in quantisation.ranges.items()},
-        "method": None if method is None else _METHODS.index(method),
+        "method": _METHODS.index(method),
         "float_nodes": [nodes] if isinstance(nodes, str) else list(nodes),
     }
 

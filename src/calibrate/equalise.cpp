@@ -74,7 +74,7 @@ std::optional<Tensor> gains_for(const NamedLayer& layer, const std::vector<doubl
     const double size = std::clamp(measured->second, range * kSmallestShare, range);
     widest = std::max(widest, size * gains.emplace_back(std::sqrt(std::max(weight, heaviest * kSmallestShare) / size)));
   }
-  const Tensor result(DType::f32, {std::ssize(gains)});
+  Tensor result(DType::f32, {std::ssize(gains)});
   std::ranges::transform(gains, result.values<float>().begin(),
                          [&](double gain) { return static_cast<float>(gain * range / widest); });
   return result;

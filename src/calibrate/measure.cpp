@@ -80,8 +80,7 @@ double as_cached(double range) { return static_cast<float>(range / kStepsInRange
 
 }  // namespace
 
-Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, Calibration method,
-                      const BuildOptions& options) {
+Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, const BuildOptions& options) {
   const Quantisation& quantisation = options.quantisation.value();
   std::vector<Watched> watched = tensors_to_watch(imported, layers);
   if (watched.empty()) return {};
@@ -101,7 +100,7 @@ Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> laye
   const std::vector<DType> types = code_types(imported.graph, quantisation.dtype);
   std::vector<double> chosen(watched.size());
   parallel_for(watched.size(), [&](std::size_t i) {
-    chosen[i] = range_by(method, watched[i], types[watched[i].value.node], quantisation.percentile);
+    chosen[i] = range_by(quantisation.method, watched[i], types[watched[i].value.node], quantisation.percentile);
   });
   Ranges ranges;
   for (std::size_t i = 0; i < watched.size(); ++i) {

@@ -6,7 +6,6 @@
 namespace ingot {
 
 /// For the inputs of `layers`, and for the model's own inputs and outputs. `options` have samples.
-Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, Calibration method,
-                      const BuildOptions& options);
+Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, const BuildOptions& options);
 
 }  // namespace ingot

@@ -66,10 +66,9 @@ Ranges calibrated_ranges(const Imported& imported, std::span<const NamedLayer> l
     return read_cache(cache, imported, layers);
   }
   if (!quantisation.samples) return {};
-  const Calibration method = quantisation.method.value_or(Calibration::min_max);
-  Ranges ranges = measure_ranges(imported, layers, method, options);
+  Ranges ranges = measure_ranges(imported, layers, options);
   if (!cache.empty()) {
-    const std::string text = calibration_cache_text(ranges, method);
+    const std::string text = calibration_cache_text(ranges, quantisation.method);
     write_atomically(cache, std::array{std::as_bytes(std::span(text))});
     log(Severity::info, "Wrote {} ranges to '{}'.", ranges.size(), cache.string());
   }

@@ -32,7 +32,7 @@ FlagGroup quantisation_flags() {
               {"calibData", "DIR", "Calibrate on the .npy samples in this folder", path(&Options::calibration_data)},
               {"calib", "FILE", "Read this calibration cache, or write it from --calibData",
                path(&Options::calibration_cache)},
-              {"calibMethod", "METHOD", "entropy, minmax, percentile or percentile:P", set_method},
+              {"calibMethod", "METHOD", "minmax (the default), entropy, percentile or percentile:P", set_method},
               {"maxError", "X", "Return layers to floats until the relative error on --calibData is at most X",
                set_max_error},
           },
@@ -53,10 +53,11 @@ std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::
   if (options.strongly_typed) return std::nullopt;
   ingot::Quantisation quantisation{.dtype = options.fp8 ? ingot::DType::f8e4m3 : ingot::DType::i8,
                                    .cache = options.calibration_cache,
-                                   .method = options.calibration,
+
                                    .max_error = options.max_error,
                                    .float_nodes = options.float_nodes};
   if (has_samples) quantisation.samples = ingot::npy_samples(options.calibration_data, inputs);
+  if (options.calibration) quantisation.method = *options.calibration;
   if (options.calibration_percentile) quantisation.percentile = *options.calibration_percentile;
   return quantisation;
 }

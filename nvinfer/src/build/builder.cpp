@@ -143,8 +143,7 @@ Engine build_engine(const Graph& graph, const Config& config, int max_batch) {
              .workspace_limit = workspace != config.limits.end() ? std::optional(workspace->second) : std::nullopt,
              .cublas = allows(TacticSource::kCUBLAS) || allows(TacticSource::kCUBLAS_LT),
              .cudnn = allows(TacticSource::kCUDNN)});
-  if (quantisation && quantisation->samples)
-    write_calibration(graph, *config.calibrator, *quantisation->method, engine);
+  if (quantisation && quantisation->samples) write_calibration(graph, *config.calibrator, quantisation->method, engine);
   return engine;
 }
 
