@@ -5,7 +5,7 @@
 
 #include "cpu/heavy/epilogue.h"
 #include "cpu/kernels.h"
-#include "cpu/simd/integer_gemm.h"
+#include "cpu/simd/word_gemm.h"
 #include "harness.h"
 #include "ir/saturation.h"
 #include "ir/scalar.h"
@@ -14,8 +14,8 @@
 namespace ingot::cpu {
 namespace {
 
-/// Those before `absolute` are chains of post-ops.
-enum class Ending { sums, scaled, clamped, leaky, residual, requantised, table, gated, absolute };
+/// Those before `bounded` are chains of post-ops, and it becomes one when its constants are loaded.
+enum class Ending { sums, scaled, clamped, leaky, residual, requantised, table, gated, bounded, absolute };
 
 DType any_codes(Dice& dice) { return dice.pick({DType::u8, DType::i8}); }
 
@@ -54,7 +54,13 @@ Task quantised_task(const Layer& layer, DType operands, Ending ending, Dice& dic
   Scalar x = nest.anchor(DType::f32);
   if (ending != Ending::sums) x = x * by_column() / (is_float(operands) ? 4 : 256) + by_column();
   if (ending == Ending::clamped) x = nest.apply(Fn::min, {nest.apply(Fn::max, {x, constant(2.5)}), constant(90)});
-  if (ending == Ending::leaky) x = select(nest.apply(Fn::less, {x, constant(0)}), x * 0.25, x);
+  if (ending == Ending::bounded) {
+    const auto bound = [&] { return load({.offset = dice.between(0, 2), .constant = true}, {}); };
+    x = nest.apply(Fn::max, {x, bound()});
+    x = nest.apply(Fn::min, {x * 0.125, bound()});
+  }
+  if (ending == Ending::leaky)
+    x = select(nest.apply(Fn::less, {x, constant(0)}), x * (dice.one_in(2) ? by_column() : constant(0.25)), x);
   if (ending == Ending::requantised) x = nest.cast(saturate(x, any_codes(dice)), DType::f32) * 0.5 - 3;
   if (ending == Ending::residual || ending == Ending::requantised) x = (codes() - 7) * 0.25 + x;
   if (ending == Ending::table) {
@@ -86,7 +92,7 @@ Buffers exact_buffers(const Task& task, Dice& dice, const Bindings& symbols = {}
 
 Layer any_product(Dice& dice) {
   Shape x = dice.pick<Shape>({{}, {}, {2}});
-  x.emplace_back(dice.pick({1, 3, 9, 13, 20}));
+  x.emplace_back(dice.pick({1, 3, 9, 13, 16, 25}));
   Shape result = x;
   x.emplace_back(dice.pick({1, 4, 7, 16}));
   result.emplace_back(dice.pick({1, 5, 32, 37}));
@@ -196,7 +202,7 @@ TEST_P(Quantised, FloatConvolutionsReadAndWriteCodes) {
       EXPECT_TRUE(matches_reference(task, buffers, {tactic.kernel, {}, 1, 0, 0})) << "\nseed " << seed;
     }
   }
-  EXPECT_EQ(tried, (std::set<std::string>{"direct", "onednn", "nest"}));
+  EXPECT_EQ(tried, (std::set<std::string>{"image", "direct", "onednn", "nest"}));
 }
 
 TEST(QuantisedChain, CommonEpiloguesBecomePostOps) {
@@ -204,7 +210,7 @@ TEST(QuantisedChain, CommonEpiloguesBecomePostOps) {
     Dice dice(seed);
     const Ending ending = any_ending(dice);
     const Task task = quantised_task({op::MatMul{}, {8, 8}, {8, 8}, {8, 8}}, DType::u8, ending, dice);
-    EXPECT_EQ(match_chain(task, {}, -1).has_value(), ending != Ending::absolute) << text(task);
+    EXPECT_EQ(match_chain(task, {}, -1).has_value(), ending < Ending::bounded) << text(task);
   }
 }
 
