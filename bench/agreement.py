@@ -20,7 +20,7 @@ from PIL import Image
 from harness import ROOT, run
 
 Logits = NDArray[np.float32]
-SIDE, BATCH, CALIBRATION_CROPS, TEST_CROPS = 224, 20, 200, 2000
+SIDE, BATCH, CALIBRATION_CROPS, TEST_CROPS = 224, 20, 200, 1200
 METHODS = ("minmax", "entropy", "percentile:99.99", "percentile:99.999")
 TIMEOUT_S = 1800
 

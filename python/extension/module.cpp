@@ -70,7 +70,7 @@ Engine build(const Source& source, std::string_view device, int precision, const
     }
     return !raised;
   };
-  if (quantisation.size() > 0)
+  if (!quantisation.empty())
     options.quantisation = quantisation_of(quantisation, [&] { return model_inputs(onnx_of(source)); }, raised);
   try {
     return without_gil([&] { return Engine::build(onnx_of(source), options); });

@@ -44,7 +44,7 @@ Quantisation quantisation_of(const nb::dict& settings, const std::function<std::
     quantisation.percentile = *percentile;
   const nb::object samples = settings["samples"];
   if (samples.is_none()) return quantisation;
-  const std::vector<TensorInfo> inputs = without_gil(read_inputs);
+  const std::vector<TensorInfo> inputs = without_gil(std::cref(read_inputs));
   quantisation.samples = nb::isinstance<nb::callable>(samples)
                              ? samples_from(samples, inputs, raised)
                              : npy_samples(nb::cast<std::filesystem::path>(samples), inputs);

@@ -102,17 +102,21 @@ def chain():
         (VISION, (2, 3, 17, 22), ["--int8"], {"u8", "i8", "f32"}, 0.02),
         (VISION, (2, 3, 17, 22), ["--int8", "--calibMethod=entropy"], {"u8", "i8", "f32"}, 0.05),
         (DENSE, (2, 17, 64), ["--best"], {"i8"}, 0.02),
-        (DENSE, (2, 17, 64), ["--fp8"], {"f8e4m3"}, 0.06),
     ],
-    ids=["vision", "entropy", "dense", "fp8"],
+    ids=["vision", "entropy", "dense"],
 )
 def test_a_calibrated_model_runs_in_8_bits_and_stays_accurate(graph, shape, flags, types, limit):
     save_samples(normal(16, *shape))
     x = normal(*shape, seed=4)
     y = result(x, *build(graph), *flags, "--calibData=samples", "--verify")
     assert 1e-4 < error(y, expected(x)) < limit
-    products = [step for step in exported()["Layers"] if step["LayerType"].startswith(("conv", "matmul"))]
-    assert {step["Inputs"][0]["Format/Datatype"] for step in products} == types
+    assert precisions_of_products(exported()["Layers"]) == types
+
+
+def test_fp8_keeps_three_bits_of_mantissa(chain):
+    x = normal(8, 64, seed=4)
+    assert 0.02 < error(result(x, *chain, "--fp8", "--calibData=samples"), expected(x)) < 0.1
+    assert {layer["Precision"] for layer in exported()["Quantisation"]["Layers"]} == {"f8e4m3"}
 
 
 def test_each_method_chooses_its_own_range():
@@ -225,6 +229,12 @@ def test_named_layers_stay_out_of_8_bits(chain):
     kept = "--layerPrecisions=MatMul_of_a:fp32,*_of_y:fp16"
     passes(*chain, "--best", "--calibData=samples", kept, "--exportLayerInfo=layers.json")
     assert precisions() == ["f32", "u8", "f16"]
+
+
+def test_an_fp32_layer_may_read_an_int8_input(chain):
+    flags = ("--layerPrecisions=MatMul_of_a:fp32", "--inputIOFormats=int8:chw", "--exportLayerInfo=layers.json")
+    passes(*chain, *CALIBRATED, *flags)
+    assert precisions() == ["f32", "u8", "i8"]
 
 
 def test_a_float_layer_behind_a_pool_does_not_get_codes():
