@@ -4,7 +4,8 @@
     python agreement.py PHOTOS WORK --devices MODEL...  # the GPU beside the CPU, on quantised models or engines
 
 Every fourth photograph is kept for calibration, and the others for the test. WORK keeps the model, the crops and the
-results of slow steps: empty it to start again. The second form needs only NumPy and Pillow. Flags after -- go to builds.
+results of slow steps: empty it to start again. The second form needs only NumPy and Pillow.
+Flags after -- go to each build.
 """
 
 import argparse
