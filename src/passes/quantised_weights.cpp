@@ -45,6 +45,15 @@ Steps finest_steps(Value layer) {
   return steps;
 }
 
+/// Where the values that a filter reads share a mean, its rounding errors do less harm if they cancel. So each weight
+/// is rounded as if it bore this much of the error so far. Neighbouring pixels of an image are almost equal.
+float share_of_error(Value layer) {
+  constexpr std::int64_t kImageChannels = 4;
+  constexpr float kAfterRelu = 0.2F;
+  if (layer.as<op::Conv>() && provably(less_equal(layer.input(0).dim(1), kImageChannels))) return 1;
+  return factor_of(layer.input(0)).value().codes.dtype() == DType::u8 ? kAfterRelu : 0;
+}
+
 Value with_rounded_weights(Value layer, const Steps& steps) {
   Builder& builder = *layer.builder;
   const Filters filters = Filters::of(builder.graph(), layer.node()).value();
@@ -53,9 +62,13 @@ Value with_rounded_weights(Value layer, const Steps& steps) {
   const DType dtype = type_of_weights(layer);
   const auto input_scale = static_cast<float>(scale_of_input(layer));
   const std::span<float> each = weights.values<float>();
+  const float share = share_of_error(layer);
+  std::vector<float> errors(filters.count);
   filters.for_each(weights.count(), [&](std::int64_t element, std::int64_t channel) {
-    const float code = each[element] * input_scale / steps[channel];
-    each[element] = dtype == DType::i8 ? std::rint(code) : code;
+    const float exact = each[element] * input_scale / steps[channel];
+    const bool is_rounded = dtype == DType::i8 && exact != 0;
+    each[element] = is_rounded ? std::clamp(std::rint(exact - share * errors[channel]), -127.F, 127.F) : exact;
+    errors[channel] += each[element] - exact;
   });
   const Value sums =
       product_of_codes(layer, factor_of(layer.input(0)).value().codes, builder.constant(weights.to(dtype)));
@@ -89,10 +102,10 @@ Replacement round_together(Value sum, const Sweep& sweep) {
 }  // namespace
 }  // namespace passes
 
-Graph quantise_weights(const Graph& graph, std::span<const std::string> fp32_nodes) {
+Graph quantise_weights(const Graph& graph, std::span<const std::string> float_layers) {
   using namespace passes;
   const auto alone = [&](Value layer, const Sweep& /*sweep*/) -> Replacement {
-    if (!can_round(layer) || stands_for_any(layer.node(), fp32_nodes)) return std::nullopt;
+    if (!can_round(layer) || stands_for_any(layer.node(), float_layers)) return std::nullopt;
     return with_rounded_weights(layer, finest_steps(layer));
   };
   return sweep(sweep(graph, {fold_image_scaling, round_together}), {alone});
