@@ -51,6 +51,7 @@ class Budget {
         if (layer.node == layers_[i].name) layer.dtype = float_type(imported_.graph, layers_[i], model.precision);
       }
     }
+    settle_types(imported_, model.quantising.dtype, model.quantising.info);
     in_phase(options_, "Simplifying", [&] { model.graph = portable_graph(imported_, model); });
     BuildOptions options = options_;
     options.effort = effort;

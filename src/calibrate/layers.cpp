@@ -56,6 +56,14 @@ std::map<int, float> ranges_of_layers(const Imported& imported, const Quantisati
   return ranges;
 }
 
+void settle_types(const Imported& imported, DType dtype, QuantisationInfo& info) {
+  const std::map<int, DType> types = types_of_layers(imported.graph, dtype, ranges_of_layers(imported, info));
+  for (std::size_t i = 0; const NamedLayer& layer : named_layers(imported)) {
+    if (types.contains(layer.node)) info.layers[i].dtype = types.at(layer.node);
+    ++i;
+  }
+}
+
 DType float_type(const Graph& graph, const NamedLayer& layer, Precision precision) {
   const DType declared = graph.type(layer.input).dtype;
   if (declared != DType::f32 || precision == Precision::as_model) return declared;

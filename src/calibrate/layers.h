@@ -20,6 +20,9 @@ std::vector<NamedLayer> named_layers(const Imported& imported);
 /// By node, for the layers that `info` has in 8 bits.
 std::map<int, float> ranges_of_layers(const Imported& imported, const QuantisationInfo& info);
 
+/// Has `info` say whether each layer that it has in 8 bits reads signed codes, which depends on the others.
+void settle_types(const Imported& imported, DType dtype, QuantisationInfo& info);
+
 /// What a layer that is not quantised computes in.
 DType float_type(const Graph& graph, const NamedLayer& layer, Precision precision);
 

@@ -61,8 +61,13 @@ Graph portable_graph(const Imported& imported, const Model& model) {
     return make_portable(imported.graph, model.precision, model.fp32_nodes);
   const Imported even = equalised(imported, info.ranges);
   const std::map<int, float> ranges = ranges_of_layers(even, info);
+  std::vector<std::string> float_layers;
+  for (const QuantisationInfo::Layer& layer : info.layers) {
+    if (!is_quantised(layer.dtype)) float_layers.push_back(layer.node);
+  }
+  std::ranges::sort(float_layers);
   return make_portable(with_coded_ports(quantise_activations(even.graph, dtype, ranges), info.codes), model.precision,
-                       model.fp32_nodes, !ranges.empty());
+                       model.fp32_nodes, !ranges.empty(), float_layers);
 }
 
 }  // namespace ingot

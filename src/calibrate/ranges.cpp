@@ -137,19 +137,28 @@ Quantising choose_ranges(const Imported& imported, std::span<const std::string> 
          layers[0].tensors[0]);
   }
 
-  const std::vector<DType> types = code_types(graph, quantisation.dtype);
   std::vector<std::string> rangeless;
+  const auto add = [&](const NamedLayer& layer, bool can_quantise) {
+    const Node& node = graph.nodes[layer.node];
+    const bool is_fp32 = stands_for_any(node, fp32_nodes), is_excluded = is_fp32 || stands_for_any(node, float_nodes);
+    const DType floats = float_type(graph, layer, is_fp32 ? Precision::as_model : options.precision);
+    info.layers.push_back({layer.name, can_quantise && !is_excluded ? quantisation.dtype : floats});
+    return is_excluded;
+  };
   for (const NamedLayer& layer : layers) {
-    DType dtype = types[layer.input.node];
-    if (stands_for_any(graph.nodes[layer.node], fp32_nodes)) {
-      dtype = float_type(graph, layer, Precision::as_model);
-    } else if (stands_for_any(graph.nodes[layer.node], float_nodes)) {
-      dtype = float_type(graph, layer, options.precision);
-    } else if (!layer.range_in(info.ranges)) {
-      dtype = float_type(graph, layer, options.precision);
-      rangeless.push_back(layer.tensors[0]);
-    }
-    info.layers.push_back({layer.name, dtype});
+    const bool has_range = layer.range_in(info.ranges).has_value();
+    if (!add(layer, has_range) && !has_range) rangeless.push_back(layer.tensors[0]);
+  }
+  settle_types(imported, quantisation.dtype, info);
+  std::set<ValueId> coded;
+  for (const Port& input : graph.inputs) {
+    if (is_quantised(graph.type(input.value).dtype) || imported.coded_ports.contains(input.name))
+      coded.insert(input.value);
+  }
+  // A budget has no way to rank these, and they gain little.
+  for (const int id : layers_of_8_bit_images(graph, coded)) {
+    const Node& node = graph.nodes[id];
+    add({id, node.origins.at(0), node.inputs[0]}, quantisation.dtype == DType::i8 && !quantisation.max_error);
   }
   if (!rangeless.empty())
     log(Severity::warning, "There is no range for {}, so the layers that read them stay in floats.",

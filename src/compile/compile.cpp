@@ -15,9 +15,9 @@ DType narrow_type(Precision precision) {
 }  // namespace
 
 Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes,
-                    bool quantises_weights) {
+                    bool quantises_weights, std::span<const std::string> float_layers) {
   Graph graph = simplify(quantise_products(imported));
-  if (quantises_weights) graph = quantise_weights(graph, fp32_nodes);
+  if (quantises_weights) graph = quantise_weights(graph, float_layers);
   graph = fold_scales(graph);
   if (precision == Precision::as_model) return graph;
   graph = fold_norms(graph);

@@ -18,7 +18,7 @@ Graph narrow_weights(const Graph& graph, DType narrow, std::span<const std::stri
 /// comes before simplify(), which would fold the weights into floats.
 Graph quantise_products(const Graph& graph);
 /// Does the same where only the activations are dequantised, by rounding each output channel's weights to 8 bits.
-Graph quantise_weights(const Graph& graph, std::span<const std::string> fp32_nodes);
+Graph quantise_weights(const Graph& graph, std::span<const std::string> float_layers);
 /// Gathers the scales, biases and clamps between a product and its quantised result into one multiply-add for each
 /// term.
 Graph fold_scales(const Graph& graph);

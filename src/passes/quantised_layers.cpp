@@ -11,6 +11,11 @@ namespace ingot {
 namespace passes {
 namespace {
 
+bool convolves_image(const Graph& graph, const Node& node) {
+  constexpr std::int64_t kImageChannels = 4;
+  return is<op::Conv>(node.op) && provably(less_equal(graph.type(node.inputs[0]).shape[1], kImageChannels));
+}
+
 /// By node, from the graph alone: a calibration cache does not say.
 std::vector<bool> never_negative(const Graph& graph) {
   std::vector<bool> result;
@@ -57,6 +62,8 @@ class ActivationQuantiser {
     return inputs == inputs_of(value) ? std::nullopt : Replacement(remade(value, inputs, value.shape()));
   }
 
+  Coding coding_of(int layer) const { return shared_[graph_.nodes[layer].inputs[0].node].value_or(layers_.at(layer)); }
+
   Replacement if_chosen(Value value, const Sweep& sweep, const Node& choice) {
     if (std::exchange(last_, sweep.source()) == sweep.source() || !layers_.contains(last_)) return std::nullopt;
     Builder& builder = *value.builder;
@@ -67,8 +74,7 @@ class ActivationQuantiser {
 
  private:
   Value quantised(Value layer) const {
-    const Coding coding = shared_[graph_.nodes[last_].inputs[0].node].value_or(layers_.at(last_));
-    return remade(layer, {rounded(layer.input(0), coding), layer.input(1)}, layer.shape());
+    return remade(layer, {rounded(layer.input(0), coding_of(last_)), layer.input(1)}, layer.shape());
   }
 
   Value rounded(Value x, const Coding& coding) const {
@@ -93,19 +99,36 @@ class ActivationQuantiser {
 }  // namespace passes
 
 std::vector<int> quantisable_layers(const Graph& imported) {
-  constexpr std::int64_t kImageChannels = 4;
   std::vector<int> layers;
   std::vector<bool> varies;
   for (const Node& node : imported.nodes) {
     varies.push_back(is<op::Input>(node.op) || runs_on_host(node.op) ||
                      std::ranges::any_of(node.inputs, [&](ValueId input) { return varies[input.node]; }));
     if (!passes::Filters::of(imported, node) || !varies[node.inputs[0].node] || varies[node.inputs[1].node]) continue;
-    const auto& [dtype, shape] = imported.type(node.inputs[0]);
-    const bool is_image = is<op::Conv>(node.op) && provably(less_equal(shape[1], kImageChannels));
-    if (passes::is_real(dtype) && dtype != DType::f64 && !is_image)
+    const DType dtype = imported.type(node.inputs[0]).dtype;
+    if (passes::is_real(dtype) && dtype != DType::f64 && !passes::convolves_image(imported, node))
       layers.push_back(static_cast<int>(varies.size()) - 1);
   }
   return layers;
+}
+
+std::vector<int> layers_of_8_bit_images(const Graph& imported, const std::set<ValueId>& inputs) {
+  std::vector<bool> is_pixels;
+  std::vector<int> layers;
+  for (const Node& node : imported.nodes) {
+    const int id = static_cast<int>(is_pixels.size());
+    const bool reads_pixels = std::ranges::any_of(node.inputs, [&](ValueId input) { return is_pixels[input.node]; });
+    is_pixels.push_back(inputs.contains({id}) || (reads_pixels && (is_view(node.op) || is<op::Map, op::Pad>(node.op))));
+    if (reads_pixels && passes::convolves_image(imported, node)) layers.push_back(id);
+  }
+  return layers;
+}
+
+std::map<int, DType> types_of_layers(const Graph& imported, DType dtype, const std::map<int, float>& ranges) {
+  const passes::ActivationQuantiser quantiser(imported, dtype, ranges);
+  std::map<int, DType> types;
+  for (const auto& [layer, range] : ranges) types[layer] = quantiser.coding_of(layer).dtype;
+  return types;
 }
 
 std::vector<DType> code_types(const Graph& imported, DType dtype) {

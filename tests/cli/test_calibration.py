@@ -72,7 +72,7 @@ def exported():
 def precisions():
     """As the build reports them, having checked that the plan's steps agree."""
     reported = [layer["Precision"] for layer in exported()["Quantisation"]["Layers"]]
-    planned = [step["Precision"] for step in exported()["Layers"] if step["LayerType"].startswith("matmul")]
+    planned = [step["Precision"] for step in exported()["Layers"] if step["LayerType"].startswith(("matmul", "conv"))]
     assert [name if "8" in name else "float" for name in planned] == [
         name if "8" in name else "float" for name in reported
     ]
@@ -334,6 +334,39 @@ def test_a_model_that_quantises_itself_keeps_its_own_scales_and_float_layers(act
     assert "f32" in precisions_of_products(exported()["Layers"])
     assert np.array_equal(result(x, *flags, "--int8"), plain) and "Quantisation" not in exported()
     assert error(run_on_codes(x, *flags), plain) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("flags", "first"), [([], "i8"), (["--maxError=0.5"], "f32"), (["--layerPrecisions=Conv_of_a:fp16"], "f32")]
+)
+def test_an_8_bit_image_is_convolved_in_8_bits_unless_that_is_ruled_out(flags, first):
+    graph = """(int8[1, 3, 9, 9] x) => (float[1, 8, 7, 7] y) <float step = {0.02}> {
+        pixels = Cast<to = 1>(x)
+        scaled = Mul(pixels, step)
+        a = Conv(scaled, w_16_3_3_3)
+        y = Conv(a, w_8_16_1_1)
+    }"""
+    x = np.clip(40 * normal(1, 3, 9, 9), -128, 127).astype(np.int8)
+    save_samples([x])
+    assert error(result(x, *build(graph), *CALIBRATED, *flags), expected(x)) < 0.03
+    assert [layer["Precision"] for layer in exported()["Quantisation"]["Layers"]] == ["i8", first]
+    assert precisions_of_products(exported()["Layers"]) == {"i8", first}
+
+
+def test_a_skip_connection_stays_in_8_bits_through_its_pool_and_concatenation():
+    graph = """(float[1, 8, 6, 6] x) => (float[1, 8, 6, 6] y) {
+        a = Conv(x, w_16_8_1_1)
+        skip = Relu(a)
+        small = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(skip)
+        large = ConvTranspose<strides = [2, 2]>(small, w_16_8_2_2)
+        both = Concat<axis = 1>(skip, large)
+        y = Conv(both, w_8_24_1_1)
+    }"""
+    x = normal(1, 8, 6, 6)
+    save_samples([x])
+    assert error(result(x, *build(graph), *CALIBRATED), expected(x)) < 0.04
+    assert precisions() == ["i8", "i8", "i8"]
+    assert [layer["Outputs"][0]["Format/Datatype"] for layer in exported()["Layers"]] == [*["i8"] * 4, "f32"]
 
 
 def test_uint8_and_fp16_ports_are_plain_numbers():
