@@ -46,6 +46,18 @@ def test_an_engine_from_a_gpu_runs_on_the_cpu_and_so_does_its_cached_plan(answer
     ingotexec(*flags)
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [f"--loadEngine={VERSION_1}/int8.engine"],
+        [f"--loadEngine={VERSION_1}/int8.engine", "--ignorePlans"],
+        [f"--onnx={VERSION_1}/model.onnx", "--int8", f"--calib={VERSION_1}/calibration.cache"],
+    ],
+)
+def test_a_quantised_engine_and_a_calibration_cache_keep_their_scales(answers, flags):
+    assert "conv u8[" in ingotexec(*flags, *answers, "--atol=0.25", "--rtol=0.05", "--dumpLayerInfo")
+
+
 @pytest.mark.parametrize("newline", ["\n", "\r\n\r\n"])
 def test_a_timing_cache_keeps_its_entries(answers, tmp_path, newline):
     lines = (VERSION_1 / "timing.cache").read_text().splitlines()

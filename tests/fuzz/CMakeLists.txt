@@ -3,7 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(engine_sources ../support/fake_device.cpp)
 set(onnx_sources ../support/fake_device.cpp)
-set(flags_sources build_flags console flags grammar io_types options)
+set(flags_sources build_flags console flags grammar io_types options quantisation)
 list(TRANSFORM flags_sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/tools/exec/\\1.cpp")
 
 foreach(source ${sources})

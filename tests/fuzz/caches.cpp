@@ -1,4 +1,4 @@
-// A timing cache, or a file of the plan cache. The kernel cache has no structure beyond a checksum.
+// A timing or calibration cache, or a file of the plan cache. The kernel cache has no structure beyond a checksum.
 #include <unistd.h>
 
 #include <fstream>
@@ -7,11 +7,13 @@
 #include "format/engine_file.h"
 #include "fuzz/checksums.h"
 #include "fuzz/target.h"
+#include "ingot/quantisation.h"
 
 void ingot::test::read(std::span<const std::byte> bytes) {
   static const std::filesystem::path file = cache_directory() / ("fuzzed-" + std::to_string(getpid()));
   std::ofstream(file, std::ios::binary) << as_text(bytes);
   allowing_refusal([] { TimingCache(file).contents(); });
+  allowing_refusal([&] { parse_calibration_cache(as_text(bytes)); });
 
   const std::vector<Section> sections = unpack_sections(share(with_right_checksums(bytes)));
   Weights weights;

@@ -37,6 +37,8 @@ def main():
         subprocess.run([ROOT / "build/bin/ingotexec", *flags, "--skipInference", "--device=cpu"], capture_output=True)
         if engine.exists() and engine.stat().st_size > LARGEST:
             engine.unlink()
+    shutil.copy(ROOT / "tests/fixtures/version1/calibration.cache", folders["caches"])
+    shutil.copy(ROOT / "tests/fixtures/version1/int8.engine", folders["engine"])
     for engine in sorted(folders["engine"].iterdir())[::8]:
         shutil.copy(engine, folders["caches"])
 

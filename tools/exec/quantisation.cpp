@@ -53,7 +53,6 @@ std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::
   if (options.strongly_typed) return std::nullopt;
   ingot::Quantisation quantisation{.dtype = options.fp8 ? ingot::DType::f8e4m3 : ingot::DType::i8,
                                    .cache = options.calibration_cache,
-
                                    .max_error = options.max_error,
                                    .float_nodes = options.float_nodes};
   if (has_samples) quantisation.samples = ingot::npy_samples(options.calibration_data, inputs);
