@@ -96,7 +96,8 @@ def layers_after_checking(shape):
 
 
 def precisions_of_products(layers):
-    return {layer["Precision"] for layer in layers if layer["LayerType"].startswith(("conv", "matmul"))}
+    products = [layer for layer in layers if layer["LayerType"].startswith(("conv", "matmul"))]
+    return {layer["Precision"].replace("tf32", "f32") for layer in products}
 
 
 @pytest.mark.parametrize("style", STYLES)

@@ -91,7 +91,8 @@ class Bench {
   }
 
   std::shared_ptr<void> upload(const void* data, std::size_t bytes) const {
-    std::shared_ptr<void> memory = executor_.allocate(bytes);
+    constexpr std::size_t kChunk = 16;  // Where a plan pads rows to whole chunks, it pads the last one too.
+    std::shared_ptr<void> memory = executor_.allocate((bytes + kChunk - 1) / kChunk * kChunk);
     if (data != nullptr) executor_.copy(memory.get(), data, bytes, workbench_.stream());
     return memory;
   }
