@@ -9,6 +9,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization as q
 
 from cli_support import model, npy, outputs, passes
@@ -78,20 +79,23 @@ def float_model(graph):
     return Path("float.onnx")
 
 
-def layers_after_checking(shape):
+def layers_after_checking(shape, dtype=np.float32):
     """Compares the engine of quantised.onnx with ONNX Runtime, which is told to take each node as it is written."""
-    x = np.random.default_rng(2).normal(0.3, 1, shape).astype(np.float32)
+    x = np.random.default_rng(2).normal(0.3, 1, shape).astype(dtype)
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    (expected,) = ort.InferenceSession("quantised.onnx", options).run(None, {"x": x})
+    oracle, limit = ort.InferenceSession("quantised.onnx", options), 4e-3
+    if dtype == np.float16:  # There ONNX Runtime departs from ONNX's own evaluator.
+        oracle, limit = ReferenceEvaluator("quantised.onnx"), 1.5e-2
+    (expected,) = oracle.run(None, {"x": x})
     small, large = ("x".join(map(str, each)) for each in (shape, np.where([d in (2, 17) for d in shape], 24, shape)))
     y = outputs(
         "--onnx=quantised.onnx",
         *(f"--minShapes=x:{small}", f"--optShapes=x:{small}", f"--maxShapes=x:{large}"),
-        *(f"--loadInputs=x:{npy('x.npy', x)}", "--exportLayerInfo=layers.json", "--builderOptimizationLevel=0"),
+        *(f"--loadInputs=x:{npy('x.npy', x, dtype)}", "--exportLayerInfo=layers.json", "--builderOptimizationLevel=0"),
     )["y"]
     # Where a value lies almost between two codes, either may be taken.
-    assert np.linalg.norm(np.array(y, np.float32) - expected) <= 4e-3 * np.linalg.norm(expected)
+    assert np.linalg.norm(np.array(y, np.float32) - expected) <= limit * np.linalg.norm(expected.astype(np.float32))
     return json.loads(Path("layers.json").read_text())["Layers"]
 
 
@@ -116,6 +120,32 @@ def test_other_quantised_operators_give_the_same_answers(style):
     options = {"extra_options": {"ForceQuantizeNoInputCheck": True}} | STYLES[style]
     q.quantize_static(float_model(GATES), "quantised.onnx", Samples((2, 8, 17, 6)), **options)
     assert precisions_of_products(layers_after_checking((2, 8, 17, 6))) & {"i8", "u8"}
+
+
+@pytest.mark.parametrize(
+    ("image", "convolution"),
+    [
+        ((2, 8, 17), 'Conv<auto_pad = "SAME_UPPER", strides = [3]>(x, w_16_8_6)'),
+        ((2, 8, 17, 1), "Conv<pads = [4, 3, 0, 2], dilations = [3, 1]>(x, w_16_8_3_5)"),
+        ((2, 8, 17, 3, 4), "Conv<pads = [1, 0, 1, 1, 2, 0], group = 4>(x, w_12_2_3_3_2)"),
+    ],
+    ids=["padded_by_size", "wider_than_the_image", "volume"],
+)
+def test_padding_stands_for_zero_whatever_the_zero_point(image, convolution):
+    axes = ", ".join({2: "N", 17: "H"}.get(extent, str(extent)) for extent in image)
+    graph = f"(float[{axes}] x) => (float[{', '.join('?' * len(image))}] y) {{ y = {convolution} }}"
+    q.quantize_static(float_model(graph), "quantised.onnx", Samples(image), **STYLES["unsigned_weights"])
+    assert precisions_of_products(layers_after_checking(image)) == {"u8"}
+
+
+def test_a_model_in_fp16_multiplies_its_codes():
+    original = onnx.load(float_model("(float16[N, H, 64] x) => (float16[N, H, 32] y) { y = MatMul(x, w_64_32) }"))
+    weights = numpy_helper.to_array(original.graph.initializer[0]).astype(np.float16)
+    original.graph.initializer[0].CopyFrom(numpy_helper.from_array(weights, "w_64_32"))
+    samples = Samples((2, 17, 64))
+    samples.left = [x.astype(np.float16) for x in samples.left]
+    q.quantize_static(original, "quantised.onnx", samples, **STYLES["signed"])
+    assert precisions_of_products(layers_after_checking((2, 17, 64), np.float16)) == {"i8"}
 
 
 def test_a_model_in_fp8_keeps_its_weights_in_fp8():

@@ -4,6 +4,9 @@
 #include "compile/compile.h"
 #include "compile/pairs.h"
 #include "cuda/backend.h"
+#include "ir/builder.h"
+#include "ir/kept_result.h"
+#include "passes/quantised_layers.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
 #include "runtime/runner.h"
@@ -14,17 +17,33 @@
 namespace ingot::test {
 namespace {
 
-Plan fp16_plan(const Block& block, Interval batches) {
+Plan plan_of(const Graph& portable, Interval batches) {
   const BuildOptions options{.device = Device::cpu(), .precision = Precision::fp16};
   const Bindings typical{{0, batches.max}};
-  Plan plan = make_plan(make_portable(block.graph, options.precision), {{{0, batches}}, typical}, options,
-                        cuda::backend(), h100());
+  Plan plan = make_plan(portable, {{{0, batches}}, typical}, options, cuda::backend(), h100());
   // At these small sizes, the tuner might leave the pairs apart.
   const auto favour_pairs = [&](const Task& task) {
     return cuda::backend().estimate(task, typical, h100()) * (task.is_pair() ? 0.1 : 1);
   };
   join_pairs(plan, add_pairs(plan, favour_pairs, [](const Task&) { return true; }));
   return plan;
+}
+
+Plan fp16_plan(const Block& block, Interval batches) {
+  return plan_of(make_portable(block.graph, Precision::fp16), batches);
+}
+
+Graph quantised(const Graph& graph, DType dtype) {
+  std::map<int, float> ranges;
+  for (const int layer : quantisable_layers(graph)) ranges[layer] = 4;
+  return make_portable(quantise_activations(graph, dtype, ranges), Precision::as_model, {}, true);
+}
+
+Tensor run_on_reference(Plan plan, const std::vector<Tensor>& inputs) {
+  FakeDevice device;
+  for (Routine& routine : plan.routines) routine.tactic = device.offered[0];
+  const auto program = Program::load(plan, device, {"x"}, {"y"});
+  return Runner(*program, Device::cuda(), 0).run(inputs)[0];
 }
 
 const std::map<std::string, std::string> kSnapshots{
@@ -83,14 +102,44 @@ TEST(H100Plans, AreRightOnTheReferenceEvaluatorAtTwoBatchSizes) {
 TEST(H100Plans, OfRandomGraphsAreRightOnTheReferenceEvaluator) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     const Block block = random_block(seed);
-    FakeDevice device;
-    Plan plan = fp16_plan(block, {1, 8});
-    for (Routine& routine : plan.routines) routine.tactic = device.offered[0];
-    const auto program = Program::load(plan, device, {"x"}, {"y"});
     const std::vector<Tensor> inputs = block.inputs(1 + seed % 3);
-    const Tensor actual = Runner(*program, Device::cuda(), 0).run(inputs)[0];
+    const Tensor actual = run_on_reference(fp16_plan(block, {1, 8}), inputs);
     EXPECT_LT(relative_error(actual, reference::evaluate(block.graph, inputs)[0]), 2e-2) << seed;
   }
+}
+
+TEST(H100Plans, OfQuantisedGraphsAreRightOnTheReferenceEvaluator) {
+  std::vector<Block> all = blocks();
+  for (unsigned seed = 0; seed < 20; ++seed) all.push_back(random_block(seed));
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const Graph graph = quantised(all[i].graph, i % 3 == 2 ? DType::f8e4m3 : DType::i8);
+    verify(graph);
+    const std::vector<Tensor> inputs = all[i].inputs(1);
+    // What is stored in FP16 may round to the next code.
+    EXPECT_LT(relative_error(run_on_reference(plan_of(graph, {1, 8}), inputs), reference::evaluate(graph, inputs)[0]),
+              5e-2)
+        << i;
+  }
+}
+
+TEST(H100Plans, KeepOnlyThePixelsThatAStridedLayerReads) {
+  Block block;
+  Builder b(block.graph);
+  const auto mix = [&](Value x, std::int64_t stride) {
+    const Tensor weights(DType::f32, {64, 64, 1, 1});
+    for (std::size_t i = block.graph.nodes.size(); float& weight : weights.values<float>())
+      weight = std::sin(static_cast<float>(++i)) / 8;
+    return b.conv(x, b.constant(weights), {{.strides = {stride, stride}}});
+  };
+  const Value middle = mix(b.input("x", {DType::f32, {Expr::symbol(0, {1, 8}), 64, 5, 4}}), 1);
+  const Value main = mix(mix(middle, 1), 2);
+  b.output("y", main + mix(middle, 2));
+
+  const Plan plan = fp16_plan(block, {1, 8});
+  const Task& pair = std::ranges::find_if(plan.routines, &Task::is_pair, &Routine::task)->task;
+  EXPECT_EQ(kept_steps(pair), (Ints{1, 1, 2, 2}));
+  const std::vector<Tensor> inputs = block.inputs(2);
+  EXPECT_LT(relative_error(run_on_reference(plan, inputs), reference::evaluate(block.graph, inputs)[0]), 5e-3);
 }
 
 TEST(H100Plans, CompileToCubins) {
