@@ -7,7 +7,6 @@ namespace ingot {
 namespace {
 
 constexpr int kAttentionBias = 3;
-constexpr std::int64_t kImageChannels = 4;
 
 bool is_contiguous(const Operand& operand, std::size_t axis) {
   return operand.strides[axis] == 1 || operand.shape[axis] == 1;

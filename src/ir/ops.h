@@ -239,6 +239,9 @@ bool is(const Op& op) {
   return (std::holds_alternative<Kinds>(op) || ...);
 }
 inline bool is_view(const Op& op) { return is<op::Reshape, op::Transpose, op::Slice, op::Broadcast>(op); }
+/// A convolution's input with no more channels than this is an *image*, which kernels read in any type and layout.
+inline constexpr std::int64_t kImageChannels = 4;
+
 /// Whether a quantised product takes operands of these types.
 inline bool multiplies_quantised(DType x, DType weights) {
   return is_quantised(x) && weights == (is_float(x) ? x : DType::i8);

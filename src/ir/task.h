@@ -43,7 +43,7 @@ struct Task {
   std::optional<Op> meaning;
   /// A *pair* has no anchor or Nest, but two tasks here, of which the second reads the first one's result as its input
   /// 0. Its inputs are the first's and then the rest of the second's. Its outputs are the second's and then, if
-  /// anything else needs it, the first's.
+  /// anything else needs it, the first's or the part of it that kept_result.h describes.
   std::vector<Task> parts;
   INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32, meaning, parts)
 

@@ -12,7 +12,6 @@ namespace passes {
 namespace {
 
 bool convolves_image(const Graph& graph, const Node& node) {
-  constexpr std::int64_t kImageChannels = 4;
   return is<op::Conv>(node.op) && provably(less_equal(graph.type(node.inputs[0]).shape[1], kImageChannels));
 }
 

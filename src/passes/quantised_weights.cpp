@@ -48,7 +48,6 @@ Steps finest_steps(Value layer) {
 /// Where the values that a filter reads share a mean, its rounding errors do less harm if they cancel. So each weight
 /// is rounded as if it bore this much of the error so far. Neighbouring pixels of an image are almost equal.
 float share_of_error(Value layer) {
-  constexpr std::int64_t kImageChannels = 4;
   constexpr float kAfterRelu = 0.2F;
   if (layer.as<op::Conv>() && provably(less_equal(layer.input(0).dim(1), kImageChannels))) return 1;
   return factor_of(layer.input(0)).value().codes.dtype() == DType::u8 ? kAfterRelu : 0;

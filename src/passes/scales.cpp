@@ -100,7 +100,6 @@ Replacement fold_into_quantisation(Value codes, const Sweep& sweep) {
 }  // namespace
 
 Replacement fold_image_scaling(Value layer, const Sweep& sweep) {
-  constexpr std::int64_t kImageChannels = 4;
   const auto* conv = layer.as<op::Conv>();
   if (!conv || conv->groups != 1 || conv->transposed || layer.input(0).dtype() != DType::f32) return std::nullopt;
   const Value x = layer.input(0);

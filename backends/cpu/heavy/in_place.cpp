@@ -111,7 +111,6 @@ bool suits_integer(const Task& task) {
 }
 
 bool suits_image(const Task& task) {
-  constexpr std::int64_t kImageChannels = 4;
   const auto* conv = std::get_if<op::Conv>(&*task.anchor);
   const DType stored = task.inputs[0].dtype;
   return conv && !conv->transposed && suits_direct(task) && task.inputs[1].shape[1].offset() <= kImageChannels &&
