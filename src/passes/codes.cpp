@@ -58,7 +58,7 @@ Replacement quantise_earlier(Value codes, const Sweep& sweep) {
 }
 
 Replacement dequantise_later(Value value) {
-  if (value.dtype() != DType::f32 || !(selects(value) || is<op::Pool, op::Pad, op::Concat>(value.node().op))) return {};
+  if (value.dtype() != DType::f32 || !(selects(value) || is<op::Pad, op::Concat>(value.node().op))) return {};
   std::optional<Dequantised> source = Dequantised::of(value.input(0));
   if (!source || source->codes.shape() != value.input(0).shape()) return std::nullopt;
   Builder& builder = *value.builder;
@@ -71,7 +71,6 @@ Replacement dequantise_later(Value value) {
   }
   const auto zero = number_or(source->zero, 0), scale = number_or(source->scale, 1);
   if (!zero || !(scale > 0) || !source->is_per_tensor()) return std::nullopt;
-  if (value.as<op::Pool>() && !selects(value)) return std::nullopt;
 
   const Quantised way{value, source->codes.dtype(), *scale, *zero};
   const Replacement codes = with_data(value, [&](Value input) -> Replacement {

@@ -107,13 +107,13 @@ std::optional<Rearranged> by_phases(Value conv) {
 
 /// With few channels, the taps of a patch make far longer rows for a product than its channels do.
 std::optional<Rearranged> by_patches(Value conv) {
-  constexpr std::int64_t kMostChannels = 4, kFewestTaps = 16;
+  constexpr std::int64_t kFewestTaps = 16;
   const op::Window& window = conv.as<op::Conv>()->window;
   const Value x = conv.input(0), weights = conv.input(1);
   const auto rank = static_cast<int>(window.size.size());
   const Shape patch = to_shape(window.size), grid = spatial(conv), none(rank, 0);
   if (window.size != window.strides || std::ranges::max(window.dilations) > 1 || window.pads_before != none ||
-      window.pads_after != none || weights.dim(1).offset() > kMostChannels || product(patch).offset() < kFewestTaps) {
+      window.pads_after != none || weights.dim(1).offset() > kImageChannels || product(patch).offset() < kFewestTaps) {
     return std::nullopt;
   }
   Builder& builder = *conv.builder;

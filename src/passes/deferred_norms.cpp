@@ -106,15 +106,10 @@ Value fold_norm(Value layer, const Sweep& sweep) {
 }
 
 Graph fold_level(const Graph& graph) {
-  int last = -1;
-  const auto once_for_each_layer = [&](Value value, const Sweep& sweep) -> Replacement {
-    if (!is_dense_layer(value.builder->graph(), value.node()) ||
-        std::exchange(last, sweep.source()) == sweep.source()) {
-      return std::nullopt;
-    }
-    return fold_norm(value, sweep);
+  const auto fold = [](Value value, const Sweep& sweep) {
+    return is_dense_layer(value.builder->graph(), value.node()) ? Replacement(fold_norm(value, sweep)) : std::nullopt;
   };
-  return sweep(sweep(graph, {once_for_each_layer}), {fold_into_weights});
+  return sweep(sweep(graph, {once_for_each_node(fold)}), {fold_into_weights});
 }
 
 /// The normalised row is x * scale + shift.

@@ -49,34 +49,35 @@ class ActivationQuantiser {
     shared_ = shared_codings(graph, layers_);
   }
 
-  Replacement operator()(Value value, const Sweep& sweep) {
-    if (std::exchange(last_, sweep.source()) == sweep.source() || value.node().inputs.empty()) return std::nullopt;
-    const Node& node = graph_.nodes[last_];
-    if (layers_.contains(last_)) return quantised(value);
+  Replacement operator()(Value value, const Sweep& sweep) const {
+    if (value.node().inputs.empty()) return std::nullopt;
+    const Node& node = graph_.nodes[sweep.source()];
+    if (layers_.contains(sweep.source())) return quantised(value, sweep.source());
     if (is_heavy(node.op) || runs_on_host(node.op) || value.node().inputs.size() != node.inputs.size()) return {};
     std::vector<Value> inputs = inputs_of(value);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (const std::optional<Coding>& coding = shared_[node.inputs[i].node]) inputs[i] = rounded(inputs[i], *coding);
+      if (const std::optional<Coding>& coding = shared_[node.inputs[i].node])
+        inputs[i] = rounded(inputs[i], *coding, node);
     }
     return inputs == inputs_of(value) ? std::nullopt : Replacement(remade(value, inputs, value.shape()));
   }
 
   Coding coding_of(int layer) const { return shared_[graph_.nodes[layer].inputs[0].node].value_or(layers_.at(layer)); }
 
-  Replacement if_chosen(Value value, const Sweep& sweep, const Node& choice) {
-    if (std::exchange(last_, sweep.source()) == sweep.source() || !layers_.contains(last_)) return std::nullopt;
+  Replacement if_chosen(Value value, int id, const Node& choice) const {
+    if (!layers_.contains(id)) return std::nullopt;
     Builder& builder = *value.builder;
     const Value chosen = builder.add(choice.op, {}, choice.results)[0];
-    const Value is_chosen = builder.map(Fn::equal, {chosen, builder.scalar(DType::i32, last_)});
-    return builder.map(Fn::select, {is_chosen, quantised(value), value});
+    const Value is_chosen = builder.map(Fn::equal, {chosen, builder.scalar(DType::i32, id)});
+    return builder.map(Fn::select, {is_chosen, quantised(value, id), value});
   }
 
  private:
-  Value quantised(Value layer) const {
-    return remade(layer, {rounded(layer.input(0), coding_of(last_)), layer.input(1)}, layer.shape());
+  Value quantised(Value layer, int id) const {
+    return remade(layer, {rounded(layer.input(0), coding_of(id), graph_.nodes[id]), layer.input(1)}, layer.shape());
   }
 
-  Value rounded(Value x, const Coding& coding) const {
+  static Value rounded(Value x, const Coding& coding, const Node& reader) {
     Builder& builder = *x.builder;
     const DType dtype = coding.dtype;
     constexpr float kNarrowest = 1e-12F;  // The samples may have left it all zeros.
@@ -84,14 +85,13 @@ class ActivationQuantiser {
     builder.set_origins(x.node().origins);
     const Value codes = Quantised{x, dtype, scale}.applied_to(builder.cast(x, DType::f32));
     const Value result = builder.cast(builder.cast(codes, DType::f32) * scale, x.dtype());
-    builder.set_origins(graph_.nodes[last_].origins);
+    builder.set_origins(reader.origins);
     return result;
   }
 
   const Graph& graph_;
   std::map<int, Coding> layers_;
   std::vector<std::optional<Coding>> shared_;
-  int last_ = -1;
 };
 
 }  // namespace
@@ -141,13 +141,15 @@ Graph quantise_one_layer_at_a_time(Graph imported, DType dtype, const std::map<i
   const Node choice{op::Input{static_cast<int>(imported.inputs.size())}, {}, {{DType::i32}}};
   imported.inputs.push_back({"", {static_cast<int>(imported.nodes.size())}});
   imported.nodes.push_back(choice);
-  passes::ActivationQuantiser quantiser(imported, dtype, ranges);
-  return passes::sweep(
-      imported, {[&](Value value, const passes::Sweep& sweep) { return quantiser.if_chosen(value, sweep, choice); }});
+  const passes::ActivationQuantiser quantiser(imported, dtype, ranges);
+  const auto rule = [&](Value value, const passes::Sweep& sweep) {
+    return quantiser.if_chosen(value, sweep.source(), choice);
+  };
+  return passes::sweep(imported, {passes::once_for_each_node(rule)});
 }
 
 Graph quantise_activations(const Graph& imported, DType dtype, const std::map<int, float>& ranges) {
-  return passes::sweep(imported, {passes::ActivationQuantiser(imported, dtype, ranges)});
+  return passes::sweep(imported, {passes::once_for_each_node(passes::ActivationQuantiser(imported, dtype, ranges))});
 }
 
 }  // namespace ingot

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "ir/origins.h"
 #include "ir/views.h"
@@ -189,6 +190,12 @@ class Sweeper : Sweep {
 };
 
 }  // namespace
+
+Rule once_for_each_node(Rule rule) {
+  return [rule = std::move(rule), last = -1](Value value, const Sweep& sweep) mutable -> Replacement {
+    return std::exchange(last, sweep.source()) == sweep.source() ? std::nullopt : rule(value, sweep);
+  };
+}
 
 Graph sweep(const Graph& graph, const Rules& rules) { return Sweeper(rules).run(graph); }
 

@@ -31,6 +31,9 @@ using Replacement = std::optional<Value>;
 using Rule = std::function<Replacement(Value, const Sweep&)>;
 using Rules = std::vector<Rule>;
 
+/// A rule that is not offered its own results, for one that would otherwise rewrite them again.
+Rule once_for_each_node(Rule rule);
+
 /// Offers each node to the rules once, and drops what is then unused. Nested graphs stay as they are.
 Graph sweep(const Graph& graph, const Rules& rules);
 /// The same for rules that all need a node of this kind, without the copy if there is none.

@@ -127,12 +127,8 @@ Graph fold_scales(const Graph& graph) {
   using namespace passes;
   if (!has_codes(graph)) return graph;
   return at_every_level(graph, [](const Graph& level) {
-    int last = -1;
-    const auto once_for_each_node = [&](Value value, const Sweep& sweep) -> Replacement {
-      return std::exchange(last, sweep.source()) == sweep.source() ? std::nullopt
-                                                                   : fold_into_quantisation(value, sweep);
-    };
-    return sweep(settle(level, {fold_constants, keep_codes, fold_image_scaling}), {once_for_each_node});
+    return sweep(settle(level, {fold_constants, keep_codes, fold_image_scaling}),
+                 {once_for_each_node(fold_into_quantisation)});
   });
 }
 
