@@ -5,23 +5,18 @@ samples are the test's own input, so this checks the compiler and not the accura
 """
 
 import argparse
-import logging
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
-import warnings
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
-import torch
 from onnxruntime import quantization
 
-from sweep import ARCHITECTURES, cached, prepare
+from sweep import cached, examine_all, named, prepare
 
 # isort: split
 from onnx_folders import INGOTEXEC
@@ -72,9 +67,6 @@ def errors_of(source, folder, flags):
 
 
 def examine(architecture, flags):
-    torch.set_num_threads(1)
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
     try:
         with tempfile.TemporaryDirectory() as folder:
             errors = errors_of(cached(prepare, architecture, name=architecture.name), Path(folder), flags)
@@ -90,15 +82,8 @@ def main():
     parser.add_argument("names", nargs="*", help="parts of the names to run; by default all but the detectors")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments, flags = parser.parse_known_args()
-    named = [each for each in ARCHITECTURES if any(part in each.name for part in arguments.names or [""])]
-    chosen, passed = [each for each in named if not each.detects], 0
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
-        for done in as_completed(pool.submit(examine, each, flags) for each in chosen):
-            right, line = done.result()
-            passed += right
-            print(line, flush=True)
-    print(f"{passed} of {len(chosen)} architectures passed")
-    return 0 if 0 < passed == len(chosen) else 1
+    chosen = [each for each in named(arguments.names) if not each.detects]
+    return examine_all(chosen, arguments.jobs, examine, flags)
 
 
 if __name__ == "__main__":

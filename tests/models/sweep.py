@@ -115,9 +115,6 @@ def prepare(folder, architecture):
 
 def examine(architecture, flags, half):
     """Returns whether all went well, and a line for each precision."""
-    torch.set_num_threads(1)
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
     try:
         folder = cached(prepare, architecture, name=architecture.name)
     except Exception as error:
@@ -131,21 +128,35 @@ def examine(architecture, flags, half):
     return all(run.returncode == 0 for run in runs.values()), "\n".join(lines)
 
 
+def quieten():
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+
+
+def named(parts):
+    return [each for each in ARCHITECTURES if any(part in each.name for part in parts or [""])]
+
+
+def examine_all(chosen, jobs, check, *arguments):
+    """Prints what `check` says of each architecture, and returns the exit status."""
+    passed = 0
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), quieten) as pool:
+        for done in as_completed(pool.submit(check, each, *arguments) for each in chosen):
+            right, lines = done.result()
+            passed += right
+            print(lines, flush=True)
+    print(f"{passed} of {len(chosen)} architectures passed")
+    return 0 if 0 < passed == len(chosen) else 1
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("names", nargs="*", help="parts of the names to run; by default all")
     parser.add_argument("--fp16", action="store_true", help="check FP16 engines too")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments, flags = parser.parse_known_args()
-    chosen = [each for each in ARCHITECTURES if any(part in each.name for part in arguments.names or [""])]
-    passed = 0
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
-        for done in as_completed(pool.submit(examine, each, flags, arguments.fp16) for each in chosen):
-            right, lines = done.result()
-            passed += right
-            print(lines, flush=True)
-    print(f"{passed} of {len(chosen)} architectures passed")
-    return 0 if 0 < passed == len(chosen) else 1
+    return examine_all(named(arguments.names), arguments.jobs, examine, flags, arguments.fp16)
 
 
 if __name__ == "__main__":
