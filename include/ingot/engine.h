@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -60,6 +61,9 @@ class Engine {
   /// The least and the most that each output can be for inputs of these shapes. They are equal unless the size depends
   /// on the data or on an input that is left out. `opt` is empty.
   std::vector<ShapeRange> output_shapes(const std::map<std::string, Extents>& inputs) const;
+  /// Whether the graph proves that each row of every output, along its first axis, depends on that row of the inputs
+  /// alone. Only then may unrelated requests share a batch.
+  bool rows_are_independent() const;
   /// The plan at the profile's opt shapes, as JSON. docs/ingotexec.md lists the fields.
   std::string layer_info(int profile = 0) const;
   /// The plan as text for people: steps, kernels, memory, and the ONNX nodes behind each step.
@@ -109,6 +113,10 @@ class Context {
   void check();
   /// An output of the last enqueue, with its actual shape. The next enqueue may overwrite it.
   Tensor output(std::string_view name) const;
+
+  /// Restarts the random operators' draws, so that the same runs follow whenever the seed is the same. Otherwise each
+  /// run draws afresh, and only nodes with a `seed` attribute give one sequence in every new context.
+  void seed(std::uint64_t seed);
 
   /// Runs once over the bound tensors, timing each step, and waits.
   std::vector<StepTiming> profile(const Stream& stream);

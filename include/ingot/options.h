@@ -71,14 +71,19 @@ struct LoadOptions {
   std::optional<Device> device;
   /// An engine built for other hardware is specialised again, with a warning. Set this to get an error instead.
   bool require_matching_plan = false;
-  /// Stored plans hold executable code. Set this to use only the engine's graph and weights.
+  /// Uses only the engine's graph and weights, and tunes it afresh.
   bool ignore_plans = false;
+  /// A stored plan is executable code, so by default it is used only if this user's Ingot saved it. Any other is made
+  /// again from the graph, with the stored choices of kernels. Set this to run a stranger's plan as it is.
+  bool trust_plans = false;
 };
 
 struct ContextOptions {
   int profile = 0;
   /// CPU threads for each run; 0 shares the cores among the contexts that are running.
   int threads = 0;
+  /// Asked on the running thread between the trips of a loop. Returning false stops the run with ErrorCode::cancelled.
+  std::function<bool()> keep_going;
 };
 
 }  // namespace ingot

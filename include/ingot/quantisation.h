@@ -24,7 +24,7 @@ using Samples = std::function<void(const std::function<void(const Tensors&)>& us
 /// How a tensor's range is chosen from the values that it takes.
 enum class Calibration { entropy, min_max, percentile };
 
-/// With no ranges, samples or cache, the ranges are placeholders: the engine is then good only for timing.
+/// A layer that gets no range from `ranges`, `samples` or `cache` stays in floats.
 struct Quantisation {
   DType dtype = DType::i8;  ///< Or f8e4m3.
   Ranges ranges;            ///< These take the place of what the samples or the cache say.
@@ -37,6 +37,9 @@ struct Quantisation {
   std::optional<double> max_error;
   /// ONNX nodes that are left to BuildOptions::precision. A * in a name stands for any text.
   std::vector<std::string> float_nodes;
+  /// With no ranges, samples or cache, makes ranges up. The engine's outputs are then wrong: it is good only for
+  /// timing.
+  bool placeholder_scales = false;
 };
 
 /// How an engine was quantised.
