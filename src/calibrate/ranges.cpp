@@ -101,7 +101,8 @@ void check_cache_path(const Quantisation& quantisation) {
 
 void check_quantisation(const Quantisation& quantisation) {
   constexpr auto kWrong = ErrorCode::invalid_argument;
-  const auto& [dtype, ranges, samples, cache, method, percentile, max_error, float_nodes] = quantisation;
+  const auto& [dtype, ranges, samples, cache, method, percentile, max_error, float_nodes, placeholder_scales] =
+      quantisation;
   if (dtype != DType::i8 && dtype != DType::f8e4m3)
     fail(kWrong, "cannot quantise to {}: use i8 or f8e4m3", name_of(dtype));
   if (!(percentile > 0 && percentile <= 100))
