@@ -14,6 +14,7 @@ import numpy as np
 import ray
 
 import ingot
+from ingot.serve.private_ray import start_ray
 
 
 class Scorer:
@@ -37,10 +38,10 @@ def main() -> None:
     parser.add_argument("source")
     parser.add_argument("destination")
     parser.add_argument("--batch", type=int, default=32)
-    parser.add_argument("--address", default="local", help="of a Ray cluster")
+    parser.add_argument("--address", help="of a Ray cluster (default: start one here)")
     options = parser.parse_args()
 
-    ray.init(options.address)
+    start_ray(options.address)
     resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
     workers = gpus or max(int(resources["CPU"]) - 1, 1)  # One core is left to read and write.

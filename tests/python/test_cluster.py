@@ -10,13 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback.
 import ray
 from ray import serve
 from ray.cluster_utils import Cluster
 
 import ingot
+from ingot.serve.private_ray import keep_new_nodes_private, start_ray
 from servers import eventually, serving, tensor
 from small_models import DENSE, WEIGHTS, model, rows
 
@@ -25,11 +24,12 @@ RETRYABLE = {500, 503}
 
 @pytest.fixture(scope="module")
 def cluster():
+    keep_new_nodes_private()
     nodes = Cluster()
     try:
         for _ in range(2):
-            nodes.add_node(num_cpus=1, include_dashboard=False)
-        ray.init(nodes.address, logging_level="WARNING")
+            nodes.add_node(num_cpus=1, resources={"TPU": 0}, include_dashboard=False)
+        start_ray(nodes.address, logging_level="WARNING")
         yield nodes
     finally:
         ray.shutdown()

@@ -1,1 +1,1 @@
-"""The ingot-serve command. Nothing in here is for importing."""
+"""The ingot-serve command. Only private_ray.start_ray() is for importing."""

@@ -12,6 +12,7 @@ import ray
 from ray import serve
 
 from ingot.serve.front_desk import APPLICATION, FrontDesk, application_of, replicas_by_model
+from ingot.serve.private_ray import start_ray
 from ingot.serve.ray_internals import proxy_address
 from ingot.serve.replica import Replica, Settings
 
@@ -22,10 +23,10 @@ QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 def connect(address: str | None, threads: int | None) -> None:
     if address is not None:
-        ray.init(address, logging_level="WARNING")
+        start_ray(address, logging_level="WARNING")
         return
     cores = max(len(os.sched_getaffinity(0)), threads or 1)
-    ray.init("local", num_cpus=cores, include_dashboard=False, logging_level="WARNING", _node_ip_address="127.0.0.1")
+    start_ray(num_cpus=cores, logging_level="WARNING")
 
 
 def deployment_options(options: argparse.Namespace, models: int) -> tuple[dict[str, Any], Settings]:

@@ -17,7 +17,6 @@ from ingot import Engine, Error
 NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 Number = TypeVar("Number", int, float)
 LOCAL_RAY = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, it keeps Ray's own ports on loopback.
     "RAY_max_direct_call_object_size": "8000000",  # A request's body is read once, so the object store only slows it.
     # The engine has its own thread, so Ray need not pass each request through two more.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
@@ -79,6 +78,8 @@ def parse_options() -> argparse.Namespace:
         help="then answer 413 (default: %(default)s)",
     )
     options = parser.parse_args()
+    if options.address == "local":
+        options.address = None
     if options.device is None and (device := os.environ.get("INGOT_DEVICE")):
         options.device = "cpu" if device == "cpu" else "cuda"
     return options
