@@ -171,6 +171,7 @@ void define(nb::module_& module) {
       .def("profiles", profiles_of)
       .def("metadata", &Engine::metadata)
       .def("quantisation", [](const Engine& engine) { return tuple_of(engine.quantisation()); })
+      .def("rows_are_independent", &Engine::rows_are_independent, Unlocked())
       .def("layer_info", &Engine::layer_info)
       .def("explain", [](const Engine& engine, int profile) { return text_of(engine.explain(profile)); })
       .def("verify", verify)

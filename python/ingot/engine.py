@@ -171,6 +171,11 @@ class Engine:
     def quantisation(self) -> QuantisationInfo:
         return info_from(self._core)
 
+    @property
+    def rows_are_independent(self) -> bool:
+        """Whether the graph proves that each output row, along the first axis, depends on that input row alone."""
+        return self._core.rows_are_independent()
+
     def layer_info(self, profile: int = 0) -> dict[str, Any]:
         """The plan, as ingotexec --exportLayerInfo writes it."""
         return dict(json.loads(self._core.layer_info(profile)))

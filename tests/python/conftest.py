@@ -8,7 +8,13 @@ import pytest
 from isolation import Isolation
 
 # `./dev test` runs these where it has installed the wheel: with Ray, and for --models with PyTorch.
-NEEDS = {"test_*.py": "ingot", "test_serv*.py": "ray", "test_cluster.py": "ray", "test_torch.py": "torch"}
+NEEDS = {
+    "test_*.py": "ingot",
+    "test_serv*.py": "ray",
+    "test_cluster.py": "ray",
+    "test_isolation.py": "ray",
+    "test_torch.py": "torch",
+}
 collect_ignore_glob = [files for files, module in NEEDS.items() if find_spec(module) is None]
 
 FETCH_MODEL = """from huggingface_hub import hf_hub_download

@@ -16,7 +16,7 @@ from ray.cluster_utils import Cluster
 
 import ingot
 from ingot.serve.private_ray import keep_new_nodes_private, start_ray
-from servers import eventually, serving, tensor
+from servers import check_drain, eventually, serving, tensor
 from small_models import DENSE, WEIGHTS, model, rows
 
 RETRYABLE = {500, 503}
@@ -30,6 +30,7 @@ def cluster():
         for _ in range(2):
             nodes.add_node(num_cpus=1, resources={"TPU": 0}, include_dashboard=False)
         start_ray(nodes.address, logging_level="WARNING")
+        del os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]  # What the tests run must not rely on it.
         yield nodes
     finally:
         ray.shutdown()
@@ -97,14 +98,19 @@ def test_replicas_are_added_under_load(cluster, engine):
             eventually(has_grown)
 
 
-def test_the_example_scores_a_data_set(cluster, engine, tmp_path):
+def test_stopping_answers_the_accepted_requests(cluster, engine):
+    with serving(engine, f"--address={cluster.address}", "--replicas=1", "--max-batch=1") as server:
+        check_drain(server, lambda server: server.process.terminate())
+
+
+@pytest.mark.parametrize("joins", [True, False])
+def test_the_example_scores_a_data_set(cluster, engine, tmp_path, joins):
     (tmp_path / "in").mkdir()
     for shard in range(3):
         np.save(tmp_path / f"in/{shard}.npy", rows(50, shard))
     example = Path(__file__).parents[2] / "examples/score_dataset.py"
-    subprocess.run(
-        [sys.executable, example, engine, tmp_path / "in", tmp_path / "out", f"--address={cluster.address}"], check=True
-    )
+    flags = [f"--address={cluster.address}"] if joins else []
+    subprocess.run([sys.executable, example, engine, tmp_path / "in", tmp_path / "out", *flags], check=True)
     scored = ray.data.read_parquet(tmp_path / "out").take_all()
     assert len(scored) == 150
     for row in scored:

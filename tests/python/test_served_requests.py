@@ -1,6 +1,7 @@
 """Reading and batching requests, with no server."""
 
 import json
+from argparse import Namespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import ingot
 from ingot.serve.batching import Batcher
 from ingot.serve.protocol import Codec, Refusal
+from ingot.serve.stored_engine import read_engine
 from small_models import DENSE, LOOKUP, RUNNING_SUM, WEIGHTS, model, rows
 
 X = {"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}
@@ -63,3 +65,25 @@ def test_a_bad_index_fails_only_its_own_request():
 def test_a_first_axis_that_is_not_a_batch_is_found_out(dtype, first):
     requests = [{"x": np.array(x, dtype.replace("float", "float32"))} for x in ([first, 2], [3, 4])]
     assert batcher(RUNNING_SUM.replace("float", dtype)).run(requests)[1]["y"].tolist() == [3, 7]
+
+
+def test_a_model_that_mixes_rows_only_for_some_values_is_never_batched():
+    scaled = """(float[N, 2] x) => (float[N, 2] y) <float ten = {10}> {
+        sizes = Abs(x) largest = ReduceMax(sizes) scale = Max(largest, ten) y = Div(x, scale) }"""
+    ones, large = batcher(scaled).run([{"x": np.full((1, 2), value, np.float32)} for value in (1, 500)])
+    np.testing.assert_allclose([ones["y"], large["y"]], [[[0.1, 0.1]], [[1, 1]]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("address", "trust_plans"), [(None, False), ("auto", False), ("auto", True)])
+def test_replicas_are_told_to_trust_this_users_engine(address, trust_plans, tmp_path):
+    ingot.Engine.build(model(DENSE), device="cpu", effort=0).save(tmp_path / "e")
+    stored = read_engine(tmp_path / "e", Namespace(address=address, device="cpu", trust_plans=trust_plans))
+    assert stored.is_trusted
+    assert stored.load("cpu").context().run({"x": rows(2)})["y"].tolist() == (rows(2) @ WEIGHTS).tolist()
+
+
+@pytest.mark.parametrize("trust_plans", [False, True])
+def test_a_file_that_the_server_cannot_judge_is_trusted_only_on_request(trust_plans, tmp_path):
+    (tmp_path / "e").write_bytes(b"not for this machine")
+    stored = read_engine(tmp_path / "e", Namespace(address="auto", device="cpu", trust_plans=trust_plans))
+    assert (stored.contents.tobytes(), stored.is_trusted) == (b"not for this machine", trust_plans)

@@ -13,6 +13,7 @@ import pytest
 import tritonclient.http as triton
 from huggingface_hub import hf_hub_download
 
+import ingot
 from servers import COMMAND, eventually, serving, tensor
 from small_models import DENSE, WEIGHTS, rows, saved
 
@@ -62,6 +63,10 @@ def test_tritons_client_gets_onnx_runtimes_embeddings(client, binary):
         result = request.get_result()
         assert result.get_response()["id"] == sentence
         np.testing.assert_allclose(result.as_numpy("last_hidden_state"), oracle.run(None, feeds)[0], atol=1e-2)
+
+
+def test_a_transformer_with_masks_may_share_batches():
+    assert ingot.Engine.build(hf_hub_download(MINILM, "onnx/model.onnx"), effort=0).rows_are_independent
 
 
 def test_a_bad_request_is_told_why_and_fails_no_other(server):
@@ -117,3 +122,7 @@ def test_nothing_listens_beyond_loopback(server):
 def test_mistakes_are_explained_before_ray_starts(arguments, words):
     done = subprocess.run([COMMAND, *arguments], capture_output=True, text=True)
     assert done.returncode != 0 and words in done.stderr and "Traceback" not in done.stderr
+
+
+def test_version():
+    assert subprocess.check_output([COMMAND, "--version"], text=True) == f"ingot-serve {ingot.__version__}\n"

@@ -3,18 +3,20 @@
 import argparse
 import math
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import ray
 from ray import serve
 
-from ingot.serve.front_desk import APPLICATION, FrontDesk, application_of, replicas_by_model
+from ingot.serve.draining import drain
+from ingot.serve.front_desk import APPLICATION, FrontDesk, application_of, replicas_by_model, route_of
 from ingot.serve.private_ray import start_ray
-from ingot.serve.ray_internals import proxy_address
+from ingot.serve.ray_internals import delete_together, proxy_address
 from ingot.serve.replica import Replica, Settings
+from ingot.serve.stored_engine import StoredEngine
 
 # On each node. A replica's threads wait for one another, so one wide replica stalls whenever Ray takes a core.
 CPU_REPLICAS = 4
@@ -26,7 +28,19 @@ def connect(address: str | None, threads: int | None) -> None:
         start_ray(address, logging_level="WARNING")
         return
     cores = max(len(os.sched_getaffinity(0)), threads or 1)
-    start_ray(num_cpus=cores, logging_level="WARNING")
+    # A supervisor may signal every process of the service at once. Ray's inherit this mask, and so outlive the drain.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        start_ray(num_cpus=cores, logging_level="WARNING")
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def interrupt_once(_number: int, _frame: object) -> None:
+    """Supervisors repeat SIGTERM, so only Ctrl-C cuts a drain short."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    raise KeyboardInterrupt
 
 
 def deployment_options(options: argparse.Namespace, models: int) -> tuple[dict[str, Any], Settings]:
@@ -65,18 +79,20 @@ def deployment_options(options: argparse.Namespace, models: int) -> tuple[dict[s
     return deployment, Settings(device, threads, max_batch, options.batch_wait_ms, options.max_request_mb)
 
 
-def remove(model: str) -> None:
-    serve.delete(application_of(model))
+def remove(models: list[str]) -> None:
+    delete_together([application_of(name) for name in models])
     if not replicas_by_model():
         serve.delete(APPLICATION)
 
 
 @contextmanager
-def serving(engines: dict[str, bytes], options: argparse.Namespace) -> Iterator[str]:
+def serving(engines: dict[str, StoredEngine], options: argparse.Namespace) -> Iterator[str]:
     """Gives the address. `engines` is emptied into Ray's object store, which holds them while this process lives."""
     with ExitStack() as stack:
         connect(options.address, options.threads)
         stack.callback(ray.shutdown)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, interrupt_once)
         deployment, settings = deployment_options(options, len(engines))
         serve.start("EveryNode", {"host": options.host, "port": options.port}, logging_config=QUIET)
         if taken := engines.keys() & replicas_by_model().keys():
@@ -84,13 +100,14 @@ def serving(engines: dict[str, bytes], options: argparse.Namespace) -> Iterator[
 
         desk = serve.deployment(ray_actor_options={"num_cpus": 0}, logging_config=QUIET, max_ongoing_requests=100)
         targets = [serve.RunTarget(desk(FrontDesk).bind(), APPLICATION, "/")]
-        stored = {name: ray.put(np.frombuffer(engines.pop(name), np.uint8)) for name in list(engines)}
+        stored = {name: ray.put(engines.pop(name)) for name in list(engines)}
         for name, engine in stored.items():
             replicas = serve.deployment(name=name, logging_config=QUIET, **deployment)(Replica)
             targets.append(
-                serve.RunTarget(replicas.bind(name, [engine], settings), application_of(name), f"/v2/models/{name}")
+                serve.RunTarget(replicas.bind(name, [engine], settings), application_of(name), route_of(name))
             )
-            if options.address is not None:
-                stack.callback(remove, name)
+        if options.address is not None:
+            stack.callback(remove, list(stored))
+        stack.callback(drain, list(stored), options.drain_seconds)  # One model may answer while another is starting.
         serve.run_many(targets)
         yield proxy_address()

@@ -25,6 +25,10 @@ def application_of(model: str) -> str:
     return f"{APPLICATION}-{model}"
 
 
+def route_of(model: str) -> str:
+    return f"/v2/models/{model}"
+
+
 def replicas_by_model() -> dict[str, int]:
     """How many are running, for every model that any ingot-serve has put on this cluster."""
     return {
@@ -66,6 +70,15 @@ class ClusterMetrics(Collector):
 class FrontDesk:
     def __init__(self) -> None:
         keep_replica_on_loopback()
+        self._stopping: set[str] = set()
+
+    async def mark_stopping(self, models: list[str]) -> None:
+        """Serving a model again replaces the front desk, and so clears this."""
+        self._stopping.update(models)
+
+    async def _replicas_in_service(self) -> dict[str, int]:
+        replicas = await asyncio.to_thread(replicas_by_model)
+        return {name: 0 if name in self._stopping else count for name, count in replicas.items()}
 
     async def __call__(self, request: Request) -> Response:
         match request.scope["path"].strip("/").split("/"):
@@ -76,18 +89,19 @@ class FrontDesk:
             case ["v2", "health", "live"]:
                 return Response()
             case ["v2", "health", "ready"]:
-                replicas = await asyncio.to_thread(replicas_by_model)
+                replicas = await self._replicas_in_service()
                 return Response(status_code=200 if replicas and all(replicas.values()) else 503)
             case ["v2", "repository", "index"]:
-                replicas = await asyncio.to_thread(replicas_by_model)
+                replicas = await self._replicas_in_service()
                 states = {name: "READY" if count else "UNAVAILABLE" for name, count in replicas.items()}
                 return JSONResponse([{"name": name, "version": "1", "state": state} for name, state in states.items()])
             case ["v2", "repository", *_]:
                 return error_response(Refusal("models are loaded and unloaded only by running ingot-serve"))
             case ["v2", "models", name, *_]:
-                replicas = await asyncio.to_thread(replicas_by_model)
+                replicas = await self._replicas_in_service()
                 if name in replicas:
-                    return error_response(Refusal(f"the model {name!r} is starting. Try again", 503))
+                    state = "stopping" if name in self._stopping else "starting"
+                    return error_response(Refusal(f"the model {name!r} is {state}. Try again", 503))
                 return error_response(Refusal(f"there is no model {name!r}. The models are {sorted(replicas)}", 404))
             case ["metrics"]:
                 return Response(

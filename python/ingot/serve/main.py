@@ -4,15 +4,16 @@ import argparse
 import math
 import os
 import re
-import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
-from ingot import Engine, Error
+from ingot import Error, __version__
+from ingot.serve.stored_engine import read_engine
 
 NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 Number = TypeVar("Number", int, float)
@@ -48,6 +49,8 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="ingot-serve", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("models", nargs="+", metavar="[NAME=]MODEL", help="an engine or an .onnx file, named by default after the file")
+    add("--version", action="version", version=f"%(prog)s {__version__}")
+    add("--trust-plans", action="store_true", help="run the stored plans of a stranger's engine, which are code")
     add("--address", help="join this Ray cluster, instead of starting Ray here")
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     add("--port", type=at_least(1), default=8000, help="default: %(default)s")
@@ -77,6 +80,13 @@ def parse_options() -> argparse.Namespace:
         metavar="MB",
         help="then answer 413 (default: %(default)s)",
     )
+    add(
+        "--drain-seconds",
+        type=at_least(0.0),
+        default=300,
+        metavar="S",
+        help="for accepted requests to finish, on stopping (default: %(default)s)",
+    )
     options = parser.parse_args()
     if options.address == "local":
         options.address = None
@@ -101,15 +111,6 @@ def files_by_name(models: list[str]) -> dict[str, Path]:
     return files
 
 
-def read_engine(file: Path, options: argparse.Namespace) -> bytes:
-    if file.suffix.lower() == ".onnx":
-        print(f"Building {file}", flush=True)
-        return Engine.build(file, device=options.device, precision="fp16" if options.fp16 else "as_model").serialize()
-    if options.address is None:
-        Engine.load(file, device=options.device)  # Ray would bury what is wrong with it in a replica's log.
-    return file.read_bytes()
-
-
 def check_port(host: str, port: int) -> None:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
@@ -130,11 +131,10 @@ def run(options: argparse.Namespace) -> None:
     from ingot.serve.cluster import serving  # Ray reads the environment when it is imported.
 
     with serving(engines, options) as address:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         for name in files:
             print(f"Serving http://{address}/v2/models/{name}", flush=True)
         while True:
-            signal.pause()
+            time.sleep(1)  # signal.pause() would miss a signal that one of Ray's threads took.
 
 
 def main() -> None:

@@ -11,10 +11,11 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from ingot import Engine, Error
+from ingot import Error
 from ingot.serve.batching import Batcher
 from ingot.serve.protocol import HEADER_LENGTH, Arrays, Codec, Refusal
 from ingot.serve.ray_internals import keep_replica_on_loopback
+from ingot.serve.stored_engine import StoredEngine
 
 ROUTE = re.compile(r"/v2/models/[^/]+(?:/versions/(?P<version>[^/]+))?(?P<action>/[^/]+)?/?")
 # The engine's codes for faults that are not the request's. Another replica may well succeed.
@@ -35,9 +36,9 @@ def error_response(refusal: Refusal) -> Response:
 
 
 class Replica:
-    def __init__(self, name: str, stored: list["ray.ObjectRef[Any]"], settings: Settings) -> None:
+    def __init__(self, name: str, stored: list["ray.ObjectRef[StoredEngine]"], settings: Settings) -> None:
         keep_replica_on_loopback()
-        engine = Engine.load(memoryview(ray.get(stored[0])), device=settings.device)
+        engine = ray.get(stored[0]).load(settings.device)
         self._codec = Codec(name, engine)
         self._batcher = Batcher(engine, settings.threads, settings.max_batch)
         self._most_bytes = int(settings.max_request_mb * 1e6)
