@@ -99,7 +99,9 @@ Expr merged_quotient(const Expr& a, const Expr& b) {
   constexpr std::int64_t kLargeDivisor = std::int64_t{1} << 24;  // Merging stops well short of overflow.
   const Factor* inner = lone_quotient(a);
   if (!inner || std::max((*inner)->b.range().min, b.range().min) > kLargeDivisor) return quotient_atom(a, b);
-  return ((*inner)->a + (*inner)->b * Polynomial::split(a, *inner).rest) / ((*inner)->b * b);
+  const auto [scale, others] = Polynomial::split(a, *inner);
+  if (scale != 1) return quotient_atom(a, b);  // x / c is also a factor of some product.
+  return ((*inner)->a + (*inner)->b * others) / ((*inner)->b * b);
 }
 
 Division divide(const Expr& a, const Expr& b);

@@ -43,6 +43,11 @@ TEST_F(Simplifier, MergesAndCancelsDivisions) {
   EXPECT_EQ(s0 % 64 % 8, s0 % 8);
 }
 
+TEST_F(Simplifier, KeepsTheFactorBesideAQuotient) {
+  EXPECT_EQ((s0 / 2 * (s1 + 1) / 4).evaluate({{0, 20}, {1, 30}}), 77);
+  EXPECT_EQ(ceil_div(((s0 - 1) / 2 + 1) * (s1 + 1), 64).evaluate({{0, 21}, {1, 30}}), 6);
+}
+
 TEST_F(Simplifier, FlatteningUndoesUnflattening) {
   for (const Shape& shape : {Shape{2, 3, 4, 5}, Shape{s0, s1, s2}, Shape{s0, 12, s1, 64}, Shape{s0, s1 - 2, s1 - 2},
                              Shape{1, s1, 1, 7}, Shape{s0, (s1 + 1) / 2, s2 + 1}}) {
