@@ -15,7 +15,7 @@ dependencies:
   # Libraries
   - libonnx=1.22
   - libprotobuf=7.35
-  - onednn 3.13.* omp*
+  - onednn 3.13.* threadpool*
   - libhwy=1.4
   - flatbuffers=25.12
   - xxhash=0.8

@@ -1,17 +1,33 @@
 #include "cpu/threads.h"
 
+#include <pthread.h>
+
 #include <atomic>
+#include <cstdlib>
+
+#include "base/system.h"
 
 namespace ingot::cpu {
 namespace {
 
 std::atomic<int> claimants = 0;
 
-// Follows the process's affinity mask and OMP_NUM_THREADS.
+// OMP_NUM_THREADS is how job schedulers and Ray tell a process its share of a machine.
 int core_count() {
-  static const int count = omp_get_max_threads();
+  static const int count = [] {
+    const char* given = std::getenv("OMP_NUM_THREADS");
+    const int wanted = given != nullptr ? std::atoi(given) : 0;
+    return wanted > 0 ? wanted : static_cast<int>(usable_cores());
+  }();
   return count;
 }
+
+// The threads that were running when a child was forked are not in it.
+void forget_other_claimants() {
+  const std::shared_ptr<void> own = claim_share();
+  claimants = own ? 1 : 0;
+}
+[[maybe_unused]] const int kForgetsClaimants = pthread_atfork(nullptr, nullptr, forget_other_claimants);
 
 }  // namespace
 

@@ -1,11 +1,11 @@
-// Threading, on the same OpenMP runtime as oneDNN so that the two never fight over the cores.
+// How many threads a kernel gets, and how its work is cut up among them.
 #pragma once
-
-#include <omp.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+
+#include "cpu/team.h"
 
 namespace ingot::cpu {
 
@@ -20,13 +20,10 @@ int thread_share(int requested, int limit);
 /// Calls `work(item, thread)` for each item below `count`, with `thread` below `threads`. `work` must not throw.
 template <class Work>
 void for_each_item(int threads, std::int64_t count, const Work& work) {
-  if (threads == 1 || count <= 1) {
-    for (std::int64_t item = 0; item < count; ++item) work(item, 0);
-    return;
-  }
-  // The whole team starts even for a few items, because OpenMP ends the threads that a smaller team leaves out.
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
-  for (std::int64_t item = 0; item < count; ++item) work(item, omp_get_thread_num());
+  const auto call = [](const void* erased, std::int64_t item, int thread) noexcept {
+    (*static_cast<const Work*>(erased))(item, thread);
+  };
+  share_items(threads, count, {&work, call});
 }
 
 inline std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }

@@ -15,10 +15,10 @@ namespace ingot {
 // O_NONBLOCK, because opening a pipe would otherwise wait for ever.
 File::File(const std::filesystem::path& path) : File(path, O_RDONLY | O_NONBLOCK, path) {}
 
-File::File(const std::filesystem::path& opened, int flags, std::filesystem::path shown)
+File::File(const std::filesystem::path& opened, int flags, std::filesystem::path shown, unsigned mode)
     : shown_(std::move(shown)),
       writing_((flags & O_WRONLY) != 0),
-      descriptor_(open(opened.c_str(), flags | O_CLOEXEC, 0666)) {
+      descriptor_(open(opened.c_str(), flags | O_CLOEXEC, mode)) {
   if (descriptor_ < 0) fail_with_errno();
 }
 
@@ -31,14 +31,13 @@ File::Version File::version() const {
   return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
 }
 
-SharedBytes File::read() const {
+SharedBytes File::read(std::size_t offset, std::size_t count) const {
   constexpr std::size_t kBytesPerJob = std::size_t{8} << 20;
-  const std::size_t count = size();
   std::shared_ptr<void> owner = allocate_host(count);
   auto* bytes = static_cast<std::byte*>(owner.get());
   parallel_for(align_up(count, kBytesPerJob) / kBytesPerJob, [&](std::size_t job) {
     for (std::size_t at = job * kBytesPerJob, end = std::min(count, at + kBytesPerJob); at < end;) {
-      const ssize_t got = pread(descriptor_, bytes + at, end - at, static_cast<off_t>(at));
+      const ssize_t got = pread(descriptor_, bytes + at, end - at, static_cast<off_t>(offset + at));
       if (got == 0) fail_with("it was cut short while being read");
       at += transferred(got);
     }

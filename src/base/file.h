@@ -15,7 +15,8 @@ class File {
 
   /// For reading.
   explicit File(const std::filesystem::path& path);
-  File(const std::filesystem::path& opened, int flags, std::filesystem::path shown);
+  /// `flags` and `mode` are those of open().
+  File(const std::filesystem::path& opened, int flags, std::filesystem::path shown, unsigned mode = 0);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -26,7 +27,8 @@ class File {
   std::size_t size() const { return version()[0]; }
 
   /// Aligned as by allocate_host().
-  SharedBytes read() const;
+  SharedBytes read(std::size_t offset, std::size_t count) const;
+  SharedBytes read() const { return read(0, size()); }
   void append(std::span<const std::span<const std::byte>> pieces) const;
   [[noreturn]] void fail_with_errno() const;
 

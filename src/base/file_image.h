@@ -1,7 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <filesystem>
+#include <vector>
 
 #include "base/file.h"
 
@@ -15,15 +15,21 @@ class FileImage {
   const SharedBytes& contents() const { return contents_; }
   /// The part keeps its address and contents, but may be read only after check_unchanged(). Other memory is ignored.
   void set_aside(std::span<const std::byte> part);
-  /// Throws ErrorCode::io if something was set aside and the file has since been written over. Deleting or renaming it
-  /// does no harm.
-  void check_unchanged() const;
+  /// Reads what was set aside into private memory again, so that the file no longer matters. Throws ErrorCode::io if
+  /// the file now holds something else. Deleting or renaming it does no harm.
+  void check_unchanged();
 
  private:
+  struct Pages {
+    std::size_t offset, size;
+    std::uint64_t hash;
+  };
+
+  std::byte* start_of(const Pages& pages) const;
+
   File file_;
-  File::Version version_;
   SharedBytes contents_;
-  std::atomic<bool> relies_on_file_ = false;
+  std::vector<Pages> set_aside_;  ///< Guarded by lock_against_forks().
 };
 
 }  // namespace ingot

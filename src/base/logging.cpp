@@ -1,9 +1,11 @@
 #include "base/logging.h"
 
 #include <fmt/format.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdio>
+#include <memory>
 #include <mutex>
 
 namespace ingot {
@@ -20,6 +22,10 @@ Logger& logger() {
   static Logger& instance = *new Logger;
   return instance;
 }
+
+// A fork cannot wait for a sink, which may need a lock that the forking thread holds, such as Python's.
+[[maybe_unused]] const int kUnlocksLogger =
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&logger().mutex); });
 
 }  // namespace
 

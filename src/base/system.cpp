@@ -1,6 +1,5 @@
 #include "base/system.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -8,25 +7,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <mutex>
-#include <random>
 #include <thread>
 #include <vector>
 
 #include "base/file.h"
+#include "base/replace.h"
 
 namespace ingot {
-namespace {
 
 namespace fs = std::filesystem;
-
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<std::size_t>(CPU_COUNT(&cores)) : 1;
-}
-
-}  // namespace
 
 SharedBytes map_file(const fs::path& file) {
   const File opened(file);
@@ -40,32 +30,7 @@ SharedBytes map_file(const fs::path& file) {
 SharedBytes read_file(const fs::path& file) { return File(file).read(); }
 
 void write_atomically(const fs::path& file, std::span<const std::span<const std::byte>> pieces) {
-  std::error_code ignored;
-  // Renaming would replace a device such as /dev/null, or a link, instead of writing to it.
-  const bool exists = fs::exists(file, ignored);
-  if (exists && !fs::is_regular_file(file, ignored)) return File(file, O_WRONLY, file).append(pieces);
-  const fs::path target = exists ? fs::canonical(file, ignored) : file;
-
-  std::random_device random;
-  const fs::path temporary = target.parent_path() / fmt::format(".ingot-{:08x}{:08x}.part", random(), random());
-  const File opened(temporary, O_WRONLY | O_CREAT | O_EXCL, file);
-  try {
-    opened.append(pieces);
-    if (rename(temporary.c_str(), target.c_str()) != 0) opened.fail_with_errno();
-  } catch (...) {
-    fs::remove(temporary, ignored);
-    throw;
-  }
-}
-
-fs::path cache_directory() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return fs::path(value != nullptr ? value : "");
-  };
-  if (fs::path own = variable("INGOT_CACHE_DIR"); !own.empty()) return own;
-  if (const fs::path shared = variable("XDG_CACHE_HOME"); !shared.empty()) return shared / "ingot";
-  return variable("HOME") / ".cache" / "ingot";
+  replace_file(file, pieces, Keeping::for_the_user);
 }
 
 std::uint64_t hash_bytes(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
@@ -73,6 +38,11 @@ std::uint64_t hash_bytes(std::span<const std::byte> bytes) { return XXH3_64bits(
 std::string digest(std::string_view text) {
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<std::size_t>(CPU_COUNT(&cores)) : 1;
 }
 
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work) {

@@ -21,6 +21,13 @@ std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+constexpr std::size_t kHeadBytes = 64;
+
+/// Enough of a file to tell what kind it is.
+std::string head_of(const File& file) {
+  return std::string(as_text(file.read(0, std::min(file.size(), kHeadBytes)).bytes));
+}
+
 /// Refuses the files that downloads and mix-ups leave where a model or its weights should be.
 void refuse_impostor(const fs::path& file, std::string_view content) {
   static constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
@@ -31,7 +38,7 @@ void refuse_impostor(const fs::path& file, std::string_view content) {
       {"ftrt", "a TensorRT engine: give Ingot the ONNX model that it was built from"},
       {"ingot", "an Ingot engine, not an ONNX model: load it instead of building it"},
   };
-  std::string head(content.substr(0, 64));
+  std::string head(content.substr(0, kHeadBytes));
   std::ranges::transform(head, head.begin(), [](unsigned char c) { return std::tolower(c); });
   head.erase(0, head.find_first_not_of(" \t\r\n\x89"));
   for (const auto& [signature, verdict] : kSignatures) {
@@ -137,18 +144,18 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 
 onnx::ModelProto read_model(const Onnx& source) {
   const bool is_file = source.bytes.data() == nullptr;
-  const SharedBytes mapped = is_file ? map_file(source.file) : SharedBytes{source.bytes};
   const std::string name = source.file.empty() ? "the model's data" : source.file.string();
-  const std::string_view content = as_text(mapped.bytes);
-  refuse_impostor(name, content);
-  if (content.empty()) fail(ErrorCode::invalid_model, "{} is empty: download or export it again", name);
+  const std::size_t size = is_file ? File(source.file).size() : source.bytes.size();
+  const std::string head =
+      is_file ? head_of(File(source.file)) : std::string(as_text(source.bytes).substr(0, kHeadBytes));
+  refuse_impostor(name, head);
+  if (head.empty()) fail(ErrorCode::invalid_model, "{} is empty: download or export it again", name);
   onnx::ModelProto model;
-  const bool parsed = is_file ? parse(source.file, model) : model.ParseFromString(content);
+  const bool parsed = is_file ? parse(source.file, model) : model.ParseFromString(as_text(source.bytes));
   // A model starts with its IR version and ends with its opsets, so a file that lacks only the second was cut.
   if (parsed && model.has_graph() && model.opset_import_size() > 0) return model;
-  if (content.front() == '\x08' && model.ir_version() > 0) {
-    fail(ErrorCode::invalid_model, "{} is cut short or damaged ({} bytes): download or export it again", name,
-         content.size());
+  if (head.front() == '\x08' && model.ir_version() > 0) {
+    fail(ErrorCode::invalid_model, "{} is cut short or damaged ({} bytes): download or export it again", name, size);
   }
   fail(ErrorCode::invalid_model, "{} is not an ONNX model", name);
 }
@@ -160,6 +167,44 @@ TensorReader::TensorReader(const fs::path& file) {
   real_folder_ = fs::weakly_canonical(fs::absolute(file), reported_on_use).parent_path();
 }
 
+fs::path TensorReader::weights_file(const std::string& location) const {
+  if (folder_.empty() || real_folder_.empty()) {
+    fail(ErrorCode::invalid_argument, "the model keeps weights in '{}': give its path, so that they can be found",
+         location);
+  }
+  const fs::path written = (folder_ / location).lexically_normal();
+  std::error_code error;
+  fs::path real = fs::weakly_canonical(written, error);
+  if (error || !lies_in(written, folder_) || !(lies_in(real, folder_) || lies_in(real, real_folder_))) {
+    fail(ErrorCode::invalid_model, "the weights file '{}' is outside the model's folder: move it beside the model",
+         location);
+  }
+  if (!fs::is_regular_file(real, error)) {
+    fail(ErrorCode::io, "the weights file {} is missing: it must be copied along with the model", written.string());
+  }
+  return real;
+}
+
+// Each tensor has memory of its own, which is freed as soon as a pass replaces it. The file is not kept open, since a
+// model may have one for each of thousands of tensors.
+SharedBytes TensorReader::read_external(const std::string& location, std::size_t offset, std::size_t length,
+                                        const std::string& name) {
+  const File file(weights_file(location));
+  const File::Version first_seen = versions_.try_emplace(location, file.version()).first->second;
+  if (const std::size_t size = file.size(); offset > size || length > size - offset) {
+    refuse_impostor(location, head_of(file));
+    fail(ErrorCode::invalid_model,
+         "the weights file '{}' is cut short: it has {} bytes, and '{}' needs {} from byte {}", location, size, name,
+         length, offset);
+  }
+  SharedBytes bytes = file.read(offset, length);
+  if (file.version() != first_seen) {
+    fail(ErrorCode::io, "the weights file '{}' changed while it was being read: build again once it is written",
+         location);
+  }
+  return bytes;
+}
+
 SharedBytes TensorReader::external_bytes(const onnx::TensorProto& proto) {
   std::string location;
   std::size_t offset = 0, length = Layout(proto).stored_bytes();
@@ -168,31 +213,9 @@ SharedBytes TensorReader::external_bytes(const onnx::TensorProto& proto) {
     if (entry.key() == "offset") offset = byte_count(entry.value());
     if (entry.key() == "length") length = byte_count(entry.value());
   }
-  if (folder_.empty() || real_folder_.empty()) {
-    fail(ErrorCode::invalid_argument, "the model keeps weights in '{}': give its path, so that they can be found",
-         location);
-  }
-  if (!mapped_.contains(location)) {
-    const fs::path written = (folder_ / location).lexically_normal();
-    std::error_code error;
-    const fs::path real = fs::weakly_canonical(written, error);
-    if (error || !lies_in(written, folder_) || !(lies_in(real, folder_) || lies_in(real, real_folder_))) {
-      fail(ErrorCode::invalid_model, "the weights file '{}' is outside the model's folder: move it beside the model",
-           location);
-    }
-    if (!fs::is_regular_file(real, error)) {
-      fail(ErrorCode::io, "the weights file {} is missing: it must be copied along with the model", written.string());
-    }
-    mapped_[location] = map_file(real);
-  }
-  const SharedBytes& file = mapped_[location];
-  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
-    refuse_impostor(location, as_text(file.bytes));
-    fail(ErrorCode::invalid_model,
-         "the weights file '{}' is cut short: it has {} bytes, and '{}' needs {} from byte {}", location,
-         file.bytes.size(), proto.name(), length, offset);
-  }
-  return {file.bytes.subspan(offset, length), file.owner};
+  SharedBytes& bytes = already_read_[{location, offset, length}];
+  if (!bytes.owner) bytes = read_external(location, offset, length, proto.name());
+  return bytes;
 }
 
 Tensor TensorReader::read(const onnx::TensorProto& proto) {
@@ -237,7 +260,7 @@ Tensor TensorReader::read(const onnx::SparseTensorProto& proto) {
 }  // namespace ingot::importer
 
 ingot::Tensor ingot::read_onnx_tensor(const std::filesystem::path& file) {
-  importer::refuse_impostor(file, importer::as_text(map_file(file).bytes));
+  importer::refuse_impostor(file, importer::head_of(File(file)));
   onnx::TensorProto proto;
   if (!importer::parse(file, proto) || proto.data_type() == 0) {
     fail(ErrorCode::invalid_argument, "{} is cut short or is not an ONNX tensor", file.string());

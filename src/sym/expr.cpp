@@ -95,6 +95,19 @@ void visit_leaves(const Expr& expr, const std::function<void(const Atom&)>& visi
   }
 }
 
+/// Whether the terms hold a number that is no size, as those that choose between a size and "to the end" do.
+bool has_huge_number(std::span<const Term> terms) {
+  const auto is_huge = [](std::int64_t number) { return number > INT32_MAX || number < INT32_MIN; };
+  const auto is_inside = [&](const Expr& operand) {
+    return is_huge(operand.offset()) || has_huge_number(operand.terms());
+  };
+  return std::ranges::any_of(terms, [&](const Term& term) {
+    return is_huge(term.coefficient) || std::ranges::any_of(term.factors, [&](const Factor& factor) {
+             return is_inside(factor->a) || is_inside(factor->b);
+           });
+  });
+}
+
 std::string atom_text(const Atom& atom) {
   const auto operand = [](const Expr& e) { return e.constant() || e.atom() ? e.text() : "(" + e.text() + ")"; };
   switch (atom.kind) {
@@ -138,8 +151,8 @@ Interval Expr::range() const {
   if (!terms_) return {constant_, constant_};
   // Slices spell "to the end" as an offset near a limit of int64, which outweighs any real size.
   constexpr std::int64_t kHuge = std::int64_t{1} << 62;
-  if (constant_ < -kHuge && terms_->range.max == kNoMax) return {kNoMin, -kHuge / 2};
-  if (constant_ > kHuge && terms_->range.min == kNoMin) return {kHuge / 2, kNoMax};
+  if (constant_ < -kHuge && terms_->range.max == kNoMax && !has_huge_number(terms())) return {kNoMin, -kHuge / 2};
+  if (constant_ > kHuge && terms_->range.min == kNoMin && !has_huge_number(terms())) return {kHuge / 2, kNoMax};
   return terms_->range + Interval{constant_, constant_};
 }
 

@@ -84,10 +84,11 @@ Interval operator*(Interval a, Interval b) {
 
 Interval operator/(Interval a, Interval b) {
   if (b.min < 0) return a * Interval{-1, 1};
-  const auto divide = [](std::int64_t end, std::int64_t by) {
-    return unbounded(end) ? end : floor_divide(end, std::max<std::int64_t>(by, 1));
+  const auto divide = [](std::int64_t end, std::int64_t by, std::int64_t infinity) {
+    return end == infinity ? end : floor_divide(end, std::max<std::int64_t>(by, 1));
   };
-  const Interval result{divide(a.min, a.min < 0 ? b.min : b.max), divide(a.max, a.max < 0 ? b.max : b.min)};
+  const Interval result{divide(a.min, a.min < 0 ? b.min : b.max, kNoMin),
+                        divide(a.max, a.max < 0 ? b.max : b.min, kNoMax)};
   return b.min == 0 ? result * Interval{0, 1} : result;
 }
 

@@ -1,10 +1,11 @@
 // MatMul and Conv as oneDNN primitives.
 #include <algorithm>
 #include <dnnl.hpp>
+#include <dnnl_threadpool.hpp>
 #include <limits>
 #include <map>
-#include <mutex>
 
+#include "base/fork.h"
 #include "cpu/heavy/epilogue.h"
 #include "cpu/heavy/methods.h"
 #include "cpu/nest/interpreter.h"
@@ -19,16 +20,25 @@ constexpr auto kF32 = dnnl::memory::data_type::f32;
 
 Desc describe(const View& view) { return {view.shape, kF32, view.strides}; }
 
-/// oneDNN fits a primitive to the calling thread's OpenMP setting.
-class ThreadCount {
+/// Runs oneDNN's loops on the threads that Ingot's own kernels use.
+class Pool final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit ThreadCount(int threads) { omp_set_num_threads(threads); }
-  ThreadCount(const ThreadCount&) = delete;
-  ThreadCount& operator=(const ThreadCount&) = delete;
-  ~ThreadCount() { omp_set_num_threads(before_); }
+  /// oneDNN fits the primitives that this thread makes from now on to that number.
+  void resize(int threads) {
+    threads_ = threads;
+    dnnl_threadpool_interop_set_max_concurrency(threads);
+  }
+
+  int get_num_threads() const override { return threads_; }
+  bool get_in_parallel() const override { return is_sharing_items(); }
+  std::uint64_t get_flags() const override { return 0; }
+  void parallel_for(int count, const std::function<void(int, int)>& work) override {
+    for_each_item(threads_, count, [&](std::int64_t item, int /*thread*/) { work(static_cast<int>(item), count); });
+  }
+  void wait() override {}
 
  private:
-  int before_ = omp_get_max_threads();
+  int threads_ = 1;
 };
 
 /// A convolution's weights as oneDNN orders them: [groups, filters, channels, window...], with no axis for one group.
@@ -49,22 +59,21 @@ class SharedWeights {
 
   const dnnl::engine& engine() const { return engine_; }
 
-  dnnl::memory in_layout(const Desc& layout, const View& view) {
-    const std::scoped_lock lock(mutex_);
+  /// Only under lock_against_forks().
+  dnnl::memory in_layout(const Desc& layout, const View& view, const dnnl::stream& stream) {
     for (const dnnl::memory& known : packed_) {
       if (known.get_desc() == layout) return known;
     }
     const View dense = View::dense(view.shape);
     dnnl::memory plain(describe(dense), engine_), packed(layout, engine_);
     run_once(copy_task(view, dense), data_, plain.get_data_handle());
-    dnnl::reorder(plain, packed).execute(dnnl::stream(engine_), plain, packed);
+    dnnl::reorder(plain, packed).execute(stream, plain, packed);
     return packed_.emplace_back(packed);
   }
 
  private:
   dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
   const void* data_;
-  std::mutex mutex_;
   std::vector<dnnl::memory> packed_;
 };
 
@@ -139,7 +148,7 @@ class Call {
     const int team = thread_share(launch.threads, limit_);
     Primitive* primitive = primitive_for(team);
     if (!primitive) primitive = primitive_for(limit_);
-    const ThreadCount count(primitive->threads);
+    pool_.resize(primitive->threads);
     auto& arguments = primitive->arguments;
     arguments.at(DNNL_ARG_SRC).set_data_handle(x_->fetch(launch));
     arguments.at(DNNL_ARG_DST).set_data_handle(epilogue_.data(epilogue_.chain().destination, launch));
@@ -231,8 +240,9 @@ class Call {
     return entry->second ? &*entry->second : nullptr;
   }
 
-  std::optional<Primitive> create(int threads) const {
-    const ThreadCount count(threads);
+  std::optional<Primitive> create(int threads) {
+    const auto lock = lock_against_forks();  // oneDNN's cache of primitives has locks of its own.
+    pool_.resize(threads);
     const dnnl::primitive_desc chosen = choose();
     if (!chosen || chosen.scratchpad_desc().get_size() > scratchpad_bytes_) return {};
     const auto unbound = [&](const Desc& desc) { return dnnl::memory(desc, shared_.engine(), DNNL_MEMORY_NONE); };
@@ -244,7 +254,7 @@ class Call {
     for (const Extra& extra : extras_) primitive.arguments[extra.argument] = unbound(extra.desc);
     dnnl::memory& weights = primitive.arguments[DNNL_ARG_WEIGHTS];
     if (!varying_weights_) {
-      weights = shared_.in_layout(chosen.weights_desc(), weights_);
+      weights = shared_.in_layout(chosen.weights_desc(), weights_, stream_);
       return primitive;
     }
     weights = primitive.plain_weights = unbound(describe(weights_));
@@ -258,7 +268,8 @@ class Call {
   const op::Conv* conv_;  ///< Null for a MatMul.
   int column_axis_;
   SharedWeights& shared_;
-  dnnl::stream stream_{shared_.engine()};
+  Pool pool_;
+  dnnl::stream stream_ = dnnl::threadpool_interop::make_stream(shared_.engine(), &pool_);
   int limit_;
   Workspace workspace_;
   Epilogue epilogue_;

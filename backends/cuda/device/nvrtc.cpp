@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/cache.h"
 #include "base/fail.h"
 #include "base/logging.h"
 #include "base/system.h"
@@ -74,14 +75,18 @@ std::string key_of(const std::string& source, int architecture) {
 }
 
 /// Files that only save time or inform are not worth failing for.
-void write_if_possible(const std::filesystem::path& file, std::string_view text) {
+void write_if_possible(decltype(write_cached)& write, const std::filesystem::path& file, std::string_view text) {
   try {
-    std::filesystem::create_directories(file.parent_path());
     const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
-    write_atomically(file, {&bytes, 1});
+    write(file, {&bytes, 1});
   } catch (const std::runtime_error& error) {
     log(Severity::verbose, "{} was not written: {}", file.string(), error.what());
   }
+}
+
+void write_dump(const std::filesystem::path& file, std::span<const std::span<const std::byte>> pieces) {
+  std::filesystem::create_directories(file.parent_path());
+  write_atomically(file, pieces);
 }
 
 /// A cached file is a cubin's digest, a newline and the cubin.
@@ -89,8 +94,8 @@ std::string with_digest(std::string_view cubin) { return digest(cubin).append("\
 
 std::optional<std::string> read_if_intact(const std::filesystem::path& file) {
   try {
-    const SharedBytes mapped = map_file(file);
-    const std::string_view contents(reinterpret_cast<const char*>(mapped.bytes.data()), mapped.bytes.size());
+    const SharedBytes cached = read_cached(file);
+    const std::string_view contents(reinterpret_cast<const char*>(cached.bytes.data()), cached.bytes.size());
     const std::string_view cubin = contents.substr(contents.find('\n') + 1);
     return contents == with_digest(cubin) ? std::optional<std::string>(cubin) : std::nullopt;
   } catch (const Error&) {
@@ -132,14 +137,14 @@ Compiled compile_source(const std::string& source, int architecture) {
 std::string compile_cached(const std::string& source, int architecture) {
   const std::string key = key_of(source, architecture);
   if (const char* folder = std::getenv("INGOT_DUMP_KERNELS")) {
-    write_if_possible(std::filesystem::path(folder) / (key + ".cu"), source);
+    write_if_possible(write_dump, std::filesystem::path(folder) / (key + ".cu"), source);
   }
   const std::filesystem::path file = cache_directory() / "kernels" / key;
   if (std::optional<std::string> cubin = read_if_intact(file)) return *std::move(cubin);
 
   Compiled compiled = compile_source(source, architecture);
   if (!compiled.warnings.empty()) log(Severity::verbose, "Kernel {}: {}", key, compiled.warnings);
-  write_if_possible(file, with_digest(compiled.cubin));
+  write_if_possible(write_cached, file, with_digest(compiled.cubin));
   return std::move(compiled.cubin);
 }
 

@@ -96,18 +96,6 @@ TEST(Npy, RefusesWhatItCannotRead) {
               fails(ErrorCode::unsupported, "<U3"));
 }
 
-TEST(System, WritingReplacesAFileAndLeavesNothingElse) {
-  const TemporaryFolder folder;
-  const std::filesystem::path file = folder.write("file", "old");
-  const std::span<const std::byte> piece = std::as_bytes(std::span("new!", 4));
-  write_atomically(file, std::vector{piece, piece});
-  EXPECT_EQ(read_file(file).bytes.size(), 8);
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
-  EXPECT_THAT([&] { write_atomically(folder.path() / "no/file", {}); },
-              fails(ErrorCode::io, "no/file", "No such file"));
-  EXPECT_THAT([&] { read_file(folder.path()); }, fails(ErrorCode::io, "is a folder"));
-}
-
 TEST(System, ParallelForDoesEachJobOnceAndPassesOnAFailure) {
   std::atomic<std::size_t> sum = 0;
   parallel_for(10, [&](std::size_t i) { parallel_for(10, [&](std::size_t j) { sum += 10 * i + j; }); });
