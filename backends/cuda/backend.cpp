@@ -75,7 +75,10 @@ class CudaBackend final : public Backend {
     }
   }
 
+  bool is_present() const override { return machine_has_gpu(); }
+
   std::shared_ptr<Executor> open(int ordinal) const override { return open_executor(ordinal); }
+  Executor* guest_executor(int ordinal, Handle stream) const override { return cuda::guest_executor(ordinal, stream); }
 
   std::vector<std::string> diagnose() const override {
     std::vector<std::string> lines;

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/system.h"
+#include "cuda/device/context.h"
 #include "cuda/device/driver.h"
 #include "cuda/device/gpu.h"
 #include "cuda/tactics/choice.h"
@@ -19,7 +20,7 @@ CUevent as_event(Handle event) { return static_cast<CUevent>(event); }
 
 class CudaExecutor final : public Executor {
  public:
-  explicit CudaExecutor(int ordinal) : gpu_(std::make_shared<Gpu>(ordinal)) {}
+  CudaExecutor(int ordinal, CUcontext context) : gpu_(std::make_shared<Gpu>(ordinal, context)) {}
 
   const Target& target() const override { return gpu_->target(); }
   double floor_microseconds(const Task& task, const Cost& cost) const override {
@@ -102,9 +103,11 @@ class CudaExecutor final : public Executor {
 
   std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) override {
     const Family& family = family_of(routine.tactic);
+    std::vector<std::span<std::byte>> packed_memory;
     auto kernel = HostSizes::adapt(routine.task, [&](const Task& task) {
-      return family.load({gpu_, module_of(routine.code), task, routine.tactic, constants});
+      return family.load({gpu_, module_of(routine.code), task, routine.tactic, constants, packed_memory});
     });
+    kernel->packed_memory = std::move(packed_memory);
     gpu_->finish_loading();
     return kernel;
   }
@@ -142,6 +145,22 @@ class CudaExecutor final : public Executor {
 
 }  // namespace
 
-std::shared_ptr<Executor> open_executor(int ordinal) { return std::make_shared<CudaExecutor>(ordinal); }
+std::shared_ptr<Executor> open_executor(int ordinal) { return std::make_shared<CudaExecutor>(ordinal, nullptr); }
+
+Executor* guest_executor(int ordinal, Handle stream) {
+  struct Guests {
+    std::mutex mutex;
+    std::map<std::pair<std::uint64_t, int>, std::unique_ptr<Executor>> by_context;  // Null where Ingot is no guest.
+  };
+  static Guests& guests = *new Guests;
+  CUcontext context = context_of(as_stream(stream));
+  const std::optional<std::uint64_t> id = id_of(context);
+  if (!id) return nullptr;
+  const std::scoped_lock lock(guests.mutex);
+  if (const auto known = guests.by_context.find({*id, ordinal}); known != guests.by_context.end())
+    return known->second.get();
+  auto executor = is_callers_own(context, ordinal) ? std::make_unique<CudaExecutor>(ordinal, context) : nullptr;
+  return (guests.by_context[{*id, ordinal}] = std::move(executor)).get();
+}
 
 }  // namespace ingot::cuda

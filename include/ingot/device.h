@@ -17,7 +17,8 @@ struct Device {
   static Device cuda(int ordinal = 0) { return {Kind::cuda, ordinal}; }
   /// Reads "cpu", "cuda", "cuda:N" or a GPU's number.
   static Device parse(std::string_view text);
-  /// The device named by INGOT_DEVICE; failing that the first GPU, and the CPU where there is none.
+  /// The device named by INGOT_DEVICE; failing that the first GPU, and the CPU where there is none. A GPU whose
+  /// driver is at fault still counts, so that using it says what to mend.
   static Device best();
 
   /// The form that parse() reads.
@@ -62,6 +63,7 @@ class Stream {
   struct State;
 
  private:
+  friend class Context;
   Stream() = default;
   std::shared_ptr<State> state_;
 };

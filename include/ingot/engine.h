@@ -80,6 +80,11 @@ class Engine {
   /// engine's choices of kernels are kept, so nothing is timed again.
   Engine refit(const Tensors& weights) const;
   Engine refit(const Onnx& onnx) const;
+  /// The one call that changes an engine: writes this one's weights over those on the GPU of `earlier`, from which it
+  /// was refitted, so that graphs that were captured from that use them. It is ordered on `stream`, and waits. Use
+  /// `earlier`, and other engines refitted from it, for nothing but those graphs afterwards. Throws, changing nothing,
+  /// if the new weights led to other kernels.
+  void write_weights_over(const Engine& earlier, const Stream& stream) const;
 
   Context context(const ContextOptions& options = {}) const;
 
@@ -107,7 +112,8 @@ class Context {
   /// Queues one run over the bound tensors. Allocates nothing once it has seen their shapes. It waits for the stream
   /// only where the model's shapes or control flow depend on data.
   void enqueue(const Stream& stream);
-  /// Waits for the last enqueue, and throws if its data held an index out of range.
+  /// Waits for the last enqueue, and throws if its data held an index out of range. Floats that came of such an index
+  /// are NaN.
   void wait();
   /// The same for the runs that have already finished, without waiting.
   void check();
@@ -120,6 +126,8 @@ class Context {
 
   /// Runs once over the bound tensors, timing each step, and waits.
   std::vector<StepTiming> profile(const Stream& stream);
+  /// Whether a CUDA graph of the caller's holds an enqueue. Such a graph may be launched while the context lives.
+  bool was_captured() const;
   /// Bytes of activations and workspace that the context now holds on its device.
   std::size_t memory_bytes() const;
 

@@ -46,11 +46,13 @@ Recipe recipe_of(const Onnx& onnx) {
 
 // From the model's recipe if it has one, and otherwise from `onnx`.
 std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const BuildOptions& options) {
+  // Another thread would not be in the caller's own context, and would make one that nobody needs.
+  const bool is_guest = backend_for(options.device.kind).guest_executor(options.device.ordinal, nullptr) != nullptr;
   [[maybe_unused]] const std::future<void> starting =
-      std::async(std::launch::async, [&] { executor_for(options.device); });
+      std::async(is_guest ? std::launch::deferred : std::launch::async, [&] { executor_for(options.device); });
   Imported imported;
-  in_phase(options, "Importing", [&] {
-    ImportOptions settings{model.io_types};
+  in_phase(options, "Importing", [&](Phase& phase) {
+    ImportOptions settings{.io_types = model.io_types, .on_node = [&] { phase.poll(); }};
     if (model.recipe) {
       for (const Recipe::Weight& weight : model.recipe->weights) settings.weights[weight.name] = *weight.value;
     }
@@ -129,6 +131,7 @@ Engine Engine::refit(const Tensors& weights) const {
     if (!state_->model.recipe) {
       fail(ErrorCode::invalid_argument, "the engine cannot be refitted: build it with --refit or Refitting::allowed");
     }
+    const auto entered = state_->executor().enter();
     Model model = state_->whole_model();
     model.stripped_outputs.clear();
     model.quantising.info.error.reset();  // It was measured with the old weights.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <random>
 
 #include "api/state.h"
 #include "base/fail.h"
@@ -65,6 +66,22 @@ void check_ready(const Context::State& state, const Stream& stream) {
   }
 }
 
+/// `streams` is the stream's executor. Kernels can run only on streams of the context that they were loaded in.
+void enqueue_on(Context::State& state, const Stream& stream, Executor& streams, Observer* observer = nullptr) {
+  check_ready(state, stream);
+  Executor& engines = state.engine->executor();
+  if (&streams == &engines) return state.runner.enqueue(stream.handle(), state.inputs, state.outputs, observer);
+  if (const auto entered = streams.enter(); streams.is_capturing(stream.handle())) {
+    fail(ErrorCode::invalid_argument,
+         "the stream that is being captured is in another CUDA context than the engine. Load the engine while the "
+         "stream's context is current");
+  }
+  stream.synchronize();
+  const auto entered = engines.enter();
+  state.runner.enqueue(nullptr, state.inputs, state.outputs, observer);
+  engines.synchronize(nullptr);
+}
+
 }  // namespace
 
 std::vector<Tensor> checked_inputs(const Engine::State& engine, int profile, const Tensors& inputs) {
@@ -92,7 +109,10 @@ Context::State::State(std::shared_ptr<const Engine::State> shared, const Context
       inputs(engine->inputs.size()),
       outputs(engine->outputs.size()),
       input_is_bound(inputs.size()),
-      runner(*engine->programs[profile], engine->device, options.threads) {}
+      runner(*engine->programs[profile], engine->device, options.threads, options.keep_going) {
+  std::random_device entropy;
+  runner.seed(std::uniform_int_distribution<std::uint64_t>()(entropy));
+}
 
 Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Context::Context(Context&&) noexcept = default;
@@ -130,13 +150,16 @@ void Context::bind(std::string_view name, const Tensor& tensor) {
 
 void Context::enqueue(const Stream& stream) {
   const auto [state, guard] = lock(state_);
-  check_ready(state, stream);
-  translating_errors("running the engine", [&] { state.runner.enqueue(stream.handle(), state.inputs, state.outputs); });
+  translating_errors("running the engine", [&] { enqueue_on(state, stream, stream.state_->executor); });
 }
 
 void Context::wait() { lock(state_).state.runner.wait(); }
 
 void Context::check() { lock(state_).state.runner.check(); }
+
+void Context::seed(std::uint64_t seed) { lock(state_).state.runner.seed(seed); }
+
+bool Context::was_captured() const { return lock(state_).state.runner.was_captured(); }
 
 Tensor Context::output(std::string_view name) const {
   const auto [state, guard] = lock(state_);
@@ -148,9 +171,8 @@ Tensor Context::output(std::string_view name) const {
 
 std::vector<StepTiming> Context::profile(const Stream& stream) {
   const auto [state, guard] = lock(state_);
-  check_ready(state, stream);
   Profiler profiler;
-  state.runner.enqueue(stream.handle(), state.inputs, state.outputs, &profiler);
+  enqueue_on(state, stream, stream.state_->executor, &profiler);
   state.runner.wait();
   return std::move(profiler.timings);
 }

@@ -22,7 +22,7 @@ std::optional<Device> device_from_environment() {
 Device Device::best() {
   if (const std::optional<Device> chosen = device_from_environment()) return *chosen;
   try {
-    return backend_for(Kind::cuda).device_count() > 0 ? cuda() : cpu();
+    return backend_for(Kind::cuda).is_present() ? cuda() : cpu();
   } catch (const Error&) {
     return cpu();  // diagnose() says why.
   }
@@ -76,12 +76,6 @@ double Event::milliseconds_since(const Event& earlier) const {
   return executor.milliseconds(earlier.state_->event.get(), state_->event.get());
 }
 
-struct Stream::State {
-  Device device;
-  Executor& executor;
-  std::shared_ptr<void> stream;
-};
-
 Stream::Stream(Device device) {
   Executor& executor = executor_for(device);
   const auto entered = executor.enter();
@@ -90,8 +84,8 @@ Stream::Stream(Device device) {
 
 Stream Stream::borrow(Device device, void* handle) {
   Stream stream;
-  stream.state_ =
-      std::make_shared<State>(device, executor_for(device), std::shared_ptr<void>(std::shared_ptr<void>(), handle));
+  stream.state_ = std::make_shared<State>(device, executor_for(device, handle),
+                                          std::shared_ptr<void>(std::shared_ptr<void>(), handle));
   return stream;
 }
 

@@ -87,6 +87,7 @@ std::string Engine::explain(int profile) const {
 Verification Engine::verify(const Tensors& inputs, const Onnx& onnx, int profile) const {
   state_->check_profile(profile);
   return translating_errors("verifying the engine", [&] {
+    const auto entered = state_->executor().enter();
     std::vector<Tensor> ordered = checked_inputs(*state_, profile, inputs);
     for (Tensor& input : ordered) input = input.to(Device::cpu());
     const bool is_given = !onnx.file.empty() || onnx.bytes.data() != nullptr;

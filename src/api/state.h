@@ -11,6 +11,7 @@
 #include "compile/compile.h"
 #include "format/codec.h"
 #include "ingot/engine.h"
+#include "runtime/modules.h"
 #include "runtime/runner.h"
 
 namespace ingot {
@@ -27,6 +28,8 @@ struct Engine::State {
   std::shared_ptr<FileImage> image;  ///< If it was loaded from a file.
   bool saves_weights = true;
 
+  /// That of the CUDA context which it was loaded in, or while it has no programs the thread's.
+  Executor& executor() const { return programs.empty() ? executor_for(device) : programs[0]->executor; }
   /// Throws unless there is a plan for this profile.
   void check_profile(int profile) const;
 
@@ -35,6 +38,12 @@ struct Engine::State {
     if (image) image->check_unchanged();
     return model;
   }
+};
+
+struct Stream::State {
+  Device device;
+  Executor& executor;
+  std::shared_ptr<void> stream;
 };
 
 struct Context::State {

@@ -65,7 +65,7 @@ void Tensor::copy_from(const Tensor& source, const Stream& stream) const {
          device.name());
   }
   if (bytes() == 0 || data() == source.data()) return;
-  Executor& executor = executor_for(stream.device());
+  Executor& executor = executor_for(stream.device(), stream.handle());
   const auto entered = executor.enter();
   executor.copy(data(), source.data(), bytes(), stream.handle());
 }

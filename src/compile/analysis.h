@@ -20,7 +20,7 @@ class Analysis {
   bool is_output(int id) const;
 
   /// An input or a constant: in memory before the plan starts.
-  bool is_source(int id) const { return is<op::Input, op::Constant>(node(id).op); }
+  bool is_source(int id) const { return is<op::Input, op::Constant, op::Draws>(node(id).op); }
   /// A view, or the exact widening of float constants or 8-bit activations: only another way to read its input.
   bool is_alias(int id) const;
   /// Widened 8-bit activations, perhaps shifted and scaled by constants. Reading those costs less than reading this.

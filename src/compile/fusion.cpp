@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compile/bad_indices.h"
 #include "compile/operands.h"
 #include "ir/nest_builder.h"
 
@@ -77,7 +78,7 @@ class Fuser {
   Scalar as_result_of(int id, Scalar value) {
     const DType dtype = analysis_.node(id).results[0].dtype;
     const bool is_exact = !is<op::Custom>(analysis_.node(id).op) || dtype == DType::f16 || dtype == DType::bf16;
-    if (!is_exact) value = builder_.cast(value, dtype);
+    if (!is_exact) value = bad_indices_.spoil(builder_.cast(value, dtype), bad_indices_.doubt_of(value));
     value.dtype = compute_type(dtype);
     return value;
   }
@@ -94,10 +95,20 @@ class Fuser {
       });
     };
 
+    std::vector<std::pair<Expr, std::optional<Scalar>>> doubts;  // Of the Nest's own variables that come from data.
+    const auto through = [&](const Coords& coordinates, Scalar value) {
+      for (const auto& [variable, doubt] : doubts) {
+        const auto uses = [&variable](const Expr& coordinate) { return coordinate.uses(variable); };
+        if (std::ranges::any_of(coordinates, uses)) value = bad_indices_.spoil(value, doubt);
+      }
+      return value;
+    };
+
     std::vector<Scalar> values(nest.code.size());
     for (const Stage& stage : nest.stages) {
       if (!stage.axes.empty()) {
         const Coords inner = builder_.begin_stage(extents_of(stage.axes), stage.ordered);
+        bad_indices_.begin_stage();
         for (std::size_t axis = 0; axis < inner.size(); ++axis) variables[stage.axes[axis].atom()->id] = inner[axis];
       }
       for (int index = stage.begin; index < stage.end; ++index) {
@@ -106,25 +117,38 @@ class Fuser {
         if (instruction.opcode == Opcode::as_index) {
           const Atom& variable = *instruction.at[0].atom();
           variables[variable.id] =
-              builder_.as_index(values[instruction.args[0]], rewrite(variable.a), both(guard, own_guard));
+              bad_indices_.as_index(values[instruction.args[0]], rewrite(variable.a), both(guard, own_guard),
+                                    doubts.emplace_back(instruction.at[0], std::nullopt).second);
           continue;
         }
         for (Expr& coordinate : instruction.at) coordinate = rewrite(coordinate);
         instruction.guard = own_guard;
         if (instruction.opcode == Opcode::load) {
-          values[index] = load(analysis_.node(id).inputs[instruction.slot], instruction, guard);
+          values[index] =
+              through(nest.code[index].at, load(analysis_.node(id).inputs[instruction.slot], instruction, guard));
         } else if (instruction.opcode == Opcode::store) {
-          on_store(instruction, values[instruction.args[0]]);
+          on_store(instruction, through(nest.code[index].at, values[instruction.args[0]]));
         } else {
-          for (int& arg : instruction.args) arg = values[arg].id;
-          values[index] = builder_.emit(std::move(instruction));
+          values[index] = emit(std::move(instruction), values);
         }
       }
       if (!stage.axes.empty()) {
         builder_.end_stage();
+        bad_indices_.end_stage();
         computed_.clear();
       }
     }
+  }
+
+  /// Copies an instruction whose arguments are among `values`.
+  Scalar emit(Instruction instruction, const std::vector<Scalar>& values) {
+    const std::vector<int> args = instruction.args;
+    const bool reduces = instruction.opcode == Opcode::reduce;  // Its result lies beyond its arguments' stage.
+    for (int& arg : instruction.args) arg = values[arg].id;
+    Scalar result = builder_.emit(std::move(instruction));
+    if (reduces) return result;
+    for (const int arg : args) result = bad_indices_.spoil(result, bad_indices_.doubt_of(values[arg]));
+    return result;
   }
 
   Scalar load(ValueId value, const Instruction& load, const Expr& outer_guard) {
@@ -186,6 +210,7 @@ class Fuser {
   const Analysis& analysis_;
   const Memory& memory_;
   NestBuilder builder_;
+  BadIndices bad_indices_{builder_};
   Shape extents_;
   int passenger_ = -1;
   Fused fused_;

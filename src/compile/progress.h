@@ -24,6 +24,14 @@ class Phase {
     }
   }
 
+  /// Gives the user a chance to cancel, some times a second however often it is called.
+  void poll() {
+    constexpr double kInterval = 50;
+    if (milliseconds() - polled_ < kInterval) return;
+    report(0);
+    polled_ = milliseconds();
+  }
+
   double milliseconds() const { return timer_.milliseconds(); }
 
   void finish() const {
@@ -36,13 +44,18 @@ class Phase {
   std::string_view name_;
   int total_;
   Timer timer_;
+  double polled_ = 0;
 };
 
-/// Runs `work` as a phase of a single part.
+/// Runs `work` as a phase of a single part. It may take the Phase, to poll.
 template <class Work>
 void in_phase(const BuildOptions& options, std::string_view name, Work work) {
-  const Phase phase(options, name);
-  work();
+  Phase phase(options, name);
+  if constexpr (std::invocable<Work, Phase&>) {
+    work(phase);
+  } else {
+    work();
+  }
   phase.finish();
 }
 

@@ -7,6 +7,7 @@
 
 #include "compile/fusion.h"
 #include "compile/grouping.h"
+#include "ir/nest_builder.h"
 
 namespace ingot {
 namespace {
@@ -52,6 +53,7 @@ class Scheduler {
       written_ = id + 1;
     }
     for (const auto& [value, place] : copied) write(value, place);
+    if (draws_) count_run(*draws_);
     return std::move(plan_);
   }
 
@@ -64,6 +66,8 @@ class Scheduler {
     } else if (const auto* constant = std::get_if<op::Constant>(&node.op)) {
       places_[{id}] = add_dense(Buffer::Kind::constant, static_cast<int>(plan_.constants.size()), node.results[0]);
       plan_.constants.push_back(constant->value);
+    } else if (is<op::Draws>(node.op)) {
+      draws_ = places_[{id}] = add_dense(Buffer::Kind::draws, 0, node.results[0]);
     } else if (runs_on_host(node.op)) {
       add_host_step(id);
     } else if (role.assembled) {
@@ -73,6 +77,13 @@ class Scheduler {
     } else {
       add_chain_step(role.chain.empty() ? std::vector{id} : role.chain);
     }
+  }
+
+  /// On the device, so that a graph that is only replayed draws afresh too.
+  void count_run(const Place& draws) {
+    NestBuilder nest({1});
+    nest.store(0, {0}, nest.reload(0, DType::u64, {0}) + 1);
+    add_step({.task = {.nest = nest.finish(), .outputs = {draws.operand}}, .outputs = {draws.buffer}});
   }
 
   void add_chain_step(const std::vector<int>& chain) {
@@ -239,7 +250,8 @@ class Scheduler {
   Plan plan_;
   std::map<ValueId, Place> places_;
   std::map<ValueId, Place> copies_;  ///< Second copies, in the form that a heavy node needed.
-  int written_ = 0;                  ///< The nodes before this one have had their steps.
+  std::optional<Place> draws_;
+  int written_ = 0;  ///< The nodes before this one have had their steps.
   const Memory memory_ = [this](ValueId value) {
     return value.node < written_ && roles_[value.node].stored ? &places_.at(value) : nullptr;
   };

@@ -135,7 +135,8 @@ Verdict Trial::run(const Routine& routine, double budget, double hopeless) const
   for (int i = 0; i < std::ssize(task.inputs); ++i) buffers.push_back(kernel->packs(i) ? nullptr : inputs_.device[i]);
   for (std::size_t i = 0; i < task.outputs.size(); ++i) buffers.push_back(memory + offsets[2 + i]);
   const Stopwatch::Work launch = [&](Handle stream, bool flipped) {
-    bound.launch({buffers, memory + offsets[1], reinterpret_cast<int*>(memory), stream, 0, flipped, kernel->weights()});
+    bound.launch(
+        {buffers, memory + offsets[1], reinterpret_cast<Fault*>(memory), stream, 0, flipped, kernel->weights()});
   };
   const auto judge = [&] {
     const double error = error_of(std::span(buffers).subspan(task.inputs.size()));

@@ -9,7 +9,7 @@
 namespace ingot {
 
 /// Raised whenever plans, tactics or the way that kernels are launched change within a release.
-inline constexpr int kPlanVersion = 1;
+inline constexpr int kPlanVersion = 2;
 
 /// An engine file, in pieces that share the memory of the weights.
 std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan>& plans);

@@ -99,7 +99,7 @@ std::vector<Value> Builder::add(Op op, const std::vector<Value>& inputs, std::ve
                                                          static_cast<int>(graph().nodes.size()));
   if (fresh) graph().nodes.push_back(std::move(node));
   Node& stored = graph().nodes[entry->second];
-  if (!is<op::Input, op::Constant, op::Dims>(stored.op)) merge_origins(stored.origins, state_->origins);
+  if (!is<op::Input, op::Constant, op::Dims, op::Draws>(stored.op)) merge_origins(stored.origins, state_->origins);
   std::vector<Value> values;
   for (int result = 0; result < std::ssize(stored.results); ++result) values.push_back({this, {entry->second, result}});
   return values;

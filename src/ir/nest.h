@@ -78,7 +78,7 @@ enum class Opcode : std::uint8_t {
   apply,     ///< `fn` of `args`.
   narrow,    ///< `args[0]` rounded or wrapped to the type `narrow_to`, and kept in its compute type.
   /// Gives the variable `at[0]` the integer `args[0]`. One outside the variable's extent is clamped and, where `guard`
-  /// holds, raises the run's fault flag. If the extent is zero, loads and stores that use the variable are skipped.
+  /// holds, is the run's Fault. If the extent is zero, loads and stores that use the variable are skipped.
   as_index,
   anchor,  ///< In an epilogue, the heavy operation's result at this point, unrounded.
   reduce,  ///< Combines `args[0]` over the stage's axes. Only later stages may use the result.

@@ -268,6 +268,15 @@ Expr NestBuilder::as_index(Scalar value, const Expr& extent, const Expr& guard) 
   return variable;
 }
 
+Expr NestBuilder::as_wrapped_index(Scalar value, const Expr& extent) {
+  if (!is_signed(value.dtype)) return as_index(value, extent);
+  value = cast(value, DType::i64);
+  // One that is too low even so stays as it is, for the error to name.
+  const Scalar wraps =
+      apply(Fn::bit_and, {apply(Fn::less, {value, index(0)}), apply(Fn::less_equal, {index(-extent), value})});
+  return as_index(select(wraps, value + index(extent), value), extent);
+}
+
 Scalar NestBuilder::anchor(DType dtype) {
   return {this, emit({.opcode = Opcode::anchor, .dtype = compute_type(dtype)}).id, dtype};
 }

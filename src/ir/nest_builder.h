@@ -45,6 +45,8 @@ class NestBuilder {
   Scalar cast(Scalar value, DType to);
   /// Turns data into a coordinate in [0, extent).
   Expr as_index(Scalar value, const Expr& extent, const Expr& guard = 1);
+  /// The same for data in which negative numbers count from the end.
+  Expr as_wrapped_index(Scalar value, const Expr& extent);
   Scalar anchor(DType dtype);
   /// Usable after end_stage().
   Scalar reduce(Reduction reduction, Scalar value);

@@ -34,6 +34,12 @@ struct Dims {
   INGOT_FIELDS("dims", values)
 };
 
+/// u64 [2], from which random operators make their numbers: how often this graph has run in its context, and the
+/// context's seed.
+struct Draws {
+  INGOT_FIELDS("draws")
+};
+
 // ---- Views
 
 struct Reshape {
@@ -157,6 +163,8 @@ struct Conv {
 /// softmax(scale * q k' + bias) v. Inputs: q [B, H, Sq, D], k [B, G, Sk, D], v [B, G, Sk, Dv] and perhaps a float bias
 /// of rank 4 that broadcasts to [B, H, Sq, Sk] as in Map. Head h uses group h / (H / G). The bias is added in FP32.
 struct Attention {
+  /// A bias this low takes the place of its score, so that not even a NaN in a masked key reaches the result.
+  static constexpr float kMasking = -1e20F;
   double scale = 1;
   /// A row whose scores are all minus infinity gives zeros instead of NaN.
   bool zero_empty_rows = false;
@@ -232,7 +240,7 @@ struct Loop {
 using Op = std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast,
                         op::Map, op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm,
                         op::Custom, op::MatMul, op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims,
-                        op::If, op::Loop, op::Moments, op::Detect, op::Plugin>;
+                        op::If, op::Loop, op::Moments, op::Detect, op::Plugin, op::Draws>;
 
 template <class... Kinds>
 bool is(const Op& op) {

@@ -33,6 +33,11 @@ class OpVerifier {
 
   void operator()(const op::Input& /*op*/) const { counts(0, 0); }
 
+  void operator()(const op::Draws& /*op*/) const {
+    counts(0, 0);
+    expect(result() == Type{DType::u64, {2}}, "a count and a seed");
+  }
+
   void operator()(const op::Constant& constant) const {
     counts(0, 0);
     expect(result() == Type{constant.value.dtype(), to_shape(constant.value.shape())}, "the type of its value");

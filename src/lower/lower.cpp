@@ -103,13 +103,8 @@ class Element {
   Scalar element(const op::Gather& gather) {
     Coords at = at_;
     const auto first = at.begin() + gather.axis, last = first + std::ssize(shape(1));
-    const Expr& extent = shape(0)[gather.axis];
-    Scalar index = nest_.cast(load(1, {first, last}), DType::i64);
-    if (is_signed(inputs_[1].dtype)) {
-      const Scalar negative = nest_.apply(Fn::less, {index, nest_.index(0)});
-      index = select(negative, index + nest_.index(extent), index);
-    }
-    at.insert(at.erase(first, last), nest_.as_index(index, extent));
+    const Expr position = nest_.as_wrapped_index(load(1, {first, last}), shape(0)[gather.axis]);
+    at.insert(at.erase(first, last), position);
     return load(0, at);
   }
 

@@ -13,6 +13,7 @@ namespace ingot {
 struct ImportOptions {
   std::map<std::string, DType> io_types;  ///< As in BuildOptions.
   Tensors weights;                        ///< Initialisers to add to the model's own.
+  std::function<void()> on_node;          ///< Called before each weight and node. It may throw ErrorCode::cancelled.
 };
 
 struct Imported {

@@ -7,12 +7,13 @@ namespace ingot::importer {
 const Operators& all_operators() {
   static const Operators table = [] {
     Operators rows;
-    for (const auto family : {activation_operators,    arithmetic_operators,   attention_operators, cast_operators,
-                              control_operators,       convolution_operators,  generator_operators, indexing_operators,
-                              matrix_operators,        microsoft_operators,    movement_operators,  ngram_operators,
-                              normalisation_operators, quantisation_operators, recurrent_operators, reduction_operators,
-                              resize_operators,        sampling_operators,     selection_operators, sequence_operators,
-                              shape_operators,         signal_operators,       tensorrt_operators}) {
+    for (const auto family :
+         {activation_operators,    arithmetic_operators,   attention_operators, cast_operators,
+          control_operators,       convolution_operators,  generator_operators, indexing_operators,
+          matrix_operators,        microsoft_operators,    movement_operators,  ngram_operators,
+          normalisation_operators, quantisation_operators, random_operators,    recurrent_operators,
+          reduction_operators,     resize_operators,       sampling_operators,  selection_operators,
+          sequence_operators,      shape_operators,        signal_operators,    tensorrt_operators}) {
       std::ranges::copy(family(), std::back_inserter(rows));
     }
     std::ranges::sort(rows, {}, &Operator::name);

@@ -31,6 +31,7 @@ Operators cast_operators();
 Operators control_operators();
 Operators convolution_operators();
 Operators generator_operators();
+Operators random_operators();
 Operators indexing_operators();
 Operators matrix_operators();
 Operators microsoft_operators();

@@ -31,7 +31,8 @@ bool uses_symbols(const Node& node) {
 Region::Region(Region* outer)
     : outer_(outer),
       symbol_count_(outer ? outer->symbol_count_ : std::make_shared<int>(0)),
-      first_symbol_(*symbol_count_) {}
+      first_symbol_(*symbol_count_),
+      occurrences_(outer ? outer->occurrences_ : std::make_shared<std::map<std::string, int>>()) {}
 
 Expr Region::new_symbol(Interval range) { return Expr::symbol((*symbol_count_)++, range); }
 
@@ -65,7 +66,7 @@ bool Region::is_constant(int node) {
     const Node& next = graph_.nodes[constant_nodes_.size()];
     constant_nodes_.push_back(
         is<op::Constant>(next.op) ||
-        (!is<op::Input, op::Plugin, op::BindDims, op::If, op::Loop>(next.op) &&
+        (!is<op::Input, op::Draws, op::Plugin, op::BindDims, op::If, op::Loop>(next.op) &&
          std::ranges::all_of(next.inputs, [&](ValueId input) { return constant_nodes_[input.node]; }) &&
          !uses_symbols(next)));
   }

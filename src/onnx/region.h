@@ -24,6 +24,10 @@ class Region {
   /// Whether `expr` uses a symbol that was made after this region began, and so means nothing outside it.
   bool is_local(const Expr& expr) const;
 
+  /// How often this has been asked of `node` before, anywhere in the model. The nodes of a function that is called
+  /// twice have the same names.
+  int occurrence(const std::string& node) { return (*occurrences_)[node]++; }
+
   /// The stand-in here for a value of this region or an outer one.
   Value adopt(Value value);
   /// Makes a value of the next region out an input of this one, unless it is one already.
@@ -49,6 +53,7 @@ class Region {
   Builder builder_{graph_};
   std::shared_ptr<int> symbol_count_;
   int first_symbol_;
+  std::shared_ptr<std::map<std::string, int>> occurrences_;
 
   std::vector<Value> captures_;
   std::map<ValueId, Value> stand_ins_;

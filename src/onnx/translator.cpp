@@ -71,7 +71,8 @@ bool is_quantisation(std::string_view op) {
 
 }  // namespace
 
-Translator::Translator(onnx::ModelProto& model, const std::filesystem::path& file) : model_(model), tensors_(file) {
+Translator::Translator(onnx::ModelProto& model, const std::filesystem::path& file, std::function<void()> on_node)
+    : model_(model), tensors_(file), on_node_(std::move(on_node)) {
   for (const onnx::FunctionProto& function : model.functions()) {
     functions_[function_key(function.domain(), function.name(), function.overload())] = &function;
   }
@@ -87,6 +88,7 @@ Items Translator::translate(Region& region, const std::vector<std::pair<std::str
   Scope scope{frame};
   scope.names.insert(inputs.begin(), inputs.end());
   for (onnx::TensorProto& weights : *model_.mutable_graph()->mutable_initializer()) {
+    if (on_node_) on_node_();
     scope.names[weights.name()] = region.builder().constant(tensors_.take(weights));
   }
   model_.mutable_graph()->clear_initializer();
@@ -137,12 +139,14 @@ void Translator::translate_nodes(const google::protobuf::RepeatedPtrField<onnx::
       problems_ = {Error(ErrorCode::unsupported, fmt::format("the model has over {} nodes, the limit", kMaxNodes))};
       throw Skipped{};
     }
+    if (on_node_) on_node_();
     std::optional<Items> outputs;
     try {
       outputs = translate_node(node, region, scope);
     } catch (const Skipped&) {
       survey(node, scope.frame);
     } catch (const Error& error) {
+      if (error.code() == ErrorCode::cancelled) throw;
       report(node, scope.frame, error);
     }
     for (int i = 0; i < node.output_size(); ++i) {

@@ -15,7 +15,7 @@ namespace ingot::importer {
 class Translator {
  public:
   /// Takes the model's weights. The model must outlive the translator.
-  Translator(onnx::ModelProto& model, const std::filesystem::path& file);
+  Translator(onnx::ModelProto& model, const std::filesystem::path& file, std::function<void()> on_node);
 
   /// Imports the main graph, whose inputs are already in `region`. One error lists every node that failed.
   Items translate(Region& region, const std::vector<std::pair<std::string, Value>>& inputs);
@@ -61,6 +61,7 @@ class Translator {
 
   onnx::ModelProto& model_;
   TensorReader tensors_;
+  std::function<void()> on_node_;
   std::unordered_map<std::string, const onnx::FunctionProto*> functions_;
   int depth_ = 0;
   std::int64_t node_count_ = 0;

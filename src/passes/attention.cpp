@@ -11,8 +11,9 @@ namespace ingot::passes {
 namespace {
 
 constexpr std::size_t kLongestPath = 20;
-/// A score that is added to this is lost in the rounding, just as if it had been replaced.
+/// A bias that replaces its score, even after any likely scale.
 constexpr double kSwallowing = -1e30;
+static_assert(kSwallowing < 1e9 * op::Attention::kMasking);
 
 /// From the second product's operand back to the first product.
 using Path = std::vector<Value>;
@@ -157,7 +158,7 @@ class AttentionWriter {
     return true;
   }
 
-  /// Replacing a score by a very low number is adding one that is low enough to swallow it.
+  /// Replacing a score by a very low number is a bias that is low enough to take its place.
   bool mask(Value select, Value scores) {
     constexpr double kHighestMask = -1e4;
     const bool keeps_if_true = select.input(1) == scores;

@@ -96,7 +96,7 @@ bool can_change(Value weights, const Sweep& sweep) {
 
 Replacement fold_constants(Value value, const Sweep& /*sweep*/) {
   const Node& node = value.node();
-  if (is<op::Input, op::Constant, op::Plugin, op::If, op::Loop>(node.op)) return std::nullopt;
+  if (is<op::Input, op::Constant, op::Draws, op::Plugin, op::If, op::Loop>(node.op)) return std::nullopt;
   if (const auto* dims = value.as<op::Dims>(); dims && !static_extents(dims->values)) return std::nullopt;
   const Graph& graph = value.builder->graph();
   if (!std::ranges::all_of(node.inputs, [&](ValueId input) { return is_constant(graph, input); })) return std::nullopt;

@@ -23,7 +23,11 @@ Value spell_out(Value attention) {
   const DType wide = compute_type(q.dtype());
   Value scores = builder.cast(reshaped(products, {batch, q.dim(1), q.dim(2), keys}), wide);
   if (op.scale != 1) scores = scores * op.scale;
-  if (attention.node().inputs.size() > 3) scores = scores + builder.cast(attention.input(3), wide);
+  if (attention.node().inputs.size() > 3) {
+    const Value bias = builder.cast(attention.input(3), wide);
+    const Value masks = builder.map(Fn::less_equal, {bias, builder.scalar(wide, op::Attention::kMasking)});
+    scores = builder.map(Fn::select, {masks, bias, scores + bias});
+  }
 
   Value weights = builder.softmax(scores, {.axis = 3});
   if (op.zero_empty_rows) {

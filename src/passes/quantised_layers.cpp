@@ -101,7 +101,7 @@ std::vector<int> quantisable_layers(const Graph& imported) {
   std::vector<int> layers;
   std::vector<bool> varies;
   for (const Node& node : imported.nodes) {
-    varies.push_back(is<op::Input>(node.op) || runs_on_host(node.op) ||
+    varies.push_back(is<op::Input, op::Draws>(node.op) || runs_on_host(node.op) ||
                      std::ranges::any_of(node.inputs, [&](ValueId input) { return varies[input.node]; }));
     if (!passes::Filters::of(imported, node) || !varies[node.inputs[0].node] || varies[node.inputs[1].node]) continue;
     const DType dtype = imported.type(node.inputs[0]).dtype;

@@ -15,7 +15,7 @@ constexpr int kMostSweeps = 12;
 constexpr int kMostRewritesOfANode = 16;
 constexpr std::size_t kMostAbsorbed = 48;
 
-bool is_source(const Op& op) { return is<op::Input, op::Constant, op::Dims>(op); }
+bool is_source(const Op& op) { return is<op::Input, op::Constant, op::Dims, op::Draws>(op); }
 
 /// Inputs are ports, and control may bind symbols that matter even where its results do not.
 bool must_stay(const Node& node) {

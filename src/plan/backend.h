@@ -16,11 +16,17 @@ namespace ingot {
 /// A back end's own stream or event, such as a CUstream. A null stream is the device's default one.
 using Handle = void*;
 
+/// An index that lay outside its axis. A kernel writes both numbers at once.
+struct alignas(16) Fault {
+  std::int64_t index = 0, extent = -1;
+  bool happened() const { return extent >= 0; }
+};
+
 /// Where one run of a kernel finds its memory, all of it on the device.
 struct Launch {
   std::span<void* const> buffers;  ///< The start of each input's buffer, then each output's. Null for a packed input.
   void* workspace = nullptr;       ///< Undefined on entry. The steps of a plan share it.
-  int* fault = nullptr;            ///< Set to 1 on an index out of range. The host can read it too.
+  Fault* fault = nullptr;          ///< Set on an index out of range. The host can read it too.
   Handle stream = nullptr;
   int threads = 0;  ///< For the CPU; 0 takes a fair share of the cores.
   /// A hint, set on every other step: start from the end of the tensors, which the step before has left in the cache.
@@ -46,6 +52,10 @@ class Kernel {
   virtual std::span<const std::byte> weights() const { return {}; }
   /// `symbols` may be any values within their ranges. `threads` is as in Launch.
   virtual BoundKernel bind(const Bindings& symbols, int threads) const = 0;
+
+  /// All the device memory that it made from constants, in an order that its routine alone decides. Only a device with
+  /// graphs that callers can capture lists it.
+  std::vector<std::span<std::byte>> packed_memory;
 };
 
 /// One device. Any thread may call it, between enter() and the release of its result. Everything that it returns keeps
@@ -115,9 +125,15 @@ class Backend {
   /// Makes Routine::code. Safe to call from many threads.
   virtual std::string compile(const Task& task, const Tactic& tactic, const Target& target) const = 0;
 
+  /// Those that can be used.
   virtual int device_count() const = 0;
+  /// Whether the machine has such a device, even if it cannot be used: open() then says why.
+  virtual bool is_present() const { return device_count() > 0; }
   /// Throws ErrorCode::device, saying what is missing, if there is no such device.
   virtual std::shared_ptr<Executor> open(int ordinal) const = 0;
+  /// The device within a context that the caller made, if `stream` belongs to one, and otherwise null. The default
+  /// stream belongs to the thread's current context. The result stays for the life of the process.
+  virtual Executor* guest_executor(int /*ordinal*/, Handle /*stream*/) const { return nullptr; }
   /// Lines for people: the driver, devices and libraries found, what is wrong, and the fix.
   virtual std::vector<std::string> diagnose() const = 0;
 };

@@ -56,7 +56,7 @@ class Inspector {
     Json list = Json::array();
     for (std::size_t slot = 0; slot < buffers.size(); ++slot) {
       const auto& [kind, index, type] = plan_.buffers[buffers[slot]];
-      if (kind == Buffer::Kind::constant) continue;
+      if (kind == Buffer::Kind::constant || kind == Buffer::Kind::draws) continue;
       const std::string name = kind == Buffer::Kind::scratch ? fmt::format("t{}", buffers[slot])
                                : kind == Buffer::Kind::input ? inputs_[index].name
                                                              : outputs_[index].name;

@@ -54,6 +54,7 @@ struct Buffer {
     output,    ///< The plan's output `index`: dense, and distinct from all other buffers. Later steps may read it.
     constant,  ///< Plan::constants[index].
     scratch,   ///< Lives in the arena from the first step that names it to the last.
+    draws,     ///< As op::Draws. It lasts from run to run, and the plan's last step counts the run in it.
   };
   Kind kind = Kind::scratch;
   int index = 0;

@@ -26,7 +26,7 @@ std::string_view kind_of(const Task& task) {
 }
 
 std::string buffers_text(const Plan& plan, const std::vector<int>& buffers) {
-  static constexpr const char* kPrefixes[] = {"in", "out", "const", "t"};
+  static constexpr const char* kPrefixes[] = {"in", "out", "const", "t", "draws"};
   std::vector<std::string> names;
   for (const int id : buffers) {
     const Buffer& buffer = plan.buffers[id];

@@ -21,8 +21,9 @@ void attend(const op::Attention& attention, const Memory& memory, const Array* b
     double sum = 0;
     for (std::int64_t d = 0; d < q.shape[3]; ++d)
       sum += read(q, {batch, head, row, d}) * read(k, {batch, group, key, d});
-    // In FP32 a mask near the lowest float swallows the score, and models rely on that.
-    scores[key] = sum * attention.scale + (bias ? read(*bias, {batch, head, row, key}) : 0);
+    const double added = bias ? read(*bias, {batch, head, row, key}) : 0;
+    scores[key] = added <= op::Attention::kMasking ? added : sum * attention.scale + added;
+    // In FP32 a large mask swallows the score, and models rely on that.
     if (q.dtype != DType::f64) scores[key] = static_cast<float>(scores[key]);
     peak = std::fmax(peak, scores[key]);
     empty = empty && scores[key] == -INFINITY;

@@ -141,6 +141,11 @@ void test_checks(std::vector<const Check*>& pending, const Bindings& symbols) {
 
 TensorList evaluate(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results, Bindings& symbols) {
   if (const auto* constant = std::get_if<op::Constant>(&op)) return {constant->value};
+  if (is<op::Draws>(op)) {  // As in the first run with a seed of 0.
+    const Tensor draws(DType::u64, {2});
+    std::memset(draws.data(), 0, draws.bytes());
+    return {draws};
+  }
   if (is<op::Plugin>(op)) fail(ErrorCode::unsupported, "only a device can run a plugin");
   if (is<op::BindDims, op::If, op::Loop>(op)) return run_control(op, inputs, results, symbols);
   if (is<op::Reshape>(op)) return {reshaped(inputs[0], ingot::evaluate(results[0].shape, symbols))};

@@ -118,6 +118,18 @@ Tensor Frame::output(std::size_t index) const {
   return Tensor::borrow(destination.data(), dtype, shape, state_.device, std::make_shared<Tensor>(destination));
 }
 
+void Frame::seed(std::uint64_t seed) {
+  const std::array<std::uint64_t, 2> draws{0, seed};
+  for (std::size_t i = 0; i < addresses_.size(); ++i) {
+    if (program_.plan.buffers[i].kind != Buffer::Kind::draws) continue;
+    addresses_[i] = state_.reserve(draws_, sizeof draws);
+    state_.copy(addresses_[i], draws.data(), sizeof draws);
+  }
+  for (SegmentState& segment : segments_) {
+    for (Frame& body : segment.bodies) body.seed(seed);
+  }
+}
+
 void Frame::forget_shapes() {
   for (SegmentState& segment : segments_) segment.bound = {};
 }

@@ -22,6 +22,8 @@ class Frame {
   Tensor output(std::size_t index) const;
   /// The size of its arenas and those of its bodies.
   std::size_t arena_bytes() const;
+  /// Queues a restart of its random draws, and those of its bodies. It must come before the first run.
+  void seed(std::uint64_t seed);
   /// Makes the next run bind its kernels again, in the same memory.
   void forget_shapes();
 
@@ -61,6 +63,7 @@ class Frame {
   std::vector<SegmentState> segments_;
   std::vector<Reserve> staged_inputs_;
   std::vector<Output> outputs_;
+  Reserve draws_;
   std::vector<void*> addresses_;             // Of each of the plan's buffers, in this run.
   std::vector<std::pair<int, int>> inputs_;  // Each input buffer, and its index among the inputs.
   std::vector<std::int64_t> key_;            // A member only to save allocating it.

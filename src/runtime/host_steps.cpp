@@ -126,6 +126,7 @@ std::vector<Tensor> Frame::run_loop(const Step& step, const Segment& segment, Se
 
   std::int64_t trip = 0;
   for (; going && trip < limit; ++trip) {
+    if (state_.keep_going && !state_.keep_going()) fail(ErrorCode::cancelled, "the run was cancelled");
     store_number(inputs[0].data(), inputs[0].dtype(), 0, {.integer = trip});
     body.run(inputs);
     for (std::size_t i = 0; i < carried; ++i) inputs[2 + i] = body.output(1 + i);

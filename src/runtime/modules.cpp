@@ -60,7 +60,8 @@ const Backend& backend_for(Device::Kind kind) {
   return *backend;
 }
 
-Executor& executor_for(Device device) {
+Executor& executor_for(Device device, Handle stream) {
+  if (Executor* guest = backend_for(device.kind).guest_executor(device.ordinal, stream)) return *guest;
   const std::lock_guard lock(registry().mutex);
   std::shared_ptr<Executor>& executor = registry().executors[{device.kind, device.ordinal}];
   if (!executor) executor = backend_for(device.kind).open(device.ordinal);

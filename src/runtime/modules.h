@@ -9,6 +9,7 @@ namespace ingot {
 
 /// Throws ErrorCode::device if the module is missing or cannot be loaded.
 const Backend& backend_for(Device::Kind kind);
-Executor& executor_for(Device device);
+/// Within the caller's own CUDA context, if `stream` or for the default stream the thread is in one.
+Executor& executor_for(Device device, Handle stream = nullptr);
 
 }  // namespace ingot

@@ -32,7 +32,7 @@ struct Segment {
 struct Program {
   struct LoadedStep {
     std::vector<std::shared_ptr<const Kernel>> kernels;  ///< Its routine's own, then one for each variant.
-    int fault = 0;                                       ///< Its flag, in the outermost program's `fault_steps`.
+    int fault = 0;                                       ///< Its Fault, in the outermost program's `fault_steps`.
     std::vector<std::unique_ptr<const Program>> bodies;
   };
 
@@ -52,7 +52,7 @@ struct Program {
   std::shared_ptr<void> constant_memory;
   std::vector<void*> device_constants;  ///< Null for one that is only packed, or only read on the host.
   std::vector<LoadedStep> steps;
-  /// The steps that take indices from data, nested ones too. Each has its own flag, so that a fault names its node.
+  /// The steps that take indices from data, nested ones too. Each has its own Fault, so that errors name its node.
   /// The first entry is null, and stands for all other steps.
   std::vector<const Step*> fault_steps;
 };

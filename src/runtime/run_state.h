@@ -19,7 +19,8 @@ struct RunState {
   Executor& executor;
   Device device;
   int threads = 0;
-  int* faults = nullptr;  ///< One flag for each of Program::fault_steps.
+  std::function<bool()> keep_going;  ///< As in ContextOptions.
+  Fault* faults = nullptr;           ///< One for each of Program::fault_steps.
   Bindings symbols;
 
   Handle stream = nullptr;  ///< Of this run. It is ordered after all earlier runs.

@@ -7,24 +7,38 @@
 
 namespace ingot {
 
-Runner::Runner(const Program& program, Device device, int threads)
-    : program_(program), state_{program.executor, device, threads}, frame_(program, state_) {
+Runner::Runner(const Program& program, Device device, int threads, std::function<bool()> keep_going)
+    : program_(program), state_{program.executor, device, threads, std::move(keep_going)}, frame_(program, state_) {
   Executor& executor = program.executor;
   const auto entered = executor.enter();
-  faults_ = executor.allocate_pinned(program.fault_steps.size() * sizeof(int));
-  state_.faults = static_cast<int*>(faults_.get());
-  std::fill_n(state_.faults, program.fault_steps.size(), 0);
+  faults_ = executor.allocate_pinned(program.fault_steps.size() * sizeof(Fault));
+  state_.faults = static_cast<Fault*>(faults_.get());
+  std::fill_n(state_.faults, program.fault_steps.size(), Fault());
   finished_ = executor.create_event(false);
   own_stream_ = executor.create_stream();
+  seed(0);
 }
 
 Runner::~Runner() {
-  if (!queued_) return;
   try {
-    const auto entered = program_.executor.enter();
-    program_.executor.wait(finished_.get());
+    finish();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the driver has failed or shut down, so nothing is running
   }
+}
+
+void Runner::finish() {
+  if (!queued_) return;
+  const auto entered = program_.executor.enter();
+  program_.executor.wait(finished_.get());
+}
+
+void Runner::seed(std::uint64_t seed) {
+  finish();
+  const auto entered = program_.executor.enter();
+  state_.stream = own_stream_.get();
+  state_.capturing = false;
+  frame_.seed(seed);
+  program_.executor.synchronize(state_.stream);
 }
 
 void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations,
@@ -67,20 +81,19 @@ void Runner::refuse_capture_of_host_steps() const {
 }
 
 void Runner::wait() {
-  if (queued_) {
-    const auto entered = program_.executor.enter();
-    program_.executor.wait(finished_.get());
-  }
+  finish();
   check();
 }
 
 void Runner::check() {
-  const std::span flags(state_.faults, program_.fault_steps.size());
-  const auto raised = std::ranges::find_if(flags, [](int flag) { return flag != 0; });
-  if (raised == flags.end()) return;
-  const Step* step = program_.fault_steps[raised - flags.begin()];
-  std::ranges::fill(flags, 0);
-  fail(ErrorCode::invalid_argument, "an index in the data is out of range{}. Check the values of the integer inputs",
+  const std::span faults(state_.faults, program_.fault_steps.size());
+  const auto raised = std::ranges::find_if(faults, &Fault::happened);
+  if (raised == faults.end()) return;
+  const auto [index, extent] = *raised;
+  const Step* step = program_.fault_steps[raised - faults.begin()];
+  std::ranges::fill(faults, Fault());
+  fail(ErrorCode::invalid_argument,
+       "the index {} is out of range for an axis of length {}{}. Check the values of the integer inputs", index, extent,
        step != nullptr ? " at " + summary(step->origins) : "");
 }
 

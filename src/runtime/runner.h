@@ -12,7 +12,8 @@ namespace ingot {
 /// use it. The program must outlive it, and destroying it waits for its work.
 class Runner {
  public:
-  Runner(const Program& program, Device device, int threads);
+  /// Its random draws start from a seed of 0. `keep_going` is as in ContextOptions.
+  Runner(const Program& program, Device device, int threads, std::function<bool()> keep_going = {});
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner();
@@ -27,6 +28,11 @@ class Runner {
   /// Runs on a stream of its own and waits. The results are new host tensors.
   std::vector<Tensor> run(std::span<const Tensor> inputs, Observer* observer = nullptr);
 
+  /// Waits for the last run, and restarts the random draws.
+  void seed(std::uint64_t seed);
+  /// Whether a graph of the caller's holds one of its runs.
+  bool was_captured() const { return !state_.captured.empty(); }
+
   /// Throws unless the last enqueue succeeded.
   Tensor output(std::size_t index) const;
   std::size_t arena_bytes() const { return frame_.arena_bytes(); }
@@ -34,6 +40,7 @@ class Runner {
   void forget_shapes() { frame_.forget_shapes(); }
 
  private:
+  void finish();
   void refuse_capture_of_host_steps() const;
 
   const Program& program_;

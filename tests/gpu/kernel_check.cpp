@@ -119,10 +119,10 @@ class Bench {
     for (const auto& bytes : outputs) memory.push_back(upload(bytes.data(), bytes.size()));
     std::vector<void*> buffers;
     for (int i = 0; i < std::ssize(memory); ++i) buffers.push_back(kernel->packs(i) ? nullptr : memory[i].get());
-    const auto workspace = upload(nullptr, bound.workspace_bytes), fault = upload(nullptr, sizeof(int));
+    const auto workspace = upload(nullptr, bound.workspace_bytes), fault = upload(nullptr, sizeof(Fault));
 
     progress_.start(name_of(routine));
-    bound.launch({buffers, workspace.get(), static_cast<int*>(fault.get()), workbench_.stream(), 0, backwards});
+    bound.launch({buffers, workspace.get(), static_cast<Fault*>(fault.get()), workbench_.stream(), 0, backwards});
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       executor_.copy(outputs[i].data(), buffers[inputs_.size() + i], outputs[i].size(), workbench_.stream());
     }

@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "ir/builder.h"
 #include "support/expectations.h"
 #include "support/sample_graphs.h"
 
@@ -70,8 +71,46 @@ TEST_P(ContextTest, AnIndexOutOfRangeNamesItsNode) {
   const Graph graph = lookup_graph();
   Context context = engine_of(graph, device()).context();
   EXPECT_THAT([&] { context.run({{"ids", integers({2}, {3, 10})}}); },
-              fails(ErrorCode::invalid_argument, "out of range", "'lookup'"));
+              fails(ErrorCode::invalid_argument, "index 10 is out of range", "length 10", "'lookup'"));
+  EXPECT_THAT([&] { context.run({{"ids", integers({1}, {-12})}}); }, fails(ErrorCode::invalid_argument, "index -12 "));
   check_run(context, graph, {integers({2}, {9, -10})});
+}
+
+TEST_P(ContextTest, FloatsReadThroughABadIndexAreNaN) {
+  for (const DType table : {DType::f32, DType::i8}) {
+    Graph graph;
+    Builder b(graph);
+    const Value rows =
+        b.gather(b.constant(integers({3, 2}, {1, 2, 3, 4, 5, 6}).to(table)), b.input("ids", {DType::i64, {4}}), 0);
+    b.output("y", b.map(Fn::max, {b.cast(rows, DType::f32) * 0.5, b.scalar(DType::f32, 0)}));
+    Context context = engine_of(graph, device()).context();
+    context.bind("ids", integers({4}, {-1, 3, 0, -4}).to(device()));
+    context.enqueue(Stream(device()));
+    EXPECT_THROW(context.wait(), Error);
+    EXPECT_THAT(elements(context.output("y")),
+                testing::Pointwise(testing::NanSensitiveFloatEq(), {2.5F, 3.F, NAN, NAN, .5F, 1.F, NAN, NAN}));
+  }
+}
+
+TEST_P(ContextTest, EachRunIsCountedInItsDraws) {
+  const Engine engine = engine_of(draws_graph(), device());
+  Context context = engine.context();
+  const auto draws = [](Context& of) { return elements(of.run({}).at("y")); };
+  for (int lap = 0; lap < 2; ++lap) {
+    context.seed(7);
+    for (int run = 0; run < 4; ++run) EXPECT_THAT(draws(context), testing::ElementsAre(run, 7));
+  }
+  Context first = engine.context(), second = engine.context();
+  EXPECT_NE(draws(first)[1], draws(second)[1]);
+}
+
+TEST_P(ContextTest, ALoopMayBeCancelled) {
+  int trips = 0;
+  const Graph graph = loop_graph();
+  Context context = engine_of(graph, device()).context({.keep_going = [&] { return ++trips != 5; }});
+  EXPECT_THAT([&] { context.run({{"trips", integers({}, {1'000'000'000})}, {"x", floats({2})}}); },
+              fails(ErrorCode::cancelled, "cancelled"));
+  check_run(context, graph, {integers({}, {3}), floats({2})});
 }
 
 TEST_P(ContextTest, TakesUnalignedMemory) {

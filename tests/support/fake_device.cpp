@@ -46,7 +46,7 @@ class FakeDevice::FakeKernel final : public Kernel {
                              setting("each") * problem_size(task, symbols);
     std::memset(launch.workspace, 0xff, kWorkspaceBytes);
     if (tactic.kernel == "lazy") return;
-    if (!reference::run(task, launch.buffers, symbols)) *launch.fault = 1;
+    if (!reference::run(task, launch.buffers, symbols)) *launch.fault = {.extent = 0};
     if (tactic.kernel == "wrong") store_number(launch.buffers.back(), task.outputs.back().dtype, 0, {.real = 9});
   }
 

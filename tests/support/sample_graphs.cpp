@@ -83,6 +83,11 @@ Graph loop_graph() {
   });
 }
 
+Graph draws_graph() {
+  return *make_graph(
+      [](Builder& b) { b.output("y", b.cast(b.add(op::Draws{}, {}, {{DType::u64, {2}}})[0], DType::f32)); });
+}
+
 Tensor floats(const Extents& shape, unsigned seed) {
   std::mt19937 random(seed);
   Tensor tensor(DType::f32, shape);
@@ -96,13 +101,14 @@ Tensor integers(const Extents& shape, const std::vector<std::int64_t>& values, D
   return tensor.to(dtype);
 }
 
+std::vector<float> elements(const Tensor& tensor) {
+  const Tensor host = tensor.to(Device::cpu());
+  return {host.values<float>().begin(), host.values<float>().end()};
+}
+
 void expect_outputs(const Graph& graph, const std::vector<Tensor>& inputs, const std::vector<Tensor>& actual) {
   const std::vector<Tensor> expected = reference::evaluate(graph, inputs);
   ASSERT_EQ(actual.size(), expected.size());
-  const auto elements = [](const Tensor& tensor) {
-    const Tensor host = tensor.to(Device::cpu());
-    return std::vector(host.values<float>().begin(), host.values<float>().end());
-  };
   for (std::size_t i = 0; i < actual.size(); ++i) {
     ASSERT_EQ(actual[i].shape(), expected[i].shape());
     EXPECT_THAT(elements(actual[i]), testing::Pointwise(testing::FloatNear(1e-3F), elements(expected[i])));

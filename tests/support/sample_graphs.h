@@ -19,10 +19,15 @@ Graph filter_graph();
 Graph branch_graph();
 /// Starting from x [n], each of `trips` (i64 []) trips appends the trip number. `sums` stacks the sum after each.
 Graph loop_graph();
+/// y [2] = op::Draws.
+Graph draws_graph();
 
 /// Seeded values between -1 and 1.
 Tensor floats(const Extents& shape, unsigned seed = 1);
 Tensor integers(const Extents& shape, const std::vector<std::int64_t>& values, DType dtype = DType::i64);
+
+/// Of an f32 tensor on any device.
+std::vector<float> elements(const Tensor& tensor);
 
 /// Expects `actual`, on any device, to be what the reference evaluator makes of the inputs.
 void expect_outputs(const Graph& graph, const std::vector<Tensor>& inputs, const std::vector<Tensor>& actual);

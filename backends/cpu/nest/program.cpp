@@ -25,6 +25,12 @@ std::int64_t most_lanes(const Schedule& schedule) {
   return lanes;
 }
 
+/// The first thread to set the extent also gives the index.
+void report(Fault& fault, std::int64_t index, std::int64_t extent) {
+  std::int64_t none = Fault().extent;
+  if (std::atomic_ref(fault.extent).compare_exchange_strong(none, extent)) fault.index = index;
+}
+
 class Translator {
  public:
   Translator(const Task& task, const Nest& nest, const Schedule& schedule)
@@ -201,12 +207,12 @@ class Translator {
       const auto* wanted = frame.values<std::int64_t>(data.index);
       const auto* checked = frame.values<std::uint8_t>(guard.index);
       auto* clamped = frame.values<std::int64_t>(index.index);
-      bool outside = false;
+      std::int64_t outside = -1;
       for (std::int64_t i = 0, count = frame.count(index.variation); i < count; ++i) {
-        outside |= checked[i] != 0 && (wanted[i] < 0 || wanted[i] >= extent);
+        if (checked[i] != 0 && (wanted[i] < 0 || wanted[i] >= extent)) outside = i;
         clamped[i] = std::max<std::int64_t>(std::min(wanted[i], extent - 1), 0);
       }
-      if (outside) std::atomic_ref(*frame.fault).store(1, std::memory_order_relaxed);
+      if (outside >= 0) report(*frame.fault, wanted[outside], extent);
     });
     scope_.variables[variable.id] = {index};
     return index;

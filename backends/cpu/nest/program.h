@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cpu/nest/schedule.h"
-#include "ir/task.h"
+#include "plan/backend.h"
 
 namespace ingot::cpu {
 
@@ -20,7 +20,7 @@ struct Frame {
   std::byte* storage;  ///< The registers' homes.
   const std::size_t* homes;
   void* const* buffers;
-  int* fault;
+  Fault* fault;
   std::int64_t rows = 1, columns = 1;  ///< Of the current block.
 
   template <class T>

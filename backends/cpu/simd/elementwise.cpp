@@ -270,7 +270,9 @@ float softmax_terms(float* scores, std::int64_t count, float scale, const float*
   const bool bias_varies = bias && bias_stride != 0;
   Vector top = splat(-kInfinity);
   for_lanes(count, [&](auto lanes) HWY_ATTR {
-    const Vector score = axpy(scale, lanes.get(scores), bias_varies ? lanes.get(bias) : same_bias);
+    const Vector added = bias_varies ? lanes.get(bias) : same_bias;
+    const Vector score =
+        hn::IfThenElse(hn::Le(added, splat(op::Attention::kMasking)), added, axpy(scale, lanes.get(scores), added));
     lanes.put(scores, score);
     top = hn::Max(top, lanes.padded(score, -kInfinity));
   });

@@ -1,12 +1,25 @@
 #include "cuda/device/driver.h"
 
+#include <pthread.h>
+
 #include "base/fail.h"
 
 namespace ingot::cuda {
 namespace {
 
-constexpr std::string_view kFix = "Ingot needs an NVIDIA driver of release 580 or later to use a GPU.";
+constexpr const char* kLibrary = "libcuda.so.1";
+constexpr std::string_view kFix =
+    "Ingot needs an NVIDIA driver of release 580 or later to use a GPU. To run on the CPU, ask for that device "
+    "(ingotexec --device=cpu or INGOT_DEVICE=cpu).";
 constexpr int kOldestVersion = 13000;
+
+bool forked = false;
+
+[[noreturn]] void refuse_forked_child() {
+  fail(ErrorCode::device,
+       "CUDA cannot be used in a process that was forked after its parent had started it. Start workers afresh (in "
+       "Python, with multiprocessing's 'spawn' method), or fork before the first use of the GPU.");
+}
 
 [[noreturn]] void report(const Driver& api, CUresult result, std::string_view doing) {
   const char* name = nullptr;
@@ -18,7 +31,7 @@ constexpr int kOldestVersion = 13000;
 }
 
 Driver open_driver() {
-  const SharedLibrary library("libcuda.so.1", kFix);
+  const SharedLibrary library(kLibrary, kFix);
   // An old driver is named as such, before it is found to lack some function.
   INGOT_ENTRY_POINT(cuDriverGetVersion);
   int version = 0;
@@ -28,15 +41,32 @@ Driver open_driver() {
          kFix);
   }
   Driver api{library};
-  if (const CUresult result = api.cuInit(0); result != CUDA_SUCCESS) report(api, result, "starting the driver");
+  const CUresult result = api.cuInit(0);
+  if (result == CUDA_ERROR_NOT_INITIALIZED) refuse_forked_child();  // Something else in the parent had started it.
+  if (result != CUDA_SUCCESS) report(api, result, "starting the driver");
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return api;
 }
 
 }  // namespace
 
 const Driver& driver() {
+  if (forked) refuse_forked_child();
   static const Driver api = open_driver();
   return api;
+}
+
+bool is_forked_child() { return forked; }
+
+bool machine_has_gpu() {
+  try {
+    const SharedLibrary library(kLibrary, kFix);
+    INGOT_ENTRY_POINT(cuInit);
+    const CUresult result = cuInit(0);
+    return result != CUDA_ERROR_NO_DEVICE && result != CUDA_ERROR_STUB_LIBRARY;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 void check(CUresult result, std::string_view doing) {

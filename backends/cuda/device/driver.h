@@ -21,6 +21,10 @@ struct Driver {
   INGOT_ENTRY_POINT(cuDeviceGetAttribute);
   INGOT_ENTRY_POINT(cuDevicePrimaryCtxRetain);
   INGOT_ENTRY_POINT(cuDevicePrimaryCtxRelease);
+  INGOT_ENTRY_POINT(cuDevicePrimaryCtxGetState);
+  INGOT_ENTRY_POINT(cuCtxGetCurrent);
+  INGOT_ENTRY_POINT(cuCtxGetDevice_v2);
+  INGOT_ENTRY_POINT(cuCtxGetId);
   INGOT_ENTRY_POINT(cuCtxPushCurrent);
   INGOT_ENTRY_POINT(cuCtxPopCurrent);
 
@@ -34,6 +38,7 @@ struct Driver {
 
   INGOT_ENTRY_POINT(cuStreamCreate);
   INGOT_ENTRY_POINT(cuStreamDestroy);
+  INGOT_ENTRY_POINT(cuStreamGetCtx);
   INGOT_ENTRY_POINT(cuStreamSynchronize);
   INGOT_ENTRY_POINT(cuStreamWaitEvent);
   INGOT_ENTRY_POINT(cuEventCreate);
@@ -66,6 +71,10 @@ struct Driver {
 
 /// Opens and initialises the driver on first use. Throws ErrorCode::device if it is missing, too old or has no GPU.
 const Driver& driver();
+/// Whether a driver is installed and does not say that there is no GPU, even if driver() throws.
+bool machine_has_gpu();
+/// Whether this process was forked from one that had started the driver, which then cannot be called.
+bool is_forked_child();
 
 /// Throws unless `result` is success. `doing` reads like "loading a kernel".
 void check(CUresult result, std::string_view doing);

@@ -4,45 +4,13 @@
 
 #include "base/fail.h"
 #include "base/memory.h"
+#include "cuda/device/context.h"
 #include "cuda/device/driver.h"
 
 namespace ingot::cuda {
 namespace {
 
 constexpr int kOldestArchitecture = 80;
-
-CUdevice device_at(int ordinal) {
-  int count = 0;
-  check(driver().cuDeviceGetCount(&count), "counting GPUs");
-  if (ordinal < 0 || ordinal >= count) {
-    fail(ErrorCode::device, "There is no GPU {}: this process sees {}, numbered from 0.", ordinal, count);
-  }
-  CUdevice device = 0;
-  check(driver().cuDeviceGet(&device, ordinal), "finding a GPU");
-  return device;
-}
-
-/// Makes a context the thread's. It also relaxes the thread's capture mode, as otherwise allocating or freeing would
-/// spoil any graph that the application is recording.
-class Visit {
- public:
-  explicit Visit(CUcontext context) : result_(driver().cuCtxPushCurrent(context)) {
-    if (result_ == CUDA_SUCCESS) driver().cuThreadExchangeStreamCaptureMode(&mode_);
-  }
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit() {
-    if (result_ != CUDA_SUCCESS) return;
-    driver().cuThreadExchangeStreamCaptureMode(&mode_);
-    CUcontext context = nullptr;
-    driver().cuCtxPopCurrent(&context);
-  }
-  CUresult result() const { return result_; }
-
- private:
-  CUresult result_;
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
 
 /// A Grid in the driver's terms.
 class Configuration : public CUlaunchConfig {
@@ -85,24 +53,27 @@ Target target_of(int ordinal) {
           .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
 }
 
-Gpu::Gpu(int ordinal) : target_(target_of(ordinal)), device_(device_at(ordinal)) {
+Gpu::Gpu(int ordinal, CUcontext context) : target_(target_of(ordinal)), context_(context) {
   if (target_.architecture < kOldestArchitecture) {
     fail(ErrorCode::device, "{} is sm_{}, and Ingot needs sm_{} (Ampere) or later. Run on the CPU instead.",
          target_.model, target_.architecture, kOldestArchitecture);
   }
-  check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "opening a GPU");
+  // It is never released: executors stay for the life of the process.
+  if (context_ == nullptr) check(driver().cuDevicePrimaryCtxRetain(&context_, device_at(ordinal)), "opening a GPU");
+  id_ = id_of(context_);
   const Visit visit(context_);
-  const CUresult result = driver().cuStreamCreate(&loading_stream_, CU_STREAM_NON_BLOCKING);
-  if (result != CUDA_SUCCESS) driver().cuDevicePrimaryCtxRelease(device_);
-  check(result, "opening a GPU");
+  check(driver().cuStreamCreate(&loading_stream_, CU_STREAM_NON_BLOCKING), "opening a GPU");
 }
 
 Gpu::~Gpu() {
   while_entered([this] { driver().cuStreamDestroy(loading_stream_); });
-  driver().cuDevicePrimaryCtxRelease(device_);
 }
 
 std::shared_ptr<void> Gpu::enter() {
+  if (id_of(context_) != id_) {
+    fail(ErrorCode::device,
+         "The CUDA context that this was made in has been destroyed or reset. Load the engine again.");
+  }
   struct Entry {
     std::shared_ptr<Gpu> gpu;
     Visit visit{gpu->context_};
@@ -113,6 +84,7 @@ std::shared_ptr<void> Gpu::enter() {
 }
 
 void Gpu::while_entered(const std::function<void()>& work) const {
+  if (is_forked_child() || id_of(context_) != id_) return;
   const Visit visit(context_);
   if (visit.result() == CUDA_SUCCESS) work();
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -14,11 +15,11 @@
 
 namespace ingot::cuda {
 
-/// One GPU, through its primary context.
+/// One GPU, through one context.
 class Gpu : public std::enable_shared_from_this<Gpu> {
  public:
-  /// It must be owned by a shared_ptr.
-  explicit Gpu(int ordinal);
+  /// It must be owned by a shared_ptr. `context` is one that the caller made, or null for the primary one.
+  Gpu(int ordinal, CUcontext context);
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
   ~Gpu();
@@ -35,7 +36,7 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   void finish_loading() const;
 
   /// Owns a handle of the driver or of a library. `release(handle)` runs with this GPU entered, on whichever thread
-  /// lets go last, and not at all once the driver has shut down.
+  /// lets go last, and not at all once the context is gone.
   template <class T, class Release>
   std::shared_ptr<T> own(T* handle, Release release) {
     return {handle, [gpu = shared_from_this(), release](T* done) { gpu->while_entered([&] { release(done); }); }};
@@ -54,8 +55,8 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   void while_entered(const std::function<void()>& work) const;
 
   Target target_;
-  CUdevice device_ = 0;
-  CUcontext context_ = nullptr;
+  CUcontext context_;
+  std::optional<std::uint64_t> id_;
   CUstream loading_stream_ = nullptr;
 };
 

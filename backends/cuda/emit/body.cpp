@@ -134,7 +134,7 @@ std::string print_arguments(const Task& task) {
   for (std::size_t slot = 0; slot < task.outputs.size(); ++slot) {
     text += fmt::format("  {}* out{};\n", storage_type(task.outputs[slot].dtype), slot);
   }
-  text += "  void* workspace;\n  int* fault;\n";
+  text += "  void* workspace;\n  longlong2* fault;\n";
   for (const Expr& symbol : symbols_of(task)) text += fmt::format("  i64 s{};\n", symbol.atom()->id);
   return text + "};\n";
 }

@@ -144,6 +144,7 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
     }
     return loading.gpu->upload(packed.data(), packed.bytes());
   });
+  loading.packed_memory.emplace_back(static_cast<std::byte*>(memory_.get()), size_);
 }
 
 Neighbours::Neighbours(const Launch& launch)

@@ -15,6 +15,7 @@ template <class P, int kTiles>
 class AttentionRows {
   static constexpr int kOwnRows = 2 * kTiles, kValueBlocks = P::kValueDepth / 8;
   static constexpr float kLog2E = 1.44269504f;
+  static constexpr float kMasking = -1e20f;  // As in op::Attention.
 
  public:
   /// Blocks have 8 columns, and slices 16.
@@ -61,7 +62,7 @@ class AttentionRows {
   DEVICE void weigh(Scores<kKeys>& scores, Index first_key, const Biases<kKeys>& biases) {
     for_each(scores, [&](float& score, int row, int block, int column) {
       const float bias = P::kHasBias ? float(biases.pairs[P::kBiasVariesByRow ? row : 0][block].values[column]) : 0.f;
-      score = fmaf(score, P::kScale, bias);
+      score = bias <= kMasking ? bias : fmaf(score, P::kScale, bias);
     });
     raise_peaks<kRagged>(scores, first_key, 1.f);
     // Subtracting comes first, as a mask of the lowest float would overflow in any other order.

@@ -24,9 +24,9 @@ DEVICE i64 modulo(i64 a, i64 b) { return u64(a) % u64(b); }
 
 /// Clamps `value` to [0, extent), and reports it if that was needed where it is `used`.
 template <class Index, class T>
-DEVICE Index as_index(T value, Index extent, bool used, int* fault) {
+DEVICE Index as_index(T value, Index extent, bool used, longlong2* fault) {
   if (u64(i64(value)) < u64(extent)) return Index(value);
-  if (used) *fault = 1;
+  if (used) *fault = {i64(value), extent};
   return i64(value) < 0 && !kSame<T, u64> || extent == 0 ? 0 : extent - 1;
 }
 

@@ -45,8 +45,8 @@ class LibraryKernel final : public Kernel {
     if (!result_) return;
     std::vector<const void*> constants(loading.constants.begin(), loading.constants.end());
     constants.push_back(nullptr);
-    epilogue_ =
-        kNest.load({loading.gpu, loading.module, epilogue_of(loading.task, *result_), loading.tactic, constants});
+    epilogue_ = kNest.load({loading.gpu, loading.module, epilogue_of(loading.task, *result_), loading.tactic, constants,
+                            loading.packed_memory});
   }
 
   bool packs(int input) const override { return packed_.contains(input); }

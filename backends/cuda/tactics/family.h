@@ -25,7 +25,8 @@ struct Loading {
   std::shared_ptr<const Module> module;  ///< Its source, compiled. Null if it had none.
   const Task& task;
   const Tactic& tactic;
-  std::span<const void* const> constants;  ///< As for Executor::load.
+  std::span<const void* const> constants;            ///< As for Executor::load.
+  std::vector<std::span<std::byte>>& packed_memory;  ///< To be added to. It becomes Kernel::packed_memory.
 };
 
 /// One kind of kernel: which tasks it can run, the text that instantiates it, and how it is launched.

@@ -85,6 +85,7 @@ PackedInputs::PackedInputs(const Loading& loading, std::span<const Packing> pack
   for (const Packing& packing : packings) {
     const std::vector<std::byte> bytes = pack(packing, loading.constants[packing.input]);
     memory_[packing.input] = loading.gpu->upload(bytes.data(), bytes.size());
+    loading.packed_memory.emplace_back(static_cast<std::byte*>(memory_[packing.input].get()), bytes.size());
   }
 }
 

@@ -134,8 +134,7 @@ Shape around_axis(const Shape& shape, const Expr& axis) {
 }
 
 Expr wrapped_index(Scalar index, const Expr& extent) {
-  index = cast(index, DType::i64);
-  return index.builder->as_index(where(is_negative(index), index + index.builder->index(extent), index), extent);
+  return index.builder->as_wrapped_index(cast(index, DType::i64), extent);
 }
 
 Expr clamped_index(Scalar index, const Expr& extent) {

@@ -1,7 +1,4 @@
 // Operators that make a tensor from nothing, or from a few numbers.
-#include <numbers>
-
-#include "base/system.h"
 #include "onnx/ops/common.h"
 
 namespace ingot::importer {
@@ -57,86 +54,11 @@ Items one_hot(NodeContext& n) {
   })};
 }
 
-std::string seed_of(NodeContext& n) { return n.has("seed") ? std::to_string(n.get<double>("seed")) : n.name(); }
-
-/// FP32 numbers in (0, 1): SplitMix64 of each element's position.
-Value uniform(NodeContext& n, const Shape& shape, const std::string& seed) {
-  return n.b.generate(shape, [&](CustomBuilder& nest, const Coords& at) {
-    const auto word = [&](std::uint64_t bits) {
-      return nest.constant(DType::u64, Number{static_cast<std::int64_t>(bits)});
-    };
-    const auto fold = [&](Scalar z, int shift) { return call(Fn::bit_xor, z, call(Fn::shift_right, z, word(shift))); };
-    Scalar z = real_index(nest, dot(at, dense_strides(shape)), DType::u64) * word(0x9e3779b97f4a7c15);
-    z = z + word(hash_bytes(std::as_bytes(std::span(seed))));
-    z = fold(fold(fold(z, 30) * word(0xbf58476d1ce4e5b9), 27) * word(0x94d049bb133111eb), 31);
-    return (cast(call(Fn::shift_right, z, word(41)), DType::f32) + 0.5) * 0x1p-23;
-  });
-}
-
-Value random_uniform(NodeContext& n, const Shape& shape) {
-  const double low = n.real("low", 0);
-  return uniform(n, shape, seed_of(n)) * (n.real("high", 1) - low) + low;
-}
-
-/// The Box-Muller transform.
-Value random_normal(NodeContext& n, const Shape& shape) {
-  const Value radius = call(Fn::sqrt, call(Fn::log, uniform(n, shape, seed_of(n))) * -2);
-  const Value angle = uniform(n, shape, seed_of(n) + " angle") * (2 * std::numbers::pi);
-  return radius * call(Fn::cos, angle) * n.real("scale", 1) + n.real("mean", 0);
-}
-
-Value bernoulli(NodeContext& n, const Shape& shape) {
-  return call(Fn::less, uniform(n, shape, seed_of(n)), cast(n.input(0), DType::f32));
-}
-
-template <Value (*draw)(NodeContext&, const Shape&)>
-Items of_shape(NodeContext& n) {
-  return {cast(draw(n, to_shape(n.get<Ints>("shape"))), n.dtype("dtype", DType::f32))};
-}
-
-template <Value (*draw)(NodeContext&, const Shape&)>
-Items like_input(NodeContext& n) {
-  return {cast(draw(n, n.input(0).shape()), n.dtype("dtype", n.input(0).dtype()))};
-}
-
-/// The largest of the logits plus Gumbel noise is a fair sample.
-Items multinomial(NodeContext& n) {
-  const Value logits = cast(n.input(0, 2, 2), DType::f32);
-  const Shape shape = inserted(logits.shape(), 1, n.integer("sample_size", 1));
-  const Value noise = call(Fn::log, -call(Fn::log, uniform(n, shape, seed_of(n))));
-  const Value classes = arg_extreme(n.b.reshape(logits, with(shape, 1, 1)) - noise, 2, Reduction::max);
-  return {cast(n.b.reshape(classes, without(shape, 2)), n.dtype("dtype", DType::i32))};
-}
-
-Items dropout(NodeContext& n) {
-  const Value x = n.input(0);
-  n.ignore({"ratio"});  // Before opset 12, which made it an input, there is no training mode.
-  const std::string seed = n.has("seed") ? std::to_string(n.get<std::int64_t>("seed")) : n.name();
-  if (!n.has(2) || n.constant_ints(2) == Ints{0}) {
-    return {x, filled(n.b, x.shape(), n.opset() < 10 ? x.dtype() : DType::boolean, 1)};
-  }
-  const Value given = n.has(1) ? cast(n.scalar(1), DType::f32) : n.b.scalar(DType::f32, 0.5);
-  const Value ratio = where(n.scalar(2), given, like(given, 0));
-  const Value kept = call(Fn::less_equal, ratio, uniform(n, x.shape(), seed));
-  return {where(kept, x / cast(like(ratio, 1) - ratio, x.dtype()), like(x, 0)), kept};
-}
-
 }  // namespace
 
 Operators generator_operators() {
-  constexpr std::string_view kRepeats = "Every run draws the same numbers.";
   return {
-      {"Bernoulli", like_input<bernoulli>, kRepeats},
-      {"Constant", constant},
-      {"ConstantOfShape", constant_of_shape},
-      {"Dropout", dropout, "In training mode, every run drops the same elements."},
-      {"EyeLike", eye_like},
-      {"Multinomial", multinomial, kRepeats},
-      {"OneHot", one_hot},
-      {"RandomNormal", of_shape<random_normal>, kRepeats},
-      {"RandomNormalLike", like_input<random_normal>, kRepeats},
-      {"RandomUniform", of_shape<random_uniform>, kRepeats},
-      {"RandomUniformLike", like_input<random_uniform>, kRepeats},
+      {"Constant", constant}, {"ConstantOfShape", constant_of_shape}, {"EyeLike", eye_like}, {"OneHot", one_hot},
       {"Range", range},
   };
 }

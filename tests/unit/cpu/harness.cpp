@@ -97,9 +97,9 @@ bool run_on_cpu(const Task& task, const Buffers& buffers, const Trial& trial) {
   const BoundKernel bound = kernel->bind(trial.symbols, trial.threads);
   const auto workspace = executor->allocate(bound.workspace_bytes);
   std::memset(workspace.get(), 0xff, bound.workspace_bytes);
-  int fault = 0;
+  Fault fault;
   bound.launch({pointers, workspace.get(), &fault, nullptr, trial.threads});
-  return fault == 0;
+  return !fault.happened();
 }
 
 testing::AssertionResult matches_reference(const Task& task, const Buffers& buffers, const Trial& trial) {
