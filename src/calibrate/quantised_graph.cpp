@@ -16,7 +16,8 @@ CodesByName codes_of_ports(const Imported& imported, const QuantisationInfo& inf
     if (!own && !info.ranges.contains(name)) {
       fail(ErrorCode::invalid_argument,
            "'{}' holds floats, so as int8 it needs a scale. Give it a range, by calibration (ingotexec --int8 "
-           "--calibData=DIR) or in the cache, or quantise it in the model with one scale",
+           "--calibData=DIR) or in the cache, or quantise it in the model with one scale. An engine that is only timed "
+           "can do with --int8 --placeholderScales",
            name);
     }
     codes[name] =

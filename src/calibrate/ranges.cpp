@@ -57,21 +57,37 @@ Ranges read_cache(const std::filesystem::path& file, const Imported& imported, s
   return ranges;
 }
 
+/// Copies `file` to the first of FILE.1, FILE.2 and so on that is free.
+std::filesystem::path keep_copy_of(const std::filesystem::path& file) {
+  std::error_code error;
+  for (int number = 1;; ++number) {
+    std::filesystem::path copy = fmt::format("{}.{}", file.string(), number);
+    if (std::filesystem::exists(std::filesystem::symlink_status(copy, error))) continue;
+    if (std::filesystem::copy_file(file, copy, error)) return copy;
+    fail(ErrorCode::io, "cannot keep the earlier '{}' as '{}': {}", file.string(), copy.string(), error.message());
+  }
+}
+
+/// An earlier cache may be all that is left of its samples, so it is kept.
+void write_cache(const std::filesystem::path& file, const Ranges& ranges, Calibration method) {
+  const std::string text = calibration_cache_text(ranges, method);
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(text));
+  if (std::error_code missing; std::filesystem::is_regular_file(file, missing)) {
+    if (std::ranges::equal(read_file(file).bytes, bytes)) return;
+    const std::filesystem::path kept = keep_copy_of(file);
+    log(Severity::warning, "The samples give other ranges than '{}' held. That cache is now '{}'.", file.string(),
+        kept.string());
+  }
+  write_atomically(file, std::array{bytes});
+  log(Severity::info, "Wrote {} ranges to '{}'.", ranges.size(), file.string());
+}
+
 Ranges calibrated_ranges(const Imported& imported, std::span<const NamedLayer> layers, const BuildOptions& options) {
   const Quantisation& quantisation = options.quantisation.value();
   const std::filesystem::path& cache = quantisation.cache;
-  std::error_code reported_by_reading;
-  if (!cache.empty() && std::filesystem::exists(cache, reported_by_reading)) {
-    if (quantisation.samples) log(Severity::info, "'{}' exists. Delete it to calibrate again.", cache.string());
-    return read_cache(cache, imported, layers);
-  }
-  if (!quantisation.samples) return {};
+  if (!quantisation.samples) return cache.empty() ? Ranges{} : read_cache(cache, imported, layers);
   Ranges ranges = measure_ranges(imported, layers, options);
-  if (!cache.empty()) {
-    const std::string text = calibration_cache_text(ranges, quantisation.method);
-    write_atomically(cache, std::array{std::as_bytes(std::span(text))});
-    log(Severity::info, "Wrote {} ranges to '{}'.", ranges.size(), cache.string());
-  }
+  if (!cache.empty()) write_cache(cache, ranges, quantisation.method);
   return ranges;
 }
 
@@ -128,11 +144,13 @@ Quantising choose_ranges(const Imported& imported, std::span<const std::string> 
 
   const std::vector<std::string> float_nodes = matching_nodes(graph, quantisation.float_nodes);
   QuantisationInfo info;
-  info.has_placeholders = quantisation.ranges.empty() && !quantisation.samples && quantisation.cache.empty();
+  const bool is_uncalibrated = quantisation.ranges.empty() && !quantisation.samples && quantisation.cache.empty();
+  const bool stays_in_floats = is_uncalibrated && !quantisation.placeholder_scales;
+  info.has_placeholders = is_uncalibrated && quantisation.placeholder_scales;
   info.ranges =
       info.has_placeholders ? placeholder_ranges(imported, layers) : calibrated_ranges(imported, layers, options);
   override_ranges(info.ranges, quantisation.ranges, layers);
-  if (!layers.empty() &&
+  if (!layers.empty() && !is_uncalibrated &&
       std::ranges::none_of(layers, [&](const NamedLayer& each) { return each.range_in(info.ranges).has_value(); })) {
     fail(ErrorCode::invalid_argument, "no layer's input, such as '{}', has a range: the ranges are for another model",
          layers[0].tensors[0]);
@@ -159,11 +177,18 @@ Quantising choose_ranges(const Imported& imported, std::span<const std::string> 
   // A budget has no way to rank these, and they gain little.
   for (const int id : layers_of_8_bit_images(graph, coded)) {
     const Node& node = graph.nodes[id];
-    add({id, node.origins.at(0), node.inputs[0]}, quantisation.dtype == DType::i8 && !quantisation.max_error);
+    add({id, node.origins.at(0), node.inputs[0]},
+        quantisation.dtype == DType::i8 && !quantisation.max_error && !stays_in_floats);
   }
-  if (!rangeless.empty())
+  if (stays_in_floats) {
+    log(Severity::warning,
+        "Every layer stays in floats, because 8 bits need ranges. Calibrate with samples or a cache (ingotexec "
+        "--calibData=DIR or --calib=FILE). For an engine that is only timed, ask for placeholder scales "
+        "(--placeholderScales).");
+  } else if (!rangeless.empty()) {
     log(Severity::warning, "There is no range for {}, so the layers that read them stay in floats.",
         summary(rangeless));
+  }
   return {quantisation.dtype, std::move(info), quantisation.max_error};
 }
 
