@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/discrepancy.h"
+#include "compile/node_names.h"
 #include "plan/text.h"
 
 namespace ingot {
@@ -25,12 +26,15 @@ class Comparison {
     for (const Node& node : original.nodes) {
       for (const std::string& origin : node.origins) order_.emplace(origin, order_.size());
     }
-    for (const TracedStep& step : wanted) wanted_.emplace(std::pair(last_node(step), step.shape), &step);
+    for (const TracedStep& step : wanted) {
+      if (!step.is_on_host) wanted_.emplace(std::pair(last_node(step), step.shape), &step);
+    }
   }
 
   // One node may take several steps of the same shape, and then the closest is the counterpart.
   Match match(const TracedStep& step) const {
     Match best;
+    if (step.is_on_host) return best;
     const auto [first, last] = wanted_.equal_range({last_node(step), step.shape});
     for (auto entry = first; entry != last; ++entry) {
       const TracedStep& wanted = *entry->second;
@@ -69,10 +73,22 @@ double overflow_of(const TracedStep& step, const Comparison::Match& match) {
   return largest > kLargestHalf ? largest : 0;
 }
 
+// The choices that a step makes, or that reach it with no rounding in between.
+std::set<std::string> choices_behind(std::span<const TracedStep> steps, std::size_t last) {
+  std::set<std::string> choices;
+  for (std::set<std::size_t> pending{last}; !pending.empty();) {
+    const std::size_t index = pending.extract(*pending.rbegin()).value();
+    const TracedStep& step = steps[index];
+    if (step.chooses) choices.insert(step.origins.begin(), step.origins.end());
+    if (index == last || !step.rounds) pending.insert(step.producers.begin(), step.producers.end());
+  }
+  return choices;
+}
+
 class Remedy {
  public:
   Remedy(std::span<const TracedStep> steps, const std::vector<std::string>& before)
-      : steps_(steps), nodes_(before.begin(), before.end()), before_(nodes_.size()) {}
+      : steps_(steps), before_(before.begin(), before.end()), nodes_(before_) {}
 
   // A reader would only narrow the result again.
   void widen_with_readers(std::size_t step) {
@@ -82,16 +98,35 @@ class Remedy {
     }
   }
 
-  // Where a step is in FP32 already, the harm was done by the nearest before it that is not.
-  void widen_upstream(std::size_t step) {
-    for (std::set<std::size_t> frontier{step}; !frontier.empty() && !helps();) {
+  // Where a step is in FP32 already, the harm was done by those before it that are not. Their number is doubled each
+  // time, so that a deep model needs few builds.
+  void widen_upstream(std::size_t last) {
+    const std::size_t enough = 2 * rounding_steps_in(before_);
+    std::set<std::size_t> seen{last};
+    for (std::set<std::size_t> frontier{last}; !frontier.empty();) {
+      if (helps() && (!is_within(steps_[last], before_) || rounding_steps_in(nodes_) >= enough)) return;
       std::set<std::size_t> earlier;
       for (const std::size_t each : frontier) {
         widen(steps_[each]);
-        earlier.insert(steps_[each].producers.begin(), steps_[each].producers.end());
+        for (const std::size_t producer : steps_[each].producers) {
+          if (seen.insert(producer).second) earlier.insert(producer);
+        }
       }
       frontier = std::move(earlier);
     }
+  }
+
+  // Any rounding at all can tip a close choice, so nothing less is sure to mend it.
+  void widen_all_before(const Graph& original, const std::set<std::string>& choices) {
+    nodes_.merge(nodes_leading_to(original, choices));
+    if (!helps()) nodes_ = before_;
+  }
+
+  // A build would give the same results unless some step stops rounding.
+  bool helps() const {
+    const auto is_new = [&](const std::string& node) { return nodes_.contains(node) && !before_.contains(node); };
+    return std::ranges::any_of(
+        steps_, [&](const TracedStep& step) { return step.rounds && std::ranges::any_of(step.origins, is_new); });
   }
 
   std::vector<std::string> nodes() const {
@@ -99,12 +134,18 @@ class Remedy {
   }
 
  private:
+  static bool is_within(const TracedStep& step, const std::set<std::string>& nodes) {
+    return std::ranges::all_of(step.origins, [&](const std::string& node) { return nodes.contains(node); });
+  }
+
+  std::size_t rounding_steps_in(const std::set<std::string>& nodes) const {
+    return std::ranges::count_if(steps_, [&](const TracedStep& step) { return step.rounds && is_within(step, nodes); });
+  }
+
   void widen(const TracedStep& step) { nodes_.insert(step.origins.begin(), step.origins.end()); }
-  bool helps() const { return nodes_.size() > before_; }
 
   std::span<const TracedStep> steps_;
-  std::set<std::string> nodes_;
-  std::size_t before_;
+  std::set<std::string> before_, nodes_;
 };
 
 }  // namespace
@@ -137,6 +178,12 @@ Finding find_culprit(const Graph& original, std::span<const TracedStep> wanted, 
                       first, step.tactic, step.kernel_error)};
     }
     if (match.error > tolerance) {
+      remedy.widen_all_before(original, choices_behind(got, i));
+      if (remedy.helps()) {
+        return {
+            fmt::format("{}: it follows a choice, such as TopK or NonMaxSuppression, that rounding has tipped.", first),
+            remedy.nodes()};
+      }
       remedy.widen_upstream(i);
       return {std::isinf(match.error)
                   ? fmt::format("{}: rounding makes its result non-finite.", first)
@@ -144,9 +191,15 @@ Finding find_culprit(const Graph& original, std::span<const TracedStep> wanted, 
               remedy.nodes()};
     }
   }
+  std::set<std::string> choices;
+  for (const TracedStep& step : got) {
+    if (step.chooses) choices.insert(step.origins.begin(), step.origins.end());
+  }
+  remedy.widen_all_before(original, choices);
   return {
       "No step is wrong by itself: the cause is in a Loop, or in a choice such as TopK or NonZero that rounding "
-      "has tipped."};
+      "has tipped.",
+      remedy.nodes()};
 }
 
 Finding blame_simplification(const Graph& original, std::span<const TracedStep> plain,

@@ -77,24 +77,42 @@ void check_kernel(const ReadyStep& ready, std::span<const Tensor> outputs, Trace
   traced.kernel_tolerance = tolerance_of(task);
 }
 
+bool may_round(const Task& task) {
+  const auto is_narrow = [](const Operand& each) { return each.dtype == DType::f16 || each.dtype == DType::bf16; };
+  return (task.anchor && is_heavy(*task.anchor)) || task.is_pair() || std::ranges::any_of(task.inputs, is_narrow) ||
+         std::ranges::any_of(task.outputs, is_narrow);
+}
+
 }  // namespace
+
+TracedStep& Trace::add(const Plan& plan, const Step& step) {
+  TracedStep traced{.origins = step.origins};
+  for (const int buffer : step.inputs) {
+    const auto [first, last] = writers_.equal_range({&plan, buffer});
+    for (auto writer = first; writer != last; ++writer) traced.producers.push_back(writer->second);
+  }
+  for (const int buffer : step.outputs) writers_.emplace(std::pair(&plan, buffer), steps.size());
+  return steps.emplace_back(std::move(traced));
+}
 
 void Trace::run(const ReadyStep& ready) {
   ready.launch(ready.stream, false);
   const Task& task = ready.task();
-  TracedStep traced{.origins = ready.step.origins, .tactic = text(ready.tactic)};
-  for (const int buffer : ready.step.inputs) {
-    const auto [first, last] = writers_.equal_range({&ready.plan, buffer});
-    for (auto writer = first; writer != last; ++writer) traced.producers.push_back(writer->second);
-  }
+  TracedStep& traced = add(ready.plan, ready.step);
   std::vector<Tensor> outputs;
-  for (const int buffer : ready.step.outputs) {
-    outputs.push_back(fetch(ready, buffer, task.outputs[outputs.size()]));
-    writers_.emplace(std::pair(&ready.plan, buffer), steps.size());
-  }
+  for (const int buffer : ready.step.outputs) outputs.push_back(fetch(ready, buffer, task.outputs[outputs.size()]));
   summarise(outputs.at(0), task.outputs[0], ready.symbols, traced);
+  traced.tactic = text(ready.tactic);
+  traced.rounds = may_round(task);
+  traced.chooses = !is_float(traced.dtype) && !is_quantised(traced.dtype);
   if (checks_kernels_) check_kernel(ready, outputs, traced);
-  steps.push_back(std::move(traced));
+}
+
+void Trace::host_step_took(const Plan& plan, const Step& step, double) {
+  TracedStep& traced = add(plan, step);
+  traced.is_on_host = true;
+  traced.rounds = is<op::Loop>(*step.host_op);
+  traced.chooses = true;  // Loops and plugins may, and cannot be looked into.
 }
 
 }  // namespace ingot

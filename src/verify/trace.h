@@ -13,6 +13,9 @@ struct TracedStep {
   std::vector<std::string> origins;
   std::string tactic;
   std::vector<std::size_t> producers;  ///< The earlier steps whose results it reads.
+  bool is_on_host = false;             ///< Then its results are not summarised.
+  bool rounds = false;                 ///< It may work in 16 bits, so that FP32 would change its result.
+  bool chooses = false;                ///< It gives indices or truths, which the least error can change entirely.
 
   // Of its first result.
   DType dtype = DType::f32;
@@ -31,10 +34,13 @@ class Trace final : public Observer {
  public:
   explicit Trace(bool checks_kernels) : checks_kernels_(checks_kernels) {}
   void run(const ReadyStep& ready) override;
+  void host_step_took(const Plan& plan, const Step& step, double milliseconds) override;
 
   std::vector<TracedStep> steps;
 
  private:
+  TracedStep& add(const Plan& plan, const Step& step);
+
   bool checks_kernels_;
   std::multimap<std::pair<const Plan*, int>, std::size_t> writers_;  // Of each buffer.
 };
