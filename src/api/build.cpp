@@ -13,6 +13,7 @@
 #include "compile/progress.h"
 #include "compile/tuner.h"
 #include "onnx/import.h"
+#include "onnx/weight_files.h"
 #include "runtime/modules.h"
 
 namespace ingot {
@@ -90,6 +91,10 @@ void replace_weight(Recipe& recipe, const std::string& name, const Tensor& given
 
 std::vector<TensorInfo> model_inputs(const Onnx& onnx) {
   return translating_errors("reading the model", [&] { return read_onnx_inputs(onnx); });
+}
+
+std::vector<std::filesystem::path> model_weight_files(const Onnx& onnx) {
+  return translating_errors("reading the model", [&] { return read_onnx_weight_files(onnx); });
 }
 
 ModelInfo model_info(const Onnx& onnx) {

@@ -213,8 +213,49 @@ def test_a_layer_that_the_cache_lacks_stays_in_floats():
     assert precisions() == ["i8", "u8", "f32"]
 
 
+def test_new_samples_replace_a_cache_and_every_earlier_one_is_kept():
+    flags, texts = build(CHAIN), []
+    for largest in (1, 2, 3):
+        save_samples([np.full((2, 64), largest, np.float32)], f"samples{largest}")
+        for _ in range(2):
+            passes(*flags, "--int8", f"--calibData=samples{largest}", "--calib=model.cache")
+        assert ranges_in("model.cache")["x"] == pytest.approx(largest)
+        texts.append(Path("model.cache").read_text())
+    kept = {file.name: file.read_text() for file in Path().glob("model.cache.*")}
+    assert kept == {"model.cache.1": texts[0], "model.cache.2": texts[1]}
+
+
+@pytest.mark.parametrize("flag", ["--int8", "--fp8", "--best"])
+def test_without_ranges_a_saved_engine_stays_in_floats(flag):
+    (warning,) = passes(*build(CHAIN), flag, "--saveEngine=engine", "--shapes=x:8x64").lines("W")
+    assert "stays in floats" in warning and "--calibData" in warning
+    x = 30 * normal(8, 64)
+    assert error(result(x, "--loadEngine=engine"), expected(x)) < 3e-3
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "--dumpOutput",
+        "--exportOutput=y.json",
+        "--dumpRawBindingsToFile",
+        "--verify",
+        "--refPair=1 --loadRefOutputs=y:y.npy",
+    ],
+)
+def test_placeholders_are_only_for_a_command_that_gives_no_outputs(use):
+    flags = (*build(CHAIN), "--int8", "--exportLayerInfo=layers.json", f"--loadInputs=x:{npy('x.npy', normal(1, 64))}")
+    npy("y.npy", np.zeros((1, 16)))
+    passes(*flags)
+    assert precisions() == ["i8", "u8", "i8"]
+    passes(*flags, *use.split(), "--atol=1000")
+    assert precisions() == ["f32"] * 3 and not exported()["Quantisation"]["Placeholders"]
+
+
 def test_placeholder_scales_mark_the_engine():
-    built = passes(*build(CHAIN), "--best", "--saveEngine=engine", "--exportLayerInfo=layers.json")
+    built = passes(
+        *build(CHAIN), "--best", "--placeholderScales", "--saveEngine=engine", "--exportLayerInfo=layers.json"
+    )
     assert precisions() == ["i8", "u8", "i8"] and exported()["Quantisation"]["Placeholders"]
     for log in (built, passes("--loadEngine=engine")):
         assert sum("FOR TIMING ONLY" in line for line in log.lines("W")) == 1
@@ -231,6 +272,20 @@ def test_named_layers_stay_out_of_8_bits(chain):
     assert precisions() == ["f32", "u8", "f16"]
 
 
+@pytest.mark.parametrize(
+    ("patterns", "types"),
+    [
+        ("*:fp32,*_of_c:fp16", ["f32", "f16", "f32"]),
+        ("*_of_c:fp16,MatMul*:fp32", ["f32", "f32", "f32"]),
+        ("MatMul_of_a:fp32,*:fp16", ["f16", "f16", "f16"]),
+        ("*:fp32,Mat*:fp16,*_a:int8,*_y:fp32", ["i8", "f16", "f32"]),
+    ],
+)
+def test_the_last_pattern_that_matches_a_layer_wins(chain, patterns, types):
+    passes(*chain, "--best", "--calibData=samples", f"--layerPrecisions={patterns}", "--exportLayerInfo=layers.json")
+    assert precisions() == types
+
+
 def test_an_fp32_layer_may_read_an_int8_input(chain):
     flags = ("--layerPrecisions=MatMul_of_a:fp32", "--inputIOFormats=int8:chw", "--exportLayerInfo=layers.json")
     passes(*chain, *CALIBRATED, *flags)
@@ -245,9 +300,8 @@ def test_a_float_layer_behind_a_pool_does_not_get_codes():
         z = Conv<pads = [1, 1, 1, 1]>(small, w_24_8_3_3)
     }""")
     x = normal(1, 8, 6, 6)
-    z = outputs(*flags, "--int8", "--noTF32", "--layerPrecisions=Conv_of_z:fp32", f"--loadInputs=x:{npy('x.npy', x)}")[
-        "z"
-    ]
+    flags += ("--int8", "--placeholderScales", "--noTF32", "--layerPrecisions=Conv_of_z:fp32")
+    z = outputs(*flags, f"--loadInputs=x:{npy('x.npy', x)}")["z"]
     assert error(np.array(z, np.float32), ort.InferenceSession("float.onnx").run(["z"], {"x": x})[0]) < 1e-5
 
 

@@ -70,6 +70,23 @@ def test_a_bad_flag_is_explained(dataset, flag, message):
 
 
 @pytest.mark.parametrize(
+    ("flag", "file", "log"),
+    [
+        ("gpu_engines", "engine", "trace.json"),
+        ("map_path", "val_map.txt", "summary.txt"),
+        ("user_conf_path", "user.conf", "detail.txt"),
+        ("tensor_path", "int8_linear/image 7.JPEG.npy", "accuracy.json"),
+    ],
+)
+def test_no_log_is_written_over_an_input(dataset, flag, file, log):
+    shutil.copytree(dataset.folder, "own")
+    Path(f"mlperf_log_{log}").symlink_to(f"own/{file}")
+    result = fails(*dataset.flags, "--trustPlans", f"--{flag}=own/{Path(file).parts[0]}")
+    assert f"Cannot write ./mlperf_log_{log}" in result.lines("E")[0]
+    assert Path("own", file).read_bytes() == (dataset.folder / file).read_bytes()
+
+
+@pytest.mark.parametrize(
     ("index", "message"),
     [(0, """but the engine's input "x" takes"""), (49, "image 49.JPEG.npy is")],  # The last is read during the test.
 )

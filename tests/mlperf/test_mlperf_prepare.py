@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from PIL import Image
@@ -58,6 +59,24 @@ def test_synthetic_samples_have_the_same_layout():
     samples = [np.load(f"out/int8_linear/{name}.npy") for name in Path("out/val_map.txt").read_text().split()]
     assert [(each.dtype, each.shape) for each in samples] == [(np.int8, (3, 224, 224))] * 3
     assert (samples[0] != samples[1]).any()
+
+
+def test_no_input_is_overwritten():
+    Path("out").mkdir()
+    model = onnx.load(channel_classifier(3))
+    onnx.save(model, "out/model.onnx")
+    onnx.save(model, "out/split.onnx", save_as_external_data=True, location="model.engine", size_threshold=0)
+    Image.new("RGB", (8, 8)).save("out/a.png")
+    Path("out/val_map.txt").write_text("a.png 1  # checked")
+    before = {file: file.read_bytes() for file in Path("out").iterdir()}
+    for arguments in [
+        ["--onnx=out/../out/model.onnx"],
+        ["--onnx=out/split.onnx"],
+        ["--images=out", "--map=out/val_map.txt"],
+        ["--onnx=model.onnx", "--", "--exportLayerInfo=model.onnx"],
+    ]:
+        assert "it is the input" in prepare(*arguments).log
+    assert {file: file.read_bytes() for file in Path("out").iterdir()} == before
 
 
 def test_bad_input_is_explained():

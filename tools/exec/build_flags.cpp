@@ -16,6 +16,12 @@ Action formats(IoFormats Options::* member) {
   return [=](Options& options, std::string_view value) { (options.*member).types = parse_formats(value); };
 }
 
+/// Undoes what earlier patterns in the list say of the nodes that this one matches. False if there are none.
+bool take_back(std::vector<std::string>& patterns, const std::string& pattern) {
+  if (!patterns.empty()) patterns.push_back('!' + pattern);
+  return !patterns.empty();
+}
+
 void add_precisions(Options& options, std::string_view value) {
   for (const std::string& item : split(value, ',')) {
     const std::size_t colon = item.rfind(':');
@@ -26,10 +32,11 @@ void add_precisions(Options& options, std::string_view value) {
     if (std::ranges::count(types, "fp32") > 0) {
       options.fp32_nodes.push_back(name);
     } else if (types[0] == "fp16" || types[0] == "bf16") {
-      std::erase(options.fp32_nodes, name);
+      take_back(options.fp32_nodes, name);
       options.float_nodes.push_back(name);
     } else if (types[0] == "int8" || types[0] == "fp8") {
-      if (std::erase(options.fp32_nodes, name) + std::erase(options.float_nodes, name) > 0) continue;
+      const bool had_fp32 = take_back(options.fp32_nodes, name), had_floats = take_back(options.float_nodes, name);
+      if (had_fp32 || had_floats) continue;
       warn("\"{}\" has no effect: --{} already applies wherever it is safe", item, types[0]);
     } else if (types[0] == "int32" || types[0] == "int64") {
       warn("\"{}\" has no effect: integers keep the model's types", item);
@@ -103,7 +110,8 @@ FlagGroup build_flags() {
           {"noTF32", "", "Keep FP32 products at full precision on a GPU", set(&Options::no_tf32)},
           {"stronglyTyped", "", "Use the model's own types, whatever other flags say", set(&Options::strongly_typed)},
           {"layerPrecisions", "NODE:fp32,...",
-           "Keep these ONNX nodes in FP32, or with fp16 out of 8 bits; * is any text", add_precisions},
+           "Keep these ONNX nodes in FP32, or with fp16 out of 8 bits; * is any text, and the last match wins",
+           add_precisions},
           {"layerOutputTypes", "NODE:fp32,...", "The same as --layerPrecisions", add_precisions},
           {"precisionConstraints", "MODE", "Always obey: --layerPrecisions is binding", check_constraints},
           {"inputIOFormats", "TYPE:chw,...", "The types of the inputs", formats(&Options::input_formats)},

@@ -11,6 +11,7 @@
 #include "interrupt.h"
 #include "options.h"
 #include "outputs.h"
+#include "paths.h"
 #include "plan_report.h"
 #include "plugins.h"
 #include "profile_report.h"
@@ -43,27 +44,29 @@ void report_health() {
 
 void run(const Options& options) {
   print_library_messages(options.verbose);
-  catch_interrupts();
   if (options.doctor) return report_health();
   info("Ingot version: {}", ingot::version());
 
   load_plugins(options);
+  FileClaims claims = claim_files(options);
   Setup setup = set_up(options);
   report_plan(setup.engine, options);
   const References references(options, options.first_pair(), setup.engine.outputs());
   if (options.skip_inference) return export_page(setup.engine, {}, options);
 
   std::vector<Runner> runners = start_runners(setup, options);
+  if (options.duration_seconds < 0) expect_interrupt();
   info("Starting inference");
   const Trace trace = Runner::measure(runners, options);
   report_timing(trace, setup.engine.device(), options);
-  if (options.duration_seconds >= 0) fail_if_interrupted();
+  fail_if_interrupted();
 
   Runner& runner = runners.front();
   report_memory(runner);
   export_page(setup.engine, report_profile(runner, options), options);
   const std::vector<ingot::Tensor> outputs = runner.outputs();
-  report_outputs(setup.engine, setup.inputs.tensors(), outputs, options);
+  report_outputs(setup.engine, outputs, options);
+  if (options.dump_raw_bindings) dump_raw_bindings(setup.engine, setup.inputs.tensors(), outputs, claims);
   references.check(outputs);
   check_further_pairs(setup.engine, options);
   if (options.identical_runs > 0) runner.check_identical(options.identical_runs);
@@ -84,7 +87,12 @@ int run_command(std::span<const std::string_view> command) {
       std::fputs(help_text().c_str(), stdout);
       return EXIT_SUCCESS;
     }
+    catch_interrupts([=] {
+      print(ingot::Severity::error, "Interrupted");
+      print_status("FAILED", command);
+    });
     run(options);
+    fail_if_interrupted();
     print_status("PASSED", command);
     return EXIT_SUCCESS;
   } catch (const std::bad_alloc&) {

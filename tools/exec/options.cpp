@@ -102,13 +102,17 @@ void check_consistency(const Options& options) {
   if (options.strongly_typed && (options.fp16 || options.bf16 || options.int8 || options.fp8)) {
     warn("--fp16, --bf16, --int8, --fp8 and --best have no effect with --stronglyTyped");
   }
-  const bool needs_a_run = !options.first_pair().outputs.items.empty() || !options.export_output.empty() ||
-                           !options.export_profile.empty() || !options.export_times.empty() || options.dump_output ||
-                           options.dump_raw_bindings || options.dump_profile || options.identical_runs > 0;
+  const bool needs_a_run = options.uses_outputs() || !options.export_profile.empty() || !options.export_times.empty() ||
+                           options.dump_profile || options.identical_runs > 0;
   if (options.skip_inference && needs_a_run) warn("--skipInference leaves no outputs or times to check or report");
 }
 
 }  // namespace
+
+bool Options::uses_outputs() const {
+  return dump_output || dump_raw_bindings || !export_output.empty() ||
+         std::ranges::any_of(pairs, [](const auto& each) { return !each.second.outputs.items.empty(); });
+}
 
 Options parse_options(std::span<const std::string_view> arguments) {
   Options options{.help = arguments.empty()};

@@ -42,16 +42,16 @@ struct Options {
 
   Path onnx, save_engine, load_engine;
   std::optional<ingot::Device> device;
-  bool require_matching_plan = false, ignore_plans = false, refit = false;
+  bool require_matching_plan = false, ignore_plans = false, trust_plans = false, refit = false;
   std::vector<std::string> plugins;
 
   bool fp16 = false, bf16 = false, no_tf32 = false, strongly_typed = false;
-  bool int8 = false, fp8 = false;
+  bool int8 = false, fp8 = false, placeholder_scales = false;
   Path calibration_data, calibration_cache;
   std::optional<ingot::Calibration> calibration;
   std::optional<double> calibration_percentile, max_error;
   IoFormats input_formats{"inputIOFormats"}, output_formats{"outputIOFormats"};
-  std::vector<std::string> fp32_nodes, float_nodes;
+  std::vector<std::string> fp32_nodes, float_nodes;  ///< Patterns, as BuildOptions takes them.
   std::map<int, RangeFlags> profiles;
   int current_profile = 0;  ///< The profile that shape flags add to, while parsing.
   int effort = 3;
@@ -79,6 +79,8 @@ struct Options {
   bool verbose = false, help = false, doctor = false;
 
   const RefPair& first_pair() const { return pairs.begin()->second; }
+  /// Whether the outputs of a run are printed, written or compared with references.
+  bool uses_outputs() const;
 };
 
 /// Fails on an unknown flag, a bad value, or flags that contradict each other.

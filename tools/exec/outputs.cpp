@@ -45,34 +45,52 @@ std::string_view raw_type_name(ingot::DType dtype) {
   return ingot::name_of(dtype);
 }
 
-void write_raw(std::string name, std::string_view role, const ingot::Tensor& tensor) {
-  std::ranges::replace_if(name, [](unsigned char c) { return !std::isalnum(c) && c != '.' && c != '-'; }, '_');
-  const std::string file =
-      fmt::format("{}.{}.{}.{}.raw", name, role, fmt::join(tensor.shape(), "."), raw_type_name(tensor.dtype()));
-  write_file(file, {static_cast<const char*>(tensor.data()), tensor.bytes()});
-  info("Wrote {}", file);
+std::string file_stem_for(const std::string& tensor) {
+  constexpr std::size_t kLongest = 160;  // Leaves room for the rest of a file's name.
+  std::string stem = tensor.substr(0, kLongest);
+  std::ranges::replace_if(stem, [](unsigned char c) { return !std::isalnum(c) && c != '.' && c != '-'; }, '_');
+  return stem;
+}
+
+void write_raw(const ingot::Tensors& tensors, std::string_view role, FileClaims& claims) {
+  // A name that needs no change has the first right to its file.
+  std::vector<std::pair<std::string, ingot::Tensor>> ordered(tensors.begin(), tensors.end());
+  std::ranges::stable_partition(ordered, [](const auto& each) { return file_stem_for(each.first) == each.first; });
+  for (const auto& [name, tensor] : ordered) {
+    const std::string stem = file_stem_for(name);
+    const std::string rest =
+        fmt::format(".{}.{}.{}.raw", role, fmt::join(tensor.shape(), "."), raw_type_name(tensor.dtype()));
+    std::string file = stem + rest;
+    for (int number = 2; claims.is_claimed(file); ++number) file = fmt::format("{}~{}{}", stem, number, rest);
+    claims.write(file, "a raw dump");
+    write_file(file, {static_cast<const char*>(tensor.data()), tensor.bytes()});
+    info("Wrote {} for \"{}\"", file, name);
+  }
 }
 
 }  // namespace
 
-void report_outputs(const ingot::Engine& engine, const ingot::Tensors& inputs, std::span<const ingot::Tensor> outputs,
-                    const Options& options) {
+void report_outputs(const ingot::Engine& engine, std::span<const ingot::Tensor> outputs, const Options& options) {
   std::vector<std::string> objects;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string& name = engine.outputs()[i].name;
     const ingot::Tensor& tensor = outputs[i];
     info("Output \"{}\": {}, {}", name, ingot::name_of(tensor.dtype()), shape_text(tensor.shape()));
     if (options.dump_output) info("{}: ({})\n{}", name, shape_text(tensor.shape()), values_text(tensor, " "));
-    if (options.dump_raw_bindings) write_raw(name, "output", tensor);
     if (!options.export_output.empty()) {
       objects.push_back(fmt::format(R"({{"name": {}, "dimensions": "{}", "values": [{}]}})", json_string(name),
                                     fmt::join(tensor.shape(), "x"), values_text(tensor, ", ")));
     }
   }
   if (!options.export_output.empty()) write_file(options.export_output, json_array(objects));
-  if (options.dump_raw_bindings) {
-    for (const auto& [name, tensor] : inputs) write_raw(name, "input", tensor);
-  }
+}
+
+void dump_raw_bindings(const ingot::Engine& engine, const ingot::Tensors& inputs,
+                       std::span<const ingot::Tensor> outputs, FileClaims& claims) {
+  ingot::Tensors named;
+  for (std::size_t i = 0; i < outputs.size(); ++i) named[engine.outputs()[i].name] = outputs[i];
+  write_raw(named, "output", claims);
+  write_raw(inputs, "input", claims);
 }
 
 }  // namespace ingotexec

@@ -4,6 +4,7 @@
 
 #include "console.h"
 #include "files.h"
+#include "interrupt.h"
 #include "statistics.h"
 
 namespace ingotexec {
@@ -22,6 +23,7 @@ struct Row {
 std::vector<Row> measure_steps(Runner& runner, int runs, std::vector<ingot::StepTiming>& steps) {
   std::vector<std::vector<double>> times;
   for (int run = 0; run < runs; ++run) {
+    fail_if_interrupted();
     steps = runner.profile();
     times.resize(steps.size());
     for (std::size_t i = 0; i < steps.size(); ++i) times[i].push_back(steps[i].milliseconds);

@@ -30,11 +30,13 @@ FlagGroup quantisation_flags() {
               {"fp8", "", "Run them in FP8, even if --int8 is also given", set(&Options::fp8)},
               {"best", "", "The same as --int8 --fp16", set_best},
               {"calibData", "DIR", "Calibrate on the .npy samples in this folder", path(&Options::calibration_data)},
-              {"calib", "FILE", "Read this calibration cache, or write it from --calibData",
+              {"calib", "FILE", "Read this calibration cache; with --calibData, write it",
                path(&Options::calibration_cache)},
               {"calibMethod", "METHOD", "minmax (the default), entropy, percentile or percentile:P", set_method},
               {"maxError", "X", "Return layers to floats until the relative error on --calibData is at most X",
                set_max_error},
+              {"placeholderScales", "", "With no calibration, make scales up; the outputs are then wrong",
+               set(&Options::placeholder_scales)},
           },
           true};
 }
@@ -46,15 +48,20 @@ std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::
   if (!options.int8 && !options.fp8) {
     if (has_samples) fail("--calibData needs --int8, --fp8 or --best");
     if (!options.calibration_cache.empty()) warn("--calib has no effect without --int8, --fp8 or --best");
-    for (const std::string& node : options.float_nodes)
-      warn("16 bits for \"{}\" has no effect: --fp16 or --bf16 already applies wherever it is safe", node);
+    if (options.placeholder_scales) warn("--placeholderScales has no effect without --int8, --fp8 or --best");
+    if (options.fp32_nodes.empty() && !options.float_nodes.empty()) {
+      warn("16 bits for \"{}\" has no effect: --fp16 or --bf16 already applies wherever it is safe",
+           options.float_nodes[0]);
+    }
     return std::nullopt;
   }
   if (options.strongly_typed) return std::nullopt;
+  const bool only_times = options.save_engine.empty() && !options.uses_outputs() && options.verify == Verify::no;
   ingot::Quantisation quantisation{.dtype = options.fp8 ? ingot::DType::f8e4m3 : ingot::DType::i8,
                                    .cache = options.calibration_cache,
                                    .max_error = options.max_error,
-                                   .float_nodes = options.float_nodes};
+                                   .float_nodes = options.float_nodes,
+                                   .placeholder_scales = options.placeholder_scales || only_times};
   if (has_samples) quantisation.samples = ingot::npy_samples(options.calibration_data, inputs);
   if (options.calibration) quantisation.method = *options.calibration;
   if (options.calibration_percentile) quantisation.percentile = *options.calibration_percentile;

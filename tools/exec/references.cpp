@@ -7,6 +7,7 @@
 #include "elements.h"
 #include "files.h"
 #include "inputs.h"
+#include "runner.h"
 
 namespace ingotexec {
 namespace {
@@ -103,7 +104,7 @@ void check_further_pairs(const ingot::Engine& engine, const Options& options) {
   for (const RefPair& pair : options.pairs | std::views::values | std::views::drop(1)) {
     Inputs inputs(options, pair, engine.inputs());
     inputs.complete(engine.profiles().empty() ? ingot::Profile{} : engine.profiles()[options.use_profile]);
-    ingot::Context context = engine.context({.profile = options.use_profile, .threads = options.cpu_threads});
+    ingot::Context context = make_context(engine, options);
     const ingot::Tensors results = inputs.offer_to([&](const ingot::Tensors& given) { return context.run(given); });
     std::vector<ingot::Tensor> outputs;
     for (const ingot::TensorInfo& output : engine.outputs()) outputs.push_back(results.at(output.name));

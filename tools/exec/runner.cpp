@@ -16,6 +16,10 @@ constexpr std::size_t kRunsInFlight = 4;
 
 }  // namespace
 
+ingot::Context make_context(const ingot::Engine& engine, const Options& options) {
+  return engine.context({.profile = options.use_profile, .threads = options.cpu_threads, .keep_going = keep_going});
+}
+
 /// One moment on both the device's clock and the host's.
 struct Runner::Origin {
   ingot::Event device;
@@ -46,7 +50,7 @@ Runner::Runner(const ingot::Engine& engine, const ingot::Tensors& inputs, const 
       download_(engine.device()),
       transfers_(engine.device() != ingot::Device::cpu() && !options.no_data_transfers),
       outputs_(engine.outputs().size()),
-      context_(engine.context({.profile = options.use_profile, .threads = options.cpu_threads})) {
+      context_(make_context(engine, options)) {
   for (const auto& [name, tensor] : inputs) {
     const ingot::Tensor on_device = tensor.to(engine.device());
     context_.bind(name, on_device);
@@ -154,7 +158,10 @@ std::vector<ingot::Tensor> Runner::outputs() const {
 }
 
 void Runner::check_identical(int runs) {
-  const auto download = [&] {
+  const auto hash_a_run = [&] {
+    fail_if_interrupted();
+    context_.enqueue(compute_);
+    context_.wait();
     queue_downloads().end.wait();
     std::vector<std::size_t> hashes;
     for (const Copy& copy : outputs_) {
@@ -162,12 +169,9 @@ void Runner::check_identical(int runs) {
     }
     return hashes;
   };
-  const std::vector<std::size_t> first = download();
+  const std::vector<std::size_t> first = hash_a_run();
   for (int run = 1; run <= runs; ++run) {
-    fail_if_interrupted();
-    context_.enqueue(compute_);
-    context_.wait();
-    const auto differing = std::ranges::mismatch(first, download()).in1;
+    const auto differing = std::ranges::mismatch(first, hash_a_run()).in1;
     if (differing == first.end()) continue;
     fail("Output \"{}\" changed in run {} of {}", engine_.outputs()[differing - first.begin()].name, run, runs);
   }

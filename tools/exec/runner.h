@@ -25,6 +25,8 @@ struct Trace {
   std::vector<RunTimes> runs;
 };
 
+ingot::Context make_context(const ingot::Engine& engine, const Options& options);
+
 /// One context with its inputs bound. On a GPU, the copies of one run overlap the computing of its neighbours.
 class Runner {
  public:
@@ -36,7 +38,7 @@ class Runner {
 
   /// The last run's outputs on the host, in the model's order.
   std::vector<ingot::Tensor> outputs() const;
-  /// Fails unless each of so many further runs gives the same bits as the last.
+  /// Fails unless each of so many further runs gives the same bits as one before them, all with the same seed.
   void check_identical(int runs);
   std::vector<ingot::StepTiming> profile() { return context_.profile(compute_); }
   std::size_t memory_bytes() const { return context_.memory_bytes(); }

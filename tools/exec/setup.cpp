@@ -4,7 +4,6 @@
 #include <chrono>
 
 #include "console.h"
-#include "files.h"
 #include "interrupt.h"
 #include "io_types.h"
 #include "quantisation.h"
@@ -25,23 +24,6 @@ auto engine_stage(Work work) {
   } catch (const ingot::Error& error) {
     const bool bad_model = error.code() == ingot::ErrorCode::invalid_model;
     fail("{}: {}", bad_model ? "Failed to parse onnx file" : "Engine set up failed", error.what());
-  }
-}
-
-void check_paths(const Options& options) {
-  for (const auto& [number, pair] : options.pairs) {
-    for (const NamedValues& files : {pair.inputs, pair.outputs}) {
-      for (const std::string& file : unambiguous_values(files)) check_readable(file);
-    }
-  }
-  for (const Options::Path& path :
-       {options.save_engine, options.timing_cache, options.export_output, options.export_profile, options.export_times,
-        options.export_layer_info, options.export_report}) {
-    if (path.empty()) continue;
-    std::error_code missing;
-    if (std::filesystem::equivalent(path, options.onnx, missing))
-      fail("Cannot write {}: it is the model", path.string());
-    check_writable(path);
   }
 }
 
@@ -124,7 +106,7 @@ Setup build(const Options& options) {
       .progress =
           [](const ingot::Progress& progress) {
             show_progress(progress);
-            return !interrupted();
+            return keep_going();
           },
       .fp32_nodes = options.fp32_nodes,
       .io_types = io_types,
@@ -140,7 +122,8 @@ Setup build(const Options& options) {
 Setup load(const Options& options) {
   const ingot::LoadOptions settings{.device = options.device,
                                     .require_matching_plan = options.require_matching_plan,
-                                    .ignore_plans = options.ignore_plans};
+                                    .ignore_plans = options.ignore_plans,
+                                    .trust_plans = options.trust_plans};
   const Clock::time_point start = Clock::now();
   ingot::Engine engine = engine_stage([&] { return ingot::Engine::load(options.load_engine, settings); });
   info("Engine deserialized in {:g} sec.", seconds_since(start));
@@ -166,14 +149,14 @@ ingot::Engine build_engine(const std::filesystem::path& onnx, const ingot::Build
 }
 
 Setup set_up(const Options& options) {
-  check_paths(options);
   Setup setup = options.load_engine.empty() ? build(options) : load(options);
   fail_if_interrupted();
   info("Device: {} ({})", setup.engine.device().name(), setup.engine.device().model());
   print_scales(setup.engine);
   verify_engine(setup, options);
+  fail_if_interrupted();
   if (!options.save_engine.empty()) {
-    setup.engine.save(options.save_engine);
+    uninterrupted([&] { setup.engine.save(options.save_engine); });
     info("Created engine with size: {:g} MiB", mebibytes(std::filesystem::file_size(options.save_engine)));
   }
   return setup;

@@ -15,7 +15,7 @@ struct Setup {
 
 ingot::Engine build_engine(const std::filesystem::path& onnx, const ingot::BuildOptions& settings);
 
-/// Checks every path, name and shape that can be checked; then builds or loads the engine, verifies it and saves it.
+/// Checks every name and shape that can be checked; then builds or loads the engine, verifies it and saves it.
 Setup set_up(const Options& options);
 
 }  // namespace ingotexec

@@ -4,9 +4,6 @@
 #include <loadgen.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 
 #include "load.h"
 #include "messages.h"
@@ -16,10 +13,6 @@ namespace ingot_mlperf {
 
 Benchmark::Benchmark(const Options& options, System& system, Library& library)
     : options_(options), system_(system), library_(library) {
-  // LoadGen would return without a word about why, and leave a thread running.
-  std::filesystem::create_directories(options.log.log_output.outdir);
-  const std::filesystem::path file = log_file(options.log, "detail");
-  if (!std::ofstream(file)) fail("Cannot write {}: {}", file.string(), std::strerror(errno));
   if (std::filesystem::exists("audit.config"))
     warn("audit.config is in the working folder, and overrides every setting");
 }

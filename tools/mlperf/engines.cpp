@@ -15,7 +15,7 @@ bool same_but_for_batch(const ingot::TensorInfo& a, const ingot::TensorInfo& b) 
 Engines load_on(std::optional<ingot::Device> device, const Options& options) {
   Engines engines;
   for (const std::string& file : options.engines) {
-    const ingot::Engine engine = ingot::Engine::load(file, {.device = device});
+    const ingot::Engine engine = ingot::Engine::load(file, {.device = device, .trust_plans = options.trust_plans});
     device = engine.device();
     engines.push_back(engine);
     if (engine.inputs().empty() || engine.outputs().empty() || engine.outputs()[0].shape.empty() ||

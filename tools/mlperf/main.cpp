@@ -6,6 +6,7 @@
 
 #include "batch_sizes.h"
 #include "benchmark.h"
+#include "exec/claims.h"
 #include "exec/plugins.h"
 #include "messages.h"
 #include "sample_map.h"
@@ -19,6 +20,23 @@ void load_plugins(const Options& options) {
   shared.plugins = options.plugins;
   shared.verbose = options.verbose;
   ingotexec::load_plugins(shared);
+}
+
+/// LoadGen would write over anything, and if it cannot, return without a word about why and leave a thread running.
+void check_logs(const Options& options, const SampleMap& map) {
+  ingotexec::FileClaims claims;
+  std::filesystem::create_directories(options.log.log_output.outdir);
+  for (const std::string_view name : {"summary", "detail", "accuracy", "trace"}) {
+    claims.write(log_file(options.log, name), fmt::format("LoadGen's {} log", name));
+  }
+  for (const std::string& engine : options.engines) claims.read(engine, "an engine");
+  claims.read(options.map_path, "the map");
+  for (const std::string& conf : {options.mlperf_conf_path, options.user_conf_path}) claims.read(conf, "a conf file");
+  for (const std::string& path : options.tensor_paths) {
+    claims.read(path, "a file of samples");
+    if (options.coalesced_tensor) continue;
+    for (const std::string& name : map.names) claims.read(sample_file(path, name), "a sample");
+  }
 }
 
 /// How many samples to hold in memory at once.
@@ -37,6 +55,7 @@ bool run(const Options& options) {
   mlperf::TestSettings settings = read_settings(options);
   const SampleMap map = read_sample_map(options.map_path);
   load_plugins(options);
+  check_logs(options, map);
   const std::vector<Engines> devices = load_engines(options);
 
   const std::int64_t limit = batch_limit(devices[0], options);

@@ -63,6 +63,8 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"gpu_engines", "LIST", "Engines of one model. Each batch size runs on the fastest of their profiles",
      [](Options& o, Text v) { o.engines = parse_list(v); }},
     {"plugins", "LIST", "Plugin libraries", [](Options& o, Text v) { o.plugins = parse_list(v); }},
+    {"trustPlans", "", "Runs the code in the engines as it is, even if someone else saved them",
+     [](Options& o, Text v) { o.trust_plans = parse_switch(v); }},
     {"devices", "LIST", "GPU numbers, cpu or all (the default: every GPU, or the CPU for a CPU's engine)", set_devices},
     {"map_path", "FILE", "A line for each sample: its name, then its label",
      [](Options& o, Text v) { o.map_path = v; }},

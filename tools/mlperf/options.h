@@ -17,7 +17,7 @@ namespace ingot_mlperf {
 
 /// --help describes each field.
 struct Options {
-  bool help = false, verbose = false;
+  bool help = false, verbose = false, trust_plans = false;
   std::vector<std::string> engines, plugins;
   std::vector<ingot::Device> devices;  ///< Empty for all.
 

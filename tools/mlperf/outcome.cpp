@@ -10,7 +10,8 @@ namespace ingot_mlperf {
 
 std::filesystem::path log_file(const mlperf::LogSettings& log, std::string_view name) {
   const mlperf::LogOutputSettings& output = log.log_output;
-  return fmt::format("{}/{}{}{}.txt", output.outdir, output.prefix, name, output.suffix);
+  return fmt::format("{}/{}{}{}.{}", output.outdir, output.prefix, name, output.suffix,
+                     name == "accuracy" || name == "trace" ? "json" : "txt");
 }
 
 // A line is :::MLLOG {"key": "KEY", "value": VALUE, "time_ms": ...

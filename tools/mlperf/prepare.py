@@ -12,10 +12,10 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,11 +87,15 @@ def noise(name: str) -> Sample:
     return np.random.default_rng(list(name.encode())).integers(-128, 128, (3, SIDE, SIDE), np.int8)
 
 
+def sample_file(folder: Path, name: str) -> Path:
+    return folder / "int8_linear" / f"{name}.npy"
+
+
 def write_samples(
     folder: Path, labels: dict[str, int | None], calibration: Sequence[str], read: Callable[[str], Sample]
 ) -> None:
     def write(name: str) -> None:
-        file = folder / "int8_linear" / f"{name}.npy"
+        file = sample_file(folder, name)
         file.parent.mkdir(parents=True, exist_ok=True)
         np.save(file, read(name))
 
@@ -108,16 +112,17 @@ def write_samples(
     print(f"Wrote {len(labels)} samples and {len(calibration)} for calibration in {folder}", flush=True)
 
 
-def prepare_samples(options: argparse.Namespace) -> None:
+def choose_samples(options: argparse.Namespace) -> tuple[dict[str, int | None], list[str]]:
+    """Each sample's label, and the samples to calibrate on."""
     images = options.images
     if images:
         labels = list_images(images, options.map)
     else:
-        labels = dict.fromkeys(f"noise_{index:05}" for index in range(options.synthetic))
+        labels = dict.fromkeys(f"noise_{index:05}" for index in range(options.synthetic or 0))
     calibration = list(labels)[:: max(len(labels) // CALIBRATION_COUNT, 1)][:CALIBRATION_COUNT]
     if options.calibration_map:
         calibration = list(list_images(images, options.calibration_map))
-    write_samples(options.folder, labels, calibration, (lambda name: read_image(images / name)) if images else noise)
+    return labels, calibration
 
 
 def extents(value: onnx.ValueInfoProto) -> list[int]:
@@ -167,14 +172,31 @@ def give_class_output(graph: onnx.GraphProto) -> None:
     graph.output.append(helper.make_tensor_value_info("class_int32", TensorProto.INT32, [None]))
 
 
+def read_model(file: Path, with_weights: bool) -> onnx.ModelProto:
+    import onnx
+
+    try:
+        return onnx.load(file, load_external_data=with_weights)
+    except Exception as error:  # Protobuf, onnx and the file system each have their own.
+        raise UserError(f"cannot read {file} as an ONNX model: {error}") from None
+
+
+def weight_locations(part: Any) -> Iterator[str]:
+    """Of the external data of every tensor in this part of a model."""
+    if hasattr(part, "external_data"):
+        yield from (entry.value for entry in part.external_data if entry.key == "location")
+        return
+    for field, value in part.ListFields():
+        if field.message_type:
+            for each in [value] if hasattr(value, "ListFields") else value:
+                yield from weight_locations(each)
+
+
 def adapt_model(options: argparse.Namespace) -> bool:
     """Returns whether the batch is dynamic."""
     import onnx
 
-    try:
-        model = onnx.load(options.onnx)
-    except Exception as error:  # Protobuf, onnx and the file system each have their own.
-        raise UserError(f"cannot read {options.onnx} as an ONNX model: {error}") from None
+    model = read_model(options.onnx, with_weights=True)
     take_int8_input(model.graph, options.normalisation)
     give_class_output(model.graph)
     model.ir_version = max(model.ir_version, 4)  # Before that, every weight had to be an input too.
@@ -191,6 +213,35 @@ def build_engine(folder: Path, batches: Sequence[int], flags: Sequence[str]) -> 
         ]
     if subprocess.run([*map(str, command), "--skipInference", *flags]).returncode != 0:
         raise UserError("ingotexec could not build the engine")
+
+
+def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    def identity(file: Path) -> object:
+        return (file.stat().st_dev, file.stat().st_ino) if file.exists() else file.resolve()
+
+    uses = {identity(file): f"the input {file}" for file in inputs}
+    for file in outputs:
+        if identity(file) in uses and not file.is_char_device():
+            raise UserError(f"cannot write {file}: it is {uses[identity(file)]}. Name another folder or file")
+        uses[identity(file)] = f"the output {file}"
+
+
+def check_files(options: argparse.Namespace, samples: Collection[str], calibration: Sequence[str]) -> None:
+    folder, model = options.folder, options.onnx
+    inputs = [file for file in (model, options.map, options.calibration_map) if file]
+    outputs = [sample_file(folder, name) for name in samples]
+    if options.images:
+        inputs += [options.images / name for name in {*samples, *calibration}]
+    if outputs:
+        outputs += [folder / "val_map.txt", *(folder / "calibration").glob("sample_*.npy")]
+    if model:
+        inputs += [model.parent / name for name in weight_locations(read_model(model, with_weights=False))]
+        named = {"--saveEngine": folder / "model.engine"}
+        for flag, _, value in (each.partition("=") for each in options.build_flags):
+            if flag.startswith(("--save", "--export", "--timingCache")) or flag == "--calib":
+                named[flag] = Path(value)
+        outputs += [folder / "model.onnx", *named.values()]
+    refuse_overwriting(inputs, outputs)
 
 
 def positive(text: str) -> int:
@@ -242,11 +293,13 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options(sys.argv[1:])
-    folder = options.folder
+    folder, images = options.folder, options.images
+    labels, calibration = choose_samples(options)
     folder.mkdir(parents=True, exist_ok=True)
+    check_files(options, labels, calibration)
     is_dynamic = options.onnx and adapt_model(options)  # First, because a wrong model is the quickest fault to find.
-    if options.images or options.synthetic:
-        prepare_samples(options)
+    if labels:
+        write_samples(folder, labels, calibration, (lambda name: read_image(images / name)) if images else noise)
     if options.onnx:
         build_engine(folder, options.batches if is_dynamic else [], options.build_flags)
         paths = {"gpu_engines": "model.engine", "map_path": "val_map.txt", "tensor_path": "int8_linear"}

@@ -7,6 +7,10 @@
 
 namespace ingot_mlperf {
 
+std::filesystem::path sample_file(const std::filesystem::path& folder, const std::string& name) {
+  return folder / (name.ends_with(".npy") ? name : name + ".npy");
+}
+
 SampleFiles::SampleFiles(std::filesystem::path path, bool coalesced, const std::vector<std::string>& names,
                          const ingot::TensorInfo& input)
     : path_(std::move(path)), coalesced_(coalesced), names_(names) {
@@ -40,8 +44,7 @@ SampleFiles::SampleFiles(std::filesystem::path path, bool coalesced, const std::
 }
 
 std::filesystem::path SampleFiles::file_of(std::size_t index) const {
-  const std::string& name = names_[index];
-  return coalesced_ ? path_ : path_ / (name.ends_with(".npy") ? name : name + ".npy");
+  return coalesced_ ? path_ : sample_file(path_, names_[index]);
 }
 
 ingot::Tensor SampleFiles::read(std::size_t index) const {

@@ -8,6 +8,8 @@
 
 namespace ingot_mlperf {
 
+std::filesystem::path sample_file(const std::filesystem::path& folder, const std::string& name);
+
 /// One input's samples on disk: NAME.npy in a folder, or the rows of one coalesced file.
 class SampleFiles {
  public:
