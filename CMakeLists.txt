@@ -91,6 +91,7 @@ set_source_files_properties(src/calibrate/histogram.cpp src/passes/deferred_norm
 
 add_subdirectory(nvinfer)
 
+add_subdirectory(tools/common)
 add_subdirectory(tools/exec)
 add_subdirectory(tools/mlperf)
 

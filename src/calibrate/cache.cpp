@@ -7,19 +7,16 @@
 
 #include "base/fail.h"
 #include "calibrate/quantised_graph.h"
+#include "ingot/text.h"
 
 namespace ingot {
 namespace {
 
-std::string_view without_spaces(std::string_view text) {
-  constexpr std::string_view kSpaces(" \t\0", 3);  // C programs may hand over their terminator too.
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
+constexpr std::string_view kSpaces(" \t\0", 3);  // C programs may hand over their terminator too.
 
 std::optional<float> scale_in(std::string_view line) {
   if (line.find(':') == std::string_view::npos) return std::nullopt;
-  std::string_view digits = without_spaces(line.substr(line.rfind(':') + 1));
+  std::string_view digits = trimmed(line.substr(line.rfind(':') + 1), kSpaces);
   if (digits.starts_with("0x") || digits.starts_with("0X")) digits.remove_prefix(2);
   std::uint32_t bits = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
@@ -38,7 +35,7 @@ Ranges parse_calibration_cache(std::string_view text) {
   int number = 0;
   for (std::string_view rest = text; !rest.empty();) {
     const std::size_t length = std::min(rest.find_first_of("\r\n"), rest.size());
-    const std::string_view line = without_spaces(rest.substr(0, length));
+    const std::string_view line = trimmed(rest.substr(0, length), kSpaces);
     rest.remove_prefix(std::min(length + (rest.substr(length).starts_with("\r\n") ? 2 : 1), rest.size()));
     ++number;
 
@@ -59,7 +56,7 @@ Ranges parse_calibration_cache(std::string_view text) {
     // TensorRT also lists tensors, such as masks, that hold infinities.
     const double range = *scale * kStepsInRange;
     if (range <= std::numeric_limits<float>::max())
-      ranges[std::string(without_spaces(line.substr(0, line.rfind(':'))))] = range;
+      ranges[std::string(trimmed(line.substr(0, line.rfind(':')), kSpaces))] = range;
   }
   if (ranges.empty())
     fail(ErrorCode::invalid_argument, "the calibration cache has no scales: delete it and calibrate again");

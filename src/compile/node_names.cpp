@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "ingot/text.h"
 #include "plan/text.h"
 
 namespace ingot {
@@ -22,21 +23,6 @@ void collect_names(const Node& node, std::set<std::string>& names) {
 
 void collect_names(const Graph& graph, std::set<std::string>& names) {
   for (const Node& node : graph.nodes) collect_names(node, names);
-}
-
-bool matches(std::string_view pattern, std::string_view name) {
-  const std::size_t first = pattern.find('*'), last = pattern.rfind('*');
-  if (first == std::string_view::npos) return pattern == name;
-  const std::string_view head = pattern.substr(0, first), tail = pattern.substr(last + 1);
-  if (name.size() < head.size() + tail.size() || !name.starts_with(head) || !name.ends_with(tail)) return false;
-  name = name.substr(head.size(), name.size() - head.size() - tail.size());
-  for (std::size_t star = first; star < last; star = pattern.find('*', star + 1)) {
-    const std::string_view part = pattern.substr(star + 1, pattern.find('*', star + 1) - star - 1);
-    const std::size_t at = name.find(part);
-    if (at == std::string_view::npos) return false;
-    name.remove_prefix(at + part.size());
-  }
-  return true;
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cli_support import dense, fails, identity, ingotexec, model, npy, outputs, passes
+from cli_support import Result, dense, fails, identity, ingotexec, model, npy, outputs, passes
 
 
 @pytest.mark.parametrize("flags", [[], ["--help"], ["-h"]])
@@ -15,6 +15,11 @@ def test_help(flags):
     assert result.status == 0
     assert "--onnx=FILE" in result.log
     assert "TensorRT" not in result.log
+
+
+def test_version():
+    release = re.search(r'\nversion = "(.*)"', (Path(__file__).parents[2] / "pyproject.toml").read_text())[1]
+    assert ingotexec("--version") == Result(0, f"ingotexec {release}\n")
 
 
 def test_the_manual_covers_every_flag():

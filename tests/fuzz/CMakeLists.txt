@@ -3,8 +3,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(engine_sources ../support/fake_device.cpp)
 set(onnx_sources ../support/fake_device.cpp)
-set(flags_sources build_flags console flags grammar io_types options quantisation)
-list(TRANSFORM flags_sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/tools/exec/\\1.cpp")
+set(flags_sources common/command_line common/console common/values exec/build_flags exec/flags exec/grammar exec/io_types
+  exec/options exec/quantisation)
+list(TRANSFORM flags_sources REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/tools/\\1.cpp")
 
 foreach(source ${sources})
   cmake_path(GET source STEM name)

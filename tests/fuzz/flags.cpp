@@ -4,11 +4,12 @@
 
 void ingot::test::read(std::span<const std::byte> bytes) {
   const std::vector<TensorInfo> inputs{{"x", DType::f32, {-1, 3}}, {"in:0", DType::i64, {-1}}, {"a,b", DType::f32, {}}};
-  const std::vector<std::string> lines = ingotexec::split(as_text(bytes), '\n');
-  const ingotexec::Options options =
-      ingotexec::parse_options(std::vector<std::string_view>(lines.begin(), lines.end()));
-  ingotexec::resolve_shapes(options.shapes, inputs);
-  for (const auto& [index, range] : options.profiles) ingotexec::resolve_shapes(range.opt, inputs);
-  ingotexec::resolve(options.first_pair().inputs, inputs);
-  ingotexec::unambiguous_values(options.first_pair().outputs);
+  const std::vector<std::string> lines = ingot_tools::split(as_text(bytes), '\n');
+  ingot_tools::exec::Options options;
+  command_line(options).parse(std::vector<std::string_view>(lines.begin(), lines.end()));
+  settle(options);
+  resolve_shapes(options.shapes, inputs);
+  for (const auto& [index, range] : options.profiles) resolve_shapes(range.opt, inputs);
+  resolve(options.first_pair().inputs, inputs);
+  unambiguous_values(options.first_pair().outputs);
 }

@@ -1,12 +1,13 @@
 """Flags, maps, conf files and samples, as people write them and get them wrong."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from mlperf_support import fails, logged, passes
+from mlperf_support import HARNESS, fails, logged, passes, run
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,19 @@ from mlperf_support import fails, logged, passes
 def test_maps_as_people_save_them(dataset, respell):
     Path("map.txt").write_bytes(respell((dataset.folder / "val_map.txt").read_text()).encode())
     assert "good=40, total=50" in passes(*dataset.flags, "--map_path", "map.txt", "--test_mode=accuracyonly").log
+
+
+def test_every_program_gives_the_same_version():
+    release = run(HARNESS.with_name("ingotexec"), "--version").log.split()[1]
+    assert run(HARNESS, "--version").log == f"ingot-mlperf {release}\n"
+    assert run(sys.executable, f"{HARNESS}-prepare", "--version").log == f"ingot-mlperf-prepare {release}\n"
+
+
+def test_flags_in_every_spelling_of_gflags(dataset):
+    flags = ["-test_mode", "AccuracyOnly", "--coalesced_tensor", "--nocoalesced_tensor", "--start_from_device", "yes"]
+    result = passes(*dataset.flags, *flags, "--plugins=", "--nouse_graphs", "--dla_core", "0")
+    assert "samples in device memory" in result.log and "good=40" in result.log
+    assert [line.split()[0] for line in result.lines("W")] == ["--use_graphs", "--dla_*"]
 
 
 def test_conf_files_as_people_type_them(dataset):

@@ -1,7 +1,6 @@
 ingot_glob(sources tools/exec)
 add_executable(ingotexec ${sources})
-target_link_libraries(ingotexec PRIVATE ingot nvinfer fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-target_compile_options(ingotexec PRIVATE -O1)
+target_link_libraries(ingotexec PRIVATE ingot_tools nlohmann_json::nlohmann_json)
 
 # The report's page, as a string literal.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report.html)

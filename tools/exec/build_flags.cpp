@@ -1,19 +1,18 @@
-#include "build_flags.h"
+// The flags that only a build uses, and the grammars of their values.
+#include <algorithm>
+#include <cmath>
 
-#include "actions.h"
 #include "io_types.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
-Action range(NamedValues RangeFlags::* member) {
-  return [=](Options& options, std::string_view value) {
-    append(options.profiles[options.current_profile].*member, value);
-  };
+Action range(Options& options, NamedValues RangeFlags::* member) {
+  return [=, &options](std::string_view value) { (options.profiles[options.current_profile].*member).add(value); };
 }
 
-Action formats(IoFormats Options::* member) {
-  return [=](Options& options, std::string_view value) { (options.*member).types = parse_formats(value); };
+Action formats(IoFormats& target) {
+  return [&](std::string_view value) { target.types = parse_formats(value); };
 }
 
 /// Undoes what earlier patterns in the list say of the nodes that this one matches. False if there are none.
@@ -46,7 +45,7 @@ void add_precisions(Options& options, std::string_view value) {
   }
 }
 
-void check_constraints(Options&, std::string_view value) {
+void check_constraints(std::string_view value) {
   parse_choice<bool>(value, {{"none", true}, {"prefer", true}, {"obey", true}});
 }
 
@@ -101,35 +100,35 @@ void set_sources(Options& options, std::string_view value) {
 
 }  // namespace
 
-FlagGroup build_flags() {
+FlagGroup build_flags(Options& o) {
   return {
       "Building",
       {
-          {"fp16", "", "Use FP16 where that is safe; inputs and outputs keep their types", set(&Options::fp16)},
-          {"bf16", "", "Use BF16 likewise, unless --fp16 is also given", set(&Options::bf16)},
-          {"noTF32", "", "Keep FP32 products at full precision on a GPU", set(&Options::no_tf32)},
-          {"stronglyTyped", "", "Use the model's own types, whatever other flags say", set(&Options::strongly_typed)},
+          {"fp16", "", "Use FP16 where that is safe; inputs and outputs keep their types", set(o.fp16)},
+          {"bf16", "", "Use BF16 likewise, unless --fp16 is also given", set(o.bf16)},
+          {"noTF32", "", "Keep FP32 products at full precision on a GPU", set(o.no_tf32)},
+          {"stronglyTyped", "", "Use the model's own types, whatever other flags say", set(o.strongly_typed)},
           {"layerPrecisions", "NODE:fp32,...",
            "Keep these ONNX nodes in FP32, or with fp16 out of 8 bits; * is any text, and the last match wins",
-           add_precisions},
-          {"layerOutputTypes", "NODE:fp32,...", "The same as --layerPrecisions", add_precisions},
+           call(add_precisions, o)},
+          {"layerOutputTypes", "NODE:fp32,...", "The same as --layerPrecisions", call(add_precisions, o)},
           {"precisionConstraints", "MODE", "Always obey: --layerPrecisions is binding", check_constraints},
-          {"inputIOFormats", "TYPE:chw,...", "The types of the inputs", formats(&Options::input_formats)},
-          {"outputIOFormats", "TYPE:chw,...", "The types of the outputs", formats(&Options::output_formats)},
-          {"minShapes", "SHAPES", "The smallest shapes that the engine takes", range(&RangeFlags::min)},
-          {"optShapes", "SHAPES", "The shapes that it is tuned for", range(&RangeFlags::opt)},
-          {"maxShapes", "SHAPES", "The largest shapes that it takes", range(&RangeFlags::max)},
-          {"profile", "N", "The shape flags after this one describe profile N", number(&Options::current_profile, 0)},
-          {"builderOptimizationLevel", "0..5", "How much to tune; 0 times nothing (default 3)",
-           number(&Options::effort, 0, 5)},
-          {"timingCacheFile", "FILE", "Reuse and save tuning results", path(&Options::timing_cache)},
-          {"memPoolSize", "workspace:SIZE", "Avoid kernels that need more; in MiB, or with B, K, M or G", set_pools},
-          {"workspace", "SIZE", "The same as --memPoolSize=workspace:SIZE", set_workspace},
-          {"tacticSources", "-LIBRARY,...", "Leave out CUBLAS or CUDNN", set_sources},
-          {"stripWeights", "", "Save no weights; load with --refit and --onnx", set(&Options::strip_weights)},
-          {"stripAllWeights", "", "The same as --stripWeights", set(&Options::strip_weights)},
+          {"inputIOFormats", "TYPE:chw,...", "The types of the inputs", formats(o.input_formats)},
+          {"outputIOFormats", "TYPE:chw,...", "The types of the outputs", formats(o.output_formats)},
+          {"minShapes", "SHAPES", "The smallest shapes that the engine takes", range(o, &RangeFlags::min)},
+          {"optShapes", "SHAPES", "The shapes that it is tuned for", range(o, &RangeFlags::opt)},
+          {"maxShapes", "SHAPES", "The largest shapes that it takes", range(o, &RangeFlags::max)},
+          {"profile", "N", "The shape flags after this one describe profile N", number(o.current_profile, 0)},
+          {"builderOptimizationLevel", "0..5", "How much to tune; 0 times nothing (default 3)", number(o.effort, 0, 5)},
+          {"timingCacheFile", "FILE", "Reuse and save tuning results", text(o.timing_cache)},
+          {"memPoolSize", "workspace:SIZE", "Avoid kernels that need more; in MiB, or with B, K, M or G",
+           call(set_pools, o)},
+          {"workspace", "SIZE", "The same as --memPoolSize=workspace:SIZE", call(set_workspace, o)},
+          {"tacticSources", "-LIBRARY,...", "Leave out CUBLAS or CUDNN", call(set_sources, o)},
+          {"stripWeights", "", "Save no weights; load with --refit and --onnx", set(o.strip_weights)},
+          {"stripAllWeights", "", "The same as --stripWeights", set(o.strip_weights)},
       },
-      true};
+      &o.build_arguments};
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

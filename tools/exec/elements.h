@@ -5,7 +5,7 @@
 
 #include "ingot/tensor.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// True for booleans too.
 inline bool is_integer(ingot::DType dtype) {
@@ -39,4 +39,4 @@ inline std::vector<Exact> exact_values(const ingot::Tensor& tensor) {
   return values;
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -1,46 +1,16 @@
 #include "files.h"
 
-#include <fcntl.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "console.h"
+#include "common/console.h"
 #include "grammar.h"
 
-namespace ingotexec {
-namespace {
-
-[[noreturn]] void fail_to(std::string_view verb, const std::filesystem::path& path, int error) {
-  fail("Cannot {} {}: {}", verb, path.string(), std::generic_category().message(error));
-}
-
-}  // namespace
-
-void check_writable(const std::filesystem::path& path) {
-  if (const int created = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600); created >= 0) {
-    close(created);
-    unlink(path.c_str());
-  } else if (errno != EEXIST || access(path.c_str(), W_OK) != 0) {
-    fail_to("write", path, errno);
-  } else if (std::filesystem::is_directory(path)) {
-    fail_to("write", path, EISDIR);
-  }
-}
-
-void check_readable(const std::filesystem::path& path) {
-  if (access(path.c_str(), R_OK) != 0) fail_to("read", path, errno);
-}
-
-void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  std::ofstream file(path, std::ios::binary);
-  file << bytes << std::flush;
-  if (!file) fail_to("write", path, errno);
-}
+namespace ingot_tools::exec {
 
 bool is_tensor_file(const std::filesystem::path& path) {
   return path.extension() == ".npy" || path.extension() == ".pb";
@@ -70,4 +40,4 @@ std::string json_array(const std::vector<std::string>& elements) {
   return fmt::format("[\n  {}\n]\n", fmt::join(elements, ",\n  "));
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

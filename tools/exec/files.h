@@ -1,4 +1,4 @@
-// Reading and writing the files that flags name. Every failure gives the path and the reason.
+// The formats of the files that ingotexec reads and writes.
 #pragma once
 
 #include <filesystem>
@@ -6,16 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "common/files.h"
 #include "ingot/tensor.h"
 
-namespace ingotexec {
-
-/// Fails unless write_file() could write `path`. Leaves the file system as it was.
-void check_writable(const std::filesystem::path& path);
-
-void check_readable(const std::filesystem::path& path);
-
-void write_file(const std::filesystem::path& path, std::string_view bytes);
+namespace ingot_tools::exec {
 
 /// True for the formats that state their own type and shape, which ingot::Tensor::load() reads.
 bool is_tensor_file(const std::filesystem::path& path);
@@ -30,4 +24,4 @@ std::string json_string(std::string_view text);
 /// The text of a JSON file: an array with each of `elements` on its own line.
 std::string json_array(const std::vector<std::string>& elements);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
-namespace ingotexec {
+#include "ingot/text.h"
+
+namespace ingot_tools::exec {
 namespace {
 
 struct Item {
@@ -28,13 +30,6 @@ Item split_item(std::string_view item, std::span<const ingot::TensorInfo> tensor
   return {item.substr(0, colon), item.substr(colon + 1)};
 }
 
-bool matches(std::string_view pattern, std::string_view name) {
-  const std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return pattern == name;
-  return name.size() + 1 >= pattern.size() && name.starts_with(pattern.substr(0, star)) &&
-         name.ends_with(pattern.substr(star + 1));
-}
-
 ingot::Extents parse_shape(std::string_view text) {
   ingot::Extents shape;
   if (text.empty() || text == "scalar") return shape;
@@ -44,32 +39,10 @@ ingot::Extents parse_shape(std::string_view text) {
 
 }  // namespace
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
-
 Choices<ingot::DType> type_names() {
   using enum ingot::DType;
   return {{"fp32", f32}, {"fp16", f16},  {"bf16", bf16}, {"int8", i8},
           {"uint8", u8}, {"int32", i32}, {"int64", i64}, {"bool", boolean}};
-}
-
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> items;
-  while (true) {
-    const std::size_t end = text.find(separator, text.starts_with('\'') ? text.find('\'', 1) : 0);
-    items.emplace_back(text.substr(0, end));
-    if (end == std::string_view::npos) return items;
-    text.remove_prefix(end + 1);
-  }
-}
-
-std::string shape_text(const ingot::Extents& shape) {
-  std::vector<std::string> extents;
-  for (const std::int64_t extent : shape) extents.push_back(extent < 0 ? "?" : std::to_string(extent));
-  return shape.empty() ? "scalar" : fmt::to_string(fmt::join(extents, "x"));
 }
 
 std::map<std::string, std::string> resolve(const NamedValues& values, std::span<const ingot::TensorInfo> tensors) {
@@ -78,7 +51,7 @@ std::map<std::string, std::string> resolve(const NamedValues& values, std::span<
     const Item item = split_item(text, tensors, values.flag);
     bool found = false;
     for (const ingot::TensorInfo& tensor : tensors) {
-      if (!matches(item.name, tensor.name)) continue;
+      if (!ingot::matches(item.name, tensor.name)) continue;
       found = true;
       if (item.name != tensor.name) {
         covered[tensor.name] = item.value;
@@ -123,10 +96,9 @@ std::map<std::string, ingot::Extents> resolve_shapes(const NamedValues& values,
 }
 
 void check_shape(const ingot::TensorInfo& input, const ingot::Extents& shape, std::string_view source) {
-  const auto allows = [](std::int64_t declared, std::int64_t given) { return declared < 0 || declared == given; };
-  if (std::ranges::equal(input.shape, shape, allows)) return;
+  if (fits(shape, input.shape)) return;
   fail("{} gives input \"{}\" the shape {} (rank {}), but the model takes {} (rank {})", source, input.name,
        shape_text(shape), shape.size(), shape_text(input.shape), input.shape.size());
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -4,11 +4,11 @@
 #include <cstring>
 #include <random>
 
-#include "console.h"
+#include "common/console.h"
 #include "elements.h"
 #include "files.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 /// Floats convert to other floats, and integers to other integers that hold them.
@@ -110,4 +110,4 @@ bool Inputs::zero_generated_integers() {
   return any;
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -8,7 +8,7 @@
 #include "ingot/engine.h"
 #include "options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 using Shapes = std::map<std::string, ingot::Extents>;
 
@@ -50,4 +50,4 @@ class Inputs {
   ingot::Tensors tensors_;
 };
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -8,9 +8,9 @@
 #include <mutex>
 #include <thread>
 
-#include "console.h"
+#include "common/console.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 std::atomic<bool> stop_requested = false, stop_expected = false;
@@ -18,22 +18,21 @@ sem_t stop_signal;  // One of the few things that a signal handler may touch.
 std::mutex ending_mutex;
 
 /// Loading, refitting, verifying and plugins have no way to be told to stop.
-void end_unless_heeded(const std::function<void()>& last_words) {
+void end_unless_heeded() {
   constexpr unsigned kSecondsToHeed = 2;
   while (sem_wait(&stop_signal) != 0) {
   }
   sleep(kSecondsToHeed);
   if (keep_going()) return;
   const std::scoped_lock lock(ending_mutex);
-  last_words();
-  std::_Exit(EXIT_FAILURE);
+  abandon(std::runtime_error("Interrupted"));
 }
 
 }  // namespace
 
-void catch_interrupts(std::function<void()> last_words) {
+void catch_interrupts() {
   sem_init(&stop_signal, 0, 0);
-  std::thread(end_unless_heeded, std::move(last_words)).detach();
+  std::thread(end_unless_heeded).detach();
   struct sigaction action{};
   action.sa_handler = [](int) {
     stop_requested = true;
@@ -61,4 +60,4 @@ void uninterrupted(const std::function<void()>& work) {
   work();
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

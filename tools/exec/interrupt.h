@@ -4,10 +4,9 @@
 
 #include <functional>
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
-/// `last_words` is called on another thread, if the process has to be ended.
-void catch_interrupts(std::function<void()> last_words);
+void catch_interrupts();
 bool interrupted();
 
 /// From now on Ctrl-C only makes interrupted() true: it is how an endless measurement is meant to end.
@@ -19,4 +18,4 @@ void fail_if_interrupted();
 /// Lets `work` finish before the process is ended, so that it leaves no part of a file.
 void uninterrupted(const std::function<void()>& work);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

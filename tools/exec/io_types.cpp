@@ -4,7 +4,7 @@
 
 #include "elements.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 std::vector<std::optional<ingot::DType>> parse_formats(std::string_view text) {
   std::vector<std::optional<ingot::DType>> types;
@@ -37,4 +37,4 @@ void apply_formats(const IoFormats& formats, std::vector<ingot::TensorInfo>& ten
   }
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -10,7 +10,7 @@
 #include "ingot/model.h"
 #include "options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// Reads "type:layout[+layout]" items, or layouts alone. Fails unless each allows the row-major layout.
 std::vector<std::optional<ingot::DType>> parse_formats(std::string_view text);
@@ -19,4 +19,4 @@ std::vector<std::optional<ingot::DType>> parse_formats(std::string_view text);
 void apply_formats(const IoFormats& formats, std::vector<ingot::TensorInfo>& tensors,
                    std::map<std::string, ingot::DType>& changed);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -1,26 +1,19 @@
 // ingotexec: builds, runs and times an engine, with trtexec's flags, log lines and exit codes.
 
-#include <fmt/ranges.h>
-
-#include <cstdio>
-#include <cstdlib>
-#include <exception>
-#include <new>
-
-#include "console.h"
+#include "common/plugins.h"
+#include "common/console.h"
 #include "interrupt.h"
 #include "options.h"
 #include "outputs.h"
 #include "paths.h"
 #include "plan_report.h"
-#include "plugins.h"
 #include "profile_report.h"
 #include "references.h"
 #include "runner.h"
 #include "setup.h"
 #include "timing_report.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 std::vector<Runner> start_runners(Setup& setup, const Options& options) {
@@ -42,12 +35,10 @@ void report_health() {
   }
 }
 
-void run(const Options& options) {
-  print_library_messages(options.verbose);
-  if (options.doctor) return report_health();
+void run_engine(const Options& options) {
   info("Ingot version: {}", ingot::version());
 
-  load_plugins(options);
+  load_plugins(options.plugins, options.verbose);
   FileClaims claims = claim_files(options);
   Setup setup = set_up(options);
   report_plan(setup.engine, options);
@@ -72,39 +63,23 @@ void run(const Options& options) {
   if (options.identical_runs > 0) runner.check_identical(options.identical_runs);
 }
 
-void print_status(std::string_view status, std::span<const std::string_view> command) {
-  const std::string line =
-      fmt::format("&&&& {} Ingot.ingotexec [Ingot v{}] # {}", status, ingot::version(), fmt::join(command, " "));
-  std::puts(line.c_str());
-  std::fflush(stdout);
-}
-
-int run_command(std::span<const std::string_view> command) {
-  print_status("RUNNING", command);
-  try {
-    const Options options = parse_options(command.subspan(1));
-    if (options.help) {
-      std::fputs(help_text().c_str(), stdout);
-      return EXIT_SUCCESS;
-    }
-    catch_interrupts([=] {
-      print(ingot::Severity::error, "Interrupted");
-      print_status("FAILED", command);
-    });
-    run(options);
-    fail_if_interrupted();
-    print_status("PASSED", command);
-    return EXIT_SUCCESS;
-  } catch (const std::bad_alloc&) {
-    print(ingot::Severity::error, "Out of host memory");
-  } catch (const std::exception& error) {
-    print(ingot::Severity::error, error.what());
+bool run(Options& options) {
+  print_library_messages(options.verbose);
+  catch_interrupts();
+  if (options.doctor) {
+    report_health();
+  } else {
+    settle(options);
+    run_engine(options);
   }
-  print_status("FAILED", command);
-  return EXIT_FAILURE;
+  fail_if_interrupted();
+  return true;
 }
 
 }  // namespace
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec
 
-int main(int argc, char** argv) { return ingotexec::run_command(std::vector<std::string_view>(argv, argv + argc)); }
+int main(int argc, char** argv) {
+  ingot_tools::exec::Options options;
+  return command_line(options).run(argc, argv, [&] { return ingot_tools::exec::run(options); });
+}

@@ -4,15 +4,15 @@
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/command_line.h"
 #include "grammar.h"
 #include "ingot/options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 struct RangeFlags {
   NamedValues min{"minShapes"}, opt{"optShapes"}, max{"maxShapes"};
@@ -57,6 +57,7 @@ struct Options {
   int effort = 3;
   Path timing_cache;
   std::optional<std::size_t> workspace_limit;
+  std::vector<std::string_view> build_arguments;  ///< Those that mean nothing to an engine that is loaded.
   bool cublas = true, cudnn = true, strip_weights = false, skip_inference = false;
 
   NamedValues shapes{"shapes"};
@@ -64,7 +65,7 @@ struct Options {
   double duration_seconds = 3, warm_up_ms = 200;
   bool no_data_transfers = false;
 
-  std::map<int, RefPair> pairs;  ///< Never empty after parsing. The first is the one that is timed.
+  std::map<int, RefPair> pairs;  ///< Never empty once settled. The first is the one that is timed.
   int current_pair = 0;
   Loss loss = Loss::l0;
   double atol = 1e-5, rtol = 1e-5, most_loss = 0;
@@ -76,16 +77,18 @@ struct Options {
   bool dump_output = false, dump_raw_bindings = false, dump_profile = false, dump_layer_info = false;
   bool dump_profiles = false, layer_details = true;
   Path export_output, export_profile, export_times, export_layer_info, export_report;
-  bool verbose = false, help = false, doctor = false;
+  bool verbose = false, doctor = false;
 
   const RefPair& first_pair() const { return pairs.begin()->second; }
   /// Whether the outputs of a run are printed, written or compared with references.
   bool uses_outputs() const;
 };
 
-/// Fails on an unknown flag, a bad value, or flags that contradict each other.
-Options parse_options(std::span<const std::string_view> arguments);
+/// The flags, which store their values in `options`.
+CommandLine command_line(Options& options);
+FlagGroup build_flags(Options& options);
 
-std::string help_text();
+/// For after parsing. Fails on flags that contradict each other, and warns of those that have no effect.
+void settle(Options& options);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -7,11 +7,11 @@
 #include <cmath>
 #include <iterator>
 
-#include "console.h"
+#include "common/console.h"
 #include "elements.h"
 #include "files.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 /// Integers exactly, and floats in the fewest digits that read back the same, in the dialect of Python's json module.
@@ -93,4 +93,4 @@ void dump_raw_bindings(const ingot::Engine& engine, const ingot::Tensors& inputs
   write_raw(inputs, "input", claims);
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

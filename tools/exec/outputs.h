@@ -2,11 +2,11 @@
 
 #include <span>
 
-#include "claims.h"
+#include "common/files.h"
 #include "ingot/engine.h"
 #include "options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// Prints and writes `outputs`, which are in the engine's order, as the flags ask.
 void report_outputs(const ingot::Engine& engine, std::span<const ingot::Tensor> outputs, const Options& options);
@@ -15,4 +15,4 @@ void report_outputs(const ingot::Engine& engine, std::span<const ingot::Tensor> 
 void dump_raw_bindings(const ingot::Engine& engine, const ingot::Tensors& inputs,
                        std::span<const ingot::Tensor> outputs, FileClaims& claims);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

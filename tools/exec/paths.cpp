@@ -1,8 +1,6 @@
 #include "paths.h"
 
-#include "files.h"
-
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 /// Until the tensors' names are known, any colon may be the one that ends a name.
@@ -70,4 +68,4 @@ FileClaims claim_files(const Options& options) {
   return claims;
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "console.h"
+#include "common/console.h"
 #include "files.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -63,4 +63,4 @@ void export_page(const ingot::Engine& engine, std::span<const ingot::StepTiming>
   write_file(options.export_report, std::string(kPage).replace(kPage.find(kSlot), kSlot.size(), script_text(data)));
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

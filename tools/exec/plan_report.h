@@ -6,7 +6,7 @@
 #include "ingot/engine.h"
 #include "options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// For --dumpLayerInfo, --exportLayerInfo and --dumpOptimizationProfile.
 void report_plan(const ingot::Engine& engine, const Options& options);
@@ -14,4 +14,4 @@ void report_plan(const ingot::Engine& engine, const Options& options);
 /// For --exportReport. `steps` is empty if the engine was not run.
 void export_page(const ingot::Engine& engine, std::span<const ingot::StepTiming> steps, const Options& options);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -2,12 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include "console.h"
+#include "common/console.h"
 #include "files.h"
 #include "interrupt.h"
 #include "statistics.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 struct Row {
@@ -84,4 +84,4 @@ std::vector<ingot::StepTiming> report_profile(Runner& runner, const Options& opt
   return steps;
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -3,9 +3,9 @@
 #include "options.h"
 #include "runner.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// Times each step over --iterations further runs, if any flag needs that. Returns the steps with their median times.
 std::vector<ingot::StepTiming> report_profile(Runner& runner, const Options& options);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

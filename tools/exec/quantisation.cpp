@@ -1,9 +1,8 @@
 #include "quantisation.h"
 
-#include "actions.h"
-#include "console.h"
+#include "common/console.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 void set_best(Options& options, std::string_view) { options.int8 = options.fp16 = true; }
@@ -19,26 +18,24 @@ void set_method(Options& options, std::string_view value) {
   options.calibration_percentile = parse_number(value.substr(colon + 1), 0.0, 100.0);
 }
 
-void set_max_error(Options& options, std::string_view value) { options.max_error = parse_number(value, 0.0); }
-
 }  // namespace
 
-FlagGroup quantisation_flags() {
-  return {"Quantising",
-          {
-              {"int8", "", "Run products and convolutions in INT8", set(&Options::int8)},
-              {"fp8", "", "Run them in FP8, even if --int8 is also given", set(&Options::fp8)},
-              {"best", "", "The same as --int8 --fp16", set_best},
-              {"calibData", "DIR", "Calibrate on the .npy samples in this folder", path(&Options::calibration_data)},
-              {"calib", "FILE", "Read this calibration cache; with --calibData, write it",
-               path(&Options::calibration_cache)},
-              {"calibMethod", "METHOD", "minmax (the default), entropy, percentile or percentile:P", set_method},
-              {"maxError", "X", "Return layers to floats until the relative error on --calibData is at most X",
-               set_max_error},
-              {"placeholderScales", "", "With no calibration, make scales up; the outputs are then wrong",
-               set(&Options::placeholder_scales)},
-          },
-          true};
+FlagGroup quantisation_flags(Options& o) {
+  return {
+      "Quantising",
+      {
+          {"int8", "", "Run products and convolutions in INT8", set(o.int8)},
+          {"fp8", "", "Run them in FP8, even if --int8 is also given", set(o.fp8)},
+          {"best", "", "The same as --int8 --fp16", call(set_best, o)},
+          {"calibData", "DIR", "Calibrate on the .npy samples in this folder", text(o.calibration_data)},
+          {"calib", "FILE", "Read this calibration cache; with --calibData, write it", text(o.calibration_cache)},
+          {"calibMethod", "METHOD", "minmax (the default), entropy, percentile or percentile:P", call(set_method, o)},
+          {"maxError", "X", "Return layers to floats until the relative error on --calibData is at most X",
+           number(o.max_error, 0.0)},
+          {"placeholderScales", "", "With no calibration, make scales up; the outputs are then wrong",
+           set(o.placeholder_scales)},
+      },
+      &o.build_arguments};
 }
 
 std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::span<const ingot::TensorInfo> inputs) {
@@ -74,4 +71,4 @@ void print_scales(const ingot::Engine& engine) {
   }
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

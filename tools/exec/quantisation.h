@@ -4,12 +4,12 @@
 #include <optional>
 #include <span>
 
-#include "flags.h"
 #include "ingot/engine.h"
+#include "options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
-FlagGroup quantisation_flags();
+FlagGroup quantisation_flags(Options& options);
 
 /// Fails on flags that contradict each other.
 std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::span<const ingot::TensorInfo> inputs);
@@ -17,4 +17,4 @@ std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::
 /// Of the inputs and outputs that hold codes.
 void print_scales(const ingot::Engine& engine);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -3,13 +3,13 @@
 #include <cmath>
 #include <ranges>
 
-#include "console.h"
+#include "common/console.h"
 #include "elements.h"
 #include "files.h"
 #include "inputs.h"
 #include "runner.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 struct Comparison {
@@ -112,4 +112,4 @@ void check_further_pairs(const ingot::Engine& engine, const Options& options) {
   }
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

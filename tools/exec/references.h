@@ -8,7 +8,7 @@
 #include "ingot/engine.h"
 #include "options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// The expected outputs that --loadRefOutputs names.
 class References {
@@ -27,4 +27,4 @@ class References {
 /// Runs each --refPair after the first once, and checks its outputs.
 void check_further_pairs(const ingot::Engine& engine, const Options& options);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

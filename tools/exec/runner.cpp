@@ -1,14 +1,14 @@
 #include "runner.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <deque>
 #include <future>
 
+#include "common/stopwatch.h"
 #include "interrupt.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 /// Enough work ahead of the GPU that it never waits for the host to wake up.
@@ -23,11 +23,9 @@ ingot::Context make_context(const ingot::Engine& engine, const Options& options)
 /// One moment on both the device's clock and the host's.
 struct Runner::Origin {
   ingot::Event device;
-  std::chrono::steady_clock::time_point host = std::chrono::steady_clock::now();
+  Stopwatch host;
 
-  double host_ms() const {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - host).count();
-  }
+  double host_ms() const { return 1000 * host.seconds(); }
 
   Interval interval(const Marks& marks) const {
     return {marks.start.milliseconds_since(device), marks.end.milliseconds_since(marks.start)};
@@ -178,4 +176,4 @@ void Runner::check_identical(int runs) {
   info("{} runs gave identical bits", runs);
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -7,7 +7,7 @@
 #include "ingot/engine.h"
 #include "options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// In milliseconds since the measurement began.
 struct Interval {
@@ -69,4 +69,4 @@ class Runner {
   ingot::Context context_;
 };
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -1,20 +1,16 @@
 #include "setup.h"
 
 #include <algorithm>
-#include <chrono>
 
-#include "console.h"
+#include "common/console.h"
+#include "common/stopwatch.h"
 #include "interrupt.h"
 #include "io_types.h"
 #include "quantisation.h"
 #include "verification.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// Puts trtexec's words for a failed stage in front of the cause.
 template <class Work>
@@ -124,13 +120,13 @@ Setup load(const Options& options) {
                                     .require_matching_plan = options.require_matching_plan,
                                     .ignore_plans = options.ignore_plans,
                                     .trust_plans = options.trust_plans};
-  const Clock::time_point start = Clock::now();
+  const Stopwatch watch;
   ingot::Engine engine = engine_stage([&] { return ingot::Engine::load(options.load_engine, settings); });
-  info("Engine deserialized in {:g} sec.", seconds_since(start));
+  info("Engine deserialized in {:g} sec.", watch.seconds());
   if (options.refit && !options.onnx.empty()) {
-    const Clock::time_point loaded = Clock::now();
+    const Stopwatch refitting;
     engine = engine_stage([&] { return engine.refit(ingot::Onnx(options.onnx)); });
-    info("Engine refitted in {:g} sec.", seconds_since(loaded));
+    info("Engine refitted in {:g} sec.", refitting.seconds());
   }
 
   Inputs inputs(options, options.first_pair(), engine.inputs());
@@ -142,9 +138,9 @@ Setup load(const Options& options) {
 
 ingot::Engine build_engine(const std::filesystem::path& onnx, const ingot::BuildOptions& settings) {
   info("Building {} for {}", onnx.string(), settings.device.name());
-  const Clock::time_point start = Clock::now();
+  const Stopwatch watch;
   ingot::Engine engine = engine_stage([&] { return ingot::Engine::build(onnx, settings); });
-  info("Engine built in {:g} sec.", seconds_since(start));
+  info("Engine built in {:g} sec.", watch.seconds());
   return engine;
 }
 
@@ -162,4 +158,4 @@ Setup set_up(const Options& options) {
   return setup;
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

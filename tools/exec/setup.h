@@ -5,7 +5,7 @@
 #include "inputs.h"
 #include "options.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 struct Setup {
   ingot::Engine engine;
@@ -18,4 +18,4 @@ ingot::Engine build_engine(const std::filesystem::path& onnx, const ingot::Build
 /// Checks every name and shape that can be checked; then builds or loads the engine, verifies it and saves it.
 Setup set_up(const Options& options);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

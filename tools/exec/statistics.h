@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// Summaries of one or more measurements, defined as trtexec defines them.
 class Statistics {
@@ -39,4 +39,4 @@ class Statistics {
   std::vector<double> sorted_;
 };
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -2,11 +2,11 @@
 
 #include <fstream>
 
-#include "console.h"
+#include "common/console.h"
 #include "files.h"
 #include "statistics.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 /// A fast model makes millions of runs, and nobody reads that many lines.
@@ -111,4 +111,4 @@ void report_memory(const Runner& runner) {
   }
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

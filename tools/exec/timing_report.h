@@ -3,7 +3,7 @@
 #include "options.h"
 #include "runner.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// Prints the trace and the performance summary, and writes --exportTimes. The labels are the same on every device.
 void report_timing(const Trace& trace, ingot::Device device, const Options& options);
@@ -11,4 +11,4 @@ void report_timing(const Trace& trace, ingot::Device device, const Options& opti
 /// Prints what the context holds on its device, and the most host memory that the process has used.
 void report_memory(const Runner& runner);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

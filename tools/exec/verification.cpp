@@ -2,10 +2,10 @@
 
 #include <fmt/ranges.h>
 
-#include "console.h"
+#include "common/console.h"
 #include "interrupt.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 namespace {
 
 constexpr int kMostRebuilds = 8;
@@ -50,4 +50,4 @@ void verify_engine(Setup& setup, const Options& options) {
   }
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

@@ -3,9 +3,9 @@
 #include "options.h"
 #include "setup.h"
 
-namespace ingotexec {
+namespace ingot_tools::exec {
 
 /// Does --verify. With --verify=fix, it replaces the engine until one passes or nothing more can be done.
 void verify_engine(Setup& setup, const Options& options);
 
-}  // namespace ingotexec
+}  // namespace ingot_tools::exec

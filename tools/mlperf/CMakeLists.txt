@@ -21,9 +21,7 @@ target_compile_options(loadgen PRIVATE -O1 -w)
 set_target_properties(loadgen PROPERTIES CXX_STANDARD 14 EXPORT_COMPILE_COMMANDS OFF)  # It is not ours to lint.
 
 ingot_glob(sources tools/mlperf)
-add_executable(ingot-mlperf ${sources} ../exec/claims.cpp ../exec/console.cpp ../exec/files.cpp ../exec/grammar.cpp ../exec/plugins.cpp)
-target_include_directories(ingot-mlperf PRIVATE ..)
-target_link_libraries(ingot-mlperf PRIVATE ingot nvinfer loadgen fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
-target_compile_options(ingot-mlperf PRIVATE -O1)
+add_executable(ingot-mlperf ${sources})
+target_link_libraries(ingot-mlperf PRIVATE ingot_tools loadgen)
 
-configure_file(prepare.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ingot-mlperf-prepare COPYONLY)
+configure_file(prepare.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ingot-mlperf-prepare @ONLY)

@@ -6,11 +6,11 @@
 #include <limits>
 #include <set>
 
+#include "common/console.h"
+#include "common/stopwatch.h"
 #include "lane.h"
-#include "messages.h"
-#include "stopwatch.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 namespace {
 
 constexpr std::int64_t kUsualBatch = 256;  // For an engine that takes any size.
@@ -130,4 +130,4 @@ const BatchSize& best_batch_size(std::span<const BatchSize> sizes, std::int64_t 
   return below.size / below.seconds > waiting / above->seconds ? below : *above;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -8,7 +8,7 @@
 
 #include "inference.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// The most samples that a batch may hold: --gpu_batch_size, within what the engines take.
 std::int64_t batch_limit(const Engines& engines, const Options& options);
@@ -21,4 +21,4 @@ std::vector<BatchSize> measure_batch_sizes(const Engines& engines, const std::ve
 /// The size above `waiting`, padded, or the size below, which leaves some waiting: whichever serves them faster.
 const BatchSize& best_batch_size(std::span<const BatchSize> sizes, std::int64_t waiting);
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
+#include "common/console.h"
 #include "load.h"
-#include "messages.h"
 #include "settings.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 Benchmark::Benchmark(const Options& options, System& system, Library& library)
     : options_(options), system_(system), library_(library) {
@@ -66,7 +66,7 @@ bool Benchmark::run_performance(mlperf::TestSettings settings) {
   info("{}: {}, {}", name_of(settings.scenario), outcome.is_valid() ? "VALID" : "INVALID", outcome.headline());
   if (!shortened.empty()) info("This was a SHORTENED run: {}.", fmt::join(shortened, "; "));
   info("It is not an official MLPerf result. Only those that MLCommons has reviewed are.");
-  if (!outcome.is_valid()) ingotexec::print(ingot::Severity::error, outcome.explanation());
+  if (!outcome.is_valid()) print(ingot::Severity::error, outcome.explanation());
   return outcome.is_valid();
 }
 
@@ -116,4 +116,4 @@ double Benchmark::search_server_rate(mlperf::TestSettings settings, double peak)
   return passing * kMargin;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -6,7 +6,7 @@
 #include "outcome.h"
 #include "system.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// Runs LoadGen on a system, as often as it takes to find the load that the user has not set.
 class Benchmark {
@@ -31,4 +31,4 @@ class Benchmark {
   Library& library_;
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "messages.h"
+#include "common/console.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 namespace {
 
 bool same_but_for_batch(const ingot::TensorInfo& a, const ingot::TensorInfo& b) {
@@ -83,4 +83,4 @@ ingot::Extents batch_shape(std::int64_t count, ingot::Extents sample) {
   return sample;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -6,7 +6,7 @@
 #include "ingot/engine.h"
 #include "options.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// The engines of --gpu_engines on one device. They have the same inputs and outputs, but for the batch.
 using Engines = std::vector<ingot::Engine>;
@@ -29,4 +29,4 @@ ingot::Tensor rows(const ingot::Tensor& tensor, std::int64_t first, std::int64_t
 /// The shape of `count` samples.
 ingot::Extents batch_shape(std::int64_t count, ingot::Extents sample);
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 namespace {
 
 /// A tensor as rows of integers, which an engine moves unchanged, and as wide ones if they fit.
@@ -62,4 +62,4 @@ void Gather::enqueue(const ingot::Tensor& indices, const ingot::Tensor& batch, c
   context_.enqueue(stream);
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -4,7 +4,7 @@
 
 #include "ingot/engine.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// Collects scattered rows of a table on a device with one kernel, where copies would take a call for each row.
 class Gather {
@@ -19,4 +19,4 @@ class Gather {
   ingot::Context context_;
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

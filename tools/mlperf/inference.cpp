@@ -1,6 +1,6 @@
 #include "inference.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 ingot::Context& Inference::enqueue(const BatchSize& batch, std::span<const ingot::Tensor> inputs,
                                    const ingot::Tensor& output, const ingot::Stream& copies) {
@@ -19,4 +19,4 @@ ingot::Context& Inference::enqueue(const BatchSize& batch, std::span<const ingot
   return context;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -7,7 +7,7 @@
 
 #include "engines.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// A batch size, and the profile that runs it.
 struct BatchSize {
@@ -35,4 +35,4 @@ class Inference {
   std::map<std::pair<int, int>, ingot::Context> contexts_;  // By engine and profile.
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "messages.h"
+#include "common/console.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 namespace {
 
 // A batch that is whole in its table is read there if it is this large. A smaller one is better copied to the lane's
@@ -50,7 +50,7 @@ Lane::Lane(std::shared_ptr<Inference> inference, std::vector<ingot::Tensor> tabl
   const ingot::ShapeRange range = engine.output_shapes(shapes)[0];
   if (range.min != range.max || range.max[0] != size) {
     fail("For {} samples the engine's first output, \"{}\", is up to {}. It must have one row of a fixed size for each",
-         size, output.name, ingotexec::shape_text(range.max));
+         size, output.name, shape_text(range.max));
   }
   output_ = ingot::Tensor(output.dtype, range.max, device);
   host_output_ = ingot::Tensor::pinned(output.dtype, range.max, device);
@@ -106,4 +106,4 @@ void Lane::gather(std::span<const ingot::Tensor> inputs, std::span<const std::in
   for (std::size_t i = 0; i < inputs.size(); ++i) gathers_[i].enqueue(on_device, inputs[i], stream_);
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

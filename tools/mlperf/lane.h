@@ -8,7 +8,7 @@
 #include "gather.h"
 #include "inference.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// The buffers and the copy stream that carry one batch at a time through an inference stream. While one lane's batch
 /// computes, another lane assembles the next and reports the last.
@@ -41,4 +41,4 @@ class Lane {
   std::vector<Gather> gathers_;
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

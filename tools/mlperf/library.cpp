@@ -4,9 +4,9 @@
 #include <cstring>
 #include <numeric>
 
-#include "messages.h"
+#include "common/console.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 Library::Library(const Options& options, const std::vector<std::string>& names, const std::vector<Engines>& devices,
                  std::size_t capacity)
@@ -61,4 +61,4 @@ void Library::load(const std::vector<mlperf::QuerySampleIndex>& samples) {
   }
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -8,7 +8,7 @@
 #include "engines.h"
 #include "sample_files.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// LoadGen's query sample library. Loaded samples are the rows of one table for each input, in the order in which
 /// LoadGen names them. Offline and MultiStream ask for them in that order, so their batches are already whole.
@@ -44,4 +44,4 @@ class Library final : public mlperf::QuerySampleLibrary {
   std::vector<std::vector<ingot::Tensor>> device_tables_;
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

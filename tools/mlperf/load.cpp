@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "messages.h"
-#include "stopwatch.h"
+#include "common/console.h"
+#include "common/stopwatch.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 double expected_rate(const mlperf::TestSettings& settings) {
   using enum mlperf::TestScenario;
@@ -72,4 +72,4 @@ void warn_of_doomed_rate(const mlperf::TestSettings& settings, double measured) 
                  : fmt::format("target_latency = {:.3g}", 1e3 / measured));
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

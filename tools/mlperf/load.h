@@ -5,7 +5,7 @@
 
 #include "system.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// The rate that `settings` expect: samples a second for Offline and Server, and queries a second for the streams.
 double expected_rate(const mlperf::TestSettings& settings);
@@ -20,4 +20,4 @@ std::uint64_t fewest_server_queries(const mlperf::TestSettings& settings);
 /// Warns if the rate that the user has set cannot give a valid run on a system that reaches `measured`.
 void warn_of_doomed_rate(const mlperf::TestSettings& settings, double measured);
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -1,30 +1,21 @@
 // ingot-mlperf: runs an engine under MLCommons' LoadGen, with the flags and data layout of NVIDIA's harness.
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 
 #include "batch_sizes.h"
 #include "benchmark.h"
-#include "exec/claims.h"
-#include "exec/plugins.h"
-#include "messages.h"
+#include "common/files.h"
+#include "common/plugins.h"
+#include "common/console.h"
 #include "sample_map.h"
 #include "settings.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 namespace {
-
-void load_plugins(const Options& options) {
-  ingotexec::Options shared;
-  shared.plugins = options.plugins;
-  shared.verbose = options.verbose;
-  ingotexec::load_plugins(shared);
-}
 
 /// LoadGen would write over anything, and if it cannot, return without a word about why and leave a thread running.
 void check_logs(const Options& options, const SampleMap& map) {
-  ingotexec::FileClaims claims;
+  FileClaims claims;
   std::filesystem::create_directories(options.log.log_output.outdir);
   for (const std::string_view name : {"summary", "detail", "accuracy", "trace"}) {
     claims.write(log_file(options.log, name), fmt::format("LoadGen's {} log", name));
@@ -51,10 +42,13 @@ std::size_t resident_samples(const Options& options, const mlperf::TestSettings&
 
 bool run(const Options& options) {
   using enum mlperf::TestMode;
-  ingotexec::print_library_messages(options.verbose);
+  if (options.engines.empty() || options.map_path.empty() || options.tensor_paths.empty()) {
+    fail("--gpu_engines, --map_path and --tensor_path are all needed. ingot-mlperf-prepare makes their files");
+  }
+  print_library_messages(options.verbose);
   mlperf::TestSettings settings = read_settings(options);
   const SampleMap map = read_sample_map(options.map_path);
-  load_plugins(options);
+  load_plugins(options.plugins, options.verbose);
   check_logs(options, map);
   const std::vector<Engines> devices = load_engines(options);
 
@@ -79,20 +73,10 @@ bool run(const Options& options) {
   return passed;
 }
 
-int run_command(std::span<const std::string_view> command) {
-  announce(command);
-  try {
-    const Options options = parse_options(command.subspan(1));
-    if (!options.help) return conclude(run(options));
-    std::fputs(help_text().c_str(), stdout);
-    return EXIT_SUCCESS;
-  } catch (const std::exception& error) {
-    ingotexec::print(ingot::Severity::error, error.what());
-    return conclude(false);
-  }
-}
-
 }  // namespace
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness
 
-int main(int argc, char** argv) { return ingot_mlperf::run_command(std::vector<std::string_view>(argv, argv + argc)); }
+int main(int argc, char** argv) {
+  ingot_tools::harness::Options options;
+  return command_line(options).run(argc, argv, [&] { return ingot_tools::harness::run(options); });
+}

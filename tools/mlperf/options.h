@@ -5,19 +5,18 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "exec/grammar.h"
+#include "common/command_line.h"
 #include "ingot/device.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// --help describes each field.
 struct Options {
-  bool help = false, verbose = false, trust_plans = false;
+  bool verbose = false, trust_plans = false;
   std::vector<std::string> engines, plugins;
   std::vector<ingot::Device> devices;  ///< Empty for all.
 
@@ -38,10 +37,10 @@ struct Options {
   double warmup_seconds = 5;
 };
 
-Options parse_options(std::span<const std::string_view> arguments);
-std::string help_text();
+/// The flags, which store their values in `options`.
+CommandLine command_line(Options& options);
 
-const ingotexec::Choices<mlperf::TestScenario>& scenario_names();
+const Choices<mlperf::TestScenario>& scenario_names();
 std::string_view name_of(mlperf::TestScenario scenario);
 
 /// True for the scenarios that wait for each query before they issue the next.
@@ -49,4 +48,4 @@ inline bool is_stream(mlperf::TestScenario scenario) {
   return scenario == mlperf::TestScenario::SingleStream || scenario == mlperf::TestScenario::MultiStream;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

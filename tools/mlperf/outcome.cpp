@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "messages.h"
+#include "common/console.h"
 #include "options.h"
 #include "text_file.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 std::filesystem::path log_file(const mlperf::LogSettings& log, std::string_view name) {
   const mlperf::LogOutputSettings& output = log.log_output;
@@ -89,4 +89,4 @@ std::string Outcome::explanation() const {
   return lines.empty() ? text("result_invalid_reason") : lines;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// The file that LoadGen writes a log such as "detail" to.
 std::filesystem::path log_file(const mlperf::LogSettings& log, std::string_view name);
@@ -38,4 +38,4 @@ class Outcome {
   std::map<std::string, std::string> values_;
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -253,6 +253,7 @@ def positive(text: str) -> int:
 def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--version", action="version", version="%(prog)s @PROJECT_VERSION@")
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--images", type=Path, metavar="DIR", help="a folder of images")
     source.add_argument("--synthetic", type=positive, metavar="N", help="N samples of noise, for timing only")

@@ -1,11 +1,9 @@
 #include "sample_files.h"
 
-#include <algorithm>
-
+#include "common/console.h"
 #include "engines.h"
-#include "messages.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 std::filesystem::path sample_file(const std::filesystem::path& folder, const std::string& name) {
   return folder / (name.ends_with(".npy") ? name : name + ".npy");
@@ -28,18 +26,15 @@ SampleFiles::SampleFiles(std::filesystem::path path, bool coalesced, const std::
   first_ = ingot::Tensor::load(file_of(0));
   shape_ = first_.shape();
   if (coalesced && (shape_.empty() || shape_[0] < std::ssize(names))) {
-    fail("{} has the shape {}, but the map lists {} samples", path_.string(), ingotexec::shape_text(shape_),
-         names.size());
+    fail("{} has the shape {}, but the map lists {} samples", path_.string(), shape_text(shape_), names.size());
   }
   if (coalesced || (shape_.size() == input.shape.size() && shape_[0] == 1)) shape_.erase(shape_.begin());
   const ingot::Extents taken(input.shape.begin() + 1, input.shape.end());
-  const auto allows = [](std::int64_t declared, std::int64_t given) { return declared < 0 || declared == given; };
-  if (dtype() != input.dtype || !std::ranges::equal(taken, shape_, allows)) {
+  if (dtype() != input.dtype || !fits(shape_, taken)) {
     fail(
         "A sample in {} is {} {}, but the engine's input \"{}\" takes {} {}. ingot-mlperf-prepare makes samples and an "
         "engine that agree",
-        path_.string(), name_of(dtype()), ingotexec::shape_text(shape_), input.name, name_of(input.dtype),
-        ingotexec::shape_text(taken));
+        path_.string(), name_of(dtype()), shape_text(shape_), input.name, name_of(input.dtype), shape_text(taken));
   }
 }
 
@@ -52,9 +47,9 @@ ingot::Tensor SampleFiles::read(std::size_t index) const {
   ingot::Tensor sample = ingot::Tensor::load(file_of(index));
   if (sample.dtype() != dtype() || sample.shape() != first_.shape()) {
     fail("{} is {} {}, but the first sample is {} {}", file_of(index).string(), name_of(sample.dtype()),
-         ingotexec::shape_text(sample.shape()), name_of(dtype()), ingotexec::shape_text(first_.shape()));
+         shape_text(sample.shape()), name_of(dtype()), shape_text(first_.shape()));
   }
   return sample;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -6,7 +6,7 @@
 
 #include "ingot/model.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 std::filesystem::path sample_file(const std::filesystem::path& folder, const std::string& name);
 
@@ -33,4 +33,4 @@ class SampleFiles {
   ingot::Extents shape_;
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

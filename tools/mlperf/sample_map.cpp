@@ -4,10 +4,10 @@
 #include <charconv>
 #include <cmath>
 
-#include "messages.h"
+#include "common/console.h"
 #include "text_file.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 SampleMap read_sample_map(const std::string& path) {
   constexpr std::string_view kSeparators = " \t,;\"";
@@ -39,4 +39,4 @@ SampleMap read_sample_map(const std::string& path) {
   return map;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

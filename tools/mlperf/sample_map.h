@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// The samples that a file such as val_map.txt lists, in its order.
 struct SampleMap {
@@ -14,4 +14,4 @@ struct SampleMap {
 /// Tabs, spaces, commas or semicolons may part a name from its label, and either may be in quotes.
 SampleMap read_sample_map(const std::string& path);
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "common/console.h"
 #include "engines.h"
-#include "messages.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 void Score::add(std::span<const mlperf::QuerySample> samples, const ingot::Tensor& results) {
   const std::scoped_lock lock(mutex_);
@@ -24,4 +24,4 @@ void Score::report() const {
   info("accuracy={:.3f}%, good={}, total={}", 100.0 * good / is_right_.size(), good, is_right_.size());
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -9,7 +9,7 @@
 
 #include "ingot/tensor.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// Top-1 accuracy, counted as MLCommons' accuracy-imagenet.py counts it: by the first response for each sample.
 class Score {
@@ -26,4 +26,4 @@ class Score {
   std::map<mlperf::QuerySampleIndex, bool> is_right_;
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -6,10 +6,10 @@
 #include <cstdio>
 #include <memory>
 
-#include "messages.h"
+#include "common/console.h"
 #include "text_file.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 namespace {
 
 // The last argument of TestSettings::FromConfig(). It takes only one "user" file, but any number of overrides.
@@ -32,14 +32,14 @@ struct Setting {
 Setting split_setting(std::string_view text) {
   text = text.substr(0, text.find('#'));
   const std::size_t equals = text.find('=');
-  const std::string name = ingotexec::lower_case(trimmed(text.substr(0, equals)));
+  const std::string name = lower_case(trimmed(text.substr(0, equals)));
   // A model's name may hold dots of its own.
   const std::size_t last = name.rfind('.'), first = name.substr(0, last).rfind('.');
   if (equals == std::string_view::npos || first == std::string::npos) {
     fail("\"{}\" is not of the form model.scenario.key = number, as in *.Offline.target_qps = 1000", text);
   }
   std::string scenario = name.substr(first + 1, last - first - 1);
-  if (scenario != "*") scenario = name_of(ingotexec::parse_choice(scenario, scenario_names()));
+  if (scenario != "*") scenario = name_of(parse_choice(scenario, scenario_names()));
   return {name.substr(0, first), scenario, name.substr(last + 1),
           std::string(trimmed(text.substr(equals + 1), " \t\""))};
 }
@@ -47,8 +47,8 @@ Setting split_setting(std::string_view text) {
 /// The value in plain digits. LoadGen would read 6e5 as 6, 010 as 8, and a Server's latency of 0.5 as 0.
 std::string plain_value(const Setting& setting, mlperf::TestScenario scenario) {
   const bool takes_fractions = std::ranges::count(kFractionalKeys, setting.key) > 0;
-  if (setting.key.ends_with("seed")) return std::to_string(ingotexec::parse_number<std::uint64_t>(setting.value, 0));
-  const double value = ingotexec::parse_number(setting.value, 0.0);
+  if (setting.key.ends_with("seed")) return std::to_string(parse_number<std::uint64_t>(setting.value, 0));
+  const double value = parse_number(setting.value, 0.0);
   if (takes_fractions && value == 0) fail("{} must be above 0", setting.key);
   if (setting.key == "target_latency_percentile" && value >= 100) fail("{} must be below 100", setting.key);
   if (setting.key == "samples_per_query" && value == 0) fail("{} must be above 0", setting.key);
@@ -135,4 +135,4 @@ std::vector<std::string> shortenings(const mlperf::TestSettings& settings, const
   return found;
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -8,7 +8,7 @@
 
 #include "options.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// The rules that are built into LoadGen for this model and scenario.
 mlperf::TestSettings official_settings(const Options& options);
@@ -19,4 +19,4 @@ mlperf::TestSettings read_settings(const Options& options);
 /// The ways in which `settings` ask less than the rules do, for people.
 std::vector<std::string> shortenings(const mlperf::TestSettings& settings, const mlperf::TestSettings& official);
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "batch_sizes.h"
-#include "messages.h"
-#include "stopwatch.h"
+#include "common/console.h"
+#include "common/stopwatch.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 namespace {
 
 constexpr mlperf::ResponseId kNotFromLoadGen = 0;  // LoadGen's own are addresses.
@@ -126,4 +126,4 @@ void System::respond(std::span<const mlperf::QuerySample> samples, const ingot::
   if (score_ != nullptr) score_->add(samples, results);
 }
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

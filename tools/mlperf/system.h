@@ -14,7 +14,7 @@
 #include "library.h"
 #include "score.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 /// LoadGen's system under test. Samples wait in one queue, and each lane has a thread that takes what is waiting as
 /// soon as it is free, so batches grow with the load and need no timeout. SingleStream and MultiStream run on the
@@ -60,4 +60,4 @@ class System final : public mlperf::SystemUnderTest {
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

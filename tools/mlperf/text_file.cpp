@@ -2,19 +2,19 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
-#include "messages.h"
+#include "common/console.h"
+#include "common/files.h"
 
-namespace ingot_mlperf {
+namespace ingot_tools::harness {
 
 std::vector<Line> read_lines(const std::string& path) {
   const std::ifstream file(path, std::ios::binary);
-  if (!file) fail("Cannot read {}: {}", path, std::strerror(errno));
-  if (std::filesystem::is_directory(path)) fail("Cannot read {}: it is a folder", path);
+  if (!file) fail_to("read", path, errno);
+  if (std::filesystem::is_directory(path)) fail_to("read", path, EISDIR);
   const std::string contents = (std::ostringstream() << file.rdbuf()).str();
   if (contents.find('\0') != std::string::npos) fail("{} is UTF-16, or not text. Save it as UTF-8", path);
 
@@ -32,9 +32,4 @@ std::vector<Line> read_lines(const std::string& path) {
   return lines;
 }
 
-std::string_view trimmed(std::string_view text, std::string_view padding) {
-  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
-  return text.substr(0, text.find_last_not_of(padding) + 1);
-}
-
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
-namespace ingot_mlperf {
+#include "ingot/text.h"
+
+namespace ingot_tools::harness {
+
+using ingot::trimmed;
 
 struct Line {
   std::string place;  ///< "FILE:NUMBER", for messages.
@@ -15,6 +18,4 @@ struct Line {
 /// The lines of a UTF-8 file, trimmed, without those that are blank or start with #.
 std::vector<Line> read_lines(const std::string& path);
 
-std::string_view trimmed(std::string_view text, std::string_view padding = " \t");
-
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools::harness

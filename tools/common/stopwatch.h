@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-namespace ingot_mlperf {
+namespace ingot_tools {
 
 /// Wall-clock time since it was made.
 class Stopwatch {
@@ -13,4 +13,4 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-}  // namespace ingot_mlperf
+}  // namespace ingot_tools

@@ -1,10 +1,10 @@
-#include "plugins.h"
+#include "common/plugins.h"
 
 #include <NvInferPlugin.h>
 
-#include "console.h"
+#include "common/console.h"
 
-namespace ingotexec {
+namespace ingot_tools {
 namespace {
 
 struct PluginLogger final : nvinfer1::ILogger {
@@ -22,13 +22,13 @@ struct PluginLogger final : nvinfer1::ILogger {
 
 }  // namespace
 
-void load_plugins(const Options& options) {
-  if (options.plugins.empty()) return;
+void load_plugins(std::span<const std::string> libraries, bool verbose) {
+  if (libraries.empty()) return;
   static PluginLogger logger;
-  logger.verbose = options.verbose;
+  logger.verbose = verbose;
   initLibNvInferPlugins(&logger, "");
-  print_library_messages(options.verbose);  // The logger had taken them over.
-  for (const std::string& library : options.plugins) {
+  print_library_messages(verbose);  // The logger had taken them over.
+  for (const std::string& library : libraries) {
     info("Loading supplied plugin library: {}", library);
     logger.is_loading = true;
     getPluginRegistry()->loadLibrary(library.c_str());
@@ -37,4 +37,4 @@ void load_plugins(const Options& options) {
   }
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools

@@ -1,21 +1,23 @@
-#include "console.h"
+#include "common/console.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <ctime>
 #include <mutex>
 #include <string>
 
-namespace ingotexec {
+namespace ingot_tools {
 namespace {
 
 constexpr const char* kEraseLine = "\r\033[K";
 
 std::mutex console_mutex;
 bool progress_is_showing = false;
+std::string status_ending;
 
 std::string time_stamp() {
   const std::time_t now = std::time(nullptr);
@@ -23,6 +25,11 @@ std::string time_stamp() {
   std::array<char, 32> text{};
   std::strftime(text.data(), text.size(), "%m/%d/%Y-%H:%M:%S", localtime_r(&now, &local));
   return text.data();
+}
+
+void print_status(std::string_view status) {
+  std::puts(fmt::format("&&&& {} {}", status, status_ending).c_str());
+  std::fflush(stdout);
 }
 
 }  // namespace
@@ -55,4 +62,19 @@ void show_progress(const ingot::Progress& progress) {
   progress_is_showing = true;
 }
 
-}  // namespace ingotexec
+void announce(std::string_view program, std::string_view command) {
+  status_ending = fmt::format("Ingot.{} [Ingot v{}] # {}", program, ingot::version(), command);
+  print_status("RUNNING");
+}
+
+int conclude(bool passed) {
+  print_status(passed ? "PASSED" : "FAILED");
+  return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+void abandon(const std::exception& error) {
+  print(ingot::Severity::error, error.what());
+  std::_Exit(conclude(false));
+}
+
+}  // namespace ingot_tools

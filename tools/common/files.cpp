@@ -1,14 +1,16 @@
-#include "claims.h"
+#include "common/files.h"
 
+#include <fcntl.h>
 #include <link.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <fstream>
 #include <vector>
 
-#include "console.h"
-#include "files.h"
+#include "common/console.h"
 
-namespace ingotexec {
+namespace ingot_tools {
 namespace {
 
 /// Its inode, which hard links share, and its real path, which holds before it is made and after it is replaced.
@@ -28,7 +30,33 @@ std::vector<std::string> identities_of(const std::filesystem::path& file) {
   fail("Cannot write {} as {}: it is {}. Name another file", file.string(), written, other);
 }
 
+/// Leaves the file system as it was.
+void check_writable(const std::filesystem::path& path) {
+  if (const int created = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600); created >= 0) {
+    close(created);
+    unlink(path.c_str());
+  } else if (errno != EEXIST || access(path.c_str(), W_OK) != 0) {
+    fail_to("write", path, errno);
+  } else if (std::filesystem::is_directory(path)) {
+    fail_to("write", path, EISDIR);
+  }
+}
+
 }  // namespace
+
+void fail_to(std::string_view verb, const std::filesystem::path& path, int error) {
+  fail("Cannot {} {}: {}", verb, path.string(), std::generic_category().message(error));
+}
+
+void check_readable(const std::filesystem::path& path) {
+  if (access(path.c_str(), R_OK) != 0) fail_to("read", path, errno);
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  std::ofstream file(path, std::ios::binary);
+  file << bytes << std::flush;
+  if (!file) fail_to("write", path, errno);
+}
 
 FileClaims::FileClaims() {
   read("/proc/self/exe", "this program");
@@ -64,4 +92,4 @@ void FileClaims::add(const Claim& claim) {
   for (const std::string& identity : identities_of(claim.file)) claims_.emplace(identity, claim);
 }
 
-}  // namespace ingotexec
+}  // namespace ingot_tools

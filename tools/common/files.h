@@ -1,4 +1,4 @@
-// Keeps a command from writing over a file that it reads, or writing one file twice.
+// The files that flags name. Every failure gives the path and the reason.
 #pragma once
 
 #include <filesystem>
@@ -6,9 +6,16 @@
 #include <string>
 #include <string_view>
 
-namespace ingotexec {
+namespace ingot_tools {
 
-/// Files are told apart by what they are, not by how they are spelled, so links make no difference. Claims may come in
+/// `error` is a value of errno.
+[[noreturn]] void fail_to(std::string_view verb, const std::filesystem::path& path, int error);
+
+void check_readable(const std::filesystem::path& path);
+
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+/// Keeps a command from writing over a file that it reads, or writing one file twice. Files are told apart by what they are, not by how they are spelled, so links make no difference. Claims may come in
 /// any order, and those of an empty path or of a device such as /dev/null count for nothing.
 class FileClaims {
  public:
@@ -34,4 +41,4 @@ class FileClaims {
   std::map<std::string, Claim> claims_;  // By each of the file's identities.
 };
 
-}  // namespace ingotexec
+}  // namespace ingot_tools
