@@ -40,7 +40,8 @@ std::string usage_of(const Flag& flag) {
   std::vector<std::pair<std::size_t, std::string>> candidates;
   for (const FlagGroup& group : line.groups) {
     const std::size_t handicap = group.title.empty() ? 1 : 0;  // Ours win a tie.
-    for (const Flag& flag : group.flags) candidates.emplace_back(edit_distance(name, flag.name) + handicap, usage_of(flag));
+    for (const Flag& flag : group.flags)
+      candidates.emplace_back(edit_distance(name, flag.name) + handicap, usage_of(flag));
   }
   fail("Unknown option: {} (the nearest is {}; see --help)", argument, std::ranges::min(candidates).second);
 }
@@ -114,7 +115,8 @@ void CommandLine::parse(std::span<const std::string_view> arguments) const {
       if (!value && !arguments.empty() && !arguments[0].starts_with('-')) value = take();
     }
     const auto [group, flag] = look_up(*this, name);
-    if (flag == nullptr || !argument.starts_with(syntax == Syntax::gflags ? "-" : "--")) fail_unknown(*this, argument, name);
+    if (flag == nullptr || !argument.starts_with(syntax == Syntax::gflags ? "-" : "--"))
+      fail_unknown(*this, argument, name);
     apply(*flag, value, syntax);
     if (group->given != nullptr) group->given->push_back(argument);
   }

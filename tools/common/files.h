@@ -15,8 +15,9 @@ void check_readable(const std::filesystem::path& path);
 
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
-/// Keeps a command from writing over a file that it reads, or writing one file twice. Files are told apart by what they are, not by how they are spelled, so links make no difference. Claims may come in
-/// any order, and those of an empty path or of a device such as /dev/null count for nothing.
+/// Keeps a command from writing over a file that it reads, or writing one file twice. Files are told apart by what they
+/// are, not by how they are spelled, so links make no difference. Claims may come in any order, and those of an empty
+/// path or of a device such as /dev/null count for nothing.
 class FileClaims {
  public:
   /// Claims the program and the libraries that it has loaded, so load any plugins first.

@@ -1,7 +1,7 @@
 // ingotexec: builds, runs and times an engine, with trtexec's flags, log lines and exit codes.
 
-#include "common/plugins.h"
 #include "common/console.h"
+#include "common/plugins.h"
 #include "interrupt.h"
 #include "options.h"
 #include "outputs.h"

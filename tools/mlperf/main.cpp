@@ -4,9 +4,9 @@
 
 #include "batch_sizes.h"
 #include "benchmark.h"
+#include "common/console.h"
 #include "common/files.h"
 #include "common/plugins.h"
-#include "common/console.h"
 #include "sample_map.h"
 #include "settings.h"
 
