@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "ir/origins.h"
+#include "passes/peak.h"
+#include "passes/precise.h"
 
 namespace ingot {
 namespace {
@@ -15,17 +17,9 @@ enum class Magnitude {
   huge,        ///< Tainted by a constant that the narrow type cannot hold, such as a mask's lowest value.
 };
 
-bool overflows(double value, DType narrow) {
-  return std::isfinite(value) && !std::isfinite(convert({.real = value}, DType::f64, narrow).real);
-}
-
 bool overflows(const Tensor& constant, DType narrow) {
-  if (constant.dtype() != DType::f32) return false;
-  float largest = 0;
-  for (const float value : constant.values<float>()) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return overflows(largest, narrow);
+  return constant.dtype() == DType::f32 &&
+         !std::isfinite(convert({.real = peak_of(constant)}, DType::f64, narrow).real);
 }
 
 bool may_leave_range(const Graph& graph, const Node& node) {
@@ -54,7 +48,7 @@ bool is_computed_in_8_bits(const Analysis& analysis, int id) {
          !analysis.is_source(analysis.node(id).inputs[0].node);
 }
 
-std::vector<Magnitude> magnitudes(const Analysis& analysis, DType narrow) {
+std::vector<Magnitude> magnitudes(const Analysis& analysis, std::span<const Precise> precise, DType narrow) {
   std::vector<Magnitude> result(analysis.size(), Magnitude::unknown);
   for (int id = 0; id < analysis.size(); ++id) {
     const Node& node = analysis.node(id);
@@ -71,7 +65,7 @@ std::vector<Magnitude> magnitudes(const Analysis& analysis, DType narrow) {
     } else if (largest == Magnitude::huge) {
       result[id] = largest;
     } else if (is_heavy(node.op)) {
-      result[id] = Magnitude::activation;
+      result[id] = precise[id] == Precise::product ? Magnitude::unknown : Magnitude::activation;
     } else if (!may_leave_range(analysis.graph(), node) && (!is<op::Custom>(node.op) || analysis.takes_epilogue(id))) {
       result[id] = largest;
     }
@@ -96,9 +90,11 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
   const int size = analysis.size();
   const DType narrow = options.narrow;
   const std::vector<bool> kept = kept_in_fp32(analysis, options.fp32_nodes);
+  const std::vector<Precise> precise = find_precise(analysis.graph());
   const std::vector<Magnitude> magnitude =
-      narrow == DType::f32 ? std::vector<Magnitude>(size) : magnitudes(analysis, narrow);
-  Precisions result{std::vector<DType>(size, DType::f32), std::vector<DType>(size, DType::f32)};
+      narrow == DType::f32 ? std::vector<Magnitude>(size) : magnitudes(analysis, precise, narrow);
+  Precisions result{std::vector<DType>(size, DType::f32), std::vector<DType>(size, DType::f32),
+                    std::vector<bool>(size)};
   // Values that lead to no heavy node, such as a detector's box arithmetic, are few and keep their precision.
   std::vector<bool> leads_to_heavy(size);
   // The type in which a value's readers all want it, where they are all heavy.
@@ -115,6 +111,7 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
       const bool narrows =
           magnitude[id] == Magnitude::activation && !sums_codes && !stands_for_any(node, options.fp32_nodes);
       result.multiplied[id] = options.backend.operand_type(narrows ? narrow : operands, options.target);
+      result.tf32[id] = options.tf32 && result.multiplied[id] == DType::f32 && precise[id] != Precise::product;
     }
 
     bool agreed = true;
@@ -135,7 +132,8 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
 
     const bool is_fixed = kept[id] || sums_codes || analysis.is_source(id) || runs_on_host(node.op) ||
                           analysis.is_output(id) || (is<op::Custom>(node.op) && !analysis.takes_epilogue(id));
-    const bool narrows = magnitude[id] == Magnitude::activation && leads_to_heavy[id];
+    const bool narrows =
+        magnitude[id] == Magnitude::activation && leads_to_heavy[id] && precise[id] == Precise::nothing;
     result.stored[id] = is_fixed ? declared : wanted[id].value_or(narrows ? narrow : declared);
   }
   return result;

@@ -12,6 +12,7 @@ namespace ingot {
 struct Precisions {
   std::vector<DType> stored;      ///< The type of its first result, should that be written to memory.
   std::vector<DType> multiplied;  ///< For a heavy node, the type of its operands.
+  std::vector<bool> tf32;         ///< For a heavy node, whether it may round those further.
 };
 
 Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& options);

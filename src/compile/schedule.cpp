@@ -101,7 +101,7 @@ class Scheduler {
     Fused fused = fuse_chain(analysis_, memory_, chain, operands, results, passenger);
     if (fused.task.anchor) {
       fused.task.operand_type = precisions_.multiplied[chain[0]];
-      fused.task.tf32 = options_.tf32 && fused.task.operand_type == DType::f32;
+      fused.task.tf32 = precisions_.tf32[chain[0]];
     }
     if (is<op::Pool, op::Moments>(root.op) && chain.size() == 1 && memory_(root.inputs[0]) != nullptr) {
       fused.task.meaning = root.op;

@@ -144,7 +144,8 @@ struct Custom {
 
 /// [..., M, K] times [..., K, N]. Both have rank 2 or more, and the leading axes broadcast as in Map.
 struct MatMul {
-  INGOT_FIELDS("matmul")
+  bool exact = false;  ///< No build may round its operands, as for a Fourier transform.
+  INGOT_FIELDS("matmul", exact)
 };
 
 /// Inputs: x [batch, channels, spatial...] and weights [filters, channels / groups, window...]. A bias is a Map that

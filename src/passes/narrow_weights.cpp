@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <utility>
@@ -9,25 +8,30 @@
 #include "ir/origins.h"
 #include "passes/constants.h"
 #include "passes/passes.h"
+#include "passes/peak.h"
+#include "passes/precise.h"
 
 namespace ingot {
 namespace passes {
 namespace {
 
-bool reads_as_weights(const Node& node, std::size_t input) {
-  return is<op::MatMul, op::Conv>(node.op) || (is<op::Gather>(node.op) && input == 0);
+bool reads_as_weights(const Node& node, std::size_t input, const Shape& shape) {
+  if (shape.size() < 2) return false;
+  // A Gather from a vector or from rows of coordinates is a lookup, perhaps of something exact, and not an embedding.
+  const bool is_embedding = is<op::Gather>(node.op) && input == 0 && shape.back().constant() > kMostCoordinates;
+  return is<op::MatMul, op::Conv>(node.op) || is_embedding;
 }
 
 /// By node: whether it is only ever read as weights, directly or through views.
 std::vector<bool> find_weights(const Graph& graph, std::span<const std::string> fp32_nodes) {
+  const std::vector<Precise> precise = find_precise(graph);
   std::vector<bool> weights(graph.nodes.size(), true);
   for (const Port& output : graph.outputs) weights[output.value.node] = false;
   for (std::size_t id = graph.nodes.size(); id-- > 0;) {
     const Node& node = graph.nodes[id];
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      // A Gather from a vector is a lookup, perhaps of something exact, and not an embedding.
-      const bool is_matrix = graph.type(node.inputs[i]).shape.size() >= 2;
-      const bool may_round = is_matrix && reads_as_weights(node, i) && !stands_for_any(node, fp32_nodes);
+      const bool may_round = reads_as_weights(node, i, graph.type(node.inputs[i]).shape) &&
+                             precise[node.inputs[i].node] == Precise::nothing && !stands_for_any(node, fp32_nodes);
       if (!(is_view(node.op) ? weights[id] : may_round)) weights[node.inputs[i].node] = false;
     }
   }
@@ -36,17 +40,8 @@ std::vector<bool> find_weights(const Graph& graph, std::span<const std::string> 
 
 /// Whether the largest element neither overflows nor is so small that the others would lose their digits.
 bool fits(const Tensor& tensor, DType narrow) {
-  constexpr std::uint32_t kMagnitude = 0x7fff'ffff, kInfinity = 0x7f80'0000;
   constexpr double kSmallestPeakInF16 = 0x1p-12;
-  std::uint32_t bits = 0;
-  const auto* bytes = static_cast<const std::byte*>(tensor.data());
-  for (std::size_t at = 0, end = tensor.bytes(); at < end; at += sizeof bits) {
-    std::uint32_t element = 0;
-    std::memcpy(&element, bytes + at, sizeof element);
-    element &= kMagnitude;
-    bits = std::max(bits, element < kInfinity ? element : 0);
-  }
-  const double peak = std::bit_cast<float>(bits);
+  const double peak = peak_of(tensor);
   if (narrow == DType::f16 && peak > 0 && peak < kSmallestPeakInF16) return false;
   return std::isfinite(convert({.real = peak}, DType::f64, narrow).real);
 }

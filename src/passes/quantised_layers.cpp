@@ -5,6 +5,7 @@
 #include "passes/codes.h"
 #include "passes/filters.h"
 #include "passes/match.h"
+#include "passes/precise.h"
 #include "passes/shared_codes.h"
 
 namespace ingot {
@@ -98,12 +99,14 @@ class ActivationQuantiser {
 }  // namespace passes
 
 std::vector<int> quantisable_layers(const Graph& imported) {
+  const std::vector<Precise> precise = find_precise(imported);
   std::vector<int> layers;
   std::vector<bool> varies;
   for (const Node& node : imported.nodes) {
     varies.push_back(is<op::Input, op::Draws>(node.op) || runs_on_host(node.op) ||
                      std::ranges::any_of(node.inputs, [&](ValueId input) { return varies[input.node]; }));
     if (!passes::Filters::of(imported, node) || !varies[node.inputs[0].node] || varies[node.inputs[1].node]) continue;
+    if (precise[varies.size() - 1] == Precise::product) continue;
     const DType dtype = imported.type(node.inputs[0]).dtype;
     if (passes::is_real(dtype) && dtype != DType::f64 && !passes::convolves_image(imported, node))
       layers.push_back(static_cast<int>(varies.size()) - 1);

@@ -113,7 +113,7 @@ Operators arithmetic_operators() {
       {"Clip", clip},
       {"Cos", unary<Fn::cos>},
       {"Cosh", unary<Fn::cosh>},
-      {"Div", binary<Fn::divide>, "Integer division by zero gives zero."},
+      {"Div", binary<Fn::divide>, "Integer division by zero, which ONNX leaves undefined, gives zero as in NumPy."},
       {"Equal", binary<Fn::equal>},
       {"Erf", through_floats<Fn::erf>},
       {"Exp", unary<Fn::exp>},

@@ -1,4 +1,5 @@
 // Attention and rotary embeddings.
+#include <array>
 #include <cmath>
 
 #include "onnx/ops/common.h"
@@ -31,12 +32,27 @@ void ScoreBias::make_causal(Value q, Value k, Value offset) {
   allow(call(Fn::less_equal, iota(b, k.dim(2)), along(iota(b, q.dim(2)), 0, 2) + offset), -kInfinity);
 }
 
+namespace {
+
+/// The queries, and the factor for their scores. If that depends on a dynamic size, the queries take it instead.
+std::pair<Value, double> scaled_queries(NodeContext& n, Value q) {
+  if (const double scale = n.real("scale", 0); scale != 0) return {q, scale};
+  if (const auto size = q.dim(3).constant()) return {q, 1 / std::sqrt(static_cast<double>(*size))};
+  return {q / call(Fn::sqrt, to_value(n.b, q.dim(3), q.dtype())), 1};
+}
+
+Value is_hidden(Value score) { return call(Fn::equal, score, like(score, -kInfinity)); }
+
+}  // namespace
+
+Value ScoreBias::added_to(Value scores) const {
+  if (!sum_) return scores;
+  const Value bias = scores.builder->broadcast(cast(*sum_, scores.dtype()), scores.shape());
+  return where(is_hidden(bias), bias, scores + bias);
+}
+
 Value ScoreBias::attend(NodeContext& n, Value q, Value k, Value v) const {
-  double scale = n.real("scale", 0);
-  if (const auto size = q.dim(3).constant(); scale == 0) {
-    scale = 1 / std::sqrt(static_cast<double>(size.value_or(1)));
-    if (!size) q = q / call(Fn::sqrt, to_value(n.b, q.dim(3), q.dtype()));
-  }
+  const auto [queries, scale] = scaled_queries(n, q);
   std::optional<Value> bias = sum_;
   if (bias) {
     Shape shape = with(q.shape(), 3, k.dim(2));
@@ -45,7 +61,7 @@ Value ScoreBias::attend(NodeContext& n, Value q, Value k, Value v) const {
     }
     bias = n.b.broadcast(*bias, shape);
   }
-  return n.b.attention(q, k, v, bias, {scale, bias.has_value()});
+  return n.b.attention(queries, k, v, bias, {scale, bias.has_value()});
 }
 
 Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
@@ -66,9 +82,29 @@ Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
 
 namespace {
 
+/// [batch, heads, tokens, n] times [batch, groups, n, m], where the heads of a group share its matrix.
+Value grouped_product(Value x, Value shared) {
+  Builder& b = *x.builder;
+  const Value rows = b.reshape(x, {x.dim(0), shared.dim(1), x.dim(1) / shared.dim(1) * x.dim(2), x.dim(3)});
+  return b.reshape(b.matmul(rows, shared), with(x.shape(), 3, shared.dim(3)));
+}
+
+/// For a node that needs the scores themselves, which a fused kernel never stores. Gives the result, and the scores at
+/// the stage that the node asks for.
+std::pair<Value, Value> attend_in_stages(NodeContext& n, const ScoreBias& bias, Value q, Value k, Value v) {
+  const auto [queries, scale] = scaled_queries(n, q);
+  const double cap = n.real("softcap", 0);
+  const Value scores = widen(grouped_product(queries * scale, transposed(k)));
+  const Value capped = cap > 0 ? call(Fn::tanh, scores / cap) * cap : scores, biased = bias.added_to(capped);
+  const Value sees_nothing = is_hidden(n.b.reduce(biased, {Reduction::max, {3}}));
+  const Value shares = where(sees_nothing, like(biased, 0), n.b.softmax(biased, {3}));
+  const std::array stages{scores, capped, biased, shares};
+  const std::int64_t stage = n.integer("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage >= std::ssize(stages)) invalid("qk_matmul_output_mode must be from 0 to 3, not {}", stage);
+  return {grouped_product(cast(shares, v.dtype()), v), cast(stages[stage], q.dtype())};
+}
+
 Items attention(NodeContext& n) {
-  // These need the scores themselves, which a fused kernel never stores.
-  if (n.real("softcap", 0) != 0 || n.wants(3)) return n.inline_function();
   n.ignore({"qk_matmul_output_mode", "softmax_precision", "q_num_heads", "kv_num_heads"});
   const bool merged = n.input(0, 3, 4).rank() == 3;
   const auto heads = [&](int input, std::string_view count) {
@@ -86,10 +122,17 @@ Items attention(NodeContext& n) {
     }
     boolean ? bias.allow(mask, -kInfinity) : bias.add(is_float(mask.dtype()) ? mask : cast(mask, DType::f32));
   }
-  if (n.flag("is_causal")) bias.make_causal(q, k, to_value(n.b, k.dim(2) - new_keys.dim(2)));
+  if (n.flag("is_causal")) {  // In a cache that is kept outside the node, the queries are the last of the valid keys.
+    const bool is_outside = n.has(6) && !n.has(4);
+    bias.make_causal(
+        q, k,
+        is_outside ? along(n.input(6), 0, 4) - to_value(n.b, q.dim(2)) : to_value(n.b, k.dim(2) - new_keys.dim(2)));
+  }
   if (n.has(6)) bias.allow(call(Fn::less, iota(n.b, k.dim(2)), along(n.input(6), 0, 4)), -kInfinity);
-  const Value y = bias.attend(n, q, k, v);
-  return {merged ? merge_heads(y) : y, k, v};
+  const auto as_given = [&](Value y) { return merged ? merge_heads(y) : y; };
+  if (n.real("softcap", 0) == 0 && !n.wants(3)) return {as_given(bias.attend(n, q, k, v)), k, v};
+  const auto [y, scores] = attend_in_stages(n, bias, q, k, v);
+  return {as_given(y), k, v, scores};
 }
 
 Items rotary_embedding(NodeContext& n) {

@@ -61,7 +61,22 @@ struct Pooling {
         window(read_window(n, n.get<Ints>("kernel_shape"), part(x.shape(), 2))),
         ceil_mode(n.flag("ceil_mode") && !auto_pad(n).starts_with("SAME")) {}
 
-  Value pool(op::Pool::Mode mode) const { return x.builder->pool(x, {mode, window}, ceil_mode); }
+  Value pool(op::Pool::Mode mode) const {
+    if (ceil_mode) return x.builder->pool(x, {mode, window}, true);
+    Shape shape = x.shape();
+    for (int i = 0; i + 2 < x.rank(); ++i) shape[i + 2] = count(i);
+    return x.builder->add(op::Pool{mode, window}, {x}, {{x.dtype(), shape}})[0];
+  }
+
+  /// The whole windows along an axis. As in ONNX Runtime, an input that is less than a stride short of one gives one.
+  Expr count(int axis) const {
+    const Expr extent = x.dim(axis + 2), stride = window.strides[axis];
+    const Expr filling = reach(window, axis) - window.pads_before[axis] - window.pads_after[axis];
+    const Expr whole = (extent - filling) / stride + 1;
+    x.builder->require(less_equal(0, whole), "the window is larger than the padded input");
+    if (stride == 1 || !provably(less(1, filling))) return whole;
+    return max(whole, less(max(filling - stride, 0), extent));
+  }
 
   /// Combines `term`, which is given a place in the input and whether that is inside it, over the window at `at`.
   Scalar reduce(NestBuilder& nest, const Coords& at, Reduction reduction,
@@ -137,16 +152,13 @@ Items max_unpool(NodeContext& n) {
     shape[i + 2] =
         (x.dim(i + 2) - 1) * window.strides[i] + window.size[i] - window.pads_before[i] - window.pads_after[i];
   }
+  if (n.has(2)) shape = n.sizes(2);
+  if (std::ssize(shape) != x.rank()) invalid("output_shape must hold {} numbers", x.rank());
   const Value zeros = filled(n.b, {product(shape)}, x.dtype(), 0);
   const auto place = [&](CustomBuilder& nest, const Coords& at) {
     nest.store(0, {nest.as_index(nest.read(positions, at), zeros.dim(0))}, nest.read(x, at));
   };
-  const Value y = n.b.reshape(n.b.custom(x.shape(), {zeros.type()}, place, zeros)[0], shape);
-  if (!n.has(2)) return {y};
-  Coords extra = n.sizes(2);
-  if (extra.size() != shape.size()) invalid("output_shape must hold {} numbers", shape.size());
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) extra[axis] = extra[axis] - shape[axis];
-  return {n.b.pad(y, like(y, 0), Coords(shape.size(), 0), extra)};
+  return {n.b.reshape(n.b.custom(x.shape(), {zeros.type()}, place, zeros)[0], shape)};
 }
 
 /// Each pixel sums the blocks that cover it, so that no two threads write to one place.
@@ -232,7 +244,7 @@ Operators convolution_operators() {
       {"GlobalMaxPool", global_pool<Reduction::max>},
       {"LpPool", lp_pool},
       {"MaxPool", max_pool},
-      {"MaxUnpool", max_unpool, "Indices count in the shape without `output_shape`, as in ONNX's tests."},
+      {"MaxUnpool", max_unpool, "Indices count in `output_shape`, as in PyTorch and ONNX Runtime."},
   };
 }
 

@@ -23,6 +23,8 @@ class ScoreBias {
 
   /// Attends, with the node's attribute "scale" if it is there and not 0.
   Value attend(NodeContext& n, Value q, Value k, Value v) const;
+  /// The biased scores. Where the bias is minus infinity so are they, whatever the key holds.
+  Value added_to(Value scores) const;
 
  private:
   std::optional<Value> sum_;

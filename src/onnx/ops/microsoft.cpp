@@ -56,26 +56,32 @@ Items embed_layer_norm(NodeContext& n) {
   return {normalise(n, sum, 5, true) + n.input(6), flatten(lengths), sum};
 }
 
-/// Attends with a mask of lengths [batch], of ends and then starts [2 * batch], of keys [batch, keys], or of pairs
-/// [batch, queries, keys].
-Value attend_masked(NodeContext& n, Value q, Value k, Value v, int mask_input, int bias_input) {
+/// Which keys lie within each row's bounds, given as ends [batch], or as ends and then starts [2 * batch].
+Value within_bounds(Value bounds, const Expr& batch, const Expr& keys) {
+  Builder& b = *bounds.builder;
+  b.require(either(equal(bounds.dim(0), batch), equal(bounds.dim(0), 2 * batch)),
+            "a mask of rank 1 must hold one or two numbers for each row of the batch");
+  return b.generate({batch, 1, 1, keys}, [&](CustomBuilder& nest, const Coords& at) {
+    const Scalar key = nest.index(at[3]), start = nest.read(bounds, {batch + at[0]}, less(batch, bounds.dim(0)));
+    return call(Fn::bit_and, call(Fn::less_equal, start, key), call(Fn::less, key, nest.read(bounds, {at[0]})));
+  });
+}
+
+/// Attends with a mask of bounds, of keys [batch, keys], or of pairs [batch, queries, keys]. The first `past` keys came
+/// before the first query.
+Value attend_masked(NodeContext& n, Value q, Value k, Value v, const Expr& past, int mask_input, int bias_input) {
   ScoreBias bias;
   const double penalty = n.real("mask_filter_value", -10000);
   if (n.has(mask_input)) {
-    const Value mask = cast(n.input(mask_input, 1, 3), DType::i64), keys = iota(n.b, k.dim(2));
-    if (mask.rank() > 1) {
-      bias.allow(n.b.reshape(mask, joined(joined({mask.dim(0)}, Shape(4 - mask.rank(), 1)), part(mask.shape(), 1))),
-                 penalty);
-    } else if (mask.dim(0) == 2 * q.dim(0)) {
-      const Value bounds = n.b.reshape(mask, {2, q.dim(0), 1, 1, 1});
-      const Value started = call(Fn::less_equal, pick(bounds, 0, 1), keys);
-      bias.allow(call(Fn::bit_and, started, call(Fn::less, keys, pick(bounds, 0, 0))), penalty);
-    } else {
-      bias.allow(call(Fn::less, keys, n.b.reshape(mask, {q.dim(0), 1, 1, 1})), penalty);
-    }
+    const Value mask = cast(n.input(mask_input, 1, 3), DType::i64);
+    const Shape lined_up = joined(joined({mask.dim(0)}, Shape(4 - mask.rank(), 1)), part(mask.shape(), 1));
+    bias.allow(mask.rank() == 1 ? within_bounds(mask, q.dim(0), k.dim(2))
+                                : call(Fn::less, like(mask, 0), n.b.reshape(mask, lined_up)),
+               penalty);
   }
   if (n.has(bias_input)) bias.add(n.input(bias_input));
-  if (n.flag("unidirectional")) bias.make_causal(q, k, to_value(n.b, k.dim(2) - q.dim(2)));
+  // A lone query is a decoder's step, which sees every key.
+  if (n.flag("unidirectional")) bias.make_causal(q, k, to_value(n.b, select(equal(q.dim(2), 1), k.dim(2), past)));
   return merge_heads(bias.attend(n, q, k, v));
 }
 
@@ -93,7 +99,8 @@ Items fused_attention(NodeContext& n) {
     return i > 0 && n.has(4) ? n.b.concat({pick(n.input(4, 5, 5), 0, i - 1), x}, 2) : x;
   };
   const Value k = heads(widths[0], 1), v = heads(widths[0] + widths[1], 2);
-  return {attend_masked(n, heads(0, 0), k, v, 3, 5), n.wants(1) ? Item(stack({k, v}, 0)) : Item{}};
+  return {attend_masked(n, heads(0, 0), k, v, k.dim(2) - packed.dim(1), 3, 5),
+          n.wants(1) ? Item(stack({k, v}, 0)) : Item{}};
 }
 
 Items multi_head_attention(NodeContext& n) {
@@ -108,25 +115,32 @@ Items multi_head_attention(NodeContext& n) {
     return split_heads(x, n.positive("num_heads"));
   };
   const Value q = heads(0), k = after_past(n, 6, heads(1)), v = after_past(n, 7, heads(2));
-  return {attend_masked(n, q, k, v, 4, 5), k, v};
+  return {attend_masked(n, q, k, v, n.has(6) ? n.input(6).dim(2) : 0, 4, 5), k, v};
 }
 
-/// The rows of the caches in inputs `cosines` and the next, at these positions.
-Value rotate_at(NodeContext& n, Value x, Value positions, int cosines, bool interleaved) {
-  return rotate(x, n.b.gather(n.input(cosines, 2, 2), positions, 0),
-                n.b.gather(n.input(cosines + 1, 2, 2), positions, 0), interleaved);
+/// Rotates the first `width` features by the caches in inputs `cosines` and the next, at these positions. A width of 0
+/// is that of the caches.
+Value rotate_at(NodeContext& n, Value x, Value positions, int cosines, bool interleaved, std::int64_t width = 0) {
+  const auto angles = [&](int input) {
+    const Value cache = n.input(input, 2, 2);
+    if (width == 0) return n.b.gather(cache, positions, 0);
+    // ONNX Runtime steps from one position to the next by the rotated pairs, even if the cache's rows are longer.
+    const Shape used = {cache.dim(0), width / 2};
+    n.b.require(less_equal(used[1], cache.dim(1)), "the caches are narrower than rotary_embedding_dim / 2");
+    return n.b.gather(n.b.reshape(n.b.slice(flatten(cache), 0, 0, product(used)), used), positions, 0);
+  };
+  return rotate(x, angles(cosines), angles(cosines + 1), interleaved);
 }
 
 Items fused_rotary_embedding(NodeContext& n) {
   require_default(n, "is_packed_batching", 0);
   if (n.real("scale", 1) != 1) unsupported("attribute 'scale' must be 1");
-  n.ignore({"rotary_embedding_dim"});  // The caches have that width.
   Value x = n.input(0, 3, 4), positions = n.input(1, 0, 2);
   const bool merged = x.rank() == 3;
   const std::int64_t heads = n.integer("num_heads", 0);
   if (merged) x = split_heads(x, heads > 0 ? heads : x.dim(2) / (2 * n.input(2, 2, 2).dim(1)));
   if (positions.rank() < 2) positions = n.scalar(1) + iota(n.b, x.dim(2));
-  const Value y = rotate_at(n, x, positions, 2, n.flag("interleaved"));
+  const Value y = rotate_at(n, x, positions, 2, n.flag("interleaved"), n.integer("rotary_embedding_dim", 0));
   return {merged ? merge_heads(y) : y};
 }
 

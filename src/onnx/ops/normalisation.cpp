@@ -24,7 +24,8 @@ Items batch_norm(NodeContext& n) {
   const double momentum = n.real("momentum", 0.9F);
   const auto parameter = [&](int input) {
     const Value values = cast(n.input(input), compute_type(x.dtype()));
-    return spatial && x.rank() > 1 ? along(values, 1, x.rank()) : values;
+    // MXNet clears `spatial` and still gives one number for each channel.
+    return (spatial || values.rank() == 1) && x.rank() > 1 ? along(values, 1, x.rank()) : values;
   };
   Value mean = parameter(3), variance = parameter(4);
   Items outputs(1);

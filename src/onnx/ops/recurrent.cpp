@@ -118,10 +118,11 @@ std::vector<Value> run_direction(NodeContext& n, const Cell& cell, Value x, int 
     initial.push_back(n.b.broadcast(given, {x.dim(1), hidden}));
   }
   const std::optional<Value> peepholes = n.has(7) ? std::optional(pick(n.input(7, 2, 2), 0, direction)) : std::nullopt;
-  std::optional<Value> active;
+  std::optional<Value> lengths, active;
   if (n.has(4)) {
-    const Value steps = along(iota(n.b, x.dim(0)), 0, 3), lengths = n.b.reshape(n.input(4), {x.dim(1), 1});
-    active = call(Fn::less, backward ? reversed(steps) : steps, cast(lengths, DType::i64));
+    const Value steps = along(iota(n.b, x.dim(0)), 0, 3);
+    lengths = cast(n.b.reshape(n.input(4), {x.dim(1), 1}), DType::i64);
+    active = call(Fn::less, backward ? reversed(steps) : steps, *lengths);
   }
 
   const auto build_trip = [&](Region& body, Value number, const std::vector<Value>& state) {
@@ -135,6 +136,9 @@ std::vector<Value> run_direction(NodeContext& n, const Cell& cell, Value x, int 
     return trip;
   };
   std::vector<Value> results = build_loop(n, n.region, x.dim(0), initial, build_trip);
+  for (int i = 0; lengths && i < cell.states; ++i) {  // A row with no steps ends in zeros, as in ONNX Runtime.
+    results[i] = where(call(Fn::less, like(*lengths, 0), *lengths), results[i], like(x, 0));
+  }
   if (backward) results.back() = reversed(results.back());
   return results;
 }

@@ -39,8 +39,7 @@ Value source_positions(Builder& b, const Settings& settings, const Axis& axis) {
   if (settings.transform == "half_pixel") return centres - 0.5;
   if (settings.transform == "pytorch_half_pixel") return where(single, like(i, 0), centres - 0.5);
   if (settings.transform == "half_pixel_symmetric") return centres - 0.5 + from / 2 * (like(i, 1) - to / exact_to);
-  // When a scale shrinks the axis, ONNX's tests line the corner up with the length before it was rounded down.
-  const Value last = where(call(Fn::less, to, from), exact_to, to) - 1;
+  const Value last = to - 1;
   if (!settings.crops()) return where(single, like(i, 0), i * (from - 1) / last);
   const Value span = (*axis.crop_end - *axis.crop_start) * (from - 1);
   return *axis.crop_start * (from - 1) + where(single, span / 2, i * span / last);
@@ -250,7 +249,7 @@ Items resize(NodeContext& n) {
 
 Operators resize_operators() {
   return {
-      {"Resize", resize, "Shrinking by `scales` with `align_corners` uses the unrounded size, as in ONNX's tests."},
+      {"Resize", resize, "`align_corners` ends on the last pixel, as in PyTorch and ONNX Runtime."},
       {"Upsample", upsample},
   };
 }

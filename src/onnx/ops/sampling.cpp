@@ -106,7 +106,7 @@ Items roi_align(NodeContext& n) {
   // Without a sampling ratio each region has its own number of samples, and the nest runs over the largest.
   const std::int64_t ratio = n.integer("sampling_ratio", 0);
   const Value samples = ratio > 0 ? n.b.broadcast(like(sizes, static_cast<double>(ratio)), sizes.shape())
-                                  : call(Fn::max, call(Fn::ceil, bin_sizes), like(sizes, 1));
+                                  : call(Fn::max, call(Fn::ceil, bin_sizes), like(sizes, 0));
   Shape most =
       ratio > 0 ? Shape(2, ratio) : n.region.integers(cast(n.b.reduce(samples, {Reduction::max, {0}}), DType::i32));
   for (Expr& count : most) count = max(count, 1);
@@ -130,7 +130,9 @@ Items roi_align(NodeContext& n) {
                    [&](Scalar term) { value = value ? call(average ? Fn::add : Fn::max, *value, term) : term; });
       return where(used, where(inside, *value, like(*value, 0)), like(*value, average ? 0 : -kInfinity));
     });
-    return cast(average ? result / (count(0) * count(1)) : result, x.dtype());
+    const Scalar total = count(0) * count(1);  // A region with no area has no samples.
+    return cast(where(call(Fn::less, like(total, 0), total), average ? result / total : result, like(result, 0)),
+                x.dtype());
   })};
 }
 

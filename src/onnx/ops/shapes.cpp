@@ -21,11 +21,20 @@ Items shape(NodeContext& n) {
 
 Items size(NodeContext& n) { return {to_value(n.b, product(n.input(0).shape()))}; }
 
-/// Only a number from the data can turn out to be Reshape's 0 or -1. A dimension that is passed on means itself.
+/// Only a number from the data can turn out to be Reshape's -1.
 bool comes_from_data(const Expr& number) {
   bool found = false;
   number.for_each_leaf([&](const Atom& leaf) { found |= leaf.range.min < 0; });
   return found;
+}
+
+/// Whether the input can have elements to reshape while a computed size is 0. Other sizes keep their plain form, on
+/// which fusions depend: they are 0 only if the input is empty or does not fit the shape.
+bool may_be_zero_alone(const Expr& size, const Expr& count, bool has_inferred) {
+  if (count / size * size == count) return false;
+  bool is_foreign = false;
+  size.for_each_leaf([&](const Atom& leaf) { is_foreign |= !count.uses(Expr::symbol(leaf.id, leaf.range)); });
+  return is_foreign || has_inferred;
 }
 
 Items reshape(NodeContext& n) {
@@ -34,16 +43,21 @@ Items reshape(NodeContext& n) {
   Shape target = n.exprs(1), given;
   if (std::ssize(target) > kMaxRank) unsupported("rank {} is over the limit of {}", target.size(), kMaxRank);
   if (std::ranges::count(target, -1) > 1) invalid("the shape {} has more than one -1", text(target));
+  const Expr count = product(x.shape());
+  const bool has_inferred = std::ranges::count(target, -1) > 0;
   std::vector<Expr> inferred;
   for (int axis = 0; axis < std::ssize(target); ++axis) {
     Expr extent = target[axis];
     const bool coded = extent.constant() || comes_from_data(extent);
     if (coded) n.b.require(less_equal(-1, extent), "a dimension of the new shape is below -1");
     inferred.push_back(coded ? less(extent, 0) : 0);
-    if (coded && zero_copies && axis < x.rank()) extent = extent + equal(extent, 0) * x.dim(axis);
+    if (zero_copies && axis < x.rank() && extent != x.dim(axis) &&
+        (coded || may_be_zero_alone(extent, count, has_inferred))) {
+      extent = extent + equal(extent, 0) * x.dim(axis);
+    }
     given.push_back(coded && !target[axis].constant() ? max(extent, -extent) : select(inferred.back(), 1, extent));
   }
-  const Expr rest = product(x.shape()) / product(given);
+  const Expr rest = count / product(given);
   for (std::size_t axis = 0; axis < target.size(); ++axis) {
     target[axis] = select(inferred[axis], rest, given[axis]);
     if (!inferred[axis].constant()) target[axis] = max(target[axis], 0);
@@ -102,7 +116,7 @@ Operators shape_operators() {
   return {
       {"Flatten", flatten_node},
       {"Identity", identity},
-      {"Reshape", reshape, "A dynamic dimension in the new shape means itself even when it is 0."},
+      {"Reshape", reshape, "An empty input's own dimension of 0 stays 0 wherever the new shape puts it."},
       {"Shape", shape},
       {"Size", size},
       {"Squeeze", squeeze, "Without axes, dynamic dimensions must not be 1."},

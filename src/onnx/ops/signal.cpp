@@ -21,10 +21,13 @@ Value fourier(Value x, const Expr& length, bool inverse, bool one_sided) {
     Scalar weight = call(Fn::cos, real_index(nest, quarters, DType::f64) * (std::numbers::pi / 2) / count);
     // Each frequency but the two ends stands for its mirror image too.
     if (to_real) weight = select(equal(2 * at[0] % length, 0), weight, weight * 2);
-    return cast(inverse ? weight / count : weight, x.dtype());
+    return cast(inverse ? weight / count : weight, compute_type(x.dtype()));
   });
-  const Value rows = b.reshape(b.slice(x, x.rank() - 2, 0, samples), {product(leading), product(from)});
-  return b.reshape(b.matmul(rows, b.reshape(basis, {product(from), product(to)})), joined(leading, to));
+  const Value rows = b.reshape(widen(b.slice(x, x.rank() - 2, 0, samples)), {product(leading), product(from)});
+  // Rounded operands would bury a spectrum's quiet frequencies under its loud ones.
+  const Value spectra = b.add(op::MatMul{.exact = true}, {rows, b.reshape(basis, {product(from), product(to)})},
+                              {{rows.dtype(), {product(leading), product(to)}}})[0];
+  return cast(b.reshape(spectra, joined(leading, to)), x.dtype());
 }
 
 Items dft(NodeContext& n) {
@@ -70,7 +73,7 @@ Items mel_weight_matrix(NodeContext& n) {
 }  // namespace
 
 Operators signal_operators() {
-  constexpr std::string_view kQuadratic = "A matrix product, so its cost is quadratic in the length.";
+  constexpr std::string_view kQuadratic = "A matrix product in full FP32, so its cost is quadratic in the length.";
   return {{"DFT", dft, kQuadratic}, {"MelWeightMatrix", mel_weight_matrix}, {"STFT", stft, kQuadratic}};
 }
 
