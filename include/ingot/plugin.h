@@ -48,6 +48,17 @@ typedef enum ingot_arithmetic {
 
 /// Arithmetic on dimensions, during describe(). The result is negative unless it is a constant of at least zero.
 int64_t ingot_dimension(ingot_node* node, ingot_arithmetic arithmetic, int64_t a, int64_t b);
+
+/// The sizes that a dimension takes in the profiles of a build.
+typedef struct ingot_range {
+  int64_t min;
+  int64_t opt;  ///< In the first profile.
+  int64_t max;  ///< INT64_MAX if nothing bounds it.
+} ingot_range;
+
+/// During describe(): bounds for one of the node's dimensions, or for a result of ingot_dimension().
+ingot_range ingot_dimension_range(ingot_node* node, int64_t dimension);
+
 /// During describe(): copies these bytes into the engine, for open().
 void ingot_save_state(ingot_node* node, const void* state, size_t bytes);
 

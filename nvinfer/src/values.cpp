@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 namespace ingot::nv {
 namespace {
@@ -37,6 +38,10 @@ Dims dims_of(std::span<const std::int64_t> extents) {
     *next++ = static_cast<Dims::Extent>(extent);
   }
   return dims;
+}
+
+std::int64_t count_of(const Extents& shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
 std::string text_of(const char* text) {

@@ -16,6 +16,13 @@ DataType data_type_of(DType dtype);
 Extents extents_of(const Dims& dims);
 Dims dims_of(std::span<const std::int64_t> extents);
 
+std::int64_t count_of(const Extents& shape);
+/// The most elements that a tensor has if its values give a shape.
+inline constexpr std::int64_t kLongestShape = 64;
+
+/// Whether it is FP32, FP16 or BF16.
+inline bool is_real(DType dtype) { return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16; }
+
 /// Throws for null.
 std::string text_of(const char* text);
 
@@ -32,6 +39,7 @@ class HostMemory final : public IHostMemory {
 /// Where an engine's facts that ONNX has no place for are kept, in its metadata.
 inline constexpr const char* kMaxBatchKey = "nvinfer.max_batch";
 inline constexpr const char* kNameKey = "nvinfer.name";
+inline constexpr const char* kShapeModelKey = "nvinfer.shape_model";
 /// By WeightsRole. They follow a layer's name, after a space, in the names of its weights.
 inline constexpr std::string_view kRoleNames[] = {"KERNEL", "BIAS", "SHIFT", "SCALE", "CONSTANT", "ANY"};
 

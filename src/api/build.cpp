@@ -53,7 +53,7 @@ std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const 
       std::async(is_guest ? std::launch::deferred : std::launch::async, [&] { executor_for(options.device); });
   Imported imported;
   in_phase(options, "Importing", [&](Phase& phase) {
-    ImportOptions settings{.io_types = model.io_types, .on_node = [&] { phase.poll(); }};
+    ImportOptions settings{.io_types = model.io_types, .profiles = model.profiles, .on_node = [&] { phase.poll(); }};
     if (model.recipe) {
       for (const Recipe::Weight& weight : model.recipe->weights) settings.weights[weight.name] = *weight.value;
     }

@@ -91,9 +91,9 @@ Verification Engine::verify(const Tensors& inputs, const Onnx& onnx, int profile
     std::vector<Tensor> ordered = checked_inputs(*state_, profile, inputs);
     for (Tensor& input : ordered) input = input.to(Device::cpu());
     const bool is_given = !onnx.file.empty() || onnx.bytes.data() != nullptr;
-    const Graph original =
-        is_given ? with_coded_ports(import_onnx(onnx, {state_->model.io_types}).graph, quantisation().codes)
-                 : state_->whole_model().graph;
+    const ImportOptions settings{.io_types = state_->model.io_types, .profiles = state_->model.profiles};
+    const Graph original = is_given ? with_coded_ports(import_onnx(onnx, settings).graph, quantisation().codes)
+                                    : state_->whole_model().graph;
     const auto same = [](const TensorInfo& a, const TensorInfo& b) { return a.name == b.name && a.dtype == b.dtype; };
     if (!std::ranges::equal(describe(original, original.inputs), state_->inputs, same) ||
         !std::ranges::equal(describe(original, original.outputs), state_->outputs, same)) {

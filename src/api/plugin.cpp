@@ -7,6 +7,10 @@ int64_t ingot_dimension(ingot_node* node, ingot_arithmetic arithmetic, int64_t a
   return static_cast<ingot::Description*>(node)->apply(arithmetic, a, b);
 }
 
+ingot_range ingot_dimension_range(ingot_node* node, int64_t dimension) {
+  return static_cast<ingot::Description*>(node)->range_of(dimension);
+}
+
 void ingot_save_state(ingot_node* node, const void* state, size_t bytes) {
   static_cast<ingot::Description*>(node)->plugin_op.state.assign(static_cast<const char*>(state), bytes);
 }

@@ -130,6 +130,7 @@ Imported import_onnx(const Onnx& onnx, const ImportOptions& options) {
   auto named = add_inputs(region, declared_inputs(model.graph()), options.io_types);
   for (const auto& [name, weights] : options.weights) named.emplace_back(name, region.builder().constant(weights));
   Translator translator(model, onnx.file, options.on_node);
+  translator.profile_sizes = {region.builder().graph(), options.profiles};
   const Items outputs = translator.translate(region, named);
   if (outputs.empty()) invalid("the model has no outputs");
   for (int i = 0; i < std::ssize(outputs); ++i) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ingot/options.h"
 #include "ingot/quantisation.h"
 #include "ir/graph.h"
 
@@ -13,6 +14,7 @@ namespace ingot {
 struct ImportOptions {
   std::map<std::string, DType> io_types;  ///< As in BuildOptions.
   Tensors weights;                        ///< Initialisers to add to the model's own.
+  std::vector<Profile> profiles;          ///< Plugins are told of them. They do not narrow the graph.
   std::function<void()> on_node;          ///< Called before each weight and node. It may throw ErrorCode::cancelled.
 };
 

@@ -47,7 +47,7 @@ class PluginAttributes {
 
 }  // namespace
 
-Items apply_plugin(Builder& b, const std::string& op, const NodeContext::Definition& node) {
+Items apply_plugin(Builder& b, const std::string& op, const NodeContext::Definition& node, const ProfileSizes& sizes) {
   PluginAttributes attributes;
   for (const auto& [name, attribute] : node.attributes) attributes.add(name, attribute);
   std::vector<Value> inputs;
@@ -56,7 +56,7 @@ Items apply_plugin(Builder& b, const std::string& op, const NodeContext::Definit
     if (!std::holds_alternative<std::monostate>(item)) types.push_back(inputs.emplace_back(as_tensor(item)).type());
   }
   if (node.wanted.empty()) invalid("it has no outputs");
-  const Description description(op, attributes.list, types, static_cast<int>(node.wanted.size()));
+  const Description description(op, attributes.list, types, static_cast<int>(node.wanted.size()), sizes);
   for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = cast(inputs[i], description.operand_types[i]);
   const std::vector<Value> results = b.add(description.plugin_op, inputs, description.result_types);
   return {results.begin(), results.end()};

@@ -1,10 +1,12 @@
 #pragma once
 
 #include "onnx/node_context.h"
+#include "plugin/profile_sizes.h"
 
 namespace ingot::importer {
 
 /// The rule for a node that a plugin implements.
-Items apply_plugin(Builder& b, const std::string& op, const NodeContext::Definition& node);
+Items apply_plugin(Builder& b, const std::string& op, const NodeContext::Definition& node,
+                   const ProfileSizes& sizes = {});
 
 }  // namespace ingot::importer

@@ -177,7 +177,7 @@ Items Translator::translate_node(const onnx::NodeProto& node, Region& region, co
       local != functions_.end()) {
     outputs = inline_call(*local->second, {scope.frame.opsets, attributes_of(node, scope)}, region, inputs);
   } else if (!is_built_in(node, scope.frame.opsets)) {
-    outputs = apply_plugin(region.builder(), node.op_type(), define());
+    outputs = apply_plugin(region.builder(), node.op_type(), define(), profile_sizes);
   } else if (const Operator* row = find_operator(qualified(node.domain(), node.op_type()))) {
     NodeContext::Definition definition = define();
     definition.opset = opset_of(node, scope.frame.opsets);

@@ -8,6 +8,7 @@
 
 #include "onnx/files.h"
 #include "onnx/node_context.h"
+#include "plugin/profile_sizes.h"
 
 namespace ingot::importer {
 
@@ -23,6 +24,8 @@ class Translator {
   std::map<std::string, ValueId> tensors;
   /// Whether any node quantises, dequantises or works on what is quantised.
   bool found_quantisation = false;
+  /// For plugins.
+  ProfileSizes profile_sizes;
 
  private:
   using AttributeProtos = std::map<std::string, const onnx::AttributeProto*>;

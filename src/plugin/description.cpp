@@ -9,8 +9,8 @@
 namespace ingot {
 
 Description::Description(std::string name, std::span<const ingot_attribute> given, std::span<const Type> operands,
-                         int results)
-    : ingot_node{}, plugin_op{std::move(name)} {
+                         int results, const ProfileSizes& sizes)
+    : ingot_node{}, plugin_op{std::move(name)}, sizes_(sizes) {
   std::vector<ingot_tensor> tensors;
   for (const Type& type : operands) {
     ingot_tensor& tensor = tensors.emplace_back(static_cast<int>(type.dtype), static_cast<int>(type.shape.size()));
@@ -40,6 +40,12 @@ std::int64_t Description::apply(ingot_arithmetic arithmetic, std::int64_t a, std
   return encode(kFunctions.at(arithmetic)(decode(a), decode(b)));
 } catch (const std::exception&) {
   return -1;  // No exception may cross the plugin. This is refused if it reaches a shape.
+}
+
+ingot_range Description::range_of(std::int64_t dimension) const noexcept try {
+  return sizes_.range_of(decode(dimension));
+} catch (const std::exception&) {
+  return {0, 1, INT64_MAX};
 }
 
 std::int64_t Description::encode(const Expr& dimension) {

@@ -1,4 +1,6 @@
 // Each kind of layer, with its shape while building and its values worked out by hand. The input counts from 1.
+#include <cmath>
+
 #include "workbench.h"
 
 namespace nvinfer1::test {
@@ -186,6 +188,160 @@ TEST_F(Layers, GridSample) {
   layer->setInterpolationMode(InterpolationMode::kLINEAR);
   layer->setAlignCorners(true);
   expect(layer, {1, 1, 1, 2}, {5.5, 7});
+}
+
+TEST_F(Layers, PoolingRoundedUpKeepsAWindowThatIsAllPadding) {
+  auto* layer = network->addPoolingNd(input(Dims4(1, 1, 1, -1)), PoolingType::kMAX, DimsHW(1, 2));
+  layer->setStrideNd(DimsHW(1, 2));
+  layer->setPaddingNd(DimsHW(0, 1));
+  layer->setPaddingMode(PaddingMode::kEXPLICIT_ROUND_UP);
+  const unique_ptr<IExecutionContext> context(build(&out(layer))->createExecutionContext());
+  context->setInputShape("x", Dims4(1, 1, 1, 5));
+  EXPECT_THAT(run(*context, counting(5)), ElementsAre(1, 3, 5, -INFINITY));
+  context->setInputShape("x", Dims4(1, 1, 1, 4));
+  EXPECT_THAT(run(*context, counting(4)), ElementsAre(1, 3, 4));
+
+  network->getInput(0)->setDimensions(Dims4(1, 1, 1, 5));
+  layer->setPoolingType(PoolingType::kAVERAGE);
+  expect(layer, {1, 1, 1, 4}, {1, 2.5, 4.5, 0});
+}
+
+TEST_F(Layers, ConvolutionRoundedUp) {
+  auto* layer = network->addConvolutionNd(input(Dims4(1, 1, 1, 5)), 1, DimsHW(1, 2), weights({1, 10}), {});
+  layer->setStrideNd(DimsHW(1, 2));
+  layer->setPaddingMode(PaddingMode::kEXPLICIT_ROUND_UP);
+  expect(layer, {1, 1, 1, 3}, {21, 43, 5});
+}
+
+TEST_F(Layers, SameDeconvolutionDoesNotGrowToFillAStride) {
+  auto* layer = network->addDeconvolutionNd(input(Dims4(1, 1, 1, 3)), 1, DimsHW(1, 1), weights({1}), {});
+  layer->setStrideNd(DimsHW(1, 2));
+  layer->setPaddingMode(PaddingMode::kSAME_UPPER);
+  expect(layer, {1, 1, 1, 5}, {1, 0, 2, 0, 3});
+  layer->setKernelSizeNd(DimsHW(1, 3));
+  layer->setKernelWeights(weights({1, 10, 100}));
+  expect(layer, {1, 1, 1, 6}, {1, 10, 102, 20, 203, 30});
+  layer->setPaddingMode(PaddingMode::kSAME_LOWER);
+  expect(layer, {1, 1, 1, 6}, {10, 102, 20, 203, 30, 300});
+}
+
+TEST_F(Layers, ResizeByScalesSamplesByTheRatioOfLengths) {
+  auto* layer = network->addResize(input(Dims2(-1, 3)));
+  EXPECT_EQ(layer->getScales(0, nullptr), -1);
+  layer->setScales(std::array<float, 2>{1.5, 1.5}.data(), 2);
+  layer->setResizeMode(ResizeMode::kLINEAR);
+  const unique_ptr<IExecutionContext> context(build(&out(layer))->createExecutionContext());
+  context->setInputShape("x", Dims2(1, 3));
+  EXPECT_THAT(run(*context, counting(3)), is_near({1, 1.75, 2.5, 3}));
+}
+
+TEST_F(Layers, ASetterTakesThePlaceOfAnEarlierInput) {
+  auto* slice = network->addSlice(image(), Dims4(), Dims4(), Dims4());
+  slice->setInput(1, integers(Dims{1, {4}}, {0, 0, 0, 0}));
+  slice->setInput(2, integers(Dims{1, {4}}, {1, 1, 1, 1}));
+  slice->setInput(3, integers(Dims{1, {4}}, {1, 1, 1, 1}));
+  EXPECT_EQ(slice->getStart().nbDims, -1);
+  slice->setStart(Dims4(0, 0, 1, 0));
+  slice->setSize(Dims4(1, 1, 2, 2));
+  slice->setStride(Dims4(1, 1, 1, 2));
+  auto* shuffle = network->addShuffle(out(slice));
+  shuffle->setInput(1, integers(Dims{1, {2}}, {2, 2}));
+  shuffle->setReshapeDimensions(Dims2(1, 4));
+  auto* top = network->addTopK(out(shuffle), TopKOperation::kMAX, 1, 1 << 1);
+  top->setInput(1, integers(Dims{}, {2}));
+  EXPECT_EQ(top->getK(), -1);
+  top->setK(3);
+  expect(top, {1, 3}, {9, 7, 6});
+}
+
+TEST_F(Layers, AStrictSliceFailsOutOfBounds) {
+  auto* layer = network->addSlice(input(Dims{1, {-1}}), Dims{1, {1}}, Dims{1, {3}}, Dims{1, {1}});
+  EXPECT_THAT(extents(out(layer).getDimensions()), ElementsAre(3));
+  const unique_ptr<IExecutionContext> context(build(&out(layer))->createExecutionContext());
+  context->setInputShape("x", Dims{1, {5}});
+  EXPECT_THAT(run(*context, counting(5)), ElementsAre(2, 3, 4));
+  context->setInputShape("x", Dims{1, {3}});
+  EXPECT_THAT(run(*context, counting(3)), testing::IsEmpty());
+  EXPECT_NE(logger.take(), "");
+
+  network->getInput(0)->setDimensions(Dims{1, {5}});
+  layer->setInput(1, integers(Dims{1, {1}}, {-4}));
+  layer->setName("window");
+  EXPECT_EQ(build(), nullptr);
+  EXPECT_THAT(logger.take(), HasSubstr("window"));
+}
+
+TEST_F(Layers, ASliceMayTakeItsStartAndSizeFromData) {
+  ITensor& bounds = out(network->addCast(input(Dims{1, {2}}), DataType::kINT32));
+  const auto part = [&](int i) -> ITensor& { return out(network->addGather(bounds, integers(Dims{1, {1}}, {i}), 0)); };
+  auto* layer = network->addSlice(constant(Dims{1, {4}}, counting(4)), {}, {}, Dims{1, {1}});
+  layer->setInput(1, part(0));
+  layer->setInput(2, part(1));
+  const auto engine = build(&out(network->addReduce(out(layer), ReduceOperation::kSUM, 1, true)));
+  EXPECT_THAT(run(engine, {1, 2}), ElementsAre(5));
+  EXPECT_THAT(run(engine, {3, 2}), testing::IsEmpty());
+  EXPECT_NE(logger.take(), "");
+}
+
+TEST_F(Layers, EveryGatherGivesZeroOutOfRange) {
+  ITensor& indices = out(network->addCast(input(Dims2(2, 2)), DataType::kINT32));
+  auto* layer = network->addGather(constant(Dims2(2, 2), counting(4)), indices, 0);
+  EXPECT_THAT(run(build(&out(layer)), {1, 2, -2, -3}), ElementsAre(3, 4, 0, 0, 1, 2, 0, 0));
+  layer->setNbElementWiseDims(1);
+  layer->setGatherAxis(1);
+  EXPECT_THAT(run(build(), {1, 2, -2, -3}), ElementsAre(2, 0, 3, 0));
+  layer->setNbElementWiseDims(0);
+  layer->setMode(GatherMode::kELEMENT);
+  EXPECT_THAT(run(build(), {9, 0, 1, -9}), ElementsAre(0, 1, 4, 0));
+  layer->setMode(GatherMode::kND);
+  EXPECT_THAT(run(build(), {1, 0, 1, 2}), ElementsAre(3, 0));
+}
+
+TEST_F(Layers, AParsedGatherStillFailsOutOfRange) {
+  ASSERT_TRUE(parse("(float[1] x) => (float[1] y) <float[2] w = {1, 2}> { i = Cast<to = 7>(x) y = Gather(w, i) }"));
+  const unique_ptr<IExecutionContext> context(build()->createExecutionContext());
+  run(*context, {2});
+  run(*context, {0});
+  EXPECT_THAT(logger.take(), HasSubstr("out of range"));
+}
+
+TEST_F(Layers, QuantizeByBlocksWithAZeroPoint) {
+  ITensor &x = input(Dims2(2, 2)), &scales = constant(Dims2(1, 2), {1, 4});
+  auto* codes = network->addQuantize(x, scales);
+  auto* layer = network->addDequantize(out(codes), scales);
+  expect(layer, {2, 2}, {1, 0, 3, 4});
+  codes->setInput(2, constant(Dims2(1, 2), {1, 1}));
+  expect(layer, {2, 2}, {2, 4, 4, 8});
+}
+
+TEST_F(Layers, NormalizationOfHalvesKeepsASmallEpsilon) {
+  ITensor& zeros = out(network->addElementWise(matrix(), constant(Dims2(1, 1), {0}), ElementWiseOperation::kPROD));
+  auto* layer = network->addNormalization(out(network->addCast(zeros, DataType::kHALF)), constant(Dims2(1, 1), {1}),
+                                          constant(Dims2(1, 1), {2}), 1 << 1);
+  layer->setEpsilon(1e-12F);
+  expect(network->addCast(out(layer), DataType::kFLOAT), {2, 3}, Floats(6, 2));
+}
+
+TEST_F(Layers, AnInputOfIntegersMayBecomeOneOfFloats) {
+  ITensor& x = *network->addInput("x", DataType::kINT32, Dims{1, {1}});
+  x.setType(DataType::kFLOAT);
+  EXPECT_THAT(run(build(&out(network->addUnary(x, UnaryOperation::kNEG))), {0.5}), ElementsAre(-0.5));
+}
+
+TEST_F(Layers, WhatWouldBeIgnoredIsRefused) {
+  const auto refusal = [&](ILayer* layer) {
+    EXPECT_EQ(build(&out(layer)), nullptr);
+    network.reset(builder->createNetworkV2(1));
+    return logger.take();
+  };
+  auto* softmax = network->addSoftMax(matrix());
+  softmax->setAxes(0b11);
+  EXPECT_THAT(refusal(softmax), HasSubstr("one axis"));
+  ILayer* relu = network->addActivation(matrix(), ActivationType::kRELU);
+  relu->setInput(1, *network->getInput(0));
+  EXPECT_THAT(refusal(relu), HasSubstr("as input 1"));
+  EXPECT_THAT(refusal(network->addElementWise(integers(Dims2(1, 1), {2}), matrix(), ElementWiseOperation::kPROD)),
+              HasSubstr("Add a cast"));
 }
 
 TEST_F(Layers, MayFollowAParsedModel) {

@@ -1,12 +1,30 @@
 // One operator in each generation of the plugin interface: y is x times a factor, with its last axis written twice.
 #include <NvInferPlugin.h>
 
+#include <set>
+
 #include "workbench.h"
 
 namespace nvinfer1::test {
 namespace {
 
-int live_plugins = 0;
+int live_plugins = 0, attachments = 0;
+/// The min, opt and max of the output's dimensions, in every call of configurePlugin().
+std::set<std::vector<std::int64_t>> told_ranges;
+
+void note_ranges(const DynamicPluginTensorDesc& y) {
+  told_ranges.insert({y.min.d[0], y.opt.d[0], y.max.d[0], y.min.d[1], y.opt.d[1], y.max.d[1]});
+}
+
+void try_allocator(IGpuAllocator* allocator) {
+  ++attachments;
+  ASSERT_NE(allocator, nullptr);
+  void* memory = allocator->allocate(2 * sizeof(float), 512, 0);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(memory) % 512, 0);
+  copy(memory, Floats{1, 2}.data(), 2 * sizeof(float), nullptr);
+  EXPECT_THAT(download(memory, 2), ElementsAre(1, 2));
+  EXPECT_TRUE(allocator->deallocate(memory));
+}
 
 struct Twice {
   explicit Twice(float given) : factor(given) { ++live_plugins; }
@@ -46,12 +64,13 @@ struct Version2 : Interface, Twice {
   using Twice::Twice;
   const char* getPluginType() const override { return Self::kName; }
   const char* getPluginVersion() const override { return "1"; }
-  const char* getPluginNamespace() const override { return ""; }
+  const char* getPluginNamespace() const override { return space; }
   void setPluginNamespace(const char*) override {}
   int getNbOutputs() const override { return 1; }
   DataType getOutputDataType(int, const DataType*, int) const override { return DataType::kFLOAT; }
   int initialize() override { return 0; }
   void terminate() override {}
+  void attachToContext(cudnnContext*, cublasContext*, IGpuAllocator* allocator) override { try_allocator(allocator); }
   std::size_t getSerializationSize() const override { return 2 * sizeof(float); }
   void serialize(void* buffer) const override {
     std::memcpy(buffer, std::array{factor, row}.data(), 2 * sizeof(float));
@@ -59,6 +78,7 @@ struct Version2 : Interface, Twice {
   void destroy() override { delete this; }
   Interface* clone() const override { return new Self(static_cast<const Self&>(*this)); }
   float row = 0;
+  const char* space = "";
 };
 
 struct FixedTwice final : Version2<FixedTwice, IPluginV2IOExt> {
@@ -84,7 +104,9 @@ struct DynamicTwice final : Version2<DynamicTwice, IPluginV2DynamicExt> {
     return shape(inputs[0], builder);
   }
   bool supportsFormatCombination(int pos, const PluginTensorDesc* all, int, int) override { return suits(all[pos]); }
-  void configurePlugin(const DynamicPluginTensorDesc*, int, const DynamicPluginTensorDesc*, int) override {}
+  void configurePlugin(const DynamicPluginTensorDesc*, int, const DynamicPluginTensorDesc* out, int) override {
+    note_ranges(*out);
+  }
   std::size_t getWorkspaceSize(const PluginTensorDesc* in, int, const PluginTensorDesc*, int) const override {
     return volume(in[0].dims) * sizeof(float);
   }
@@ -99,12 +121,19 @@ struct ThirdTwice final : IPluginV3, IPluginV3OneCore, IPluginV3OneBuild, IPlugi
   static constexpr const char* kName = "ThirdTwice";
   using Twice::Twice;
   IPluginCapability* getCapabilityInterface(PluginCapabilityType type) override {
-    if (type == PluginCapabilityType::kBUILD) return static_cast<IPluginV3OneBuild*>(this);
+    if (type == PluginCapabilityType::kBUILD) return can_build ? static_cast<IPluginV3OneBuild*>(this) : nullptr;
     if (type == PluginCapabilityType::kRUNTIME) return static_cast<IPluginV3OneRuntime*>(this);
     return static_cast<IPluginV3OneCore*>(this);
   }
-  IPluginV3* clone() override { return new ThirdTwice(factor); }
-  IPluginV3* attachToContext(IPluginResourceContext*) override { return clone(); }
+  IPluginV3* clone() override {
+    auto* plugin = new ThirdTwice(factor);
+    plugin->can_build = can_build;
+    return plugin;
+  }
+  IPluginV3* attachToContext(IPluginResourceContext* resources) override {
+    try_allocator(resources->getGpuAllocator());
+    return clone();
+  }
   const char* getPluginName() const override { return kName; }
   const char* getPluginVersion() const override { return "1"; }
   const char* getPluginNamespace() const override { return ""; }
@@ -119,16 +148,25 @@ struct ThirdTwice final : IPluginV3, IPluginV3OneCore, IPluginV3OneBuild, IPlugi
   bool supportsFormatCombination(int pos, const DynamicPluginTensorDesc* all, int, int) override {
     return suits(all[pos].desc);
   }
-  int configurePlugin(const DynamicPluginTensorDesc*, int, const DynamicPluginTensorDesc*, int) override { return 0; }
+  int configurePlugin(const DynamicPluginTensorDesc*, int, const DynamicPluginTensorDesc* out, int) override {
+    note_ranges(*out);
+    return 0;
+  }
+  std::size_t getWorkspaceSize(const DynamicPluginTensorDesc* in, int, const DynamicPluginTensorDesc*,
+                               int) const override {
+    return volume(in[0].max) * sizeof(float);
+  }
   int onShapeChange(const PluginTensorDesc* in, int, const PluginTensorDesc*, int) override {
     return dims = in[0].dims, 0;
   }
-  int enqueue(const PluginTensorDesc*, const PluginTensorDesc*, const void* const* inputs, void* const* outputs, void*,
-              cudaStream_t stream) override {
-    return apply(dims, inputs, outputs, stream);
+  int enqueue(const PluginTensorDesc*, const PluginTensorDesc*, const void* const* inputs, void* const* outputs,
+              void* workspace, cudaStream_t stream) override {
+    copy(workspace, inputs[0], volume(dims) * sizeof(float), stream);
+    return apply(dims, &workspace, outputs, stream);
   }
   const PluginFieldCollection* getFieldsToSerialize() override { return &fields; }
 
+  bool can_build = true;
   Dims dims{};
   PluginField field{"factor", &factor, PluginFieldType::kFLOAT32, 1};
   PluginFieldCollection fields{1, &field};
@@ -162,8 +200,10 @@ struct Creator2 : Creator<Plugin, IPluginCreator> {
 };
 
 struct ThirdCreator : Creator<ThirdTwice, IPluginCreatorV3One> {
-  IPluginV3* createPlugin(const char*, const PluginFieldCollection* given, TensorRTPhase) override {
-    return make(given);
+  IPluginV3* createPlugin(const char*, const PluginFieldCollection* given, TensorRTPhase phase) override {
+    ThirdTwice* plugin = make(given);
+    plugin->can_build = phase == TensorRTPhase::kBUILD;
+    return plugin;
   }
 };
 
@@ -197,6 +237,36 @@ TEST_P(Plugins, AreFoundFromOnnxAndRunAtAnyBatchInFp16) {
     context->setInputShape("x", Dims2(1, 2));
     EXPECT_THAT(run(*context, {5, 1}), ElementsAre(15, 3, 15, 3));
   }
+}
+
+TEST_P(Plugins, AreToldTheProfilesBoundsAndKeptForEachProfile) {
+  told_ranges.clear();
+  attachments = 0;
+  ASSERT_TRUE(parse("(float[N, 2] x) => (float[M, 4] y) { a = Concat<axis = 0>(x, x) y = custom." + GetParam() +
+                    "<factor = 1.0>(a) }"));
+  add_profile(Dims2(1, 2), Dims2(3, 2));
+  add_profile(Dims2(1, 2), Dims2(8, 2));
+  const unique_ptr<IExecutionContext> context(build()->createExecutionContext());
+  for (const int profile : {0, 1, 0}) {
+    context->setOptimizationProfile(profile);
+    context->setInputShape("x", Dims2(1, 2));
+    EXPECT_THAT(run(*context, {1, 2}), ElementsAre(1, 2, 1, 2, 1, 2, 1, 2));
+  }
+  EXPECT_EQ(attachments, 2);
+  if (GetParam() != FixedTwice::kName) {
+    EXPECT_THAT(told_ranges, ElementsAre(ElementsAre(2, 6, 16, 4, 4, 4)));
+  }
+}
+
+TEST_F(Plugins, ALayerIsRestoredByTheCreatorOfItsOwnNamespace) {
+  struct Stranger : DynamicCreator {
+    IPluginV2* deserializePlugin(const char*, const void*, std::size_t) override { return new DynamicTwice(-1); }
+  } stranger;
+  getPluginRegistry()->registerCreator(stranger, "other");
+  ITensor* x = &input(Dims2(1, 1));
+  DynamicTwice plugin(2);
+  plugin.space = "other";
+  EXPECT_THAT(run(build(&out(network->addPluginV2(&x, 1, plugin))), {1}), ElementsAre(-1, -1));
 }
 
 TEST_P(Plugins, MayBeAddedAsLayers) {

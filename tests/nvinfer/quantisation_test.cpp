@@ -80,8 +80,8 @@ TEST_F(Int8, DynamicBatchesTakeTheShapesOfTheCalibrationProfile) {
 TEST_F(Int8, DynamicRangesSetScalesAndLayerPrecisionsOverrideThem) {
   ITensor& hidden = negated_input();
   ILayer* product = copy_of(hidden);
-  EXPECT_FALSE(build(&out(product)));
-  EXPECT_THAT(logger.take(), HasSubstr("setDynamicRange"));
+  EXPECT_THAT(run(build(&out(product)), values), is_near({-1.2F, 2.7F, -0.4F, -200}));
+  EXPECT_THAT(logger.warnings, HasSubstr("setDynamicRange"));
 
   hidden.setDynamicRange(-254, 10);
   EXPECT_THAT(run(build(), values), is_near({-2, 2, 0, -200}));

@@ -37,6 +37,83 @@ TEST_F(Runtime, AShapeThatTheProfileFixesNeedNotBeSet) {
   EXPECT_THAT(run(engine, counting(6)), ElementsAre(21, 43, 65));
 }
 
+TEST_F(Runtime, AShapeThatOnlyTheCurrentProfileFixesNeedNotBeSet) {
+  ASSERT_TRUE(parse(kDense));
+  add_profile(Dims2(1, 2), Dims2(1, 2));
+  add_profile(Dims2(2, 2), Dims2(2, 2));
+  const unique_ptr<IExecutionContext> context(build()->createExecutionContext());
+  EXPECT_THAT(run(*context, counting(2)), ElementsAre(21));
+  context->setOptimizationProfile(1);
+  EXPECT_THAT(run(*context, counting(4)), ElementsAre(21, 43));
+}
+
+TEST_F(Runtime, ACapturedGraphOutlivesAVisitToAnotherProfile) {
+  if (!on_gpu()) GTEST_SKIP() << "needs a GPU";
+  ASSERT_TRUE(
+      parse("(float[N, 2] x) => (float[N, 2] y) <float[2, 2] w = {0, 1, 1, 0}> "
+            "{ a = MatMul(x, w) b = Relu(a) y = MatMul(b, w) }"));
+  add_profile(Dims2(1, 2), Dims2(1, 2));
+  add_profile(Dims2(2, 2), Dims2(2, 2));
+  const unique_ptr<IExecutionContext> context(build()->createExecutionContext());
+  const auto stream = make_stream();
+  const auto x = upload({-1, 2}), y = allocate(2);
+  ASSERT_TRUE(context->executeV2(std::array{x.get(), y.get()}.data()));
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t launchable = nullptr;
+  ASSERT_EQ(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal), cudaSuccess);
+  EXPECT_TRUE(context->enqueueV3(stream.get()));
+  ASSERT_EQ(cudaStreamEndCapture(stream.get(), &graph), cudaSuccess);
+  ASSERT_EQ(cudaGraphInstantiate(&launchable, graph), cudaSuccess);
+
+  context->setOptimizationProfile(1);
+  EXPECT_THAT(run(*context, counting(4)), ElementsAre(1, 2, 3, 4));
+  const Floats again{3, -4};
+  copy(x.get(), again.data(), sizeof(float) * again.size(), stream.get());
+  EXPECT_EQ(cudaGraphLaunch(launchable, stream.get()), cudaSuccess);
+  EXPECT_THAT(download(y.get(), 2, stream.get()), ElementsAre(3, 0));
+  cudaGraphExecDestroy(launchable);
+  cudaGraphDestroy(graph);
+}
+
+TEST_F(Runtime, ShapeInputsAreOnTheHostAndGiveShapesBeforeARun) {
+  auto* layer = network->addShuffle(out(network->addElementWise(
+      input(Dims{1, {100}}), constant(Dims{1, {100}}, Floats(100, 0)), ElementWiseOperation::kSUM)));
+  layer->setInput(1, *network->addInput("shape", DataType::kINT32, Dims{1, {2}}));
+  std::array shape{4, -1};
+  IOptimizationProfile* profile = builder->createOptimizationProfile();
+  profile->setShapeValues("shape", OptProfileSelector::kOPT, shape.data(), 2);
+  config->addOptimizationProfile(profile);
+  const auto engine = build(&out(layer));
+  ASSERT_TRUE(engine);
+  EXPECT_EQ(engine->getTensorLocation("shape"), TensorLocation::kHOST);
+  EXPECT_EQ(engine->getTensorLocation("x"), TensorLocation::kDEVICE);
+
+  const unique_ptr<IExecutionContext> context(engine->createExecutionContext());
+  EXPECT_EQ(context->inferShapes(0, nullptr), 1);
+  context->setTensorAddress("shape", shape.data());
+  ASSERT_THAT(extents(context->getTensorShape("y")), ElementsAre(4, 25));
+  EXPECT_EQ(run(*context, counting(100)), counting(100));
+  shape = {50, 2};
+  ASSERT_THAT(extents(context->getTensorShape("y")), ElementsAre(50, 2));
+  EXPECT_EQ(run(*context, counting(100)), counting(100));
+
+  context->setInputShapeBinding(1, std::array{10, 10}.data());
+  const auto x = upload(counting(100)), y = allocate(100);
+  EXPECT_TRUE(context->executeV2(std::array<void*, 3>{x.get(), nullptr, y.get()}.data()));
+  EXPECT_THAT(extents(context->getTensorShape("y")), ElementsAre(10, 10));
+  shape = {7, 7};
+  context->setTensorAddress("shape", shape.data());
+  EXPECT_EQ(context->inferShapes(0, nullptr), -1);
+  EXPECT_NE(logger.take(), "");
+}
+
+TEST_F(Runtime, StrangersPlansAreTrustedOnlyOnRequest) {
+  const unique_ptr<IRuntime> runtime(createInferRuntime(logger));
+  EXPECT_FALSE(runtime->getEngineHostCodeAllowed());
+  runtime->setEngineHostCodeAllowed(true);
+  EXPECT_TRUE(runtime->getEngineHostCodeAllowed());
+}
+
 TEST_F(Runtime, AnInputMayAlsoBeAnOutput) {
   ASSERT_TRUE(parse("(float[2] x) => (float[2] x, float[2] y) { y = Neg(x) }"));
   const unique_ptr<IExecutionContext> context(build()->createExecutionContext());
@@ -69,6 +146,7 @@ TEST_F(Runtime, TheParserListsWhatItCannotRun) {
 TEST_F(Runtime, AnAllocatorReceivesAnOutputThatDependsOnData) {
   struct Allocator : IOutputAllocator {
     void* reallocateOutput(const char*, void*, uint64_t size, uint64_t) override {
+      EXPECT_GT(size, 0);
       return (memory = allocate(size / sizeof(float) + 1)).get();
     }
     void notifyShape(const char*, const Dims& dims) override { shape = extents(dims); }
@@ -84,6 +162,11 @@ TEST_F(Runtime, AnAllocatorReceivesAnOutputThatDependsOnData) {
   ASSERT_TRUE(context->enqueueV3(nullptr));
   ASSERT_THAT(allocator.shape, ElementsAre(2));
   EXPECT_THAT(download(allocator.memory.get(), 2), ElementsAre(5, 7));
+
+  const auto none = upload({0, 0, 0, 0});
+  context->setTensorAddress("x", none.get());
+  ASSERT_TRUE(context->enqueueV3(nullptr));
+  EXPECT_THAT(allocator.shape, ElementsAre(0));
 }
 
 TEST_F(Runtime, TheProfilerAndTheInspectorNameTheLayers) {
@@ -98,6 +181,9 @@ TEST_F(Runtime, TheProfilerAndTheInspectorNameTheLayers) {
   context->setProfiler(&profiler);
   EXPECT_THAT(run(*context, {1, 2}), ElementsAre(-1, -2));
   EXPECT_THAT(profiler.names, HasSubstr("flip"));
+  profiler.names.clear();
+  EXPECT_TRUE(context->reportToProfiler());
+  EXPECT_EQ(profiler.names, "");
   const unique_ptr<IEngineInspector> inspector(engine->createEngineInspector());
   EXPECT_THAT(inspector->getLayerInformation(0, LayerInformationFormat::kJSON), HasSubstr("flip"));
   EXPECT_THAT(inspector->getEngineInformation(LayerInformationFormat::kJSON), HasSubstr("\"Bindings\""));
@@ -117,12 +203,52 @@ TEST_F(Runtime, RefittingReachesContextsThatExist) {
   EXPECT_THAT(run(*context, {1, 2}), ElementsAre(11, 21));
 }
 
+TEST_F(Runtime, EachRefitReadsTheWeightsAfresh) {
+  ASSERT_TRUE(parse("(float[2] x) => (float[2] y) <float[2] w = {3, 4}> { y = Mul(x, w) }"));
+  config->setFlag(BuilderFlag::kREFIT);
+  const auto engine = build();
+  const unique_ptr<IRefitter> refitter(createInferRefitter(*engine, logger));
+  Floats values{5, 6};
+  refitter->setNamedWeights("w", {DataType::kFLOAT, values.data(), 2});
+  EXPECT_TRUE(refitter->refitCudaEngine());
+  values[0] = 7;
+  EXPECT_TRUE(refitter->refitCudaEngine());
+  EXPECT_THAT(run(engine, {1, 1}), ElementsAre(7, 6));
+
+  const auto stream = make_stream();
+  const auto memory = upload({0, 0});
+  refitter->setNamedWeights("w", {DataType::kFLOAT, memory.get(), 2}, TensorLocation::kDEVICE);
+  values = {8, 9};
+  copy(memory.get(), values.data(), sizeof(float) * values.size(), stream.get());
+  EXPECT_TRUE(refitter->refitCudaEngineAsync(stream.get()));
+  EXPECT_THAT(run(engine, {1, 1}), ElementsAre(8, 9));
+
+  EXPECT_TRUE(refitter->unsetNamedWeights("w"));
+  copy(memory.get(), Floats{0, 0}.data(), sizeof(float) * values.size(), nullptr);
+  EXPECT_TRUE(refitter->refitCudaEngine());
+  EXPECT_THAT(run(engine, {1, 1}), ElementsAre(8, 9));
+}
+
+TEST_F(Runtime, NamedWeightsAreRefittedInEveryLayerThatUsesThem) {
+  const Weights shared = weights({2});
+  ILayer* first = network->addConvolutionNd(input(Dims4(1, 1, 1, 1)), 1, DimsHW(1, 1), shared, {});
+  ILayer* second = network->addScale(out(first), ScaleMode::kUNIFORM, {}, shared, {});
+  network->setWeightsName(shared, "tied");
+  config->setFlag(BuilderFlag::kREFIT);
+  const auto engine = build(&out(second));
+  const unique_ptr<IRefitter> refitter(createInferRefitter(*engine, logger));
+  refitter->setNamedWeights("tied", weights({3}));
+  EXPECT_TRUE(refitter->refitCudaEngine());
+  EXPECT_THAT(run(engine, {1}), ElementsAre(9));
+}
+
 TEST_F(Runtime, AStrippedPlanIsRefittedFromItsModel) {
   ASSERT_TRUE(parse("(float[2] x) => (float[2] y) <float[2] w = {3, 4}> { y = Mul(x, w) }"));
   config->setFlag(BuilderFlag::kSTRIP_PLAN);
   const auto engine = build();
   const unique_ptr<IRefitter> refitter(createInferRefitter(*engine, logger));
   EXPECT_EQ(refitter->getMissingWeights(0, nullptr), 1);
+  refitter->setNamedWeights("w", weights({0, 0}));
   const std::string model = onnx_bytes("(float[2] x) => (float[2] y) <float[2] w = {5, 6}> { y = Mul(x, w) }");
   EXPECT_TRUE(unique_ptr<nvonnxparser::IParserRefitter>(nvonnxparser::createParserRefitter(*refitter, logger))
                   ->refitFromBytes(model.data(), model.size()));

@@ -87,9 +87,10 @@ inline std::string onnx_bytes(const std::string& graph) {
 struct Logger : ILogger {
   void log(Severity severity, const char* message) noexcept override {
     if (severity <= Severity::kERROR) errors.append(message).append("\n");
+    if (severity == Severity::kWARNING) warnings.append(message).append("\n");
   }
   std::string take() { return std::exchange(errors, ""); }
-  std::string errors;
+  std::string errors, warnings;
 };
 
 /// A test fails if it leaves an error in the logger.

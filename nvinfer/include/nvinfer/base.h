@@ -206,7 +206,7 @@ class IErrorRecorder : public IVersionedInterface {
 enum class AllocatorFlag : int32_t { kRESIZABLE };
 using AllocatorFlags = uint32_t;
 
-/// Accepted, and never called.
+/// Plugins are given one. A program's own is accepted, and never called.
 class IGpuAllocator : public IVersionedInterface {
  public:
   virtual void* allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) = 0;

@@ -87,8 +87,9 @@ class IOptimizationProfile {
   virtual bool setDimensions(const char* inputName, OptProfileSelector select, const Dims& dims) noexcept = 0;
   virtual Dims getDimensions(const char* inputName, OptProfileSelector select) const noexcept = 0;
   virtual bool isValid() const noexcept = 0;
-  /// An input that gives a shape may take any values, so it needs no range.
-  bool setShapeValues(const char*, OptProfileSelector, const int32_t*, int32_t) noexcept { return true; }
+  /// Makes the input a shape input. It may still take any values.
+  virtual bool setShapeValues(const char* inputName, OptProfileSelector select, const int32_t* values,
+                              int32_t nbValues) noexcept = 0;
   bool setExtraMemoryTarget(float) noexcept { return true; }
 
  protected:

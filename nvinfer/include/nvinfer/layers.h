@@ -120,7 +120,7 @@ class ILayer {
   virtual DataType getPrecision() const noexcept = 0;
   virtual bool precisionIsSet() const noexcept = 0;
   virtual void resetPrecision() noexcept = 0;
-  /// The same, except that it makes an identity layer a cast.
+  /// The same, except that it makes an identity layer a cast, and chooses the codes of a quantize layer.
   virtual void setOutputType(int32_t index, DataType type) noexcept = 0;
   virtual DataType getOutputType(int32_t index) const noexcept = 0;
   virtual bool outputTypeIsSet(int32_t index) const noexcept = 0;
@@ -141,6 +141,15 @@ class ILayer {
 #define INGOT_SETTING_2D(Name, member)                                                           \
   DimsHW get##Name() const noexcept { return {settings().member.d[0], settings().member.d[1]}; } \
   void set##Name(DimsHW value) noexcept { edit().member = value; }
+// A setting that an input may take the place of. Whichever was given last counts.
+#define INGOT_SETTING_OR_INPUT(Type, Name, member, input, ...)                              \
+  Type get##Name() const noexcept {                                                         \
+    return getInput(input) != nullptr ? __VA_ARGS__ : static_cast<Type>(settings().member); \
+  }                                                                                         \
+  void set##Name(Type value) noexcept {                                                     \
+    edit().member = value;                                                                  \
+    dropInput(input);                                                                       \
+  }
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace detail {
@@ -168,6 +177,11 @@ class FilterLayer : public WindowLayer {
   INGOT_SETTING(Weights, BiasWeights, bias)
   INGOT_SETTING_2D(KernelSize, size)
   INGOT_SETTING_2D(Dilation, dilation)
+};
+
+class LayerWithOptionalInputs : public ILayer {
+ protected:
+  virtual void dropInput(int32_t index) noexcept = 0;
 };
 
 class QuantizationLayer : public ILayer {
@@ -275,19 +289,19 @@ class IPaddingLayer : public ILayer {
   INGOT_SETTING_2D(PostPadding, postPadding)
 };
 
-class IShuffleLayer : public ILayer {
+class IShuffleLayer : public detail::LayerWithOptionalInputs {
  public:
   INGOT_SETTING(Permutation, FirstTranspose, firstTranspose)
-  INGOT_SETTING(Dims, ReshapeDimensions, size)
+  INGOT_SETTING_OR_INPUT(Dims, ReshapeDimensions, size, 1, Dims{-1, {}})
   INGOT_SETTING(Permutation, SecondTranspose, secondTranspose)
   INGOT_SETTING(bool, ZeroIsPlaceholder, flag)
 };
 
-class ISliceLayer : public ILayer {
+class ISliceLayer : public detail::LayerWithOptionalInputs {
  public:
-  INGOT_SETTING(Dims, Start, start)
-  INGOT_SETTING(Dims, Size, size)
-  INGOT_SETTING(Dims, Stride, stride)
+  INGOT_SETTING_OR_INPUT(Dims, Start, start, 1, Dims{-1, {}})
+  INGOT_SETTING_OR_INPUT(Dims, Size, size, 2, Dims{-1, {}})
+  INGOT_SETTING_OR_INPUT(Dims, Stride, stride, 3, Dims{-1, {}})
   INGOT_SETTING(SampleMode, Mode, operation)
 };
 
@@ -298,10 +312,10 @@ class IReduceLayer : public ILayer {
   INGOT_SETTING(bool, KeepDimensions, flag)
 };
 
-class ITopKLayer : public ILayer {
+class ITopKLayer : public detail::LayerWithOptionalInputs {
  public:
   INGOT_SETTING(TopKOperation, Operation, operation)
-  INGOT_SETTING(int32_t, K, count)
+  INGOT_SETTING_OR_INPUT(int32_t, K, count, 1, -1)
   INGOT_SETTING(DataType, IndicesType, type)
   INGOT_SETTING(uint32_t, ReduceAxes, axes)
 };
@@ -343,7 +357,9 @@ class IResizeLayer : public ILayer {
     for (int32_t i = 0; i < nbScales && i < Dims::MAX_DIMS; ++i) edit().scales[i] = scales[i], edit().nbScales = i + 1;
   }
   int32_t getScales(int32_t size, float* scales) const noexcept {
-    for (int32_t i = 0; i < size && i < settings().nbScales; ++i) scales[i] = settings().scales[i];
+    if (settings().nbScales == 0 || getInput(1) != nullptr) return -1;
+    for (int32_t i = 0; scales != nullptr && size == settings().nbScales && i < size; ++i)
+      scales[i] = settings().scales[i];
     return settings().nbScales;
   }
   void setAlignCorners(bool align) noexcept {
@@ -357,7 +373,11 @@ class IGridSampleLayer : public ILayer {
   INGOT_SETTING(InterpolationMode, InterpolationMode, operation)
   INGOT_SETTING(bool, AlignCorners, flag)
   SampleMode getSampleMode() const noexcept { return static_cast<SampleMode>(settings().secondOperation); }
-  bool setSampleMode(SampleMode mode) noexcept { return edit().secondOperation = static_cast<int32_t>(mode), true; }
+  bool setSampleMode(SampleMode mode) noexcept {
+    if (mode == SampleMode::kSTRICT_BOUNDS || mode == SampleMode::kWRAP) return false;
+    edit().secondOperation = static_cast<int32_t>(mode);
+    return true;
+  }
 };
 
 class INormalizationLayer : public ILayer {
@@ -380,5 +400,6 @@ class IPluginV3Layer : public ILayer {
 
 #undef INGOT_SETTING
 #undef INGOT_SETTING_2D
+#undef INGOT_SETTING_OR_INPUT
 
 }  // namespace nvinfer1

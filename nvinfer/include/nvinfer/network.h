@@ -29,7 +29,7 @@ class INetworkDefinition : public detail::Reporting {
   virtual ITensor* getOutput(int32_t index) const noexcept = 0;
   virtual int32_t getNbLayers() const noexcept = 0;
   virtual ILayer* getLayer(int32_t index) const noexcept = 0;
-  /// The name by which a refitter knows these weights.
+  /// The name by which a refitter knows these weights, in every layer that uses them. Null takes the name away.
   virtual bool setWeightsName(Weights weights, const char* name) noexcept = 0;
 
   virtual IConvolutionLayer* addConvolutionNd(ITensor& input, int64_t nbOutputMaps, const Dims& kernelSize,

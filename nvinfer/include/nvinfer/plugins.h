@@ -114,7 +114,7 @@ class IPluginV2Ext : public IPluginV2 {
   virtual void configurePlugin(const Dims* inputDims, int32_t nbInputs, const Dims* outputDims, int32_t nbOutputs,
                                const DataType* inputTypes, const DataType* outputTypes, const bool* inputIsBroadcast,
                                const bool* outputIsBroadcast, PluginFormat floatFormat, int32_t maxBatchSize) = 0;
-  /// All three are null.
+  /// The two handles are null. The allocator gives memory on the engine's device, which lasts as long as the plugin.
   virtual void attachToContext(cudnnContext*, cublasContext*, IGpuAllocator*) {}
   virtual void detachFromContext() {}
   IPluginV2Ext* clone() const override = 0;
@@ -173,8 +173,9 @@ class IPluginCapability : public IVersionedInterface {};
 
 class IPluginResourceContext {
  public:
-  IGpuAllocator* getGpuAllocator() const noexcept { return nullptr; }
-  IErrorRecorder* getErrorRecorder() const noexcept { return nullptr; }
+  virtual ~IPluginResourceContext() = default;
+  virtual IGpuAllocator* getGpuAllocator() const noexcept = 0;
+  virtual IErrorRecorder* getErrorRecorder() const noexcept = 0;
 };
 
 class IPluginV3 : public IVersionedInterface {

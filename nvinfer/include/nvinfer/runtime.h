@@ -72,12 +72,13 @@ class ICudaEngine : public detail::Reporting {
   virtual Dims getTensorShape(const char* name) const noexcept = 0;
   virtual Dims getProfileShape(const char* name, int32_t profileIndex, OptProfileSelector select) const noexcept = 0;
   virtual int32_t getTensorBytesPerComponent(const char* name, int32_t profileIndex = 0) const noexcept = 0;
-  TensorLocation getTensorLocation(const char*) const noexcept { return TensorLocation::kDEVICE; }
+  TensorLocation getTensorLocation(const char* name) const noexcept {
+    return isShapeInferenceIO(name) ? TensorLocation::kHOST : TensorLocation::kDEVICE;
+  }
   TensorFormat getTensorFormat(const char*, int32_t = 0) const noexcept { return TensorFormat::kLINEAR; }
   const char* getTensorFormatDesc(const char*, int32_t = 0) const noexcept { return "Row major linear format"; }
   int32_t getTensorVectorizedDim(const char*, int32_t = 0) const noexcept { return -1; }
   int32_t getTensorComponentsPerElement(const char*, int32_t = 0) const noexcept { return 1; }
-  bool isShapeInferenceIO(const char*) const noexcept { return false; }
 
   // ---- By index. Each profile has a run of bindings of its own.
 
@@ -93,13 +94,16 @@ class ICudaEngine : public detail::Reporting {
   int32_t getBindingBytesPerComponent(int32_t i) const noexcept {
     return getTensorBytesPerComponent(getBindingName(i));
   }
-  TensorLocation getLocation(int32_t) const noexcept { return TensorLocation::kDEVICE; }
+  TensorLocation getLocation(int32_t i) const noexcept { return getTensorLocation(getBindingName(i)); }
   TensorFormat getBindingFormat(int32_t) const noexcept { return TensorFormat::kLINEAR; }
   const char* getBindingFormatDesc(int32_t) const noexcept { return getTensorFormatDesc(""); }
   int32_t getBindingVectorizedDim(int32_t) const noexcept { return -1; }
   int32_t getBindingComponentsPerElement(int32_t) const noexcept { return 1; }
-  bool isShapeBinding(int32_t) const noexcept { return false; }
+  bool isShapeBinding(int32_t i) const noexcept { return isShapeInferenceIO(getBindingName(i)); }
   bool isExecutionBinding(int32_t) const noexcept { return true; }
+
+  /// Whether it is an input that a profile gave values for. It may be in host or device memory.
+  virtual bool isShapeInferenceIO(const char* name) const noexcept = 0;
 };
 
 class IExecutionContext : public detail::Reporting {
@@ -132,8 +136,7 @@ class IExecutionContext : public detail::Reporting {
   virtual Dims getTensorStrides(const char* name) const noexcept = 0;
   virtual int64_t getMaxOutputSize(const char* name) const noexcept = 0;
   virtual bool allInputDimensionsSpecified() const noexcept = 0;
-  bool allInputShapesSpecified() const noexcept { return true; }
-  /// Lists the inputs that have no shape yet.
+  /// Lists the inputs that have no shape yet, and the shape inputs that have no address. -1 if the shapes do not fit.
   virtual int32_t inferShapes(int32_t nbMaxNames, const char** names) noexcept = 0;
   virtual bool setTensorAddress(const char* name, void* data) noexcept = 0;
   bool setInputTensorAddress(const char* name, const void* data) noexcept {
@@ -160,6 +163,9 @@ class IExecutionContext : public detail::Reporting {
   virtual bool enqueue(int32_t batchSize, void* const* bindings, cudaStream_t stream,
                        cudaEvent_t* inputConsumed) noexcept = 0;
   virtual bool execute(int32_t batchSize, void* const* bindings) noexcept = 0;
+  /// The values are copied, and take the place of that binding's address.
+  virtual bool setInputShapeBinding(int32_t i, const int32_t* data) noexcept = 0;
+  virtual bool allInputShapesSpecified() const noexcept = 0;
 };
 
 class IRuntime : public detail::Reporting {
@@ -173,7 +179,9 @@ class IRuntime : public detail::Reporting {
   int32_t getNbDLACores() const noexcept { return 0; }
   IPluginRegistry& getPluginRegistry() noexcept { return *detail::library().registry(); }
   bool setMaxThreads(int32_t) noexcept { return true; }
-  void setEngineHostCodeAllowed(bool) noexcept {}
+  /// A plan holds compiled code. Unless this is set, that of a plan that another user saved is made again.
+  virtual void setEngineHostCodeAllowed(bool allowed) noexcept = 0;
+  virtual bool getEngineHostCodeAllowed() const noexcept = 0;
   void setTemporaryDirectory(const char*) noexcept {}
   void setTempfileControlFlags(TempfileControlFlags) noexcept {}
 };
@@ -182,7 +190,7 @@ class IRuntime : public detail::Reporting {
 /// names.
 class IRefitter : public detail::Reporting {
  public:
-  /// The weights are copied.
+  /// The weights are not copied. Every refit reads them afresh, until they are unset.
   virtual bool setNamedWeights(const char* name, Weights weights,
                                TensorLocation location = TensorLocation::kHOST) noexcept = 0;
   virtual bool setWeights(const char* layerName, WeightsRole role, Weights weights) noexcept = 0;
@@ -194,7 +202,11 @@ class IRefitter : public detail::Reporting {
   virtual int32_t getMissing(int32_t size, const char** layerNames, WeightsRole* roles) noexcept = 0;
   /// The engine's contexts use the new weights from their next run on.
   virtual bool refitCudaEngine() noexcept = 0;
-  bool refitCudaEngineAsync(cudaStream_t) noexcept { return refitCudaEngine(); }
+  /// Reads the weights once the stream's earlier work is done, which it waits for.
+  virtual bool refitCudaEngineAsync(cudaStream_t stream) noexcept = 0;
+  virtual Weights getNamedWeights(const char* name) const noexcept = 0;
+  virtual TensorLocation getWeightsLocation(const char* name) const noexcept = 0;
+  virtual bool unsetNamedWeights(const char* name) noexcept = 0;
   void setWeightsValidation(bool) noexcept {}
 };
 

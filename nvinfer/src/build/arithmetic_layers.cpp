@@ -24,7 +24,7 @@ Name activation(Writer& w) {
     case kSELU: return w.op("Selu", {x}, {alpha, {"gamma", w.s.beta}});
     case kSOFTSIGN: return w.op("Softsign", {x});
     case kSOFTPLUS: return scaled("Softplus");
-    case kCLIP: return w.op("Clip", {x, w.number(w.s.alpha), w.number(w.s.beta)});
+    case kCLIP: return w.op("Clip", {x, w.number(w.s.alpha), w.number(std::max(w.s.alpha, w.s.beta))});
     case kHARD_SIGMOID: return w.op("HardSigmoid", {x}, {alpha, {"beta", w.s.beta}});
     case kSCALED_TANH: return scaled("Tanh");
     case kTHRESHOLDED_RELU: return w.op("ThresholdedRelu", {x}, {alpha});
@@ -79,23 +79,26 @@ Name scale(Writer& w) {
   return x;
 }
 
+// In FP32 whatever its input is, since FP16 holds neither the squares nor a small epsilon.
 Name normalization(Writer& w) {
-  Name x = w.in(0);
+  const auto real = [&](float value) { return w.op("Constant", {}, {{"value_float", value}}); };
+  Name x = w.cast(w.in(0), DType::f32);
   Extents axes = w.axes(w.s.axes);
   if (w.s.groups > 1) x = w.op("Reshape", {x, w.ints({0, w.s.groups, -1})}), axes = {2};
   x = w.op("Sub", {x, w.op("ReduceMean", {x, w.ints(axes)})});
-  const Name variance = w.op("ReduceMean", {w.op("Pow", {x, w.number(2)}), w.ints(axes)});
-  x = w.op("Div", {x, w.op("Sqrt", {w.op("Add", {variance, w.number(w.s.alpha)})})});
+  const Name variance = w.op("ReduceMean", {w.op("Pow", {x, real(2)}), w.ints(axes)});
+  x = w.op("Div", {x, w.op("Sqrt", {w.op("Add", {variance, real(w.s.alpha)})})});
   // The scale and bias of a group norm have an entry for each group, or else for each channel.
   const bool by_group = w.s.groups > 1 && w.shape(1).at(1) == w.s.groups;
   const auto restore = [&] { x = w.op("Reshape", {x, w.op("Shape", {w.in(0)})}); };
   const auto operand = [&](int i) {
-    return by_group ? w.op("Reshape", {w.in_like(i), w.ints({-1, 1})}) : w.in_like(i);
+    const Name values = w.cast(w.in(i), DType::f32);
+    return by_group ? w.op("Reshape", {values, w.ints({-1, 1})}) : values;
   };
   if (w.s.groups > 1 && !by_group) restore();
   x = w.op("Add", {w.op("Mul", {x, operand(1)}), operand(2)});
   if (by_group) restore();
-  return x;
+  return w.cast(x, w.dtype());
 }
 
 // [..., C, H, W] becomes [..., outputs, 1, 1].
@@ -107,7 +110,10 @@ Name fully_connected(Writer& w) {
   const Name kernel = w.has(1) ? w.op("Reshape", {w.in(1), w.ints({w.s.count, depth})})
                                : w.weights(w.s.kernel, {w.s.count, depth}, WeightsRole::kKERNEL);
   Name y = w.op("MatMul", {w.op("Reshape", {w.in(0), w.ints(flat)}), w.op("Transpose", {w.cast(kernel, w.dtype())})});
-  if (w.s.bias.count > 0) y = w.op("Add", {y, w.cast(w.weights(w.s.bias, {w.s.count}, WeightsRole::kBIAS), w.dtype())});
+  if (w.has(2))
+    y = w.op("Add", {y, w.op("Reshape", {w.in_like(2), w.ints({w.s.count})})});
+  else if (w.s.bias.count > 0)
+    y = w.op("Add", {y, w.cast(w.weights(w.s.bias, {w.s.count}, WeightsRole::kBIAS), w.dtype())});
   return w.op("Unsqueeze", {y, w.ints({-2, -1})});
 }
 
@@ -134,9 +140,37 @@ Name einsum(Writer& w) {
   return w.op("Einsum", inputs, {{"equation", w.layer.equation}});
 }
 
+// Scales of the input's rank that are shorter along just one axis are for blocks of it, whatever the layer's axis.
+std::vector<Attribute> granularity(const Writer& w) {
+  const Extents &shape = w.shape(0), &scales = w.shape(1);
+  Extents shorter;
+  for (int axis = 0; axis < w.rank() && w.rank(1) == w.rank(); ++axis) {
+    if (scales[axis] != shape[axis]) shorter.push_back(axis);
+  }
+  const bool is_vector = std::ranges::count(scales, 1) >= w.rank(1) - 1;
+  if (is_vector && w.rank(1) != w.rank()) return {{"axis", w.axis(w.s.axis)}};
+  if (is_vector) {
+    const auto longest = std::ranges::max_element(scales) - scales.begin();
+    if (std::ranges::count(shorter, longest) == 0 || scales[longest] == 1) return {{"axis", longest}};
+  }
+  if (shorter.size() != 1 || scales[shorter[0]] < 1 || shape[shorter[0]] % scales[shorter[0]] != 0)
+    fail("its scales are not one for the tensor, one for each channel, or one for each block of an axis");
+  return {{"axis", shorter[0]}, {"block_size", shape[shorter[0]] / scales[shorter[0]]}};
+}
+
+Name zero_point(Writer& w, DType codes) { return w.has(2) ? w.cast(w.in(2), codes) : ""; }
+
 Name quantize(Writer& w) {
-  return w.op("QuantizeLinear", {w.in(0), w.in_like(1)},
-              {{"axis", w.axis(w.s.axis)}, {"output_dtype", dtype_of(w.s.type)}});
+  const std::optional<DataType> asked = w.layer.output_type();
+  const DType codes = dtype_of(asked == DataType::kFP8 || asked == DataType::kINT4 ? *asked : w.s.type);
+  std::vector<Attribute> attributes = granularity(w);
+  attributes.emplace_back("output_dtype", codes);
+  return w.op("QuantizeLinear", {w.in(0), w.in_like(1), zero_point(w, codes)}, attributes);
+}
+
+Name dequantize(Writer& w) {
+  const Name values = w.op("DequantizeLinear", {w.in(0), w.in(1), zero_point(w, w.dtype())}, granularity(w));
+  return w.cast(values, dtype_of(w.s.type));
 }
 
 }  // namespace
@@ -151,14 +185,13 @@ Names write_arithmetic(Writer& w) {
     case kSELECT: return {w.op("Where", {w.in(0), w.in(1), w.in_like(2, 1)})};
     case kPARAMETRIC_RELU: return {w.op("PRelu", {w.in(0), w.in_like(1)})};
     case kSCALE: return {scale(w)};
-    case kSOFTMAX: return {w.op("Softmax", {w.in(0)}, {{"axis", w.axes(w.s.axes)[0]}})};
+    case kSOFTMAX: return {w.op("Softmax", {w.in(0)}, {{"axis", w.only_axis()}})};
     case kNORMALIZATION: return {normalization(w)};
     case kFULLY_CONNECTED: return {fully_connected(w)};
     case kMATRIX_MULTIPLY: return {matrix_multiply(w)};
     case kEINSUM: return {einsum(w)};
     case kQUANTIZE: return {quantize(w)};
-    case kDEQUANTIZE:
-      return {w.cast(w.op("DequantizeLinear", {w.in(0), w.in(1)}, {{"axis", w.axis(w.s.axis)}}), dtype_of(w.s.type))};
+    case kDEQUANTIZE: return {dequantize(w)};
     default:
       return {w.op(pick({"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin", "ReduceMean"}, w.s.operation),
                    {w.in(0), w.ints(w.axes(w.s.axes))}, {{"keepdims", w.s.flag}})};

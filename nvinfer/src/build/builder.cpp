@@ -9,6 +9,7 @@
 #include "build/model.h"
 #include "build/network.h"
 #include "build/quantisation.h"
+#include "plugin/bridge.h"
 #include "run/caller.h"
 #include "run/engine.h"
 
@@ -58,9 +59,9 @@ std::map<std::string, DType> io_types_of(const Graph& graph) {
 std::vector<std::string> nodes_set_to(DataType type, const Graph& graph, const Onnx& onnx) {
   std::set<std::string> wanted;
   for (const auto& layer : graph.layers) {
-    if (layer->precision == type || layer->output_type == type) wanted.insert(layer->name);
+    if (layer->precision == type || layer->output_type() == type) wanted.insert(layer->name);
   }
-  std::vector<std::string> nodes = wanted.empty() ? std::vector<std::string>() : model_info(onnx).nodes;
+  std::vector<std::string> nodes = wanted.empty() ? std::vector<std::string>() : describe_model(onnx).nodes;
   std::erase_if(nodes, [&](const std::string& node) { return !wanted.contains(node); });
   return nodes;
 }
@@ -118,7 +119,10 @@ Engine build_engine(const Graph& graph, const Config& config, int max_batch) {
   if (config.device_type == DeviceType::kDLA && !config.getFlag(BuilderFlag::kGPU_FALLBACK)) {
     fail("Ingot has no DLA back end. Set BuilderFlag::kGPU_FALLBACK, or DeviceType::kGPU");
   }
-  const std::string model = write_model(graph, max_batch);
+  std::set<std::string> shape_inputs;
+  for (const auto& profile : config.profiles)
+    shape_inputs.insert(profile->shape_inputs.begin(), profile->shape_inputs.end());
+  const std::string model = write_model(graph, max_batch, shape_inputs);
   const Onnx onnx(std::as_bytes(std::span(model)), graph.file);
   const auto allows = [&](TacticSource source) { return (config.sources >> static_cast<int>(source) & 1) != 0; };
   const auto workspace = config.limits.find(MemoryPoolType::kWORKSPACE);
@@ -173,7 +177,7 @@ class Builder final : public Reports<IBuilder> {
   bool isNetworkSupported(const INetworkDefinition& network, const IBuilderConfig& /*config*/) const noexcept override {
     return guarded("isNetworkSupported", [&] {
       const std::string model = write_model(*graph_of(network), getMaxBatchSize());
-      model_info(Onnx(std::as_bytes(std::span(model)), graph_of(network)->file));
+      describe_model(Onnx(std::as_bytes(std::span(model)), graph_of(network)->file));
     });
   }
   void setGpuAllocator(IGpuAllocator* allocator) noexcept override {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,8 +15,13 @@ struct OptimizationProfile final : IOptimizationProfile, std::enable_shared_from
   bool setDimensions(const char* input, OptProfileSelector select, const Dims& dims) noexcept override;
   Dims getDimensions(const char* input, OptProfileSelector select) const noexcept override;
   bool isValid() const noexcept override;
+  bool setShapeValues(const char* input, OptProfileSelector /*select*/, const int* /*values*/,
+                      int /*count*/) noexcept override {
+    return guarded("setShapeValues", [&] { shape_inputs.insert(text_of(input)); });
+  }
 
   Profile ranges;
+  std::set<std::string> shape_inputs;
 };
 
 struct TimingCache final : ITimingCache {

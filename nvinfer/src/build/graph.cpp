@@ -37,7 +37,15 @@ Dims NetworkTensor::getDimensions() const noexcept {
 }
 
 void NetworkTensor::setType(DataType type) noexcept {
-  guarded("setType", [&] { io_type = dtype_of(type); });
+  guarded("setType", [&] {
+    io_type = dtype_of(type);
+    // Floats only change how they are stored. Converting to or from integers would change the values.
+    const bool retypes = isNetworkInput() && !graph.parsed && type != DataType::kINT8 &&
+                         (!is_real(declared->dtype) || type == DataType::kINT32 || type == DataType::kINT64);
+    if (!retypes) return;
+    declared->dtype = *io_type;
+    graph.forget_shapes();
+  });
 }
 
 DataType NetworkTensor::getType() const noexcept {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "plugin/adapter.h"
@@ -56,18 +57,27 @@ struct Layer {
   virtual ILayer& view() = 0;
   /// The settings with that default worked out.
   const nvinfer1::detail::LayerSettings& resolved() const;
+  /// What the user asked of the first output.
+  std::optional<DataType> output_type() const {
+    return output_types.contains(0) ? std::optional(output_types.at(0)) : std::nullopt;
+  }
 
   Graph* graph = nullptr;
   LayerType type{};
   std::string name;
   std::vector<NetworkTensor*> inputs, outputs;  ///< An optional one that is left out is null.
   mutable nvinfer1::detail::LayerSettings values;
-  std::optional<DataType> precision, output_type;
+  std::optional<DataType> precision;
+  std::map<int, DataType> output_types;
   std::string equation;
   std::shared_ptr<Adapter> plugin;
   std::int64_t ticket = 0;
   std::optional<onnx::NodeProto> node;  ///< If it was parsed.
 };
+
+/// Weights are the same if their memory, type and count are.
+using WeightsKey = std::tuple<const void*, DataType, std::int64_t>;
+inline WeightsKey key_of(const Weights& weights) { return {weights.values, weights.type, weights.count}; }
 
 struct Graph {
   NetworkTensor& add_tensor(std::string key) { return tensors.emplace_back(*this, std::move(key)); }
@@ -83,7 +93,7 @@ struct Graph {
   std::deque<NetworkTensor> tensors;
   std::vector<std::unique_ptr<Layer>> layers;
   std::vector<NetworkTensor*> inputs, outputs;
-  std::map<const void*, std::string> weights_names;
+  std::map<WeightsKey, std::string> weights_names;
   /// A parsed model without its nodes, inputs and outputs, and where it came from.
   std::optional<onnx::ModelProto> parsed;
   std::filesystem::path file;

@@ -13,10 +13,22 @@ void refuse_change(const Layer& layer, std::string_view why) {
   report(Level::kERROR, layer.graph->refusal);
 }
 
+int most_inputs(const Layer& layer) {
+  using enum LayerType;
+  static const std::map<LayerType, int> with_optional_inputs{
+      {kCONVOLUTION, 3}, {kDECONVOLUTION, 3}, {kFULLY_CONNECTED, 3},
+      {kQUANTIZE, 3},    {kDEQUANTIZE, 3},    {kSHUFFLE, 2},
+      {kRESIZE, 2},      {kTOPK, 2},          {kSLICE, 6}};
+  // The later inputs of these nodes do not mean what those of their layers do.
+  const bool differs = layer.node && (layer.type == kSLICE || layer.type == kRESIZE ||
+                                      (layer.type == kSHUFFLE && layer.node->op_type() != "Reshape"));
+  if (differs) return 1;
+  const auto found = with_optional_inputs.find(layer.type);
+  return found != with_optional_inputs.end() ? found->second : static_cast<int>(layer.inputs.size());
+}
+
 void replace_input(Layer& layer, int index, NetworkTensor& tensor) {
-  constexpr int kMostOptionalInputs = 6;
-  if (index < 0 || index >= std::max<int>(std::ssize(layer.inputs), kMostOptionalInputs) ||
-      &tensor.graph != layer.graph) {
+  if (index < 0 || index >= most_inputs(layer) || &tensor.graph != layer.graph) {
     return refuse_change(layer, fmt::format("cannot take '{}' as input {}", tensor.name, index));
   }
   layer.inputs.resize(std::max<std::size_t>(layer.inputs.size(), index + 1));
@@ -43,15 +55,19 @@ class View : public Interface, public Layer {
   DataType getPrecision() const noexcept override { return precision.value_or(DataType::kFLOAT); }
   bool precisionIsSet() const noexcept override { return precision.has_value(); }
   void resetPrecision() noexcept override { precision.reset(); }
-  void setOutputType(int /*index*/, DataType wanted) noexcept override {
-    output_type = wanted, graph->forget_shapes(this);
+  void setOutputType(int index, DataType wanted) noexcept override {
+    output_types[index] = wanted;
+    graph->forget_shapes(this);
   }
   DataType getOutputType(int index) const noexcept override {
-    return output_type || getOutput(index) == nullptr ? output_type.value_or(DataType::kFLOAT)
-                                                      : getOutput(index)->getType();
+    if (output_types.contains(index)) return output_types.at(index);
+    return getOutput(index) != nullptr ? getOutput(index)->getType() : DataType::kFLOAT;
   }
-  bool outputTypeIsSet(int /*index*/) const noexcept override { return output_type.has_value(); }
-  void resetOutputType(int /*index*/) noexcept override { output_type.reset(), graph->forget_shapes(this); }
+  bool outputTypeIsSet(int index) const noexcept override { return output_types.contains(index); }
+  void resetOutputType(int index) noexcept override {
+    output_types.erase(index);
+    graph->forget_shapes(this);
+  }
 
  private:
   const nvinfer1::detail::LayerSettings& settings() const noexcept override {
@@ -62,6 +78,16 @@ class View : public Interface, public Layer {
     if (node) refuse_change(*this, "came from an ONNX model, so its settings cannot be changed. Change the model");
     graph->forget_shapes(this);
     return values;
+  }
+};
+
+template <class Interface>
+class ViewWithOptionalInputs final : public View<Interface> {
+  void dropInput(int index) noexcept override {
+    std::vector<NetworkTensor*>& given = this->inputs;
+    if (this->node || index >= std::ssize(given)) return;
+    given[index] = nullptr;
+    while (given.back() == nullptr) given.pop_back();
   }
 };
 
@@ -106,11 +132,11 @@ Layer* new_layer(LayerType type) {
     case LayerType::kSCATTER: return new View<IScatterLayer>;
     case LayerType::kSELECT: return new View<ISelectLayer>;
     case LayerType::kSHAPE: return new View<IShapeLayer>;
-    case LayerType::kSHUFFLE: return new View<IShuffleLayer>;
-    case LayerType::kSLICE: return new View<ISliceLayer>;
+    case LayerType::kSHUFFLE: return new ViewWithOptionalInputs<IShuffleLayer>;
+    case LayerType::kSLICE: return new ViewWithOptionalInputs<ISliceLayer>;
     case LayerType::kSOFTMAX: return new View<ISoftMaxLayer>;
     case LayerType::kSQUEEZE: return new View<ISqueezeLayer>;
-    case LayerType::kTOPK: return new View<ITopKLayer>;
+    case LayerType::kTOPK: return new ViewWithOptionalInputs<ITopKLayer>;
     case LayerType::kUNARY: return new View<IUnaryLayer>;
     case LayerType::kUNSQUEEZE: return new View<IUnsqueezeLayer>;
     default: return new View<ILayer>;

@@ -3,6 +3,8 @@
 #include <set>
 
 #include "build/writer.h"
+#include "plugin/bridge.h"
+#include "run/shape_model.h"
 
 namespace ingot::nv {
 namespace {
@@ -86,7 +88,7 @@ std::string serialised(const onnx::ModelProto& model) {
 void take_shapes(const Graph& graph, const onnx::ModelProto& model, std::span<NetworkTensor* const> wanted) {
   const std::string bytes = serialised(model);
   std::map<std::string, TensorInfo> found;
-  for (TensorInfo& info : model_info(Onnx(std::as_bytes(std::span(bytes)), graph.file)).tensors)
+  for (TensorInfo& info : describe_model(Onnx(std::as_bytes(std::span(bytes)), graph.file)).tensors)
     found[info.name] = info;
   for (NetworkTensor* tensor : wanted) {
     if (tensor != nullptr && found.contains(tensor->key)) tensor->inferred = found.at(tensor->key);
@@ -95,7 +97,7 @@ void take_shapes(const Graph& graph, const onnx::ModelProto& model, std::span<Ne
 
 }  // namespace
 
-std::string write_model(const Graph& graph, int max_batch) {
+std::string write_model(const Graph& graph, int max_batch, const std::set<std::string>& shape_inputs) {
   if (!graph.refusal.empty()) fail("{}", graph.refusal);
   if (graph.outputs.empty()) fail("the network has no outputs. Call markOutput");
   onnx::ModelProto model = whole_model(graph, max_batch > 1 ? -1 : 1);
@@ -110,6 +112,7 @@ std::string write_model(const Graph& graph, int max_batch) {
     entry.set_key(key);
     entry.set_value(value);
   };
+  if (!shape_inputs.empty()) note(kShapeModelKey, ShapeModel::text_for(model, shape_inputs));
   if (graph.has_implicit_batch) note(kMaxBatchKey, std::to_string(max_batch));
   if (!graph.name.empty()) note(kNameKey, graph.name);
   return serialised(model);

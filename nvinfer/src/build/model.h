@@ -1,6 +1,7 @@
 // A network as an ONNX model, from which Ingot also works out its shapes.
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "build/graph.h"
@@ -8,7 +9,7 @@
 namespace ingot::nv {
 
 /// A serialised ModelProto. `max_batch` counts only with an implicit batch.
-std::string write_model(const Graph& graph, int max_batch);
+std::string write_model(const Graph& graph, int max_batch, const std::set<std::string>& shape_inputs = {});
 /// Fills in NetworkTensor::inferred for the layer's outputs, and perhaps for others.
 void infer_outputs(const Layer& layer);
 

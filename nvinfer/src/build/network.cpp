@@ -77,7 +77,13 @@ class Network final : public Reports<INetworkDefinition> {
     return has(index, getNbLayers()) ? &graph_->layers[index]->view() : nullptr;
   }
   bool setWeightsName(Weights weights, const char* name) noexcept override {
-    return guarded("setWeightsName", [&] { graph_->weights_names[weights.values] = text_of(name); });
+    return guarded("setWeightsName", [&] {
+      for (const auto& [key, taken] : graph_->weights_names) {
+        if (name != nullptr && taken == name && key != key_of(weights)) fail("other weights are named '{}'", name);
+      }
+      graph_->weights_names.erase(key_of(weights));
+      if (name != nullptr) graph_->weights_names[key_of(weights)] = name;
+    });
   }
 
   IConvolutionLayer* addConvolutionNd(ITensor& x, std::int64_t maps, const Dims& size, Weights kernel,

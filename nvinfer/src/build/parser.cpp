@@ -4,6 +4,7 @@
 
 #include "build/network.h"
 #include "build/parsed_layers.h"
+#include "plugin/bridge.h"
 
 namespace ingot::nv {
 namespace {
@@ -90,7 +91,7 @@ class Parser final : public nvonnxparser::IParser {
  private:
   void read(const Onnx& source) try {
     if (!graph_->tensors.empty()) fail("the network is not empty. Parse the model first, and add layers after");
-    const ModelInfo info = model_info(source);
+    const ModelInfo info = describe_model(source);
     graph_->has_implicit_batch = false;
     graph_->file = source.file.empty() ? source.file : std::filesystem::absolute(source.file);
     fill_graph(*graph_, read_proto(source), info);

@@ -97,9 +97,11 @@ std::optional<Quantisation> quantisation_of(const Graph& graph, const Config& co
       set_range(quantisation.ranges, tensor,
                 std::max(std::abs(tensor.getDynamicRangeMin()), std::abs(tensor.getDynamicRangeMax())));
   }
-  if (!quantisation.samples && quantisation.ranges.empty())
-    fail("8 bits need scales. Call setInt8Calibrator or setDynamicRange, or give the network quantise layers");
-  return quantisation;
+  if (quantisation.samples || !quantisation.ranges.empty()) return quantisation;
+  report(Level::kWARNING,
+         "Every layer stays in floats, because 8 bits need scales. Call setInt8Calibrator or setDynamicRange, or give "
+         "the network quantise layers");
+  return {};
 }
 
 void write_calibration(const Graph& graph, IInt8Calibrator& calibrator, Calibration method, const Engine& engine) {

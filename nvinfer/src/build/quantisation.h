@@ -6,8 +6,8 @@
 
 namespace ingot::nv {
 
-/// Null unless the flags ask for 8 bits and the network leaves the scales to the builder. It has samples only if the
-/// calibrator has no cache.
+/// Null unless the flags ask for 8 bits, and a calibrator or dynamic ranges give the scales. It has samples only if
+/// the calibrator has no cache.
 std::optional<Quantisation> quantisation_of(const Graph& graph, const Config& config,
                                             const std::map<std::string, DType>& io_types);
 

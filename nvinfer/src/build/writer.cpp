@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include <numeric>
+#include <algorithm>
 
 #include "plugin/bridge.h"
 #include "plugin/stock.h"
@@ -127,6 +127,19 @@ Extents Writer::axes(std::uint32_t mask) const {
   return list;
 }
 
+std::int64_t Writer::only_axis() const {
+  const Extents list = axes(s.axes);
+  if (list.size() > 1) fail("the mask {:#b} must name just one axis", s.axes);
+  return list[0];
+}
+
+Name Writer::in_like(int input, int other) {
+  if (dtype(input) == dtype(other)) return in(input);
+  if (is_real(dtype(input)) && !is_real(dtype(other)))
+    fail("input {} is {}, but input {} is {}. Add a cast", input, name_of(dtype(input)), other, name_of(dtype(other)));
+  return cast(in(input), dtype(other));
+}
+
 Extents Writer::with_batch(const Dims& dims, std::int64_t batch) const {
   Extents extents = extents_of(dims);
   extents.insert(extents.begin(), batch_axes, batch);
@@ -154,18 +167,20 @@ Name Writer::batched(int input, const Name& value) {
 
 Name Writer::weights(const Weights& values, const Extents& shape, WeightsRole role) {
   const std::string_view kind = kRoleNames[static_cast<int>(role)];
-  const std::int64_t count = std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+  const std::int64_t count = count_of(shape);
   if (values.count != count || (count > 0 && values.values == nullptr)) {
     fail("it has {} {} weights, but needs {} for the shape {}", values.values != nullptr ? values.count : 0, kind,
          count, shape);
   }
   const auto& named = layer.graph->weights_names;
-  Name name = named.contains(values.values) ? named.at(values.values) : fmt::format("{} {}", layer.name, kind);
-  while (!taken_.insert(name).second) name += "'";
-  function.add_input(name);
+  const bool is_named = named.contains(key_of(values));
+  Name name = is_named ? named.at(key_of(values)) : fmt::format("{} {}", layer.name, kind);
+  while (!is_named && taken_.contains(name)) name += "'";
+  if (std::ranges::count(function.input(), name) == 0) function.add_input(name);
+  // Named weights are stored once, so that a refit reaches all their uses.
+  if (!taken_.insert(name).second) return op("Reshape", {name, ints(shape)}, {{"allowzero", 1}});
 
   const DType dtype = dtype_of(values.type);
-  constexpr std::int64_t kLongestShape = 64;
   if (is_sketch_ && count > kLongestShape) return declare(*graph_.add_input(), {name, dtype, shape}), name;
   onnx::TensorProto& proto = *graph_.add_initializer();
   proto.set_name(name);

@@ -53,6 +53,8 @@ class Writer {
   DType dtype(int input = 0) const;
   /// The axes of the user's mask.
   Extents axes(std::uint32_t mask) const;
+  /// The one axis of the layer's mask.
+  std::int64_t only_axis() const;
   int axis(int users) const { return users < 0 ? users : users + batch_axes; }
   /// The user's dimensions, after `batch` if there is an implicit one.
   Extents with_batch(const Dims& dims, std::int64_t batch) const;
@@ -62,14 +64,14 @@ class Writer {
     return ops(type, inputs, attributes, 1)[0];
   }
   Name cast(const Name& x, DType to) { return op("Cast", {x}, {{"to", to}}); }
-  /// An input in the type of another, since TensorRT lets them differ.
-  Name in_like(int input, int other = 0) {
-    return dtype(input) == dtype(other) ? in(input) : cast(in(input), dtype(other));
-  }
+  /// An input in the type of another, since TensorRT lets them differ. Throws rather than round floats to integers.
+  Name in_like(int input, int other = 0);
   /// An input that is repeated along the implicit batch if it is a constant.
   Name batched(int input, const Name& value);
   Name ints(const Extents& values) { return op("Constant", {}, {{"value_ints", values}}); }
   Name integer(std::int64_t value) { return op("Constant", {}, {{"value_int", value}}); }
+  /// The dimensions of `x` from `start` up to `end`.
+  Name extents(const Name& x, int start, int end) { return op("Shape", {x}, {{"start", start}, {"end", end}}); }
   /// A scalar in the type of input 0.
   Name number(float value) { return cast(op("Constant", {}, {{"value_float", value}}), dtype()); }
   Name weights(const Weights& values, const Extents& shape, WeightsRole role);
@@ -86,6 +88,8 @@ class Writer {
 Names write_arithmetic(Writer& w);
 Names write_window(Writer& w);
 Names write_movement(Writer& w);
+Name write_slice(Writer& w);
+Name write_gather(Writer& w);
 Names write_plugin(Writer& w);
 
 /// The entry for one of the layer's enumerations.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 namespace ingot::nv {
 namespace {
@@ -77,12 +78,36 @@ ingot_operands operands_of(const ingot_node& node) {
   return {node.input_count, node.output_count, node.inputs, node.outputs};
 }
 
-std::vector<DynamicPluginTensorDesc> with_ranges(std::span<const PluginTensorDesc> descriptors) {
+Bounds bounds_of(ingot_node& node) {
+  Bounds bounds;
+  for (const auto tensors : {std::span(node.inputs, node.input_count), std::span(node.outputs, node.output_count)}) {
+    for (const ingot_tensor& tensor : tensors) {
+      auto& dimensions = bounds.emplace_back();
+      for (const std::int64_t extent : std::span(tensor.shape, tensor.rank)) {
+        const auto [min, opt, max] = ingot_dimension_range(&node, extent);
+        dimensions.push_back({min, opt, std::max(min, std::min(max, kUnbounded))});
+      }
+    }
+  }
+  return bounds;
+}
+
+bool is_bounded(const Bounds& bounds) {
+  return std::ranges::none_of(bounds | std::views::join, [](const auto& sizes) { return sizes[2] == kUnbounded; });
+}
+
+std::vector<DynamicPluginTensorDesc> with_ranges(std::span<const PluginTensorDesc> descriptors, const Bounds& bounds) {
   std::vector<DynamicPluginTensorDesc> all;
-  for (const PluginTensorDesc& descriptor : descriptors) {
-    Dims size = descriptor.dims;
-    std::ranges::replace(size.d, -1, 1);
-    all.push_back({descriptor, size, size, size});
+  for (std::size_t i = 0; i < descriptors.size(); ++i) {
+    const Dims& dims = descriptors[i].dims;
+    DynamicPluginTensorDesc& ranged = all.emplace_back(descriptors[i], dims, dims, dims);
+    for (int axis = 0; axis < dims.nbDims && !bounds.empty(); ++axis) {
+      const auto [min, opt, max] = bounds.at(i).at(axis);
+      if (max == kUnbounded && dims.d[axis] >= 0) continue;
+      ranged.min.d[axis] = static_cast<Dims::Extent>(min);
+      ranged.opt.d[axis] = static_cast<Dims::Extent>(opt);
+      ranged.max.d[axis] = static_cast<Dims::Extent>(max);
+    }
   }
   return all;
 }
@@ -101,7 +126,7 @@ void agree_on_types(ingot_node& node, const std::function<bool()>& accepts) {
     for (ingot_tensor& input : std::span(node.inputs, node.input_count)) {
       const auto dtype = static_cast<DType>(input.dtype);
       if (dtype == DType::i64) input.dtype = static_cast<int>(DType::i32);
-      if (dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16) input.dtype = static_cast<int>(real);
+      if (is_real(dtype)) input.dtype = static_cast<int>(real);
     }
     if (accepts()) return;
   }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "plugin/registry.h"
+#include "plugin/resources.h"
 
 namespace ingot::nv {
 namespace {
@@ -21,7 +22,11 @@ Objects& objects() {
   return instance;
 }
 
+thread_local bool wants_only_shapes = false;
+thread_local std::uint64_t nodes_described = 0;
+
 struct Instance {
+  std::unique_ptr<Resources> resources;
   std::unique_ptr<Adapter> plugin;
   std::vector<void*> addresses;
 };
@@ -109,13 +114,23 @@ int implements(void* /*user*/, const char* op) {
 
 const char* describe_node(void* /*user*/, ingot_node* node) {
   return failure_of([&] {
-    const std::string space = text_attribute(*node, "plugin_namespace", "");
+    std::string space = text_attribute(*node, "plugin_namespace", "");
     std::unique_ptr<Adapter> plugin = create_plugin(*node, space);
     if (plugin->output_count() != node->output_count) {
       fail("it has {} outputs, but the node has {}", plugin->output_count(), node->output_count);
     }
-    const nlohmann::json saved{
-        {"version", plugin->version()}, {"namespace", space}, {"plugin", plugin->describe(*node)}};
+    plugin->describe(*node);
+    if (wants_only_shapes) {
+      // Nodes with equal state and operands may be taken for one.
+      ingot_save_state(node, &++nodes_described, sizeof nodes_described);
+      return;
+    }
+    if (find_attribute(*node, kTicketAttribute) != nullptr) space = plugin->space();
+    const Bounds bounds = bounds_of(*node);
+    const nlohmann::json saved{{"version", plugin->version()},
+                               {"namespace", space},
+                               {"bounds", bounds},
+                               {"plugin", plugin->configure(bounds)}};
     const std::vector<std::uint8_t> state = nlohmann::json::to_cbor(saved);
     ingot_save_state(node, state.data(), state.size());
     if (Registry::get().find(node->op, plugin->version(), space) != nullptr) return;
@@ -124,12 +139,12 @@ const char* describe_node(void* /*user*/, ingot_node* node) {
   });
 }
 
-std::unique_ptr<Adapter> restore_plugin(const std::string& op, const std::vector<std::uint8_t>& state) {
+std::unique_ptr<Adapter> restore_plugin(const std::string& op, const std::vector<std::uint8_t>& state,
+                                        const nlohmann::json& saved) {
   if (const std::lock_guard lock(objects().mutex);
       objects().unregistered.contains(op) && objects().unregistered[op].contains(state)) {
     return objects().unregistered[op][state]->clone();
   }
-  const nlohmann::json saved = nlohmann::json::from_cbor(state);
   IPluginCreatorInterface& creator = creator_for(op, saved.at("version"), saved.at("namespace"));
   if (creator.makesVersion3() == saved.at("plugin").is_binary())
     fail("the engine was built with another generation of this plugin");
@@ -137,13 +152,15 @@ std::unique_ptr<Adapter> restore_plugin(const std::string& op, const std::vector
                                  : restore(static_cast<IPluginCreator&>(creator), saved.at("plugin"));
 }
 
-const char* open_instance(void* /*user*/, const char* op, const void* state, std::size_t size, int /*device*/,
+const char* open_instance(void* /*user*/, const char* op, const void* state, std::size_t size, int device,
                           void** instance) {
   return failure_of([&] {
     const auto* bytes = static_cast<const std::uint8_t*>(state);
-    std::unique_ptr<Adapter> plugin = restore_plugin(op, {bytes, bytes + size});
-    plugin->attach();
-    *instance = new Instance{std::move(plugin)};
+    const nlohmann::json saved = nlohmann::json::from_cbor(bytes, bytes + size);
+    Instance opened{std::make_unique<Resources>(device == INGOT_CPU ? Device::cpu() : Device::cuda(device)),
+                    restore_plugin(op, {bytes, bytes + size}, saved)};
+    opened.plugin->attach(*opened.resources, saved.value("bounds", Bounds()), saved.at("plugin"));
+    *instance = new Instance(std::move(opened));
   });
 }
 
@@ -153,7 +170,7 @@ const char* prepare_instance(void* instance, const ingot_operands* operands, std
 
 const char* run_instance(void* instance, const ingot_operands* operands, void* workspace, void* stream) {
   return failure_of([&] {
-    auto& [plugin, addresses] = *static_cast<Instance*>(instance);
+    auto& [resources, plugin, addresses] = *static_cast<Instance*>(instance);
     addresses.clear();
     for (int i = 0; i < operands->input_count; ++i) addresses.push_back(operands->inputs[i].data);
     for (int i = 0; i < operands->output_count; ++i) addresses.push_back(operands->outputs[i].data);
@@ -169,6 +186,12 @@ void connect_plugins() {
   const ingot_plugin table{sizeof table,  nullptr,          implements,   describe_node,
                            open_instance, prepare_instance, run_instance, close_instance};
   ingot_register_plugin(&table);
+}
+
+ModelInfo describe_model(const Onnx& onnx) {
+  const bool before = std::exchange(wants_only_shapes, true);
+  const std::shared_ptr<void> restoring(nullptr, [&](void*) { wants_only_shapes = before; });
+  return model_info(onnx);
 }
 
 std::int64_t ticket_for(const std::shared_ptr<Adapter>& plugin) {

@@ -9,6 +9,9 @@ namespace ingot::nv {
 
 void connect_plugins();
 
+/// model_info(), without configuring plugins: only a build knows the sizes that they are to be told.
+ModelInfo describe_model(const Onnx& onnx);
+
 /// The attribute by which a node names a plugin object.
 inline constexpr const char* kTicketAttribute = "ingot_ticket";
 /// Valid for as long as the plugin lives.

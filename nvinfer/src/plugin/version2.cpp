@@ -18,22 +18,31 @@ class Version2 final : public Adapter {
 
   std::string name() const override { return text_of(plugin.getPluginType()); }
   std::string version() const override { return text_of(plugin.getPluginVersion()); }
+  std::string space() const override {
+    return plugin.getPluginNamespace() != nullptr ? plugin.getPluginNamespace() : "";
+  }
   int output_count() const override { return plugin.getNbOutputs(); }
   std::unique_ptr<Adapter> clone() const override { return adapt(plugin.clone()); }
 
-  nlohmann::json describe(ingot_node& node) override {
+  void describe(ingot_node& node) override {
     inputs_ = node.input_count, outputs_ = node.output_count;
     is_dynamic() ? shape_by_expressions(node) : shape_by_numbers(node);
     agree_on_types(node, [&] { return accepts(node); });
-    configure();
+  }
+
+  nlohmann::json configure(const Bounds& bounds) override {
+    bounds_ = bounds;
+    configure_plugin();
     std::vector<std::uint8_t> bytes(plugin.getSerializationSize());
     plugin.serialize(bytes.data());
     return nlohmann::json::binary(std::move(bytes));
   }
 
-  void attach() override {
+  void attach(IPluginResourceContext& resources, const Bounds& bounds, const nlohmann::json& /*saved*/) override {
+    bounds_ = bounds;
     check_status(plugin.initialize(), "initialize");
-    if (generation_ != PluginVersion::kV2) as<IPluginV2Ext>().attachToContext(nullptr, nullptr, nullptr);
+    if (generation_ != PluginVersion::kV2)
+      as<IPluginV2Ext>().attachToContext(nullptr, nullptr, resources.getGpuAllocator());
     is_attached_ = true;
   }
 
@@ -41,10 +50,10 @@ class Version2 final : public Adapter {
     inputs_ = operands.input_count, outputs_ = operands.output_count;
     if (!is_dynamic()) {
       batch_ = static_cast<int>(operands.outputs[0].shape[0]);
-      return plugin.getWorkspaceSize(batch_);
+      return plugin.getWorkspaceSize(bounds_.empty() || !is_bounded(bounds_) ? batch_ : max_batch());
     }
     tensors_ = descriptors(operands);
-    configure();
+    configure_plugin();
     return as<IPluginV2DynamicExt>().getWorkspaceSize(tensors_.data(), inputs_, &tensors_[inputs_], outputs_);
   }
 
@@ -63,6 +72,7 @@ class Version2 final : public Adapter {
     return static_cast<Generation&>(plugin);
   }
   bool is_dynamic() const { return generation_ == PluginVersion::kV2_DYNAMICEXT; }
+  int max_batch() const { return static_cast<int>(std::max<std::int64_t>(bounds_.at(0).at(0)[2], 1)); }
 
   void shape_by_expressions(ingot_node& node) const {
     compute_shapes(node, [&](const DimsExprs* inputs, DimsExprs* outputs, IExprBuilder& builder) {
@@ -84,7 +94,6 @@ class Version2 final : public Adapter {
       node.outputs[i] = {0, static_cast<int>(shape.size() + 1), {node.inputs[0].shape[0]}};
       std::ranges::copy(shape, node.outputs[i].shape + 1);
     }
-    batch_ = static_cast<int>(std::max<std::int64_t>(node.inputs[0].shape[0], 1));
   }
 
   bool accepts(ingot_node& node) {
@@ -106,9 +115,9 @@ class Version2 final : public Adapter {
     return true;
   }
 
-  void configure() {
+  void configure_plugin() {
     if (is_dynamic()) {
-      const std::vector<DynamicPluginTensorDesc> ranges = with_ranges(tensors_);
+      const std::vector<DynamicPluginTensorDesc> ranges = with_ranges(tensors_, bounds_);
       return as<IPluginV2DynamicExt>().configurePlugin(ranges.data(), inputs_, &ranges[inputs_], outputs_);
     }
     if (generation_ == PluginVersion::kV2_IOEXT) {
@@ -119,16 +128,17 @@ class Version2 final : public Adapter {
     for (const PluginTensorDesc& tensor : tensors_) dims.push_back(tensor.dims), types.push_back(tensor.type);
     if (generation_ == PluginVersion::kV2) {
       return plugin.configureWithFormat(dims.data(), inputs_, &dims[inputs_], outputs_, types[0], TensorFormat::kLINEAR,
-                                        batch_);
+                                        max_batch());
     }
     const auto no_broadcasts = std::make_unique<bool[]>(dims.size());
     as<IPluginV2Ext>().configurePlugin(dims.data(), inputs_, &dims[inputs_], outputs_, types.data(), &types[inputs_],
-                                       no_broadcasts.get(), no_broadcasts.get(), TensorFormat::kLINEAR, batch_);
+                                       no_broadcasts.get(), no_broadcasts.get(), TensorFormat::kLINEAR, max_batch());
   }
 
   PluginVersion generation_;
   int inputs_ = 0, outputs_ = 0, batch_ = 1;
   std::vector<PluginTensorDesc> tensors_;
+  Bounds bounds_;
   bool is_attached_ = false;
 };
 

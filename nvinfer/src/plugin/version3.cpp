@@ -20,25 +20,31 @@ class Version3 final : public Adapter {
   IPluginV3& plugin() const { return *plugin_; }
   std::string name() const override { return text_of(core().getPluginName()); }
   std::string version() const override { return text_of(core().getPluginVersion()); }
+  std::string space() const override {
+    return core().getPluginNamespace() != nullptr ? core().getPluginNamespace() : "";
+  }
   int output_count() const override { return build().getNbOutputs(); }
   std::unique_ptr<Adapter> clone() const override { return std::make_unique<Version3>(plugin_->clone(), saved_); }
 
-  nlohmann::json describe(ingot_node& node) override {
+  void describe(ingot_node& node) override {
     inputs_ = node.input_count, outputs_ = node.output_count;
     refuse_aliases();
     compute_shapes(node, [&](const DimsExprs* inputs, DimsExprs* outputs, IExprBuilder& builder) {
       check_status(build().getOutputShapes(inputs, inputs_, nullptr, 0, outputs, outputs_, builder), "getOutputShapes");
     });
     agree_on_types(node, [&] { return accepts(node); });
-    const std::vector<DynamicPluginTensorDesc> ranges = with_ranges(tensors_);
+  }
+
+  nlohmann::json configure(const Bounds& bounds) override {
+    const std::vector<DynamicPluginTensorDesc> ranges = with_ranges(tensors_, bounds);
     check_status(build().configurePlugin(ranges.data(), inputs_, &ranges[inputs_], outputs_), "configurePlugin");
     std::vector<int> tactics(std::max(build().getNbTactics(), 0));
     if (!tactics.empty())
       check_status(build().getValidTactics(tactics.data(), static_cast<int>(tactics.size())), "getValidTactics");
 
     nlohmann::json saved{{"tactic", tactics.empty() ? 0 : tactics[0]}, {"fields", nlohmann::json::array()}};
-    const auto is_fixed = [](const PluginTensorDesc& tensor) { return std::ranges::count(tensor.dims.d, -1) == 0; };
-    if (std::ranges::all_of(tensors_, is_fixed)) saved["workspace"] = workspace_bytes();
+    if (is_bounded(bounds))
+      saved["workspace"] = build().getWorkspaceSize(ranges.data(), inputs_, &ranges[inputs_], outputs_);
     const PluginFieldCollection* fields = runtime().getFieldsToSerialize();
     for (int i = 0; fields != nullptr && i < fields->nbFields; ++i) {
       const PluginField& field = fields->fields[i];
@@ -49,19 +55,19 @@ class Version3 final : public Adapter {
     return saved;
   }
 
-  void attach() override {
-    static IPluginResourceContext resources;
-    if (saved_) check_status(runtime().setTactic(saved_->at("tactic")), "setTactic");
+  void attach(IPluginResourceContext& resources, const Bounds& /*bounds*/, const nlohmann::json& saved) override {
     IPluginV3* attached = runtime().attachToContext(&resources);
     if (attached == nullptr) fail("attachToContext returned null");
     if (attached != plugin_.get()) unattached_ = std::exchange(plugin_, std::unique_ptr<IPluginV3>(attached));
+    check_status(runtime().setTactic(saved.at("tactic")), "setTactic");
+    if (saved.contains("workspace")) workspace_ = saved.at("workspace").get<std::size_t>();
   }
 
   std::size_t prepare(const ingot_operands& operands) override {
     inputs_ = operands.input_count, outputs_ = operands.output_count;
     tensors_ = descriptors(operands);
     check_status(runtime().onShapeChange(tensors_.data(), inputs_, &tensors_[inputs_], outputs_), "onShapeChange");
-    return saved_ && saved_->contains("workspace") ? saved_->at("workspace").get<std::size_t>() : workspace_bytes();
+    return workspace_ ? *workspace_ : workspace_for_these_shapes();
   }
 
   void run(void* const* inputs, void* const* outputs, void* workspace, cudaStream_t stream) override {
@@ -93,15 +99,17 @@ class Version3 final : public Adapter {
     if (build().getOutputDataTypes(types.data(), outputs_, input_types(node).data(), inputs_) != 0) return false;
     for (int i = 0; i < outputs_; ++i) node.outputs[i].dtype = static_cast<int>(dtype_of(types[i]));
     tensors_ = descriptors(operands_of(node));
-    const std::vector<DynamicPluginTensorDesc> ranges = with_ranges(tensors_);
+    const std::vector<DynamicPluginTensorDesc> ranges = with_ranges(tensors_, bounds_of(node));
     for (int position = 0; position < inputs_ + outputs_; ++position) {
       if (!build().supportsFormatCombination(position, ranges.data(), inputs_, outputs_)) return false;
     }
     return true;
   }
 
-  std::size_t workspace_bytes() const {
-    const std::vector<DynamicPluginTensorDesc> ranges = with_ranges(tensors_);
+  std::size_t workspace_for_these_shapes() const {
+    if (plugin_->getCapabilityInterface(PluginCapabilityType::kBUILD) == nullptr)
+      fail("its workspace is not known. Build the engine with a profile for every dynamic input");
+    const std::vector<DynamicPluginTensorDesc> ranges = with_ranges(tensors_, {});
     return build().getWorkspaceSize(ranges.data(), inputs_, &ranges[inputs_], outputs_);
   }
 
@@ -109,6 +117,7 @@ class Version3 final : public Adapter {
   std::unique_ptr<IPluginV3> unattached_, plugin_;
   int inputs_ = 0, outputs_ = 0;
   std::vector<PluginTensorDesc> tensors_;
+  std::optional<std::size_t> workspace_;  // For the largest shapes, if the build knew them.
 };
 
 }  // namespace

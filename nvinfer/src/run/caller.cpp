@@ -27,4 +27,15 @@ void record_event(cudaEvent_t event, cudaStream_t stream) {
   if (!call_driver("cuEventRecord", event, stream)) fail("the input-consumed event could not be recorded");
 }
 
+bool is_capturing(cudaStream_t stream) {
+  int status = 0;
+  return call_driver("cuStreamIsCapturing", stream, &status) && status != 0;
+}
+
+bool is_host_memory(const void* address) {
+  constexpr int kMemoryType = 2, kHostMemory = 1;  // As CUDA numbers them. It refuses memory that it does not know.
+  int type = kHostMemory;
+  return !call_driver("cuPointerGetAttribute", &type, kMemoryType, address) || type == kHostMemory;
+}
+
 }  // namespace ingot::nv

@@ -8,5 +8,9 @@ namespace ingot::nv {
 /// The device of INGOT_DEVICE; failing that the GPU of the thread's cudaSetDevice(), or Device::best().
 Device callers_device();
 void record_event(cudaEvent_t event, cudaStream_t stream);
+/// Whether the caller is recording the stream into a CUDA graph.
+bool is_capturing(cudaStream_t stream);
+/// False only for memory that belongs to a GPU.
+bool is_host_memory(const void* address);
 
 }  // namespace ingot::nv

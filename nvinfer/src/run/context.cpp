@@ -26,8 +26,7 @@ class ExecutionContext final : public Reports<IExecutionContext> {
   bool getEnqueueEmitsProfile() const noexcept override { return emits_profile_; }
   bool reportToProfiler() const noexcept override {
     if (profiler_ == nullptr) return false;
-    for (const StepTiming& step : timings_)
-      profiler_->reportLayerTime(step.name.c_str(), static_cast<float>(step.milliseconds));
+    if (!emits_profile_) report_timings();  // Otherwise the run has reported them.
     return true;
   }
 
@@ -39,6 +38,7 @@ class ExecutionContext final : public Reports<IExecutionContext> {
   }
   Dims getTensorStrides(const char* name) const noexcept override {
     Dims strides = getTensorShape(name);
+    if (std::ranges::count(strides.d, -1) > 0) return {-1, {}};
     Dims::Extent next = 1;
     for (int axis = strides.nbDims - 1; axis >= 0; --axis) next *= std::exchange(strides.d[axis], next);
     return strides;
@@ -49,10 +49,20 @@ class ExecutionContext final : public Reports<IExecutionContext> {
     return bytes;
   }
   bool allInputDimensionsSpecified() const noexcept override { return session_.shapeless().empty(); }
+  bool allInputShapesSpecified() const noexcept override { return session_.valueless().empty(); }
   int inferShapes(int most, const char** names) noexcept override {
-    const std::vector<const char*> missing = session_.shapeless();
-    std::copy_n(missing.begin(), std::min<int>(most, std::ssize(missing)), names);
-    return static_cast<int>(missing.size());
+    int count = -1;
+    guarded("inferShapes", [&] {
+      if (most < 0 || (most > 0 && names == nullptr)) fail("there is no room for {} names", most);
+      std::vector<const char*> missing = session_.shapeless();
+      for (const char* name : session_.valueless()) {
+        if (std::ranges::count(missing, name) == 0) missing.push_back(name);
+      }
+      std::copy_n(missing.begin(), std::min<int>(most, std::ssize(missing)), names);
+      for (int i = 0; missing.empty() && i < getEngine().getNbIOTensors(); ++i) session_.shape(i);
+      count = static_cast<int>(missing.size());
+    });
+    return count;
   }
 
   bool setTensorAddress(const char* name, void* data) noexcept override {
@@ -85,6 +95,10 @@ class ExecutionContext final : public Reports<IExecutionContext> {
   bool execute(int batch, void* const* bindings) noexcept override {
     return enqueue(batch, bindings, nullptr, nullptr) && guarded("execute", [&] { session_.wait(); });
   }
+  bool setInputShapeBinding(int binding, const std::int32_t* values) noexcept override {
+    return guarded("setInputShapeBinding",
+                   [&] { session_.set_values(index(getEngine().getBindingName(binding)), values); });
+  }
 
  private:
   int index(const char* name) const { return getEngine().index_of(name); }
@@ -97,7 +111,7 @@ class ExecutionContext final : public Reports<IExecutionContext> {
       addresses += count * session_.profile();
     }
     for (int i = 0; i < count; ++i) {
-      session_.set_address(i, addresses[i]);
+      if (!session_.has_own_values(i)) session_.set_address(i, addresses[i]);
       const Binding& binding = getEngine().bindings()[i];
       if (!getEngine().hasImplicitBatchDimension() || !binding.is_input || session_.shape(i).at(0) == batch) continue;
       Extents shape = binding.shape;
@@ -109,7 +123,12 @@ class ExecutionContext final : public Reports<IExecutionContext> {
   void run(cudaStream_t stream, cudaEvent_t consumed) {
     session_.enqueue(stream, profiler_ != nullptr ? &timings_ : nullptr);
     if (consumed != nullptr) record_event(consumed, stream);
-    if (emits_profile_) reportToProfiler();
+    if (profiler_ != nullptr && emits_profile_) report_timings();
+  }
+
+  void report_timings() const {
+    for (const StepTiming& step : timings_)
+      profiler_->reportLayerTime(step.name.c_str(), static_cast<float>(step.milliseconds));
   }
 
   Session session_;

@@ -42,6 +42,13 @@ std::vector<Binding> bindings_of(const Engine& engine) {
   return bindings;
 }
 
+Refittable with_role(const TensorInfo& info) {
+  const std::size_t space = info.name.rfind(' ');
+  const auto* role = std::ranges::find(kRoleNames, info.name.substr(space + 1));
+  if (space == std::string::npos || role == std::end(kRoleNames)) return {info, info.name};
+  return {info, info.name.substr(0, space), static_cast<WeightsRole>(role - kRoleNames)};
+}
+
 }  // namespace
 
 CudaEngine::CudaEngine(Engine engine) : shared_(std::make_shared<Shared>(std::move(engine))) {
@@ -50,6 +57,12 @@ CudaEngine::CudaEngine(Engine engine) : shared_(std::make_shared<Shared>(std::mo
   shared_->max_batch = metadata.contains(kMaxBatchKey) ? std::stoi(metadata.at(kMaxBatchKey)) : 0;
   shared_->profiles.assign(shared_->engine.profiles().begin(), shared_->engine.profiles().end());
   shared_->bindings = bindings_of(shared_->engine);
+  for (const TensorInfo& info : shared_->engine.weights()) shared_->weights.push_back(with_role(info));
+  if (metadata.contains(kShapeModelKey)) {
+    const ShapeModel& model = shared_->shape_model.emplace(metadata.at(kShapeModelKey));
+    for (Binding& binding : shared_->bindings)
+      binding.is_shape_input = binding.is_input && model.is_shape_input(binding.name);
+  }
   for (int profile = 0; profile < getNbOptimizationProfiles(); ++profile) {
     for (const Binding& binding : bindings()) {
       shared_->binding_names.push_back(binding.name + (profile > 0 ? fmt::format(" [profile {}]", profile) : ""));
@@ -68,10 +81,20 @@ Engine CudaEngine::engine() const {
   return shared_->engine;
 }
 
-void CudaEngine::replace(Engine refitted) {
+void CudaEngine::replace(Engine refitted, cudaStream_t /*stream*/) {
   const std::lock_guard lock(shared_->mutex);
   shared_->engine = std::move(refitted);
   ++shared_->generation;
+}
+
+ShapeRange CudaEngine::range_of(int index, int profile) const {
+  const Binding& binding = bindings()[index];
+  if (!shared_->profiles.empty() && shared_->profiles[profile].contains(binding.name))
+    return shared_->profiles[profile].at(binding.name);
+  ShapeRange range{binding.shape, {}, binding.shape};
+  std::ranges::replace(range.min, -1, 0);
+  std::ranges::replace(range.max, -1, INT64_MAX);
+  return range;
 }
 
 int CudaEngine::index_of(const char* name) const {
@@ -141,6 +164,10 @@ int CudaEngine::getBindingIndex(const char* name) const noexcept {
   const std::vector<std::string>& names = shared_->binding_names;
   const auto found = name != nullptr ? std::ranges::find(names, std::string_view(name)) : names.end();
   return found != names.end() ? static_cast<int>(found - names.begin()) : -1;
+}
+
+bool CudaEngine::isShapeInferenceIO(const char* name) const noexcept {
+  return getBindingIndex(name) >= 0 && bindings()[index_of(name)].is_shape_input;
 }
 
 const char* CudaEngine::getBindingName(int index) const noexcept {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "run/shape_model.h"
 #include "values.h"
 
 namespace ingot::nv {
@@ -11,6 +12,13 @@ namespace ingot::nv {
 /// An input or output. A dimension that every profile fixes is not dynamic. An implicit batch is included.
 struct Binding : TensorInfo {
   bool is_input = false;
+  bool is_shape_input = false;
+};
+
+/// Weights that a refit can replace.
+struct Refittable : TensorInfo {
+  std::string layer;
+  WeightsRole role = WeightsRole::kCONSTANT;
 };
 
 /// Copies share one engine, so a context or refitter that keeps a copy outlives the user's own.
@@ -19,11 +27,17 @@ class CudaEngine final : public Reports<ICudaEngine> {
   explicit CudaEngine(Engine engine);
 
   Engine engine() const;
-  void replace(Engine refitted);
+  /// Every refit ends here. Work that is queued on `stream` after this uses the new weights.
+  void replace(Engine refitted, cudaStream_t stream);
   /// How often it has been replaced.
   int generation() const { return shared_->generation; }
 
   const std::vector<Binding>& bindings() const { return shared_->bindings; }
+  const std::vector<Refittable>& weights() const { return shared_->weights; }
+  /// Null unless it has shape inputs.
+  const std::optional<ShapeModel>& shape_model() const { return shared_->shape_model; }
+  /// The shapes that an input may take in a profile.
+  ShapeRange range_of(int index, int profile) const;
   /// Throws, listing the real names, if there is no such binding.
   int index_of(const char* name) const;
   /// Without an implicit batch.
@@ -36,7 +50,7 @@ class CudaEngine final : public Reports<ICudaEngine> {
   const char* getName() const noexcept override { return shared_->name.c_str(); }
   int getNbLayers() const noexcept override;
   int getNbOptimizationProfiles() const noexcept override { return std::max<int>(std::ssize(shared_->profiles), 1); }
-  bool isRefittable() const noexcept override { return !engine().weights().empty(); }
+  bool isRefittable() const noexcept override { return !weights().empty(); }
   bool hasImplicitBatchDimension() const noexcept override { return shared_->max_batch > 0; }
   int getMaxBatchSize() const noexcept override { return std::max(shared_->max_batch, 1); }
 
@@ -49,6 +63,7 @@ class CudaEngine final : public Reports<ICudaEngine> {
   int getTensorBytesPerComponent(const char* name, int profile) const noexcept override;
   int getBindingIndex(const char* name) const noexcept override;
   const char* getBindingName(int index) const noexcept override;
+  bool isShapeInferenceIO(const char* name) const noexcept override;
 
  private:
   struct Shared {
@@ -59,6 +74,8 @@ class CudaEngine final : public Reports<ICudaEngine> {
     int max_batch = 0;
     std::vector<Profile> profiles;
     std::vector<Binding> bindings;
+    std::vector<Refittable> weights;
+    std::optional<ShapeModel> shape_model;
     std::vector<std::string> binding_names;  // Those of each profile in turn.
   };
 

@@ -1,41 +1,60 @@
 #include "run/refitter.h"
 
 #include <algorithm>
-#include <cstring>
-#include <numeric>
 
+#include "plugin/bridge.h"
 #include "run/engine.h"
 
 namespace ingot::nv {
 namespace {
 
+/// The caller's memory.
+struct Given {
+  Weights weights;
+  TensorLocation location;
+};
+using GivenWeights = std::map<std::string, Given>;
+
 class Refitter final : public Reports<IRefitter> {
  public:
   explicit Refitter(CudaEngine refittable) : engine(std::move(refittable)) {
-    for (const TensorInfo& info : engine.engine().weights()) {
-      const std::size_t space = info.name.rfind(' ');
-      const auto* role = std::ranges::find(kRoleNames, info.name.substr(space + 1));
-      const bool has_role = space != std::string::npos && role != std::end(kRoleNames);
-      known_.push_back({info, has_role ? info.name.substr(0, space) : info.name,
-                        has_role ? static_cast<WeightsRole>(role - kRoleNames) : WeightsRole::kCONSTANT});
-    }
-    if (known_.empty()) fail("the engine has no weights to refit. Build it with BuilderFlag::kREFIT");
+    if (!engine.isRefittable()) fail("the engine has no weights to refit. Build it with BuilderFlag::kREFIT");
   }
 
-  bool setNamedWeights(const char* name, Weights weights, TensorLocation location) noexcept override;
+  bool setNamedWeights(const char* name, Weights weights, TensorLocation location) noexcept override {
+    return guarded("setNamedWeights", [&] {
+      const std::int64_t count = count_of(named(name).shape);
+      if (weights.count != count) fail("'{}' has {} elements, not {}", name, count, weights.count);
+      if (weights.values == nullptr && count > 0) fail("the values of '{}' are null", name);
+      if (!is_real(dtype_of(weights.type)) && dtype_of(weights.type) != named(name).dtype)
+        fail("'{}' is {}, not {}", name, name_of(named(name).dtype), name_of(dtype_of(weights.type)));
+      (*given)[name] = {weights, location};
+    });
+  }
 
   bool setWeights(const char* layer, WeightsRole role, Weights weights) noexcept override {
-    const auto is_it = [&](const Known& known) {
+    const auto is_it = [&](const Refittable& known) {
       return layer != nullptr && known.layer == layer && known.role == role;
     };
-    const auto found = std::ranges::find_if(known_, is_it);
-    return setNamedWeights(found != known_.end() ? found->info.name.c_str() : layer, weights, TensorLocation::kHOST);
+    const auto found = std::ranges::find_if(engine.weights(), is_it);
+    return setNamedWeights(found != engine.weights().end() ? found->name.c_str() : layer, weights,
+                           TensorLocation::kHOST);
   }
+
+  Weights getNamedWeights(const char* name) const noexcept override {
+    return guarded("getNamedWeights", [&] { return given_for(name).weights; });
+  }
+  TensorLocation getWeightsLocation(const char* name) const noexcept override {
+    TensorLocation location = TensorLocation::kHOST;
+    guarded("getWeightsLocation", [&] { location = given_for(name).location; });
+    return location;
+  }
+  bool unsetNamedWeights(const char* name) noexcept override { return name != nullptr && given->erase(name) > 0; }
 
   Weights getWeightsPrototype(const char* name) const noexcept override {
     Weights prototype{DataType::kFLOAT, nullptr, -1};
     guarded("getWeightsPrototype",
-            [&] { prototype = {data_type_of(named(name).dtype), nullptr, count_of(named(name))}; });
+            [&] { prototype = {data_type_of(named(name).dtype), nullptr, count_of(named(name).shape)}; });
     return prototype;
   }
 
@@ -51,73 +70,76 @@ class Refitter final : public Reports<IRefitter> {
   }
 
   bool refitCudaEngine() noexcept override {
-    return guarded("refitCudaEngine", [&] {
-      if (!given_.empty() || engine.engine().needs_refit()) engine.replace(engine.engine().refit(given_));
-      given_.clear();
-    });
+    return guarded("refitCudaEngine", [&] { refit(nullptr); });
+  }
+  bool refitCudaEngineAsync(cudaStream_t stream) noexcept override {
+    return guarded("refitCudaEngineAsync", [&] { refit(stream); });
   }
 
   CudaEngine engine;
+  std::shared_ptr<GivenWeights> given = std::make_shared<GivenWeights>();
 
  private:
-  struct Known {
-    TensorInfo info;
-    std::string layer;
-    WeightsRole role;
-  };
-
-  static std::int64_t count_of(const TensorInfo& info) {
-    return std::accumulate(info.shape.begin(), info.shape.end(), std::int64_t{1}, std::multiplies());
+  const TensorInfo& named(const char* name) const {
+    const auto found = std::ranges::find(engine.weights(), text_of(name), &TensorInfo::name);
+    if (found == engine.weights().end()) fail("the engine has no weights named '{}'. getAllWeights lists them", name);
+    return *found;
   }
 
-  const TensorInfo& named(const char* name) const {
-    const auto found = std::ranges::find(known_, text_of(name), [](const Known& known) { return known.info.name; });
-    if (found == known_.end()) fail("the engine has no weights named '{}'. getAllWeights lists them", name);
-    return found->info;
+  const Given& given_for(const char* name) const {
+    if (!given->contains(text_of(name))) fail("'{}' has not been set", name);
+    return given->at(name);
   }
 
   int list(bool only_missing, int size, const char** names, WeightsRole* roles, bool by_layer) const {
     int count = 0;
-    for (const Known& known : known_) {
-      if (only_missing && (!engine.engine().needs_refit() || given_.contains(known.info.name))) continue;
-      if (count < size && names != nullptr) names[count] = (by_layer ? known.layer : known.info.name).c_str();
+    for (const Refittable& known : engine.weights()) {
+      if (only_missing && (!engine.engine().needs_refit() || given->contains(known.name))) continue;
+      if (count < size && names != nullptr) names[count] = (by_layer ? known.layer : known.name).c_str();
       if (count < size && roles != nullptr) roles[count] = known.role;
       ++count;
     }
     return count;
   }
 
-  std::vector<Known> known_;
-  Tensors given_;
+  void refit(cudaStream_t stream) {
+    const Engine old = engine.engine();
+    if (given->empty() && !old.needs_refit()) return;
+    Stream::borrow(old.device(), stream).synchronize();  // Its work may still be writing the weights.
+    Tensors values;
+    for (const auto& [name, source] : *given) {
+      const TensorInfo& info = named(name.c_str());
+      const Device device = source.location == TensorLocation::kHOST ? Device::cpu() : old.device();
+      const Tensor theirs =
+          Tensor::borrow(const_cast<void*>(source.weights.values), dtype_of(source.weights.type), info.shape, device);
+      values[name] = theirs.to(Device::cpu()).to(info.dtype);
+    }
+    engine.replace(old.refit(values), stream);
+  }
 };
-
-bool Refitter::setNamedWeights(const char* name, Weights weights, TensorLocation location) noexcept {
-  return guarded("setNamedWeights", [&] {
-    const TensorInfo& info = named(name);
-    if (weights.count != count_of(info)) fail("'{}' has {} elements, not {}", name, count_of(info), weights.count);
-    const Device device = location == TensorLocation::kHOST ? Device::cpu() : engine.engine().device();
-    const Tensor given = Tensor::borrow(const_cast<void*>(weights.values), dtype_of(weights.type), info.shape, device);
-    const Tensor copy(info.dtype, info.shape);
-    std::memcpy(copy.data(), given.to(Device::cpu()).to(info.dtype).data(), copy.bytes());
-    given_[info.name] = copy;
-  });
-}
 
 class ParserRefitter final : public nvonnxparser::IParserRefitter {
  public:
-  explicit ParserRefitter(CudaEngine engine) : engine_(std::move(engine)) {}
+  explicit ParserRefitter(const Refitter& refitter) : engine_(refitter.engine), given_(refitter.given) {}
 
   bool refitFromBytes(const void* model, std::size_t size, const char* path) noexcept override {
-    return guarded("refitFromBytes", [&] {
-      engine_.replace(engine_.engine().refit(Onnx({static_cast<const std::byte*>(model), size}, path ? path : "")));
-    });
+    return guarded("refitFromBytes",
+                   [&] { refit(Onnx({static_cast<const std::byte*>(model), size}, path ? path : "")); });
   }
   bool refitFromFile(const char* file) noexcept override {
-    return guarded("refitFromFile", [&] { engine_.replace(engine_.engine().refit(Onnx(text_of(file)))); });
+    return guarded("refitFromFile", [&] { refit(Onnx(text_of(file))); });
   }
 
  private:
+  void refit(const Onnx& onnx) {
+    engine_.replace(engine_.engine().refit(onnx), nullptr);
+    // The model's weights were set later than these, so the next refitCudaEngine must not bring them back.
+    for (const TensorInfo& tensor : given_->empty() ? std::vector<TensorInfo>() : describe_model(onnx).tensors)
+      given_->erase(tensor.name);
+  }
+
   CudaEngine engine_;
+  std::shared_ptr<GivenWeights> given_;
 };
 
 }  // namespace
@@ -125,7 +147,7 @@ class ParserRefitter final : public nvonnxparser::IParserRefitter {
 IRefitter* make_refitter(ICudaEngine& engine) { return new Refitter(static_cast<CudaEngine&>(engine)); }
 
 nvonnxparser::IParserRefitter* make_parser_refitter(IRefitter& refitter) {
-  return new ParserRefitter(static_cast<Refitter&>(refitter).engine);
+  return new ParserRefitter(static_cast<Refitter&>(refitter));
 }
 
 }  // namespace ingot::nv

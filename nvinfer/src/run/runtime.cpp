@@ -32,13 +32,18 @@ class Runtime final : public Reports<IRuntime> {
   void setDLACore(int core) noexcept override {
     if (core >= 0) report(Level::kWARNING, "setDLACore has no effect: Ingot runs on GPUs and CPUs only");
   }
+  void setEngineHostCodeAllowed(bool allowed) noexcept override { trusts_plans_ = allowed; }
+  bool getEngineHostCodeAllowed() const noexcept override { return trusts_plans_; }
 
  private:
-  static ICudaEngine* load(std::span<const std::byte> bytes) {
+  ICudaEngine* load(std::span<const std::byte> bytes) const {
     // Left to itself, Ingot says why a GPU's engine does not load where there is none.
     const Device device = callers_device();
-    return new CudaEngine(Engine::load(bytes, {device == Device::cpu() ? std::nullopt : std::optional(device)}));
+    return new CudaEngine(Engine::load(bytes, {.device = device == Device::cpu() ? std::nullopt : std::optional(device),
+                                               .trust_plans = trusts_plans_}));
   }
+
+  bool trusts_plans_ = false;
 };
 
 }  // namespace
