@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "gil.h"
+
 namespace ingot::python {
 namespace {
 
@@ -93,6 +95,16 @@ Tensors tensors_of(const nb::dict& arrays) {
     const Tensor view = view_of(*array, name);
     tensors[name] = Tensor::borrow(view.data(), view.dtype(), view.shape(), view.device(), array);
   }
+  return tensors;
+}
+
+Tensors finished_tensors_of(const nb::dict& arrays) {
+  Tensors tensors = tensors_of(arrays);
+  without_gil([&] {
+    for (const auto& [name, tensor] : tensors) {
+      if (tensor.device() != Device::cpu()) Stream::borrow(tensor.device(), nullptr).synchronize();
+    }
+  });
   return tensors;
 }
 

@@ -20,6 +20,8 @@ Tensor view_of(const nb::ndarray<nb::ro>& array, std::string_view name);
 nb::ndarray<nb::ro> import_array(nb::handle object, std::string_view name);
 /// Tensors that keep their arrays alive.
 Tensors tensors_of(const nb::dict& arrays);
+/// The same for a reader on any stream: it waits for the default one, on which DLPack has ordered their producers.
+Tensors finished_tensors_of(const nb::dict& arrays);
 
 /// An object with __dlpack__ that keeps the tensor alive.
 nb::object export_tensor(const Tensor& tensor);

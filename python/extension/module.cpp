@@ -11,6 +11,7 @@
 
 #include "quantisation.h"
 #include "session.h"
+#include "signals.h"
 
 namespace ingot::python {
 namespace {
@@ -80,11 +81,12 @@ Engine build(const Source& source, std::string_view device, int precision, const
   }
 }
 
-Engine load(const Source& source, std::optional<std::string_view> device, bool require_matching_plan,
-            bool ignore_plans) {
+Engine load(const Source& source, std::optional<std::string_view> device, bool require_matching_plan, bool ignore_plans,
+            bool trust_plans) {
   const LoadOptions options{.device = device ? std::optional(Device::parse(*device)) : std::nullopt,
                             .require_matching_plan = require_matching_plan,
-                            .ignore_plans = ignore_plans};
+                            .ignore_plans = ignore_plans,
+                            .trust_plans = trust_plans};
   const auto* bytes = std::get_if<Bytes>(&source);
   return bytes != nullptr ? Engine::load(span_of(*bytes), options)
                           : Engine::load(std::get<std::filesystem::path>(source), options);
@@ -105,14 +107,14 @@ std::vector<Shapes> profiles_of(const Engine& engine) {
 }
 
 nb::tuple verify(const Engine& engine, const nb::dict& arrays, const std::optional<Source>& source, int profile) {
-  const Tensors inputs = tensors_of(arrays);
+  const Tensors inputs = finished_tensors_of(arrays);
   const Verification result =
       without_gil([&] { return engine.verify(inputs, source ? onnx_of(*source) : Onnx(), profile); });
   return nb::make_tuple(result.passed, result.error, text_of(result.report), result.fp32_nodes);
 }
 
 Engine refit(const Engine& engine, const nb::dict& arrays) {
-  const Tensors weights = tensors_of(arrays);
+  const Tensors weights = finished_tensors_of(arrays);
   return without_gil([&] { return engine.refit(weights); });
 }
 
@@ -144,6 +146,7 @@ void translate(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
+    if (restore_interruption()) return;
     const nb::object raised =
         nb::module_::import_("ingot.errors").attr("error_for")(static_cast<int>(error.code()), text_of(error.what()));
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
@@ -184,7 +187,7 @@ void define(nb::module_& module) {
       .def(
           "__init__",
           [](Session* session, const Engine& engine, int profile, int threads) {
-            new (session) Session(engine, {profile, threads});
+            new (session) Session(engine, {profile, threads, no_handler_raises});
           },
           Unlocked())
       .def("run", &Session::run)

@@ -20,7 +20,7 @@ Samples samples_from(nb::handle batches, std::span<const TensorInfo> inputs, std
     const nb::gil_scoped_acquire acquired;
     try {
       for (const nb::handle arrays : batches(names)) {
-        const Tensors batch = tensors_of(nb::borrow<nb::dict>(arrays));
+        const Tensors batch = finished_tensors_of(nb::borrow<nb::dict>(arrays));
         without_gil([&] { use(batch); });
       }
     } catch (const nb::python_error&) {
@@ -39,7 +39,8 @@ Quantisation quantisation_of(const nb::dict& settings, const std::function<std::
                             .cache = nb::cast<std::optional<std::filesystem::path>>(settings["cache"]).value_or(""),
                             .method = static_cast<Calibration>(nb::cast<int>(settings["method"])),
                             .max_error = nb::cast<std::optional<double>>(settings["max_error"]),
-                            .float_nodes = nb::cast<std::vector<std::string>>(settings["float_nodes"])};
+                            .float_nodes = nb::cast<std::vector<std::string>>(settings["float_nodes"]),
+                            .placeholder_scales = nb::cast<bool>(settings["placeholder_scales"])};
   if (const auto percentile = nb::cast<std::optional<double>>(settings["percentile"]))
     quantisation.percentile = *percentile;
   const nb::object samples = settings["samples"];

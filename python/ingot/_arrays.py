@@ -12,25 +12,31 @@ DEFAULT_STREAM, CUDA_DEVICES = 1, (2, 13)  # As DLPack numbers them.
 
 
 class Library(NamedTuple):
-    export: Callable[[Any], Any]
+    export: Callable[[Any, int], Any]
+    """Takes an array, and the stream that will read it if it is on a GPU."""
     adopt: Callable[[Any], Any]
     is_torch: bool = False
 
 
-NUMPY = Library(lambda array: np.require(array, requirements=["C", "A"]), np.from_dlpack)
+NUMPY = Library(lambda array, _: np.require(array, requirements=["C", "A"]), np.from_dlpack)
 _BY_TYPE: dict[type, Library] = {}
 
 
-def _export_any(array: Any) -> Any:
-    """Its library must order its own work on the array before CUDA's default stream, on which the engine will run."""
-    return array.__dlpack__(stream=DEFAULT_STREAM) if array.__dlpack_device__()[0] in CUDA_DEVICES else array
+def _export_any(array: Any, stream: int) -> Any:
+    """Its library makes `stream` wait for its own work on the array."""
+    return array.__dlpack__(stream=stream) if array.__dlpack_device__()[0] in CUDA_DEVICES else array
+
+
+def _as_stored(tensor: Any) -> Any:
+    """A tensor's memory may hold its values negated or conjugated, which DLPack cannot say."""
+    return tensor.resolve_neg().resolve_conj().contiguous()
 
 
 def _find_library(array: Any) -> Library:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
         to_dlpack = torch.utils.dlpack.to_dlpack  # Ten times as quick as __dlpack__, and takes tensors with gradients.
-        return Library(lambda tensor: to_dlpack(tensor.contiguous()), torch.from_dlpack, is_torch=True)
+        return Library(lambda tensor, _: to_dlpack(_as_stored(tensor)), torch.from_dlpack, is_torch=True)
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
         return NUMPY
     if hasattr(array, "__array_namespace__"):
@@ -44,7 +50,20 @@ def library_of(array: Any) -> Library:
     return _BY_TYPE.get(type(array)) or _BY_TYPE.setdefault(type(array), _find_library(array))
 
 
-def export_all(arrays: Mapping[str, Any]) -> dict[str, Any]:
+def by_name(arrays: Mapping[str, Any]) -> Mapping[str, Any]:
     if not hasattr(arrays, "items"):
         raise ArgumentError(f'expected arrays by name, as in {{"input": array}}, but got a {type(arrays).__name__}')
-    return {name: library_of(array).export(array) for name, array in arrays.items()}
+    return arrays
+
+
+def export_all(arrays: Mapping[str, Any], stream: int = DEFAULT_STREAM) -> dict[str, Any]:
+    """For reading on `stream`, which must be PyTorch's current one if any are its CUDA tensors."""
+    return {name: library_of(array).export(array, stream) for name, array in arrays.items()}
+
+
+def export_finished(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """For reading once the default stream has finished, whatever their libraries."""
+    shared = export_all(by_name(arrays))
+    for device in {array.device for array in arrays.values() if library_of(array).is_torch and array.is_cuda}:
+        sys.modules["torch"].cuda.current_stream(device).synchronize()
+    return shared

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ingot import _core
-from ingot._arrays import NUMPY, export_all, library_of
+from ingot._arrays import DEFAULT_STREAM, NUMPY, by_name, export_all, export_finished, library_of
 from ingot.errors import ArgumentError
 
 
@@ -36,18 +36,18 @@ class Context:
 
         With PyTorch's CUDA tensors the run is queued on PyTorch's current stream, like any of its own operations, and
         an index out of range is reported by wait() or a later run. With all other arrays it has finished on return.
+        Ctrl-C stops a Loop between two trips.
         """
-        shared = export_all(inputs)
         library = NUMPY
-        for array in inputs.values():
+        for array in by_name(inputs).values():
             candidate = library_of(array)
             if candidate.is_torch and array.is_cuda:
-                return self._enqueue(shared, array)
+                return self._enqueue(inputs, array)
             if library is NUMPY:
                 library = candidate
         if library is NUMPY:
             self._check_numpy_has_types()
-        results = self._session.run(shared)
+        results = self._session.run(export_all(inputs))
         return {name: library.adopt(results[name]) for name in self._output_types}
 
     def wait(self) -> None:
@@ -56,14 +56,14 @@ class Context:
 
     def profile(self, inputs: Mapping[str, Any]) -> list[StepTiming]:
         """Runs once, timing each step."""
-        return [StepTiming(*step) for step in self._session.profile(export_all(inputs))]
+        return [StepTiming(*step) for step in self._session.profile(export_finished(inputs))]
 
     @property
     def memory_bytes(self) -> int:
         """Activations and workspace that the context now holds on its device."""
         return self._session.memory_bytes()
 
-    def _enqueue(self, shared: dict[str, Any], like: Any) -> dict[str, Any]:
+    def _enqueue(self, inputs: Mapping[str, Any], like: Any) -> dict[str, Any]:
         torch = sys.modules["torch"]
         outputs = dict.fromkeys(self._output_types)
 
@@ -73,8 +73,12 @@ class Context:
 
         # torch.cuda.current_stream() alone would take longer than all the rest.
         stream = torch._C._cuda_getCurrentRawStream(like.get_device())
+        shared = export_all(inputs, stream or DEFAULT_STREAM)
         for name, result in self._session.enqueue(shared, stream, allocate).items():
             outputs[name] = torch.from_dlpack(result)
+        for array in inputs.values():
+            if not isinstance(array, torch.Tensor) and library_of(array) is not NUMPY:
+                self.wait()  # Its library knows nothing of this stream, and might reuse the memory too soon.
         return outputs
 
     def _check_numpy_has_types(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from ingot import _core
-from ingot._arrays import export_all
+from ingot._arrays import export_finished
 from ingot._progress import StatusLine
 from ingot.context import Context
 from ingot.errors import ArgumentError
@@ -116,16 +116,18 @@ class Engine:
 
     @staticmethod
     def load(
-        engine: Source, *, device: object = None, require_matching_plan: bool = False, ignore_plans: bool = False
+        engine: Source, *, device: object = None, require_matching_plan: bool = False, ignore_plans: bool = False, trust_plans: bool = False
     ) -> "Engine":
         """Loads a file or bytes. An engine that was built for other hardware is specialised again, with a warning.
 
         device: by default INGOT_DEVICE, else the kind of device that it was built for.
         require_matching_plan: raises instead of specialising it again.
-        ignore_plans: uses only its graph and weights. Stored plans hold executable code.
+        ignore_plans: uses only its graph and weights, and tunes it afresh.
+        trust_plans: runs a stranger's plan, which is executable code, as it is. Otherwise a plan that this user's Ingot
+            did not save is made again from the graph, with the stored choices of kernels.
         """
         name = None if device is None else str(device)
-        return Engine(_core.load(_source(engine), name, require_matching_plan, ignore_plans))
+        return Engine(_core.load(_source(engine), name, require_matching_plan, ignore_plans, trust_plans))
 
     def save(self, file: Path) -> None:
         """Replaces `file` atomically."""
@@ -188,11 +190,11 @@ class Engine:
         self, inputs: Mapping[str, Any], onnx: Source | ModelProto | None = None, *, profile: int = 0
     ) -> Verification:
         """Checks the engine on these inputs against `onnx`, or against the graph that it stores."""
-        return Verification(*self._core.verify(export_all(inputs), None if onnx is None else _source(onnx), profile))
+        return Verification(*self._core.verify(export_finished(inputs), None if onnx is None else _source(onnx), profile))
 
     def refit(self, weights: Mapping[str, Any] | Source | ModelProto) -> "Engine":
         """A new engine with these weights, or those of a model with the same graph. Nothing is timed again."""
-        return Engine(self._core.refit(export_all(weights) if isinstance(weights, Mapping) else _source(weights)))
+        return Engine(self._core.refit(export_finished(weights) if isinstance(weights, Mapping) else _source(weights)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine.load, (self.serialize(),)

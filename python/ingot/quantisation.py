@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ingot import _core
-from ingot._arrays import export_all
+from ingot._arrays import export_finished
 from ingot.errors import ArgumentError
 
 _DTYPES = {"int8": "int8", "fp8": "float8_e4m3fn"}
@@ -15,7 +15,7 @@ _METHODS = ("entropy", "min_max", "percentile")
 
 @dataclass(frozen=True, kw_only=True)
 class Quantisation:
-    """With no samples, cache or ranges, the scales are placeholders: the engine is then good only for timing."""
+    """A layer that gets no range from the samples, the cache or `ranges` stays in floats."""
 
     dtype: Literal["int8", "fp8"] = "int8"
     samples: Iterable[Any] | str | os.PathLike[str] | None = None
@@ -30,6 +30,8 @@ class Quantisation:
     """Layers go back to floats, the most sensitive first, until the relative error over the samples is within this."""
     float_nodes: Sequence[str] = ()
     """ONNX nodes that are not quantised. A * stands for any text."""
+    placeholder_scales: bool = False
+    """With no samples, cache or ranges, makes ranges up. The outputs are then wrong: it is good only for timing."""
 
 
 class QuantisedLayer(NamedTuple):
@@ -76,6 +78,7 @@ def settings_of(quantisation: Quantisation) -> dict[str, Any]:
         "samples": _samples_of(quantisation),
         "ranges": {name: float(each) for name, each in quantisation.ranges.items()},
         "method": _METHODS.index(method),
+        "placeholder_scales": bool(quantisation.placeholder_scales),
         "float_nodes": [nodes] if isinstance(nodes, str) else list(nodes),
     }
 
@@ -88,7 +91,7 @@ def _samples_of(quantisation: Quantisation) -> object:
         samples = [samples]
     elif isinstance(samples, Iterator) and quantisation.max_error is not None:
         samples = list(samples)  # The build goes through them several times.
-    return lambda inputs: (export_all(_by_name(batch, inputs)) for batch in samples)
+    return lambda inputs: (export_finished(_by_name(batch, inputs)) for batch in samples)
 
 
 def _by_name(batch: Any, inputs: list[str]) -> Mapping[str, Any]:
