@@ -27,7 +27,7 @@ def _export_any(array: Any, stream: int) -> Any:
     return array.__dlpack__(stream=stream) if array.__dlpack_device__()[0] in CUDA_DEVICES else array
 
 
-def _as_stored(tensor: Any) -> Any:
+def as_stored(tensor: Any) -> Any:
     """A tensor's memory may hold its values negated or conjugated, which DLPack cannot say."""
     return tensor.resolve_neg().resolve_conj().contiguous()
 
@@ -36,7 +36,7 @@ def _find_library(array: Any) -> Library:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
         to_dlpack = torch.utils.dlpack.to_dlpack  # Ten times as quick as __dlpack__, and takes tensors with gradients.
-        return Library(lambda tensor, _: to_dlpack(_as_stored(tensor)), torch.from_dlpack, is_torch=True)
+        return Library(lambda tensor, _: to_dlpack(as_stored(tensor)), torch.from_dlpack, is_torch=True)
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
         return NUMPY
     if hasattr(array, "__array_namespace__"):
