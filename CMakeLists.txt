@@ -17,6 +17,7 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(GTest CONFIG REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
+find_library(SODIUM_LIBRARY sodium REQUIRED)
 find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
 
 # What code inside the project sees. Tools and examples see the public headers alone.
@@ -46,7 +47,7 @@ set_target_properties(ingot PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/
 target_link_libraries(ingot_plan PRIVATE nlohmann_json::nlohmann_json)
 target_link_libraries(ingot_onnx PUBLIC ONNX::onnx protobuf::libprotobuf)
 ingot_precompile(ingot_onnx -O1 <onnx/onnx_pb.h> <ir/builder.h>)
-target_link_libraries(ingot_format PUBLIC flatbuffers::flatbuffers)
+target_link_libraries(ingot_format PUBLIC flatbuffers::flatbuffers ${SODIUM_LIBRARY})
 
 # Most code runs once for each node of a model, so it is optimised lightly, which compiles much faster.
 ingot_add_precompiled(ingot_graph_headers -O1 <ir/graph.h>)

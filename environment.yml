@@ -19,6 +19,7 @@ dependencies:
   - libhwy=1.4
   - flatbuffers=25.12
   - xxhash=0.8
+  - libsodium=1.0
   - fmt=12.2
   - nlohmann_json=3.12
   - nanobind=2.12
