@@ -66,7 +66,6 @@ find_package(hwy REQUIRED)
 ingot_add_backend(cpu)
 target_link_libraries(ingot_cpu_objects PUBLIC DNNL::dnnl hwy::hwy)
 target_compile_options(ingot_cpu_objects PRIVATE -fopenmp-simd)
-target_include_directories(ingot_cpu_objects BEFORE PUBLIC /tmp/files_inc) # TEMP
 ingot_precompile(ingot_cpu_objects -O2 <ir/graph.h>)
 ingot_glob(sources backends/cpu/simd)  # Each includes itself once for every instruction set.
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

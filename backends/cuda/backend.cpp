@@ -60,6 +60,11 @@ class CudaBackend final : public Backend {
     return choose_tactics(sizes.task(), sizes.extend(typical), effort, target);
   }
 
+  bool is_permitted(const Tactic& tactic, const BuildOptions& options) const override {
+    const auto permission = family_of(tactic).library;
+    return permission == nullptr || options.*permission;
+  }
+
   std::string compile(const Task& task, const Tactic& tactic, const Target& target) const override {
     const std::string source = family_of(tactic).source(HostSizes(task).task(), tactic, target);
     return source.empty() ? source : compile_cached(source, target.architecture);

@@ -27,15 +27,12 @@ void check_options(const BuildOptions& options) {
   if (options.device.ordinal >= backend_for(options.device.kind).device_count()) executor_for(options.device);
 }
 
-Model model_with(const BuildOptions& options) {
-  return {.profiles = options.profiles,
-          .precision = options.precision,
-          .tf32 = options.tf32,
-          .effort = options.effort,
-          .io_types = options.io_types,
-          .workspace_limit = options.workspace_limit,
-          .cublas = options.cublas,
-          .cudnn = options.cudnn};
+Model model_with(BuildOptions options) {
+  // These belong to one build, and the engine must not keep what they hold alive.
+  options.quantisation.reset();
+  options.progress = nullptr;
+  options.timing_cache.clear();
+  return {.options = std::move(options)};
 }
 
 Recipe recipe_of(const Onnx& onnx) {
@@ -53,7 +50,8 @@ std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const 
       std::async(is_guest ? std::launch::deferred : std::launch::async, [&] { executor_for(options.device); });
   Imported imported;
   in_phase(options, "Importing", [&](Phase& phase) {
-    ImportOptions settings{.io_types = model.io_types, .profiles = model.profiles, .on_node = [&] { phase.poll(); }};
+    ImportOptions settings{
+        .io_types = model.options.io_types, .profiles = model.options.profiles, .on_node = [&] { phase.poll(); }};
     if (model.recipe) {
       for (const Recipe::Weight& weight : model.recipe->weights) settings.weights[weight.name] = *weight.value;
     }
@@ -62,11 +60,11 @@ std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const 
     model.metadata = std::move(imported.metadata);
   });
   for (const Profile& profile : options.profiles) symbol_profile(imported.graph, profile);  // Before any slow work.
-  model.fp32_nodes = matching_nodes(imported.graph, options.fp32_nodes);
+  model.options.fp32_nodes = matching_nodes(imported.graph, options.fp32_nodes);
   if (options.quantisation && imported.quantises_itself) {
     log(Severity::info, "The model has its own quantisation nodes, so nothing else in it is quantised.");
   } else if (options.quantisation) {
-    model.quantising = choose_ranges(imported, model.fp32_nodes, options);
+    model.quantising = choose_ranges(imported, model.options.fp32_nodes, options);
   }
   model.quantising.info.codes = codes_of_ports(imported, model.quantising.info);
   if (options.quantisation && model.quantising.max_error) return build_within_budget(imported, model, options);
@@ -145,7 +143,7 @@ Engine Engine::refit(const Tensors& weights) const {
       if (!weight.value)
         fail(ErrorCode::invalid_argument, "the engine was saved without '{}': give it too", weight.name);
     }
-    const BuildOptions options = options_of(model, state_->device);
+    const BuildOptions options = model.options;
     std::shared_ptr<State> state = build_state(std::move(model), {}, options);
     state->image = state_->image;  // The weights that were kept may still lie in it.
     return state;

@@ -31,7 +31,8 @@ Model stripped(const Engine::State& state) {
 }
 
 std::vector<SharedBytes> pieces_of(const Engine::State& state) {
-  return state.saves_weights ? write_engine(state.whole_model(), state.plans) : write_engine(stripped(state), {});
+  return state.saves_weights ? write_engine(state.whole_model(), state.plans, state.plans_are_own)
+                             : write_engine(stripped(state), {});
 }
 
 }  // namespace
@@ -47,7 +48,7 @@ std::vector<std::byte> Engine::serialize() const {
 Device Engine::device() const { return state_->device; }
 std::span<const TensorInfo> Engine::inputs() const { return state_->inputs; }
 std::span<const TensorInfo> Engine::outputs() const { return state_->outputs; }
-std::span<const Profile> Engine::profiles() const { return state_->model.profiles; }
+std::span<const Profile> Engine::profiles() const { return state_->model.options.profiles; }
 const std::map<std::string, std::string>& Engine::metadata() const { return state_->model.metadata; }
 const QuantisationInfo& Engine::quantisation() const { return state_->model.quantising.info; }
 
@@ -91,7 +92,8 @@ Verification Engine::verify(const Tensors& inputs, const Onnx& onnx, int profile
     std::vector<Tensor> ordered = checked_inputs(*state_, profile, inputs);
     for (Tensor& input : ordered) input = input.to(Device::cpu());
     const bool is_given = !onnx.file.empty() || onnx.bytes.data() != nullptr;
-    const ImportOptions settings{.io_types = state_->model.io_types, .profiles = state_->model.profiles};
+    const ImportOptions settings{.io_types = state_->model.options.io_types,
+                                 .profiles = state_->model.options.profiles};
     const Graph original = is_given ? with_coded_ports(import_onnx(onnx, settings).graph, quantisation().codes)
                                     : state_->whole_model().graph;
     const auto same = [](const TensorInfo& a, const TensorInfo& b) { return a.name == b.name && a.dtype == b.dtype; };

@@ -40,21 +40,42 @@ Device device_to_load_on(const EngineFile& file, const LoadOptions& options) {
   return Device::cuda();
 }
 
-// Returns how the file's plans differ from what this machine needs, or nothing if they have been loaded.
-std::optional<std::string> try_stored_plans(Engine::State& state, const EngineFile& file) {
-  const Model& stored = file.model();
-  if (stored.target != state.model.target) {
-    return fmt::format("was built for {}, but this device is {}", text(stored.target), text(state.model.target));
+// Nothing if the file's plans were made for this device by this release.
+std::optional<std::string> difference_from(const Model& stored, const Target& target) {
+  if (stored.target != target) {
+    return fmt::format("was built for {}, but this device is {}", text(stored.target), text(target));
   }
   if (stored.release != version() || stored.plan_version != kPlanVersion) {
     return fmt::format("was built by Ingot {} (plan version {}), but this is Ingot {} (plan version {})",
                        stored.release, stored.plan_version, version(), kPlanVersion);
   }
-  return try_install(state, file.plans());
+  return std::nullopt;
 }
 
-void specialise_again(Engine::State& state) {
-  install(state, make_plans(state, options_of(state.model, state.device)));
+// From the cache, or else from the graph. `why` follows the file's name.
+void plan_again(Engine::State& state, const EngineFile& file, Severity severity, std::string_view why) {
+  const Target& target = state.model.target;
+  if (!try_install(state, file.cached_plans(target))) {
+    return log(Severity::info, "{} {}. Using the plan that was cached for this device.", file.name(), why);
+  }
+  log(severity, "{} {}. Specialising it for this device, which later loads will not need to repeat.", file.name(), why);
+  install(state, make_plans(state, state.model.options));
+  try {
+    file.cache_plans(target, state.plans);
+  } catch (const Error& error) {
+    log(Severity::warning, "The new plan was not cached: {}. Set INGOT_CACHE_DIR to a writable folder.", error.what());
+  }
+}
+
+void replace_strangers_plans(Engine::State& state, const EngineFile& file) {
+  try {
+    plan_again(state, file, Severity::info, "was not saved by this user, so only its choice of kernels is kept");
+  } catch (const Error& error) {
+    fail(error.code(),
+         "{} was not saved by this user, and its kernels cannot be made again: {}. If you trust its source, load it "
+         "with ingotexec --trustPlans or LoadOptions::trust_plans",
+         file.name(), error.what());
+  }
 }
 
 std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, const LoadOptions& options,
@@ -65,29 +86,26 @@ std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, co
   if (state->model.is_stripped()) return state;
   for (const std::string& op : plugin_ops(state->model.graph)) plugin_for(op);
   if (options.ignore_plans) {
-    specialise_again(*state);
+    state->model.choices.clear();
+    install(*state, make_plans(*state, state->model.options));
     return state;
   }
-  const std::optional<std::string> difference = try_stored_plans(*state, file);
-  if (!difference) return state;
+  std::optional<std::string> difference = difference_from(file.model(), state->model.target);
+  if (!difference) {
+    const bool is_own = file.is_own();
+    if (!is_own && !options.trust_plans) {
+      replace_strangers_plans(*state, file);
+      return state;
+    }
+    difference = try_install(*state, file.plans());
+    state->plans_are_own = is_own || difference.has_value();
+    if (!difference) return state;
+  }
   if (options.require_matching_plan) {
     fail(ErrorCode::invalid_engine, "{} {}. Build it again here, or allow it to be specialised when it is loaded",
          file.name(), *difference);
   }
-
-  const Target& target = state->model.target;
-  if (!try_install(*state, file.cached_plans(target))) {
-    log(Severity::info, "{} {}. Using the plan that was cached for this device.", file.name(), *difference);
-    return state;
-  }
-  log(Severity::warning, "{} {}. Specialising it for this device, which later loads will not need to repeat.",
-      file.name(), *difference);
-  specialise_again(*state);
-  try {
-    file.cache_plans(target, state->plans);
-  } catch (const Error& error) {
-    log(Severity::warning, "The new plan was not cached: {}. Set INGOT_CACHE_DIR to a writable folder.", error.what());
-  }
+  plan_again(*state, file, Severity::warning, *difference);
   return state;
 }
 

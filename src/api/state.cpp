@@ -1,5 +1,7 @@
 #include "api/state.h"
 
+#include <utility>
+
 #include "compile/profile.h"
 #include "compile/progress.h"
 #include "compile/timing_cache.h"
@@ -50,10 +52,12 @@ void Engine::State::check_profile(int profile) const {
 std::shared_ptr<Engine::State> make_state(Model model, Device device) {
   auto state = std::make_shared<Engine::State>(std::move(model), device);
   state->model.target = executor_for(device).target();
+  state->model.options.device = device;
   state->model.release = version();
   state->model.plan_version = kPlanVersion;
   const Graph& graph = state->model.graph;
-  for (const Profile& profile : state->model.profiles) state->profiles.push_back(symbol_profile(graph, profile));
+  for (const Profile& profile : state->model.options.profiles)
+    state->profiles.push_back(symbol_profile(graph, profile));
   if (state->profiles.empty()) state->profiles.push_back(symbol_profile(graph, {}));
   state->inputs = describe_within(graph, graph.inputs, state->profiles);
   state->outputs = describe_within(graph, graph.outputs, state->profiles);
@@ -67,31 +71,20 @@ std::shared_ptr<Engine::State> make_state(Model model, Device device) {
   return state;
 }
 
-BuildOptions options_of(const Model& model, Device device) {
-  return {.device = device,
-          .precision = model.precision,
-          .tf32 = model.tf32,
-          .profiles = model.profiles,
-          .effort = model.effort,
-          .fp32_nodes = model.fp32_nodes,
-          .workspace_limit = model.workspace_limit,
-          .cublas = model.cublas,
-          .cudnn = model.cudnn};
-}
-
 std::vector<Plan> make_plans(Engine::State& state, BuildOptions options) {
   Model& model = state.model;
-  options.fp32_nodes = model.fp32_nodes;
+  options.fp32_nodes = model.options.fp32_nodes;
   const Backend& backend = backend_for(state.device.kind);
   TimingCache cache(options.timing_cache);
-  if (model.recipe) cache.merge(model.recipe->timings);
+  cache.merge(model.choices);
+  if (model.recipe) cache.merge(std::exchange(model.recipe->timings, {}));
   std::vector<Plan> plans;
   for (const SymbolProfile& profile : state.profiles) {
     in_phase(options, "Planning",
              [&] { plans.push_back(make_plan(model.graph, profile, options, backend, model.target)); });
     tune(plans.back(), profile.typical, options, backend, model.target, &executor_for(state.device), &cache);
   }
-  if (model.recipe) model.recipe->timings = cache.contents();
+  model.choices = cache.choices();
   return plans;
 }
 

@@ -27,6 +27,7 @@ struct Engine::State {
   std::vector<std::unique_ptr<const Program>> programs;
   std::shared_ptr<FileImage> image;  ///< If it was loaded from a file.
   bool saves_weights = true;
+  bool plans_are_own = true;  ///< False for a stranger's, which saving must not make trusted.
 
   /// That of the CUDA context which it was loaded in, or while it has no programs the thread's.
   Executor& executor() const { return programs.empty() ? executor_for(device) : programs[0]->executor; }
@@ -59,8 +60,6 @@ struct Context::State {
 
 /// An engine with no plans yet.
 std::shared_ptr<Engine::State> make_state(Model model, Device device);
-/// Those that the model was built with, as far as they bear on its plans.
-BuildOptions options_of(const Model& model, Device device);
 /// One for each profile, tuned on the engine's device.
 std::vector<Plan> make_plans(Engine::State& state, BuildOptions options);
 void install(Engine::State& state, std::vector<Plan> plans);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "base/fork.h"
 #include "base/logging.h"
 #include "base/memory.h"
@@ -22,7 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kBoundedFolders{"kernels", "plans"};
+constexpr std::array kBoundedFolders{"kernels", "plans", "saved"};
 constexpr std::uint32_t kDefaultLimitMib = 4096;
 
 std::string_view variable(const char* name) {
@@ -122,9 +123,14 @@ fs::path cache_directory() {
 }
 
 SharedBytes read_cached(const fs::path& file) {
-  SharedBytes contents = read_file(file);
-  utimensat(AT_FDCWD, file.c_str(), nullptr, 0);
-  return contents;
+  const File opened(file);
+  struct stat status{};
+  if (fstat(opened.descriptor(), &status) != 0) opened.fail_with_errno();
+  if ((status.st_uid != geteuid() && status.st_uid != 0) || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    fail(ErrorCode::io, "'{}' is not used, because another user could have written it", file.string());
+  }
+  futimens(opened.descriptor(), nullptr);
+  return opened.read();
 }
 
 void write_cached(const fs::path& file, std::span<const std::span<const std::byte>> pieces) {

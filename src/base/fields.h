@@ -5,6 +5,7 @@
 #include <tuple>
 
 /// Declares `kName`, `kFieldNames` (comma-separated) and `fields()`. Engine files store these names, so keep them.
+/// A field given as `outer.inner` is named `inner`.
 #define INGOT_FIELDS(name, ...)                                 \
   static constexpr std::string_view kName = name;               \
   static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
@@ -23,7 +24,7 @@ void for_each_field(T& value, Visit&& visit) {
   [[maybe_unused]] auto next_name = [&names] {
     const std::string_view name = names.substr(0, names.find(','));
     names.remove_prefix(name.size() < names.size() ? name.size() + 2 : names.size());
-    return name;
+    return name.substr(name.rfind('.') + 1);
   };
   std::apply([&](auto&... field) { (visit(next_name(), field), ...); }, value.fields());
 }

@@ -48,7 +48,8 @@ class Budget {
     Model model = model_;
     for (const std::size_t i : std::span(ranking_).first(returned)) {
       for (QuantisationInfo::Layer& layer : model.quantising.info.layers) {
-        if (layer.node == layers_[i].name) layer.dtype = float_type(imported_.graph, layers_[i], model.precision);
+        if (layer.node == layers_[i].name)
+          layer.dtype = float_type(imported_.graph, layers_[i], model.options.precision);
       }
     }
     settle_types(imported_, model.quantising.dtype, model.quantising.info);
@@ -68,7 +69,7 @@ class Budget {
     const Phase phase(options_, "Measuring the error");
     Probe probe(engine);
     OutputError error;
-    const Profile profile = model_.profiles.empty() ? Profile{} : model_.profiles[0];
+    const Profile profile = model_.options.profiles.empty() ? Profile{} : model_.options.profiles[0];
     for_each_batch(options_.quantisation.value().samples, imported_.graph, profile, [&](std::vector<Tensor> inputs) {
       phase.report(0);
       const std::vector<Tensor> expected = reference_.run(inputs);

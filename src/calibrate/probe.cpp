@@ -53,7 +53,7 @@ void Probe::build_for(const std::vector<Tensor>& inputs) {
   if (!graph_ || (engine_ && std::ranges::equal(inputs, engine_->input_ranges[0], lies_within))) return;
   Model model{.graph = *graph_};
   if (const auto profile = engine_ ? std::nullopt : profile_around(*graph_, inputs)) {
-    model.profiles = {*profile};
+    model.options.profiles = {*profile};
   } else {
     graph_.reset();
   }
@@ -66,6 +66,7 @@ std::vector<Tensor> Probe::run(const std::vector<Tensor>& inputs) {
   const Device device = engine_->device;
   Tensors named;
   for (const TensorInfo& input : engine_->inputs) named.emplace(input.name, inputs[named.size()].to(device));
+  runner.seed(0);  // So that every engine of a build sees the same draws.
   runner.enqueue(stream_.handle(), checked_inputs(*engine_, 0, named), std::vector<Tensor>(pinned_.size()));
   runner.wait();
 

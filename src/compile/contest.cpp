@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/fail.h"
 #include "base/logging.h"
@@ -11,9 +12,6 @@
 
 namespace ingot {
 namespace {
-
-// When all miss by less than this, the likely cause is a task that magnifies rounding errors on random data.
-constexpr double kNarrowMiss = 0.02;
 
 void warn_of_drop(const Tactic& tactic, std::string_view task, std::string_view why) {
   log(Severity::warning, "Dropped the tactic [{}] for {}: {}", text(tactic), task, why);
@@ -31,6 +29,8 @@ void check_device_survived(const Workbench& workbench, const Contender& suspect,
 
 }  // namespace
 
+bool checks_strictly() { return std::getenv("INGOT_CHECK_KERNELS") != nullptr; }
+
 bool Contender::compile(const Backend& backend, const Target& target) {
   const std::scoped_lock lock(mutex_);
   if (tried_) return !compile_error;
@@ -47,45 +47,58 @@ bool Contender::compile(const Backend& backend, const Target& target) {
 
 std::string Contest::name() const { return summary(problem.task, problem.symbols); }
 
-void Contest::hold(Workbench& workbench, double budget, std::size_t workspace_limit) {
+std::optional<Verdict> Contest::judge(Contender& contender, const Workbench& workbench, double budget,
+                                      double hopeless) const {
+  if (contender.compile_error || contender.fault) return std::nullopt;
+  try {
+    const Verdict verdict = trial->run({problem.task, contender.tactic, contender.code}, budget, hopeless);
+    if (verdict.right) return verdict;
+    contender.fault.emplace(ErrorCode::device,
+                            fmt::format("its result is wrong, with a relative error of {:.2g}", verdict.error));
+  } catch (const Error& error) {
+    contender.fault = error;
+  }
+  warn_of_drop(contender.tactic, name(), contender.fault->what());
+  check_device_survived(workbench, contender, name());
+  if (checks_strictly() && contender.fault->code() != ErrorCode::out_of_memory) {
+    fail(ErrorCode::internal, "[{}] failed its check for {}: {}", text(contender.tactic), name(),
+         contender.fault->what());
+  }
+  return std::nullopt;
+}
+
+void Contest::hold(const Workbench& workbench, double budget, std::size_t workspace_limit) {
   constexpr double kLaunchLatency = 50, kPenalty = 1e9;
   log(Severity::verbose, "Timing {} tactics for {}", entrants.size(), name());
   double best = kNever;
   for (Entrant& entrant : entrants) {
-    Contender& contender = *entrant.contender;
-    if (contender.compile_error || contender.fault) continue;
     const Timer timer;
-    Verdict verdict;
-    try {
-      verdict = trial->run({problem.task, contender.tactic, contender.code}, budget, 2 * best + kLaunchLatency);
-    } catch (const Error& error) {
-      contender.fault = error;
-      warn_of_drop(contender.tactic, name(), error.what());
-      check_device_survived(workbench, contender, name());
-      continue;
-    }
-    entrant.error = verdict.error;
-    if (!verdict.right) {
-      const std::string why = fmt::format("its result is wrong, with a relative error of {:.2g}", verdict.error);
-      if (verdict.error > kNarrowMiss) contender.fault.emplace(ErrorCode::device, why);
-      warn_of_drop(contender.tactic, name(), why);
-      continue;
-    }
-    entrant.microseconds = verdict.microseconds + (verdict.workspace_bytes > workspace_limit ? kPenalty : 0);
+    const std::optional<Verdict> verdict = judge(*entrant.contender, workbench, budget, 2 * best + kLaunchLatency);
+    if (!verdict) continue;
+    entrant.passed = true;
+    entrant.microseconds = verdict->microseconds + (verdict->workspace_bytes > workspace_limit ? kPenalty : 0);
     best = std::min(best, entrant.microseconds);
-    log(Severity::verbose, "  {:9.2f} us  error {:.1e}  {}  (tried in {:.0f} ms)", verdict.microseconds, verdict.error,
-        text(contender.tactic), timer.milliseconds());
+    log(Severity::verbose, "  {:9.2f} us  error {:.1e}  {}  (tried in {:.0f} ms)", verdict->microseconds,
+        verdict->error, text(entrant.contender->tactic), timer.milliseconds());
   }
-  trial.reset();
+}
+
+void Contest::settle(const Backend& backend, const Target& target, const Workbench* workbench) {
+  for (Entrant& entrant : entrants) {
+    Contender& contender = *entrant.contender;
+    if (contender.fault || !contender.compile(backend, target)) continue;
+    entrant.passed = trial && judge(contender, *workbench, 0, kNever);
+    if (entrant.passed || !trial) return;
+  }
 }
 
 std::vector<const Contest::Entrant*> Contest::ranking() const {
   std::vector<const Entrant*> ranked;
   for (const Entrant& entrant : entrants) {
-    if (!entrant.contender->compile_error && !entrant.contender->fault) ranked.push_back(&entrant);
+    const Contender& contender = *entrant.contender;
+    if (!contender.compile_error && !contender.fault && (entrant.passed || !checked)) ranked.push_back(&entrant);
   }
-  // Narrow misses have no time, so they come last, the closest first.
-  std::ranges::stable_sort(ranked, {}, [](const Entrant* one) { return std::pair(one->microseconds, one->error); });
+  std::ranges::stable_sort(ranked, {}, &Entrant::microseconds);
   return ranked;
 }
 

@@ -14,7 +14,7 @@ constexpr std::size_t kMostConcatenated = 32;
 
 bool is_costly(const Op& op) {
   const auto* map = std::get_if<op::Map>(&op);
-  return map != nullptr && ((map->fn >= Fn::sqrt && map->fn != Fn::saturate) || map->fn == Fn::power);
+  return map != nullptr && traits(map->fn).is_costly;
 }
 
 class Grouper {

@@ -20,6 +20,12 @@ std::string_view trimmed(std::string_view line) {
   return line.substr(0, line.find_last_not_of(kBlanks) + 1);
 }
 
+std::string contents_of(const std::map<std::string, std::string>& winners) {
+  std::string lines = fmt::format("{}\n", kHeading);
+  for (const auto& [key, winner] : winners) lines += fmt::format("{} {}\n", key, winner);
+  return lines;
+}
+
 }  // namespace
 
 TimingCache::TimingCache(std::filesystem::path file) : file_(std::move(file)) { merge_file(); }
@@ -47,11 +53,9 @@ void TimingCache::merge(std::string_view contents) {
   }
 }
 
-std::string TimingCache::contents() const {
-  std::string lines = fmt::format("{}\n", kHeading);
-  for (const auto& [key, winner] : winners_) lines += fmt::format("{} {}\n", key, winner);
-  return lines;
-}
+void TimingCache::note_choice(const std::string& key, const Tactic& winner) { choices_[key] = text(winner); }
+
+std::string TimingCache::choices() const { return contents_of(choices_); }
 
 void TimingCache::merge_file() {
   if (std::error_code ignored; !std::filesystem::exists(file_, ignored)) return;
@@ -68,7 +72,7 @@ void TimingCache::merge_file() {
 void TimingCache::save() {
   if (file_.empty()) return;
   merge_file();
-  const std::string lines = contents();
+  const std::string lines = contents_of(winners_);
   const std::span<const std::byte> bytes = std::as_bytes(std::span(lines));
   write_atomically(file_, {&bytes, 1});
 }

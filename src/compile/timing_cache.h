@@ -22,7 +22,10 @@ class TimingCache {
   void add(const std::string& key, const Tactic& winner);
   /// Adds the entries of a file's contents, unless their keys are taken.
   void merge(std::string_view contents);
-  std::string contents() const;
+  /// Notes what this build has settled on, timed or not.
+  void note_choice(const std::string& key, const Tactic& winner);
+  /// Those alone, as the contents of a file: with them, a build makes the same plan and times nothing.
+  std::string choices() const;
   /// Keeps what other builds have added to the file in the meantime.
   void save();
 
@@ -30,7 +33,7 @@ class TimingCache {
   void merge_file();
 
   std::filesystem::path file_;
-  std::map<std::string, std::string> winners_;
+  std::map<std::string, std::string> winners_, choices_;
 };
 
 }  // namespace ingot

@@ -36,7 +36,8 @@ double terms_per_point(const Problem& problem) {
 
 int points_to_check(const Problem& problem) {
   const double terms = terms_per_point(problem);
-  return static_cast<int>(std::min(std::clamp(kUsualTerms / terms, kUsualPoints, kMostPoints), kMostTerms / terms));
+  const double usual = std::clamp(kUsualTerms / terms, kUsualPoints, kMostPoints);
+  return static_cast<int>(std::clamp(kMostTerms / terms, 1.0, usual));
 }
 
 // Rounding differently may also flip a comparison or a conversion to a very narrow type.
@@ -61,8 +62,7 @@ double tolerance_of(const Task& task) {
 bool Trial::is_possible(const Problem& problem) {
   const bool writes = std::ranges::all_of(
       problem.task.outputs, [&](const Operand& output) { return count_of(output.shape, problem.symbols) > 0; });
-  return writes && count_of(extents_of(problem.task.nest.axes), problem.symbols) > 0 && is_repeatable(problem.task) &&
-         points_to_check(problem) >= 2;
+  return writes && count_of(extents_of(problem.task.nest.axes), problem.symbols) > 0;
 }
 
 Trial::Trial(const Task& task, const Bindings& symbols, Executor& executor)
@@ -72,11 +72,29 @@ Trial::Trial(Problem problem, std::shared_ptr<Workbench> workbench)
     : problem_(std::move(problem)),
       workbench_(std::move(workbench)),
       inputs_(workbench_->inputs(problem_)),
-      samples_(
-          reference::sample(problem_.task, inputs_.host, problem_.symbols, std::max(points_to_check(problem_), 2))) {
-  std::ranges::sort(samples_, {},
-                    [](const reference::Sample& sample) { return std::pair(sample.slot, sample.address); });
+      samples_(sample({})) {
   choose_pieces();
+}
+
+std::vector<reference::Sample> Trial::sample(std::optional<unsigned> noise_seed) const {
+  return reference::sample(problem_.task, inputs_.host, problem_.symbols, points_to_check(problem_), noise_seed);
+}
+
+void Trial::measure_leeway() const {
+  constexpr unsigned kSeeds = 6;
+  constexpr double kMargin = 2;
+  const auto real = [&](const reference::Sample& sample) {
+    return convert(sample.value, problem_.task.outputs[sample.slot].dtype, DType::f64).real;
+  };
+  leeway_.assign(samples_.size(), 0);
+  for (unsigned seed = 1; seed <= kSeeds; ++seed) {
+    const std::vector<reference::Sample> noisy = sample(seed);
+    if (noisy.size() != samples_.size()) continue;  // An index was tipped, so the two do not correspond.
+    for (std::size_t i = 0; i < samples_.size(); ++i) {
+      const double moved = std::abs(real(noisy[i]) - real(samples_[i]));
+      leeway_[i] = std::max(leeway_[i], std::isnan(moved) ? INFINITY : kMargin * moved);
+    }
+  }
 }
 
 void Trial::choose_pieces() {
@@ -106,9 +124,10 @@ double Trial::error_of(std::span<void* const> outputs) const {
   for (std::size_t i = 0; i < samples_.size(); ++i) {
     const DType dtype = problem_.task.outputs[samples_[i].slot].dtype;
     const double expected = convert(samples_[i].value, dtype, DType::f64).real;
-    // Where random data has left a function's domain, nothing is proved.
-    if (std::isfinite(expected))
-      discrepancies[samples_[i].slot].add(expected, real_at(copied + positions_[i], dtype, 0));
+    const double actual = real_at(copied + positions_[i], dtype, 0), leeway = leeway_.empty() ? 0 : leeway_[i];
+    // Where random data has left a function's domain, or has come to its edge, nothing is proved.
+    if (!std::isfinite(expected) || std::isinf(leeway)) continue;
+    discrepancies[samples_[i].slot].add(expected, actual - std::clamp(actual - expected, -leeway, leeway));
   }
   return std::ranges::max(discrepancies, {}, &Discrepancy::error).error();
 }
@@ -139,7 +158,12 @@ Verdict Trial::run(const Routine& routine, double budget, double hopeless) const
         {buffers, memory + offsets[1], reinterpret_cast<Fault*>(memory), stream, 0, flipped, kernel->weights()});
   };
   const auto judge = [&] {
-    const double error = error_of(std::span(buffers).subspan(task.inputs.size()));
+    const std::span outputs = std::span(buffers).subspan(task.inputs.size());
+    double error = error_of(outputs);
+    if (error > tolerance_of(task) && leeway_.empty()) {
+      measure_leeway();
+      error = error_of(outputs);
+    }
     return Verdict{error, error <= tolerance_of(task), 0, bound.workspace_bytes};
   };
 
@@ -150,6 +174,10 @@ Verdict Trial::run(const Routine& routine, double budget, double hopeless) const
     if (!verdict.right || (budget == 0 && !flipped)) return verdict;
   }
   const double microseconds = Stopwatch(executor, workbench_->stream()).steady(launch, budget, hopeless);
+  if (!is_repeatable(task)) {
+    workbench_->poison(memory, offsets.back());
+    launch(workbench_->stream(), false);
+  }
   // Judged again, because launches that follow each other closely can go wrong where a single one does not.
   Verdict last = judge();
   last.microseconds = microseconds;

@@ -10,14 +10,15 @@
 namespace ingot {
 
 struct Verdict {
-  /// The norm of the difference from the reference over the norm of the reference. Infinite for a stray NaN.
+  /// The norm of the difference from the reference over the norm of the reference. Infinite for a stray NaN. What the
+  /// task itself makes of a rounding error, such as a tipped comparison, does not count.
   double error = 0;
   bool right = false;       ///< The error is within what the task's types allow.
   double microseconds = 0;  ///< Zero if it was not timed.
   std::size_t workspace_bytes = 0;
 };
 
-/// At how many points the reference can compute the task in a moment. It may be none.
+/// At how many points the reference can compute the task in a moment. It is at least one.
 int points_to_check(const Problem& problem);
 /// The relative error that the task's types allow: about ten roundings' worth.
 double tolerance_of(const Task& task);
@@ -25,7 +26,7 @@ double tolerance_of(const Task& task);
 /// Checks and times routines for one task at one size. The task must outlive it.
 class Trial {
  public:
-  /// False for a task that reloads, writes nothing, or would take the reference too long for even a few points.
+  /// False for a task that writes nothing.
   static bool is_possible(const Problem& problem);
 
   Trial(const Task& task, const Bindings& symbols, Executor& executor);
@@ -44,7 +45,9 @@ class Trial {
     std::size_t from, to, bytes;
   };
 
+  std::vector<reference::Sample> sample(std::optional<unsigned> noise_seed) const;
   void choose_pieces();
+  void measure_leeway() const;
   double error_of(std::span<void* const> outputs) const;
 
   Problem problem_;
@@ -53,6 +56,8 @@ class Trial {
   std::vector<reference::Sample> samples_;
   std::vector<Piece> pieces_;
   std::vector<std::size_t> positions_;  // Of each sample within the copied bytes.
+  /// How far rounding alone can move each sample. It is measured only once a routine has missed without it.
+  mutable std::vector<double> leeway_;
 };
 
 }  // namespace ingot

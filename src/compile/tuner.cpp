@@ -104,7 +104,7 @@ class Tuner {
     in_phase(options_, "Listing kernels", [&] {
       join_untimed_pairs(plan, typical, on_gpu);
       if (on_gpu) undecided = add_pairs_to_time(plan, typical);
-      enrol(plan, typical, may_time, true);
+      enrol(plan, typical, may_time || (executor_ != nullptr && checks_strictly()), true);
       if (!on_gpu) return;
       for (const Bindings& size : further_sizes(plan, typical)) enrol(plan, size, true, false);
     });
@@ -140,6 +140,7 @@ class Tuner {
   void join_untimed_pairs(Plan& plan, const Bindings& typical, bool will_time) const {
     const auto is_better = [&](const Task& pair) {
       const std::string cached = cached_winner(pair, typical);
+      if (cached == kApart) cache_.note_choice(key_of(problem_at(pair, typical)), {kApart});
       if (!cached.empty()) return cached != kApart;
       // A pool or Moments costs its producer next to nothing, so a clear estimate needs no trial.
       constexpr double kClearGain = 0.9;
@@ -175,19 +176,20 @@ class Tuner {
 
   // ---- Candidates
 
-  void enrol(const Plan& plan, const Bindings& size, bool may_time, bool is_typical) {
+  void enrol(const Plan& plan, const Bindings& size, bool may_run, bool is_typical) {
     const bool size_is_valid = checks_hold(plan, size);
     for (const Routine& routine : plan.routines) {
       Subject& subject = subject_of(routine.task);
       const Problem problem = problem_at(subject.task, size);
       if (find_contest(subject, problem) != nullptr || !(is_typical || is_affordable(problem))) continue;
-      const bool timed = may_time && (size_is_valid || problem.symbols.empty()) && Trial::is_possible(problem);
-      if (!is_typical && !timed) continue;
-      invite(subject, subject.contests.emplace_back(problem), timed,
-             is_typical ? options_.effort : std::max(options_.effort - 1, 1));
+      const bool checked = may_run && (size_is_valid || problem.symbols.empty()) && Trial::is_possible(problem);
+      if (!is_typical && !checked) continue;
+      Contest& contest = subject.contests.emplace_back(problem);
+      contest.checked = checked;
+      invite(subject, contest, is_typical ? options_.effort : std::max(options_.effort - 1, 1));
     }
     for (const Step& step : plan.steps) {
-      for (const auto& body : step.bodies) enrol(*body, size, may_time && size_is_valid, is_typical);
+      for (const auto& body : step.bodies) enrol(*body, size, may_run && size_is_valid, is_typical);
     }
   }
 
@@ -199,18 +201,17 @@ class Tuner {
 
   std::vector<Tactic> allowed_tactics(const Problem& problem, int effort) const {
     std::vector<Tactic> tactics = backend_.tactics(problem.task, problem.symbols, effort, target_);
-    std::erase_if(tactics, [&](const Tactic& tactic) {
-      return (!options_.cublas && tactic.kernel == "cublaslt") || (!options_.cudnn && tactic.kernel == "cudnn");
-    });
+    std::erase_if(tactics, [&](const Tactic& tactic) { return !backend_.is_permitted(tactic, options_); });
     return tactics;
   }
 
-  void invite(Subject& subject, Contest& contest, bool may_time, int effort) const {
+  void invite(Subject& subject, Contest& contest, int effort) const {
     const Task& task = contest.problem.task;
     std::vector<Tactic> tactics = allowed_tactics(contest.problem, effort);
-    // A forced choice neither comes from the cache nor goes there.
-    if (!prefer_named_families(tactics)) contest.key = key_of(contest.problem);
-    if (const std::string cached = cache_.find(contest.key); !cached.empty()) {
+    contest.forced = prefer_named_families(tactics);
+    contest.key = key_of(contest.problem);
+    bool may_time = contest.checked && options_.effort > 0;
+    if (const std::string cached = contest.forced ? "" : cache_.find(contest.key); !cached.empty()) {
       const auto is_cached = [&](const Tactic& tactic) { return text(tactic) == cached; };
       // It may have won at a higher effort than this build's.
       const std::vector<Tactic> all =
@@ -228,12 +229,6 @@ class Tuner {
 
   // ---- Compiling and timing
 
-  bool compile_first_that_will(const Contest& contest) const {
-    return std::ranges::any_of(contest.entrants, [&](const Contest::Entrant& entrant) {
-      return !entrant.contender->fault && entrant.contender->compile(backend_, target_);
-    });
-  }
-
   void prepare(Contest& contest, const std::shared_ptr<Workbench>& workbench, Background& background) const {
     const auto add = [&](std::function<void()> job) { return background.add(std::move(job)); };
     for (const Contest::Entrant& entrant :
@@ -242,7 +237,7 @@ class Tuner {
       if (!contender->compiled.valid()) contender->compiled = add([=, this] { contender->compile(backend_, target_); });
       contest.preparations.push_back(contender->compiled);
     }
-    if (!contest.timed) return;
+    if (!contest.checked) return;
     contest.preparations.push_back(add([&contest, workbench] { contest.trial.emplace(contest.problem, workbench); }));
   }
 
@@ -252,18 +247,18 @@ class Tuner {
     std::vector<Problem> problems;
     for (Subject& subject : subjects_) {
       for (Contest& contest : subject.contests) {
-        contests.insert(contest.timed ? contests.begin() + std::ssize(problems) : contests.end(), &contest);
-        if (contest.timed) problems.push_back(contest.problem);
+        contests.push_back(&contest);
+        if (contest.checked) problems.push_back(contest.problem);
       }
     }
+    const auto timed = std::ranges::stable_partition(contests, &Contest::timed).begin() - contests.begin();
     std::shared_ptr<Workbench> workbench;
     if (!problems.empty()) {
       in_phase(options_, "Generating test data",
                [&] { workbench = std::make_shared<Workbench>(*executor_, problems); });
     }
 
-    const Phase phase(options_, problems.empty() ? "Compiling kernels" : "Compiling and timing kernels",
-                      contests.size());
+    const Phase phase(options_, timed == 0 ? "Compiling kernels" : "Compiling and timing kernels", contests.size());
     Background background;
     for (Contest* contest : contests) prepare(*contest, workbench, background);
     background.start();
@@ -276,14 +271,17 @@ class Tuner {
       }
       constexpr double kMicrosecondsPerEffort = 500;
       const Timer timer;
-      if (contests[i]->timed)
-        contests[i]->hold(*workbench, kMicrosecondsPerEffort * options_.effort,
-                          options_.workspace_limit.value_or(SIZE_MAX));
+      if (Contest& contest = *contests[i]; contest.timed) {
+        contest.hold(*workbench, kMicrosecondsPerEffort * options_.effort, options_.workspace_limit.value_or(SIZE_MAX));
+      } else {
+        contest.settle(backend_, target_, workbench.get());
+      }
+      contests[i]->trial.reset();
       timing_ms += timer.milliseconds();
       phase.report(i + 1);
     }
-    log(Severity::verbose, "{} tasks made {} contests, of which {} were timed, in {:.3f} s", subjects_.size(),
-        contests.size(), problems.size(), timing_ms / 1000);
+    log(Severity::verbose, "{} tasks made {} contests, of which {} were checked and {} timed, in {:.3f} s",
+        subjects_.size(), contests.size(), problems.size(), timed, timing_ms / 1000);
     phase.finish();
   }
 
@@ -291,20 +289,14 @@ class Tuner {
 
   void choose_winners(Subject& subject) const {
     for (Contest& contest : subject.contests) {
-      if (!contest.timed) compile_first_that_will(contest);
       const std::vector<const Contest::Entrant*> ranking = contest.ranking();
       const bool is_needed = &contest == &subject.contests.front() && !(subject.task.is_pair() && subject.is_compared);
       if (ranking.empty() && is_needed) contest.fail_without_winner();
       if (ranking.empty()) continue;
       contest.winner = ranking[0]->contender;
       if (!contest.timed) continue;
-      if (ranking[0]->microseconds == Contest::kNever) {
-        log(Severity::warning, "No tactic for {} is within tolerance. Using the closest, [{}].", contest.name(),
-            text(contest.winner->tactic));
-      } else {
-        log(Severity::verbose, "Chose [{}] at {:.2f} us for {}", text(contest.winner->tactic), ranking[0]->microseconds,
-            contest.name());
-      }
+      log(Severity::verbose, "Chose [{}] at {:.2f} us for {}", text(contest.winner->tactic), ranking[0]->microseconds,
+          contest.name());
     }
   }
 
@@ -350,8 +342,10 @@ class Tuner {
   void remember_winners(const Subject& subject) {
     const bool is_apart = subject.task.is_pair() && subject.is_compared && !keeps_together(subject);
     for (const Contest& contest : subject.contests) {
-      if (!contest.timed || contest.key.empty()) continue;
-      if (is_apart || contest.winner) cache_.add(contest.key, is_apart ? Tactic{kApart} : contest.winner->tactic);
+      if (!is_apart && !contest.winner) continue;
+      const Tactic winner = is_apart ? Tactic{kApart} : contest.winner->tactic;
+      if (contest.timed && !contest.forced) cache_.add(contest.key, winner);
+      cache_.note_choice(contest.key, winner);
     }
   }
 

@@ -10,10 +10,9 @@ inline constexpr int kMaxEffort = 5;
 
 /// Chooses and compiles a tactic for every routine of `plan` and of the plans inside it.
 ///
-/// With an executor and an effort above 0, rival tactics are checked against the reference evaluator and timed at
-/// `typical`, and a wrong or failing one is dropped. Otherwise the first that compiles is taken. On a GPU, a wide
-/// profile is also tuned at further sizes, whose winners become variants, and close rivals meet again in the whole
-/// plan.
+/// With an executor and an effort above 0, every kernel that is kept has been checked against the reference evaluator,
+/// and rivals are timed at `typical`. Otherwise the first that compiles is taken. On a GPU, a wide profile is also
+/// tuned at further sizes, whose winners become variants, and close rivals meet again in the whole plan.
 ///
 /// `cache` takes the place of the one that the options name.
 ///

@@ -21,7 +21,7 @@ struct Recipe {
   };
   std::string skeleton;  ///< The ONNX model without its initialisers.
   std::vector<Weight> weights;
-  std::string timings;  ///< A timing cache with the engine's choices.
+  std::string timings;  ///< Model::choices, in the files that have none.
   INGOT_FIELDS("recipe", skeleton, weights, timings)
 };
 
@@ -36,15 +36,9 @@ struct Quantising {
 /// The part of an engine that every later release can read, and from which plans for any target can be made.
 struct Model {
   Graph graph;
-  std::vector<Profile> profiles;
-  Precision precision = Precision::as_model;
+  /// Only those listed below are kept. `fp32_nodes` holds exact names, sorted.
+  BuildOptions options{.device = Device::cpu(), .effort = 0};
   Quantising quantising;
-  bool tf32 = true;
-  int effort = 0;
-  std::vector<std::string> fp32_nodes;  ///< Exact names, sorted.
-  std::map<std::string, DType> io_types;
-  std::optional<std::size_t> workspace_limit;
-  bool cublas = true, cudnn = true;
   std::map<std::string, std::string> metadata;
   std::optional<Recipe> recipe;
   /// Of an engine that was saved without weights, which has no plans and a graph of only its inputs.
@@ -53,8 +47,10 @@ struct Model {
   Target target;
   std::string release;
   int plan_version = 0;
-  INGOT_FIELDS("model", graph, profiles, precision, quantising, tf32, effort, fp32_nodes, io_types, workspace_limit,
-               cublas, cudnn, metadata, recipe, stripped_outputs, target, release, plan_version)
+  std::string choices;  ///< As TimingCache::choices().
+  INGOT_FIELDS("model", graph, options.profiles, options.precision, quantising, options.tf32, options.effort,
+               options.fp32_nodes, options.io_types, options.workspace_limit, options.cublas, options.cudnn, metadata,
+               recipe, stripped_outputs, target, release, plan_version, choices)
 
   bool is_stripped() const { return !stripped_outputs.empty(); }
 };

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/cache.h"
 #include "base/fail.h"
 #include "base/logging.h"
 #include "base/memory.h"
+#include "format/trust.h"
 #include "plan/text.h"
 
 namespace ingot {
@@ -40,12 +42,19 @@ std::vector<Plan> read_plans(const std::vector<Section>& sections, const Weights
   return plans;
 }
 
+std::vector<std::span<const std::byte>> spans_of(const std::vector<SharedBytes>& pieces) {
+  std::vector<std::span<const std::byte>> spans;
+  for (const SharedBytes& piece : pieces) spans.push_back(piece.bytes);
+  return spans;
+}
+
 }  // namespace
 
-std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan>& plans) {
+std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan>& plans, bool are_own) {
   Weights weights;
   std::vector sections{make_section(Section::Kind::model, encode(model, weights)),
                        make_section(Section::Kind::plans, encode(plans, weights))};
+  if (are_own) vouch_for(fingerprint(sections));
   sections.insert(sections.end(), weights.sections().begin(), weights.sections().end());
   return pack_sections(sections);
 }
@@ -60,13 +69,13 @@ std::vector<std::byte> join_pieces(const std::vector<SharedBytes>& pieces) {
 }
 
 void save_pieces(const std::filesystem::path& file, const std::vector<SharedBytes>& pieces) {
-  std::vector<std::span<const std::byte>> spans;
-  for (const SharedBytes& piece : pieces) spans.push_back(piece.bytes);
-  write_atomically(file, spans);
+  write_atomically(file, spans_of(pieces));
 }
 
 EngineFile::EngineFile(const SharedBytes& bytes, std::string name)
-    : name_(std::move(name)), sections_(blaming(name_, [&] { return unpack_sections(bytes); })) {
+    : name_(std::move(name)),
+      sections_(blaming(name_, [&] { return unpack_sections(bytes); })),
+      fingerprint_(fingerprint(sections_)) {
   weights_.add(sections_);
   blaming(name_ + " is damaged:", [&] {
     decode(section_of(sections_, Section::Kind::model).contents.bytes, weights_, model_);
@@ -82,20 +91,20 @@ EngineFile EngineFile::copy_of(std::span<const std::byte> bytes) {
   return {{{static_cast<const std::byte*>(copy.get()), size}, copy}, name};
 }
 
+bool EngineFile::is_own() const { return is_vouched_for(fingerprint_); }
+
 std::vector<Plan> EngineFile::plans() const {
   return blaming(name_ + " is damaged:", [&] { return read_plans(sections_, weights_); });
 }
 
 std::filesystem::path EngineFile::cache_file(const Target& target) const {
-  // The model's checksum covers those of its weights.
-  const std::string key = fmt::format("{} {} {} {}", section_of(sections_, Section::Kind::model).checksum, text(target),
-                                      INGOT_VERSION, kPlanVersion);
+  const std::string key = fmt::format("{} {} {} {}", fingerprint_, text(target), INGOT_VERSION, kPlanVersion);
   return cache_directory() / "plans" / digest(key);
 }
 
 std::vector<Plan> EngineFile::cached_plans(const Target& target) const {
   try {
-    const std::vector<Section> sections = unpack_sections(read_file(cache_file(target)));
+    const std::vector<Section> sections = unpack_sections(read_cached(cache_file(target)));
     Weights weights = weights_;
     weights.add(sections);
     return read_plans(sections, weights);
@@ -110,11 +119,7 @@ void EngineFile::cache_plans(const Target& target, const std::vector<Plan>& plan
   std::vector sections{make_section(Section::Kind::plans, encode(plans, weights))};
   const std::span<const Section> added = weights.sections().subspan(weights_.sections().size());
   sections.insert(sections.end(), added.begin(), added.end());
-
-  const std::filesystem::path file = cache_file(target);
-  std::error_code reported_by_saving;
-  std::filesystem::create_directories(file.parent_path(), reported_by_saving);
-  save_pieces(file, pack_sections(sections));
+  write_cached(cache_file(target), spans_of(pack_sections(sections)));
 }
 
 }  // namespace ingot

@@ -11,8 +11,9 @@ namespace ingot {
 /// Raised whenever plans, tactics or the way that kernels are launched change within a release.
 inline constexpr int kPlanVersion = 2;
 
-/// An engine file, in pieces that share the memory of the weights.
-std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan>& plans);
+/// An engine file, in pieces that share the memory of the weights. If the plans `are_own`, it is remembered as safe
+/// to run.
+std::vector<SharedBytes> write_engine(const Model& model, const std::vector<Plan>& plans, bool are_own = false);
 std::vector<std::byte> join_pieces(const std::vector<SharedBytes>& pieces);
 void save_pieces(const std::filesystem::path& file, const std::vector<SharedBytes>& pieces);
 
@@ -26,10 +27,12 @@ class EngineFile {
 
   const Model& model() const { return model_; }
   const std::string& name() const { return name_; }
+  /// Whether this user's Ingot wrote it, with plans of its own making.
+  bool is_own() const;
   /// Only for a model whose release and plan version are this one's.
   std::vector<Plan> plans() const;
 
-  /// Plans that were made later for another target are kept in the user's cache, without the weights that this file
+  /// Plans that were made later are kept in the user's cache, without the weights that this file
   /// has. Reading gives none if the cache has none or is damaged, and writing throws if it cannot.
   std::vector<Plan> cached_plans(const Target& target) const;
   void cache_plans(const Target& target, const std::vector<Plan>& plans) const;
@@ -39,6 +42,7 @@ class EngineFile {
 
   std::string name_;
   std::vector<Section> sections_;
+  std::string fingerprint_;
   Weights weights_;
   Model model_;
 };

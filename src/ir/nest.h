@@ -7,65 +7,10 @@
 
 #include "base/fields.h"
 #include "base/number.h"
+#include "ir/functions.h"
 #include "sym/shape.h"
 
 namespace ingot {
-
-/// Scalar functions. Operands share one type, which is also the result's, except where a comment says otherwise.
-/// Engine files store these numbers: add only at the end.
-enum class Fn : std::uint8_t {
-  cast,    ///< To the result's type, as convert() defines it.
-  select,  ///< (boolean, if true, if false)
-  // Any number. Integers wrap. Integer division truncates, and by zero gives zero. min and max pass NaN on.
-  add,
-  subtract,
-  multiply,
-  divide,
-  remainder,  ///< Takes the sign of the dividend, as in C. By integer zero it gives zero.
-  power,
-  min,
-  max,
-  negate,
-  abs,
-  // These give booleans.
-  equal,
-  less,
-  less_equal,
-  // Integers, and the first four booleans too. Shifts are logical; by 64 bits or more they give zero.
-  bit_and,
-  bit_or,
-  bit_xor,
-  bit_not,
-  shift_left,
-  shift_right,
-  // Floats.
-  floor,
-  ceil,
-  round,  ///< Halves go to even.
-  sqrt,
-  exp,
-  expm1,
-  log,
-  log1p,
-  sin,
-  cos,
-  tan,
-  asin,
-  acos,
-  atan,
-  sinh,
-  cosh,
-  tanh,
-  asinh,
-  acosh,
-  atanh,
-  erf,
-  sigmoid,
-  gelu,
-  gelu_tanh,
-  /// From f32 to the nearest value of the result's type, which is_quantised(). Only a Map has it: a Nest spells it out.
-  saturate,
-};
 
 /// Over no elements these give 0, 1, and the largest and lowest value of the type (infinite for floats).
 enum class Reduction : std::uint8_t { sum, product, min, max };
@@ -125,6 +70,5 @@ inline constexpr int kFirstDataVariable = 100;
 
 /// The extents of some variables.
 Shape extents_of(std::span<const Expr> axes);
-std::string_view name_of(Fn fn);
 
 }  // namespace ingot

@@ -26,8 +26,8 @@ std::pair<std::vector<Expr>, Coords> make_axes(const Shape& extents, std::size_t
 }
 
 bool may_overflow(Fn fn) {
-  return (fn >= Fn::add && fn <= Fn::abs && fn != Fn::remainder && fn != Fn::min && fn != Fn::max) ||
-         fn == Fn::bit_not || fn == Fn::shift_left || fn == Fn::shift_right;
+  return is_arithmetic(fn) || fn == Fn::power || fn == Fn::negate || fn == Fn::abs || fn == Fn::bit_not ||
+         fn == Fn::shift_left || fn == Fn::shift_right;
 }
 
 /// Marks the instructions that some store needs, through its arguments or through the variables of as_index.

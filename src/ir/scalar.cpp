@@ -10,8 +10,6 @@
 namespace ingot {
 namespace {
 
-bool is_comparison(Fn fn) { return fn >= Fn::equal && fn <= Fn::less_equal; }
-
 double apply_real(Fn fn, double x, double y) {
   // clang-format off
   switch (fn) {
@@ -134,20 +132,23 @@ std::optional<Expr> apply_symbolic(Fn fn, DType from, DType to, std::span<const 
 
 }  // namespace
 
-int arity(Fn fn) {
-  if (fn == Fn::select) return 3;
-  return fn == Fn::cast || fn == Fn::negate || fn == Fn::abs || fn == Fn::bit_not || fn >= Fn::floor ? 1 : 2;
-}
-
 bool accepts(Fn fn, DType dtype) {
-  if (fn >= Fn::floor) return fn <= Fn::gelu_tanh && is_float(dtype);
-  if (fn >= Fn::shift_left) return is_integer(dtype);
-  return fn < Fn::bit_and || !is_float(dtype);
+  switch (traits(fn).takes) {
+    case FnTraits::Takes::floats:
+      return fn != Fn::saturate && is_float(dtype);
+    case FnTraits::Takes::integers:
+      return is_integer(dtype);
+    case FnTraits::Takes::integers_or_booleans:
+      return !is_float(dtype);
+    case FnTraits::Takes::anything:
+      break;
+  }
+  return true;
 }
 
 DType result_type(Fn fn, std::span<const DType> operands) {
-  if (std::ssize(operands) != arity(fn)) {
-    fail(ErrorCode::invalid_model, "{} takes {} operands, not {}", name_of(fn), arity(fn), operands.size());
+  if (std::ssize(operands) != traits(fn).arity) {
+    fail(ErrorCode::invalid_model, "{} takes {} operands, not {}", name_of(fn), traits(fn).arity, operands.size());
   }
   if (fn == Fn::select && operands[0] != DType::boolean) {
     fail(ErrorCode::invalid_model, "a condition must be a boolean, not {}", name_of(operands[0]));

@@ -8,7 +8,6 @@
 
 namespace ingot {
 
-int arity(Fn fn);
 /// Whether `fn` takes operands of `dtype`. Those of select are its last two.
 bool accepts(Fn fn, DType dtype);
 /// The type of `fn`, which is not a cast, on operands of these types. Throws ErrorCode::invalid_model on a mismatch.

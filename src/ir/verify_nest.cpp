@@ -70,7 +70,8 @@ class NestVerifier {
   void verify(const Instruction& instruction, int id) {
     const DType dtype = instruction.dtype;
     expect(is_compute_type(dtype), "a compute type");
-    expect(instruction.fn <= Fn::gelu_tanh && instruction.reduction <= Reduction::max, "a known function");
+    expect(is_known(instruction.fn) && instruction.fn != Fn::saturate && instruction.reduction <= Reduction::max,
+           "a known function");
     std::vector<DType> args;
     for (const int arg : instruction.args) {
       expect(0 <= arg && arg < id && visible_[arg], "an operand that is in scope");

@@ -80,8 +80,8 @@ class OpVerifier {
   }
 
   void operator()(const op::Map& map) const {
-    expect(map.fn <= Fn::saturate, "a known function");
-    counts(arity(map.fn), arity(map.fn));
+    expect(is_known(map.fn), "a known function");
+    counts(traits(map.fn).arity, traits(map.fn).arity);
     std::vector<DType> types;
     for (const Type& input : inputs_) {
       expect(may_broadcast(input.shape, shape()), "shapes that broadcast");

@@ -91,7 +91,7 @@ Replacement unflatten_rows(Value value, const Sweep& sweep) {
 
 Replacement fold_into_weights(Value value, const Sweep& sweep) {
   const auto* map = value.as<op::Map>();
-  if (!map || map->fn < Fn::add || map->fn > Fn::divide || !is_real(value.dtype())) return std::nullopt;
+  if (!map || !is_arithmetic(map->fn) || !is_real(value.dtype())) return std::nullopt;
   const std::optional<Layer> layer = layer_of(value.input(0), sweep);
   const Value constant = value.input(1);
   if (!layer || !layer->is_per_channel(constant) || layer->product.shape() != value.shape()) return std::nullopt;

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "ingot/options.h"
 #include "plan/plan.h"
 
 namespace ingot {
@@ -122,6 +123,8 @@ class Backend {
   /// empty. `effort` is BuildOptions::effort. Those that need a library are offered only if it is present.
   virtual std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
                                       const Target& target) const = 0;
+  /// False for a tactic that needs a library which the options rule out.
+  virtual bool is_permitted(const Tactic& /*tactic*/, const BuildOptions& /*options*/) const { return true; }
   /// Makes Routine::code. Safe to call from many threads.
   virtual std::string compile(const Task& task, const Tactic& tactic, const Target& target) const = 0;
 

@@ -1,6 +1,7 @@
 // A scalar evaluator: slow and plain, the oracle for every back end and the constant folder.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,7 +27,10 @@ struct Sample {
 };
 
 /// What the task would store at about `count` seeded points of its parallel axes, the first and last among them. It
-/// checks a kernel at a size where run() would take minutes. The task must not reload.
-std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs, const Bindings& symbols, int count);
+/// checks a kernel at a size where run() would take minutes. Each element comes once, in order of slot and address.
+/// One that is reloaded before it is stored reads as all ones. With a `noise_seed`, each FP32 result is moved by a few
+/// units in its last place, which shows how far rounding alone can take the values.
+std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs, const Bindings& symbols, int count,
+                           std::optional<unsigned> noise_seed = {});
 
 }  // namespace ingot::reference

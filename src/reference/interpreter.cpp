@@ -193,9 +193,17 @@ class Machine {
 
   Number load(const Step& step, const Array& array) const {
     if (step.guard(registers_) == 0) return {};
-    const Number value =
-        array.compute ? array.compute(address(step)) : load_number(array.data, array.dtype, address(step));
-    return array.dtype == step.instruction->dtype ? value : convert(value, array.dtype, step.instruction->dtype);
+    const Instruction& instruction = *step.instruction;
+    const Number value = instruction.opcode == Opcode::reload ? memory_.reload(instruction.slot, address(step))
+                         : array.compute                      ? array.compute(address(step))
+                                                              : load_number(array.data, array.dtype, address(step));
+    return array.dtype == instruction.dtype ? value : convert(value, array.dtype, instruction.dtype);
+  }
+
+  Number with_noise(Number value, DType dtype) const {
+    constexpr double kMost = 0x1p-22;
+    if (memory_.noise == nullptr || dtype != DType::f32) return value;
+    return {.real = value.real * (1 + std::uniform_real_distribution(-kMost, kMost)(*memory_.noise))};
   }
 
   Number execute(const Step& step, Number previous) {
@@ -213,8 +221,11 @@ class Machine {
         return load(step, memory_.inputs[instruction.slot]);
       case Opcode::reload:
         return load(step, memory_.outputs[instruction.slot]);
-      case Opcode::apply:
-        return apply(instruction.fn, step.operand, dtype, std::span(args).first(instruction.args.size()));
+      case Opcode::apply: {
+        const Number result =
+            apply(instruction.fn, step.operand, dtype, std::span(args).first(instruction.args.size()));
+        return traits(instruction.fn).is_exact ? result : with_noise(result, dtype);
+      }
       case Opcode::narrow:
         return convert(args[0], dtype, instruction.narrow_to);
       case Opcode::as_index: {
@@ -224,7 +235,8 @@ class Machine {
       }
       case Opcode::reduce:
         args[1] = previous;
-        return apply(function_of(instruction.reduction), dtype, accumulator(dtype), std::span(args).first(2));
+        previous = apply(function_of(instruction.reduction), dtype, accumulator(dtype), std::span(args).first(2));
+        return traits(function_of(instruction.reduction)).is_exact ? previous : with_noise(previous, dtype);
       case Opcode::store:
         if (step.guard(registers_) != 0) memory_.store(instruction.slot, address(step), args[0], step.operand);
         return {};

@@ -32,8 +32,19 @@ Interval Array::bounds() const {
 
 void Memory::store(int slot, std::int64_t address, Number value, DType from) const {
   const Array& array = outputs[slot];
-  if (samples) return samples->push_back({slot, address, convert(value, from, array.dtype)});
-  store_number(array.data, array.dtype, address, from == array.dtype ? value : convert(value, from, array.dtype));
+  if (record) {
+    record->insert_or_assign(record->end(), {slot, address}, convert(value, from, array.dtype));
+  } else {
+    store_number(array.data, array.dtype, address, from == array.dtype ? value : convert(value, from, array.dtype));
+  }
+}
+
+Number Memory::reload(int slot, std::int64_t address) const {
+  constexpr std::int64_t kOnes = -1;
+  const Array& array = outputs[slot];
+  if (!record) return load_number(array.data, array.dtype, address);
+  const auto stored = record->find({slot, address});
+  return stored != record->end() ? stored->second : load_number(&kOnes, array.dtype, 0);
 }
 
 std::int64_t count_of(const Extents& shape) {

@@ -1,6 +1,9 @@
 // Operands whose symbols have been given values.
 #pragma once
 
+#include <map>
+#include <random>
+
 #include "ir/task.h"
 #include "reference/evaluate.h"
 
@@ -23,13 +26,18 @@ struct Array {
   Interval bounds() const;
 };
 
-/// The arrays of a task. With `samples`, stores are recorded there instead of being made.
+/// What has been stored, by slot and address.
+using Record = std::map<std::pair<int, std::int64_t>, Number>;
+
+/// The arrays of a task. With a `record`, the outputs are kept there instead.
 struct Memory {
   std::vector<Array> inputs, outputs;
-  std::vector<Sample>* samples = nullptr;
+  Record* record = nullptr;
+  std::minstd_rand* noise = nullptr;  ///< As in sample().
 
   /// `value` is in compute_type(from).
   void store(int slot, std::int64_t address, Number value, DType from) const;
+  Number reload(int slot, std::int64_t address) const;
 };
 
 std::int64_t count_of(const Extents& shape);

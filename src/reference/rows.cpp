@@ -117,7 +117,7 @@ void concatenate(std::span<const Tensor> inputs, int axis, Array target) {
 }
 
 bool arithmetic(Fn fn, std::span<const Tensor> inputs, const Array& target) {
-  if (target.dtype != DType::f32 || fn < Fn::add || fn > Fn::divide) return false;
+  if (target.dtype != DType::f32 || !is_arithmetic(fn)) return false;
   const Array a = broadcast(inputs[0], target.shape), b = broadcast(inputs[1], target.shape);
   if (fn == Fn::add) transform<float>(target, std::plus(), a, b);
   if (fn == Fn::subtract) transform<float>(target, std::minus(), a, b);

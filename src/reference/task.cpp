@@ -13,7 +13,8 @@ namespace {
 
 std::set<std::int64_t> some_of(std::int64_t points, int count) {
   if (points == 0) return {};
-  std::set<std::int64_t> chosen{0, points - 1};
+  std::set<std::int64_t> chosen{points - 1};
+  if (count > 1) chosen.insert(0);
   std::mt19937_64 random(points);
   for (int i = 2; i < count; ++i) chosen.insert(static_cast<std::int64_t>(random() % points));
   return chosen;
@@ -45,14 +46,19 @@ struct Prepared {
   }
 
   std::vector<Sample> samples_at(const std::set<std::int64_t>& points) {
-    std::vector<Sample> samples;
-    memory.samples = &samples;
+    Record record;
+    memory.record = &record;
     for (const std::int64_t point : points) work.run(point, point + 1);
-    memory.samples = nullptr;
+    memory.record = nullptr;
+    std::vector<Sample> samples;
+    for (const auto& [place, value] : record) samples.push_back({place.first, place.second, value});
     return samples;
   }
 
-  std::vector<Sample> sample(int count) { return samples_at(some_of(work.points, count)); }
+  std::vector<Sample> sample(int count, std::minstd_rand* noise) {
+    memory.noise = noise;
+    return samples_at(some_of(work.points, count));
+  }
 };
 
 /// The points of a pair's first task that make about `count` of the elements that it keeps.
@@ -95,10 +101,14 @@ bool run(const Task& task, std::span<void* const> buffers, const Bindings& symbo
   return in_range;
 }
 
-std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs, const Bindings& symbols, int count) {
-  if (!task.is_pair()) return Prepared(task, inputs, symbols).sample(count);
+std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs, const Bindings& symbols, int count,
+                           std::optional<unsigned> noise_seed) {
+  std::minstd_rand generator(noise_seed.value_or(0));
+  std::minstd_rand* noise = noise_seed ? &generator : nullptr;
+  if (!task.is_pair()) return Prepared(task, inputs, symbols).sample(count, noise);
   Prepared first(task.parts[0], inputs, symbols);
-  std::vector<Sample> samples = Prepared(task.parts[1], inputs, symbols, &first).sample(count);
+  first.memory.noise = noise;
+  std::vector<Sample> samples = Prepared(task.parts[1], inputs, symbols, &first).sample(count, noise);
   if (!task.keeps_first_result()) return samples;
   for (const Sample& kept : first.samples_at(some_kept_points(task, symbols, count))) {
     samples.push_back({1, kept.address, kept.value});

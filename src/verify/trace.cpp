@@ -57,7 +57,7 @@ void summarise(const Tensor& buffer, const Operand& result, const Bindings& symb
 void check_kernel(const ReadyStep& ready, std::span<const Tensor> outputs, TracedStep& traced) {
   const Task& task = ready.task();
   const Problem problem{task, ready.symbols};
-  if (!Trial::is_possible(problem)) return;
+  if (!Trial::is_possible(problem) || !is_repeatable(task)) return;
   std::vector<Tensor> inputs;
   std::vector<const void*> buffers;
   for (int i = 0; i < std::ssize(task.inputs); ++i) {

@@ -71,13 +71,13 @@ double tolerance_of(const Model& model, const Graph& original, Device device) {
   }
   if (rounds_to_codes(original)) return kSameCodesTolerance;
   const auto uses = [&](Precision precision, DType dtype) {
-    return model.precision == precision || std::ranges::any_of(original.nodes, [&](const Node& node) {
+    return model.options.precision == precision || std::ranges::any_of(original.nodes, [&](const Node& node) {
              return std::ranges::count(node.results, dtype, &Type::dtype) > 0;
            });
   };
   if (uses(Precision::bf16, DType::bf16)) return 1e-1;
   if (uses(Precision::fp16, DType::f16)) return 3e-2;
-  return model.tf32 && device.kind == Device::Kind::cuda ? 1e-2 : 1e-3;
+  return model.options.tf32 && device.kind == Device::Kind::cuda ? 1e-2 : 1e-3;
 }
 
 double error_between(const Tensor& expected, const Tensor& actual) {
@@ -123,7 +123,9 @@ Verification verify_program(const Program& program, Device device, const Model& 
   const std::vector<Tensor> expected = run_plainly(original, inputs, reference);
   Runner runner(program, device, 0);
   runner.run(inputs);  // The second run is the one that goes through a captured graph.
+  runner.seed(0);
   const std::vector<Tensor> actual = runner.run(inputs);
+  runner.seed(0);
 
   const auto [error, output] = worst_of(expected, actual);
   Verification result{.passed = error <= tolerance, .error = error};
@@ -149,12 +151,12 @@ Verification verify_program(const Program& program, Device device, const Model& 
     finding.reason =
         "The result is right when the steps run one at a time. This is a fault in Ingot: please report it.";
   } else {
-    finding = find_culprit(original, wanted.steps, got.steps, tolerance, model.fp32_nodes);
+    finding = find_culprit(original, wanted.steps, got.steps, tolerance, model.options.fp32_nodes);
   }
   result.report = fmt::format("{}; {} is allowed. {}",
                               describe_error(original.outputs[output].name, expected[output], actual[output], error),
                               tolerance, finding.reason);
-  if (model.precision != Precision::as_model) result.fp32_nodes = std::move(finding.fp32_nodes);
+  if (model.options.precision != Precision::as_model) result.fp32_nodes = std::move(finding.fp32_nodes);
   return result;
 }
 

@@ -12,7 +12,7 @@
 void ingot::test::read(std::span<const std::byte> bytes) {
   static const std::filesystem::path file = cache_directory() / ("fuzzed-" + std::to_string(getpid()));
   std::ofstream(file, std::ios::binary) << as_text(bytes);
-  allowing_refusal([] { TimingCache(file).contents(); });
+  allowing_refusal([] { TimingCache(file).find(""); });
   allowing_refusal([&] { parse_calibration_cache(as_text(bytes)); });
 
   const std::vector<Section> sections = unpack_sections(share(with_right_checksums(bytes)));

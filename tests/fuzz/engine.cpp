@@ -9,5 +9,6 @@ void ingot::test::read(std::span<const std::byte> bytes) {
   const EngineFile file = EngineFile::copy_of(with_right_checksums(bytes));
   allowing_refusal([&] { file.plans(); });
   const Model& model = file.model();
-  plan_for_fake_device(model.graph, model.profiles.empty() ? Profile() : model.profiles[0], model.precision);
+  plan_for_fake_device(model.graph, model.options.profiles.empty() ? Profile() : model.options.profiles[0],
+                       model.options.precision);
 }

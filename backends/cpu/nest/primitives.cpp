@@ -127,7 +127,7 @@ Primitive native_conversion(DType from, DType to) {
 
 Operation operation_of(Fn fn, DType dtype, DType result) {
   if (const Primitive native = native_function(fn, dtype)) return native;
-  return [=, count = arity(fn)](void* out, Arguments in, std::int64_t lanes) {
+  return [=, count = traits(fn).arity](void* out, Arguments in, std::int64_t lanes) {
     for (std::int64_t lane = 0; lane < lanes; ++lane) {
       std::array<Number, 3> args;
       for (int i = 0; i < count; ++i)

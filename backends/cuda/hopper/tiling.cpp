@@ -93,7 +93,7 @@ Workload workload_of(const Task& task, const Product& product, const Bindings& t
   for (const Instruction& instruction : own.nest.code) {
     reads |= instruction.opcode == Opcode::load && own.inputs[instruction.slot].shape == extents_of(own.nest.axes);
     if (instruction.opcode == Opcode::constant) continue;
-    instructions += instruction.opcode == Opcode::apply && instruction.fn >= Fn::sqrt ? 8 : 1;
+    instructions += instruction.opcode == Opcode::apply && traits(instruction.fn).is_costly ? 8 : 1;
   }
   constexpr double kSpellingOfSaturation = 5;
   if (is_quantised(own.outputs[0].dtype)) instructions = std::max(instructions - kSpellingOfSaturation, 1.0);

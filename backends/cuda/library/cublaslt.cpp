@@ -255,6 +255,7 @@ std::unique_ptr<Kernel> load(const Loading& loading) {
 
 }  // namespace
 
-const Family kCublasLt{kName, candidates, source, load};
+const Family kCublasLt{
+    .name = kName, .candidates = candidates, .source = source, .load = load, .library = &BuildOptions::cublas};
 
 }  // namespace ingot::cuda

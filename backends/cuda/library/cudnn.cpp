@@ -161,6 +161,7 @@ std::unique_ptr<Kernel> load(const Loading& loading) {
 
 }  // namespace
 
-const Family kCudnn{kName, candidates, source, load};
+const Family kCudnn{
+    .name = kName, .candidates = candidates, .source = source, .load = load, .library = &BuildOptions::cudnn};
 
 }  // namespace ingot::cuda

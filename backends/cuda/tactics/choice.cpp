@@ -18,7 +18,7 @@ constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 3, 5, 12, SIZE_MAX};
 /// A candidate whose estimate is this many times the best one is not timed.
 constexpr double kHopeless = 2.2;
 
-bool is_library(const Family& family) { return &family == &kCublasLt || &family == &kCudnn; }
+bool is_library(const Family& family) { return family.library != nullptr; }
 
 bool is_requested(const Family& family) {
   const char* names = std::getenv("INGOT_TACTICS");

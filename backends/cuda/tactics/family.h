@@ -37,7 +37,8 @@ struct Family {
   /// CUDA C++ that may include the headers in kernels/.
   std::string (*source)(const Task& task, const Tactic& tactic, const Target& target);
   std::unique_ptr<Kernel> (*load)(const Loading& loading);
-  bool runs_pairs = false;  ///< The others are never shown one.
+  bool runs_pairs = false;                 ///< The others are never shown one.
+  bool BuildOptions::* library = nullptr;  ///< If it needs a library, the option that permits that.
 
   std::vector<Candidate> offer(const Task& task, const Bindings& typical, const Target& target) const {
     return task.is_pair() && !runs_pairs ? std::vector<Candidate>() : candidates(task, typical, target);

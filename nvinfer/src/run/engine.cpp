@@ -81,10 +81,20 @@ Engine CudaEngine::engine() const {
   return shared_->engine;
 }
 
-void CudaEngine::replace(Engine refitted, cudaStream_t /*stream*/) {
+void CudaEngine::replace(Engine refitted, cudaStream_t stream) {
   const std::lock_guard lock(shared_->mutex);
+  for (const auto& entry : shared_->captured) {
+    if (const auto captured = entry.lock())
+      refitted.write_weights_over(*captured, Stream::borrow(refitted.device(), stream));
+  }
   shared_->engine = std::move(refitted);
   ++shared_->generation;
+}
+
+void CudaEngine::keep_up_to_date(const std::shared_ptr<const Engine>& captured) {
+  const std::lock_guard lock(shared_->mutex);
+  std::erase_if(shared_->captured, [](const auto& entry) { return entry.expired(); });
+  shared_->captured.push_back(captured);
 }
 
 ShapeRange CudaEngine::range_of(int index, int profile) const {

@@ -29,6 +29,8 @@ class CudaEngine final : public Reports<ICudaEngine> {
   Engine engine() const;
   /// Every refit ends here. Work that is queued on `stream` after this uses the new weights.
   void replace(Engine refitted, cudaStream_t stream);
+  /// While `captured` lives, refits also rewrite its weights in place, since a graph of the caller's reads them.
+  void keep_up_to_date(const std::shared_ptr<const Engine>& captured);
   /// How often it has been replaced.
   int generation() const { return shared_->generation; }
 
@@ -68,7 +70,8 @@ class CudaEngine final : public Reports<ICudaEngine> {
  private:
   struct Shared {
     Engine engine;
-    std::mutex mutex;  // For `engine`. The rest does not change.
+    std::mutex mutex;  // For `engine` and `captured`. The rest does not change.
+    std::vector<std::weak_ptr<const Engine>> captured;
     std::atomic<int> generation = 0;
     std::string name;
     int max_batch = 0;

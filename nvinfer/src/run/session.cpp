@@ -43,8 +43,12 @@ Session::Session(const CudaEngine& engine) : engine_(engine), device_(engine.eng
 
 void Session::open() {
   const int generation = engine_.generation();
-  if (contexts_.contains(profile_) && contexts_.at(profile_).generation == generation) return;
-  contexts_.insert_or_assign(profile_, OpenProfile{engine_.engine().context({.profile = profile_}), generation});
+  const auto old = contexts_.find(profile_);
+  if (old != contexts_.end() && old->second.generation == generation) return;
+  const auto engine = std::make_shared<const Engine>(engine_.engine());
+  OpenProfile fresh{generation, engine, engine->context({.profile = profile_})};
+  if (old != contexts_.end() && old->second.context.was_captured()) captured_.push_back(std::move(old->second));
+  contexts_.insert_or_assign(profile_, std::move(fresh));
   forget_bindings();
 }
 
@@ -250,7 +254,9 @@ void Session::enqueue(cudaStream_t stream, std::vector<StepTiming>* timings) {
   if (timings != nullptr) {
     *timings = context().profile(*stream_);
   } else {
+    const bool was_captured = context().was_captured();
     context().enqueue(*stream_);
+    if (!was_captured && context().was_captured()) engine_.keep_up_to_date(contexts_.at(profile_).engine);
   }
   // A context orders only its own runs: not those of other profiles, nor the staging before them.
   const bool stages = std::ranges::any_of(slots_, [](const Slot& slot) { return slot.staged.has_value(); });

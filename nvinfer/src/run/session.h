@@ -51,8 +51,9 @@ class Session {
   };
 
   struct OpenProfile {
-    Context context;
     int generation;
+    std::shared_ptr<const Engine> engine;
+    Context context;
   };
 
   void open();
@@ -78,6 +79,7 @@ class Session {
   std::optional<Event> last_run_;  // Only where a context's own order of runs is not enough.
   // All are kept, because a graph that the caller captured on a profile refers to its context's memory.
   std::map<int, OpenProfile> contexts_;
+  std::vector<OpenProfile> captured_;  // Those from before a refit, which such graphs still use.
 };
 
 }  // namespace ingot::nv

@@ -40,9 +40,9 @@ testing::AssertionResult matches_on(const std::vector<double>& values, DType fro
 }
 
 testing::AssertionResult function_matches(Fn fn, DType dtype, const std::vector<double>& values, const Trial& trial) {
-  return matches_on(values, dtype, arity(fn) > 1, trial, [&](NestBuilder& nest, Scalar a, Scalar b) {
+  return matches_on(values, dtype, traits(fn).arity > 1, trial, [&](NestBuilder& nest, Scalar a, Scalar b) {
     if (fn == Fn::select) return select(nest.cast(a, boolean), a, b);
-    return arity(fn) == 1 ? nest.apply(fn, {a}) : nest.apply(fn, {a, b});
+    return traits(fn).arity == 1 ? nest.apply(fn, {a}) : nest.apply(fn, {a, b});
   });
 }
 

@@ -219,13 +219,12 @@ void for_each_seed(int seeds, const std::function<Sampled(Formulas&, int)>& make
   }
 }
 
-const int kScale = getenv("SCALE") ? atoi(getenv("SCALE")) : 1;  // TEMP
 TEST(SimplifierProperty, AnyFormulaAgreesWithPlainIntegers) {
-  for_each_seed(kScale * 5000, [](Formulas& formulas, int seed) { return formulas.anything(1 + seed % 4); });
+  for_each_seed(5000, [](Formulas& formulas, int seed) { return formulas.anything(1 + seed % 4); });
 }
 
 TEST(SimplifierProperty, TiledImagesAgreeWithPlainIntegers) {
-  for_each_seed(kScale * 1000, [](Formulas& formulas, int /*seed*/) { return formulas.tiled_image(); });
+  for_each_seed(1000, [](Formulas& formulas, int /*seed*/) { return formulas.tiled_image(); });
 }
 
 }  // namespace
