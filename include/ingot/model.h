@@ -39,6 +39,8 @@ struct ModelInfo {
 
 /// The inputs that a model declares. Nothing else in it is checked.
 std::vector<TensorInfo> model_inputs(const Onnx& onnx);
+/// The files that hold its external weights. They need not exist.
+std::vector<std::filesystem::path> model_weight_files(const Onnx& onnx);
 /// Imports a model without building it, and so throws for any node that a build would refuse.
 ModelInfo model_info(const Onnx& onnx);
 

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kHeading = "ingot timing cache 1";
 
 // Version control and editors add carriage returns and blank lines to a file that is kept with a project.
-std::string_view trimmed(std::string_view line) {
+std::string_view stripped(std::string_view line) {
   constexpr std::string_view kBlanks = " \t\r\n";
   line.remove_prefix(std::min(line.find_first_not_of(kBlanks), line.size()));
   return line.substr(0, line.find_last_not_of(kBlanks) + 1);
@@ -45,7 +45,7 @@ void TimingCache::merge(std::string_view contents) {
   // A line that was cut short names no tactic, so its task is timed again.
   while (!contents.empty()) {
     const std::size_t end = std::min(contents.find('\n'), contents.size() - 1) + 1;
-    const std::string_view line = trimmed(contents.substr(0, end));
+    const std::string_view line = stripped(contents.substr(0, end));
     contents.remove_prefix(end);
     const std::size_t space = line.find(' ');
     if (space != std::string_view::npos && line != kHeading)
@@ -61,8 +61,8 @@ void TimingCache::merge_file() {
   if (std::error_code ignored; !std::filesystem::exists(file_, ignored)) return;
   const SharedBytes file = read_file(file_);
   const std::string_view all(reinterpret_cast<const char*>(file.bytes.data()), file.bytes.size());
-  const std::string_view start = trimmed(all);
-  if (!kHeading.starts_with(trimmed(start.substr(0, start.find('\n'))))) {
+  const std::string_view start = stripped(all);
+  if (!kHeading.starts_with(stripped(start.substr(0, start.find('\n'))))) {
     fail(ErrorCode::invalid_argument,
          "'{}' is not a timing cache of this release of Ingot. Remove it, or name another file", file_.string());
   }
