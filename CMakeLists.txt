@@ -29,7 +29,7 @@ target_link_libraries(ingot_internal INTERFACE fmt::fmt ${XXHASH_LIBRARY} Thread
 # libingot_core.so: the compiler and the runtime, which only Ingot's own libraries use.
 add_library(ingot_core SHARED)
 target_link_options(ingot_core PRIVATE LINKER:-Bsymbolic-functions $<$<CXX_COMPILER_ID:GNU>:LINKER:--no-undefined>)
-foreach(folder base sym ir lower reference passes plugin onnx plan compile runtime verify format)
+foreach(folder base sym ir lower reference passes plugin onnx plan schedule compile runtime tune verify format)
   ingot_add_objects(ingot_${folder} src/${folder})
   target_link_libraries(ingot_core PRIVATE ingot_${folder})
 endforeach()
@@ -51,7 +51,7 @@ target_link_libraries(ingot_format PUBLIC flatbuffers::flatbuffers ${SODIUM_LIBR
 
 # Most code runs once for each node of a model, so it is optimised lightly, which compiles much faster.
 ingot_add_precompiled(ingot_graph_headers -O1 <ir/graph.h>)
-foreach(folder ir lower passes plugin plan compile runtime verify format api calibrate)
+foreach(folder ir lower passes plugin plan schedule compile runtime tune verify format api calibrate)
   ingot_use_precompiled(ingot_${folder} ingot_graph_headers)
 endforeach()
 
@@ -76,17 +76,19 @@ endif()
 
 ingot_add_backend(cuda)
 target_include_directories(ingot_cuda_objects SYSTEM PUBLIC ${CUDA_INCLUDE_DIR})
-ingot_embed_headers(ingot_cuda_objects backends/cuda/kernels)
+ingot_embed_headers(ingot_cuda_objects backends/cuda)
 ingot_use_precompiled(ingot_cuda_objects ingot_graph_headers)
-# Each family of kernels has the same private names.
-set(families hopper/chain hopper/patches hopper/wgmma library/cublaslt library/cudnn tactics/attention tactics/depthwise
-  tactics/mma tactics/wgmma_attention)
-list(TRANSFORM families REPLACE "(.+)" "backends/cuda/\\1.cpp")
-set_source_files_properties(${families} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Each family of kernels has the same private names, so is a unit of its own.
+set_target_properties(ingot_cuda_objects PROPERTIES UNITY_BUILD_MODE GROUP)
+ingot_glob(sources backends/cuda)
+foreach(source ${sources})
+  string(REGEX MATCH "families/([a-z0-9_]+)/" is_family ${source})
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP "of_${CMAKE_MATCH_1}")
+endforeach()
 
 # These loop over whole weights or activations.
-set_source_files_properties(src/calibrate/histogram.cpp src/passes/deferred_norms.cpp src/passes/narrow_weights.cpp
-  backends/cuda/hopper/weights.cpp backends/cuda/tactics/packing.cpp
+set_source_files_properties(src/calibrate/histogram.cpp src/passes/target/deferred_norms.cpp
+  src/passes/quantise/narrow_weights.cpp backends/cuda/hopper/weights.cpp backends/cuda/family/packing.cpp
   PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(nvinfer)

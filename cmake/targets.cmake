@@ -48,9 +48,9 @@ function(ingot_use_precompiled target name)
   target_precompile_headers(${target} REUSE_FROM ${name})
 endfunction()
 
-# Defines ingot::cuda::embedded_headers() from the .cuh files in a folder.
+# Defines ingot::cuda::embedded_headers() from the .cuh files under a folder. Kernels include them by name alone.
 function(ingot_embed_headers target folder)
-  file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cuh)
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cuh)
   set(script ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake)
   set(source ${CMAKE_BINARY_DIR}/generated/embedded_headers.cpp)
   add_custom_command(OUTPUT ${source}

@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
+#include "cuda/attention/problem.h"
 #include "cuda/device/driver.h"
 #include "cuda/device/gpu.h"
 #include "cuda/device/nvrtc.h"
 #include "cuda/executor.h"
-#include "cuda/hopper/product.h"
-#include "cuda/tactics/attention.h"
-#include "cuda/tactics/choice.h"
-#include "cuda/tactics/host_sizes.h"
-#include "cuda/tactics/speeds.h"
+#include "cuda/family/host_sizes.h"
+#include "cuda/family/speeds.h"
+#include "cuda/hopper/steps.h"
+#include "cuda/select/choice.h"
 #include "ingot/error.h"
 
 namespace ingot::cuda {
@@ -45,9 +45,7 @@ class CudaBackend final : public Backend {
     return has_wgmma(dtype, target) && suits_wgmma(main) && suits_wgmma(shortcut);
   }
 
-  bool defers_norms(DType dtype, const Target& target) const override {
-    return has_wgmma(dtype, target) && may_choose(kWgmma);
-  }
+  bool defers_norms(DType dtype, const Target& target) const override { return has_wgmma(dtype, target) && may_pair(); }
 
   double estimate(const Task& task, const Bindings& typical, const Target& target) const override {
     const HostSizes sizes(task);

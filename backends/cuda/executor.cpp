@@ -8,9 +8,10 @@
 #include "cuda/device/context.h"
 #include "cuda/device/driver.h"
 #include "cuda/device/gpu.h"
-#include "cuda/tactics/choice.h"
-#include "cuda/tactics/host_sizes.h"
-#include "cuda/tactics/speeds.h"
+#include "cuda/family/host_sizes.h"
+#include "cuda/family/speeds.h"
+#include "cuda/select/families.h"
+#include "reference/evaluate.h"
 
 namespace ingot::cuda {
 namespace {
@@ -99,6 +100,11 @@ class CudaExecutor final : public Executor {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     check(driver().cuStreamIsCapturing(as_stream(stream), &status), "querying a stream");
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  std::vector<Tensor> run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results,
+                                    Bindings& symbols) override {
+    return reference::evaluate(op, inputs, results, symbols);
   }
 
   std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) override {

@@ -1,20 +1,20 @@
 // Making an engine from a model, and again with other weights.
 #include <future>
 
-#include "api/state.h"
+#include "api/workshop.h"
 #include "base/logging.h"
 #include "base/memory.h"
+#include "base/progress.h"
 #include "calibrate/budget.h"
 #include "calibrate/quantised_graph.h"
 #include "calibrate/ranges.h"
 #include "calibrate/report.h"
-#include "compile/node_names.h"
-#include "compile/profile.h"
-#include "compile/progress.h"
-#include "compile/tuner.h"
+#include "ir/node_names.h"
 #include "onnx/import.h"
 #include "onnx/weight_files.h"
+#include "plan/profile.h"
 #include "runtime/modules.h"
+#include "tune/tuner.h"
 
 namespace ingot {
 namespace {
@@ -61,13 +61,18 @@ std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const 
   });
   for (const Profile& profile : options.profiles) symbol_profile(imported.graph, profile);  // Before any slow work.
   model.options.fp32_nodes = matching_nodes(imported.graph, options.fp32_nodes);
+  EngineWorkshop workshop(options);
   if (options.quantisation && imported.quantises_itself) {
     log(Severity::info, "The model has its own quantisation nodes, so nothing else in it is quantised.");
   } else if (options.quantisation) {
-    model.quantising = choose_ranges(imported, model.options.fp32_nodes, options);
+    model.quantising = choose_ranges(imported, model.options.fp32_nodes, workshop);
   }
   model.quantising.info.codes = codes_of_ports(imported, model.quantising.info);
-  if (options.quantisation && model.quantising.max_error) return build_within_budget(imported, model, options);
+  if (options.quantisation && model.quantising.max_error) {
+    const double error = build_within_budget(imported, model, workshop);
+    workshop.last_candidate->model.quantising.info.error = error;
+    return workshop.last_candidate;
+  }
 
   in_phase(options, "Simplifying", [&] { model.graph = portable_graph(imported, model); });
   imported = {};  // Its weights have been replaced.

@@ -4,7 +4,7 @@
 #include "api/state.h"
 #include "base/fail.h"
 #include "base/memory.h"
-#include "compile/profile.h"
+#include "plan/profile.h"
 #include "runtime/profiler.h"
 
 namespace ingot {

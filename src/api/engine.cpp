@@ -5,10 +5,10 @@
 #include "api/state.h"
 #include "base/memory.h"
 #include "calibrate/quantised_graph.h"
-#include "compile/profile.h"
 #include "format/engine_file.h"
 #include "onnx/import.h"
 #include "plan/layer_info.h"
+#include "plan/profile.h"
 #include "plan/text.h"
 #include "verify/verify.h"
 

@@ -2,12 +2,12 @@
 
 #include <utility>
 
-#include "compile/profile.h"
-#include "compile/progress.h"
-#include "compile/timing_cache.h"
-#include "compile/tuner.h"
+#include "base/progress.h"
 #include "format/engine_file.h"
+#include "plan/profile.h"
 #include "runtime/modules.h"
+#include "tune/timing_cache.h"
+#include "tune/tuner.h"
 
 namespace ingot {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "base/memory.h"
-#include "compile/profile.h"
+#include "plan/profile.h"
 
 namespace ingot {
 namespace {
@@ -63,7 +63,10 @@ class Batcher {
   std::int64_t add(const Tensors& given) {
     const std::vector<Tensor> sample = conforming(given);
     const std::int64_t rows = !sample.empty() && has_rows_[0] ? sample[0].shape()[0] : 1;
-    if (pending_.empty() && rows >= rows_.min && rows <= rows_.max) return use_(sample), rows;
+    if (pending_.empty() && rows >= rows_.min && rows <= rows_.max) {
+      use_(sample);
+      return rows;
+    }
     for (std::int64_t i = 0; i < rows; ++i) {
       std::vector<Tensor> row = copy_of_row(sample, i);
       if (!pending_.empty() && !std::ranges::equal(row, pending_[0], {}, &Tensor::shape, &Tensor::shape)) flush();

@@ -2,13 +2,13 @@
 
 #include <ranges>
 
+#include "base/progress.h"
 #include "calibrate/batches.h"
 #include "calibrate/equalise.h"
 #include "calibrate/output_error.h"
-#include "calibrate/probe.h"
 #include "calibrate/quantised_graph.h"
 #include "calibrate/sensitivity.h"
-#include "compile/progress.h"
+#include "compile/compile.h"
 
 namespace ingot {
 namespace {
@@ -23,14 +23,14 @@ Tensor mapped(const Tensor& tensor, DType dtype, const auto& change) {
 
 class Budget {
  public:
-  Budget(const Imported& imported, Model model, const BuildOptions& options)
+  Budget(const Imported& imported, Model model, Workshop& workshop)
       : imported_(imported),
         model_(std::move(model)),
-        options_(options),
+        workshop_(workshop),
         layers_(named_layers(imported)),
-        reference_(make_portable(imported.graph, Precision::as_model), options) {
+        reference_(workshop.plain(make_portable(imported.graph, Precision::as_model))) {
     const Imported even = equalised(imported, model_.quantising.info.ranges);
-    const std::map<int, double> errors = sensitivities(even, model_.quantising, options);
+    const std::map<int, double> errors = sensitivities(even, model_.quantising, workshop);
     const std::vector<NamedLayer> twins = named_layers(even);
     std::vector<QuantisationInfo::Layer>& reported = model_.quantising.info.layers;
     for (std::size_t i = 0; i < twins.size(); ++i) {
@@ -43,8 +43,8 @@ class Budget {
 
   std::size_t candidates() const { return ranking_.size(); }
 
-  /// With so many of the most sensitive layers in floats, and with its error measured.
-  std::shared_ptr<Engine::State> build(std::size_t returned, int effort) {
+  /// The error of an engine with so many of the most sensitive layers in floats.
+  double try_with(std::size_t returned, int effort) {
     Model model = model_;
     for (const std::size_t i : std::span(ranking_).first(returned)) {
       for (QuantisationInfo::Layer& layer : model.quantising.info.layers) {
@@ -54,35 +54,30 @@ class Budget {
     }
     settle_types(imported_, model.quantising.dtype, model.quantising.info);
     in_phase(options_, "Simplifying", [&] { model.graph = portable_graph(imported_, model); });
-    BuildOptions options = options_;
-    options.effort = effort;
-    std::shared_ptr<Engine::State> engine = compile_state(std::move(model), options);
-    const double error = error_of(engine);
+    const double error = error_of(workshop_.candidate(std::move(model), effort));
     log(Severity::info, "With {} of {} layers returned to floats, the error is {:.3g}.", returned, candidates(), error);
-    engine->model.quantising.info.error = error;
-    return engine;
+    return error;
   }
 
  private:
-  double error_of(const std::shared_ptr<const Engine::State>& engine) {
+  double error_of(const Run& engine) {
     const CodesByName& codes = model_.quantising.info.codes;
     const Phase phase(options_, "Measuring the error");
-    Probe probe(engine);
     OutputError error;
     const Profile profile = model_.options.profiles.empty() ? Profile{} : model_.options.profiles[0];
     for_each_batch(options_.quantisation.value().samples, imported_.graph, profile, [&](std::vector<Tensor> inputs) {
       phase.report(0);
-      const std::vector<Tensor> expected = reference_.run(inputs);
+      const std::vector<Tensor> expected = reference_(inputs);
       for (std::size_t i = 0; i < inputs.size(); ++i) {
-        if (!codes.contains(engine->inputs[i].name)) continue;
-        const auto [scale, zero] = codes.at(engine->inputs[i].name);
+        if (!codes.contains(imported_.graph.inputs[i].name)) continue;
+        const auto [scale, zero] = codes.at(imported_.graph.inputs[i].name);
         inputs[i] = mapped(inputs[i], DType::i8,
                            [&](double x) { return std::clamp(std::rint(x / scale) + zero, -128., 127.); });
       }
-      std::vector<Tensor> actual = probe.run(inputs);
+      std::vector<Tensor> actual = engine(inputs);
       for (std::size_t i = 0; i < actual.size(); ++i) {
-        if (!codes.contains(engine->outputs[i].name)) continue;
-        const auto [scale, zero] = codes.at(engine->outputs[i].name);
+        if (!codes.contains(imported_.graph.outputs[i].name)) continue;
+        const auto [scale, zero] = codes.at(imported_.graph.outputs[i].name);
         actual[i] = mapped(actual[i], DType::f32, [&](double code) { return (code - zero) * scale; });
       }
       error.add(expected, actual);
@@ -93,34 +88,34 @@ class Budget {
 
   const Imported& imported_;
   Model model_;
-  const BuildOptions& options_;
+  Workshop& workshop_;
+  const BuildOptions& options_ = workshop_.options;
   std::vector<NamedLayer> layers_;  ///< In the order of QuantisationInfo::layers.
   std::vector<std::size_t> ranking_;
-  Probe reference_;
+  Run reference_;
 };
 
 }  // namespace
 
-std::shared_ptr<Engine::State> build_within_budget(const Imported& imported, Model model, const BuildOptions& options) {
+double build_within_budget(const Imported& imported, Model model, Workshop& workshop) {
   const double limit = model.quantising.max_error.value();
-  const auto error_in = [](const auto& engine) { return engine->model.quantising.info.error.value(); };
-  Budget budget(imported, std::move(model), options);
+  Budget budget(imported, std::move(model), workshop);
 
   // The search uses untuned engines. Tuned kernels round a little differently, so the last word is theirs.
-  const auto is_too_few = [&](std::size_t returned) { return error_in(budget.build(returned, 0)) > limit; };
+  const auto is_too_few = [&](std::size_t returned) { return budget.try_with(returned, 0) > limit; };
   std::size_t returned = 0;
   if (budget.candidates() > 0 && is_too_few(0)) {
     const auto counts = std::views::iota(std::size_t{1}, budget.candidates());
     returned = 1 + (std::ranges::partition_point(counts, is_too_few) - counts.begin());
   }
   for (;; ++returned) {
-    std::shared_ptr<Engine::State> engine = budget.build(returned, options.effort);
-    if (error_in(engine) <= limit) return engine;
+    const double error = budget.try_with(returned, workshop.options.effort);
+    if (error <= limit) return error;
     if (returned < budget.candidates()) continue;
     fail(ErrorCode::invalid_argument,
          "even with no layer quantised the error is {:.3g}, which is over the limit of {}. Raise the limit, or use "
          "wider floats and no int8 inputs or outputs",
-         error_in(engine), limit);
+         error, limit);
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "passes/quantised_layers.h"
+#include "passes/quantise/quantised_layers.h"
 
 namespace ingot {
 namespace {

@@ -1,13 +1,13 @@
 #include "calibrate/measure.h"
 
+#include "base/progress.h"
 #include "base/system.h"
 #include "calibrate/batches.h"
 #include "calibrate/equalise.h"
 #include "calibrate/histogram.h"
-#include "calibrate/probe.h"
 #include "calibrate/quantised_graph.h"
-#include "compile/progress.h"
-#include "passes/quantised_layers.h"
+#include "compile/compile.h"
+#include "passes/quantise/quantised_layers.h"
 
 namespace ingot {
 namespace {
@@ -80,16 +80,17 @@ double as_cached(double range) { return static_cast<float>(range / kStepsInRange
 
 }  // namespace
 
-Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, const BuildOptions& options) {
+Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, Workshop& workshop) {
+  const BuildOptions& options = workshop.options;
   const Quantisation& quantisation = options.quantisation.value();
   std::vector<Watched> watched = tensors_to_watch(imported, layers);
   if (watched.empty()) return {};
   const Timer timer;
-  Probe probe(showing(imported.graph, watched), options);
+  const Run run = workshop.plain(showing(imported.graph, watched));
   const Phase phase(options, "Calibrating");
   const std::int64_t count = for_each_batch(quantisation.samples, imported.graph, {}, [&](const auto& batch) {
     phase.report(0);
-    const std::vector<Tensor> values = probe.run(batch);
+    const std::vector<Tensor> values = run(batch);
     parallel_for(watched.size(), [&](std::size_t i) { watched[i].add(values[i]); });
     for (const Watched& each : watched) {
       if (each.is_needed && !each.is_finite)

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "calibrate/layers.h"
+#include "calibrate/workshop.h"
 
 namespace ingot {
 
-/// For the inputs of `layers`, and for the model's own inputs and outputs. `options` have samples.
-Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, const BuildOptions& options);
+/// For the inputs of `layers`, and for the model's own inputs and outputs. The options have samples.
+Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, Workshop& workshop);
 
 }  // namespace ingot

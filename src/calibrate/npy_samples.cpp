@@ -2,8 +2,8 @@
 #include <set>
 
 #include "base/fail.h"
-#include "compile/profile.h"
 #include "ingot/quantisation.h"
+#include "plan/profile.h"
 
 namespace ingot {
 namespace {

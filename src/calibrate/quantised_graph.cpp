@@ -4,8 +4,8 @@
 #include "calibrate/equalise.h"
 #include "calibrate/graph_copy.h"
 #include "compile/compile.h"
-#include "passes/codes.h"
-#include "passes/quantised_layers.h"
+#include "passes/quantise/codes.h"
+#include "passes/quantise/quantised_layers.h"
 
 namespace ingot {
 

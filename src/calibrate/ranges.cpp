@@ -8,9 +8,9 @@
 #include "calibrate/layers.h"
 #include "calibrate/measure.h"
 #include "calibrate/quantised_graph.h"
-#include "compile/node_names.h"
+#include "ir/node_names.h"
 #include "ir/origins.h"
-#include "passes/quantised_layers.h"
+#include "passes/quantise/quantised_layers.h"
 #include "plan/text.h"
 
 namespace ingot {
@@ -82,11 +82,11 @@ void write_cache(const std::filesystem::path& file, const Ranges& ranges, Calibr
   log(Severity::info, "Wrote {} ranges to '{}'.", ranges.size(), file.string());
 }
 
-Ranges calibrated_ranges(const Imported& imported, std::span<const NamedLayer> layers, const BuildOptions& options) {
-  const Quantisation& quantisation = options.quantisation.value();
+Ranges calibrated_ranges(const Imported& imported, std::span<const NamedLayer> layers, Workshop& workshop) {
+  const Quantisation& quantisation = workshop.options.quantisation.value();
   const std::filesystem::path& cache = quantisation.cache;
   if (!quantisation.samples) return cache.empty() ? Ranges{} : read_cache(cache, imported, layers);
-  Ranges ranges = measure_ranges(imported, layers, options);
+  Ranges ranges = measure_ranges(imported, layers, workshop);
   if (!cache.empty()) write_cache(cache, ranges, quantisation.method);
   return ranges;
 }
@@ -132,8 +132,8 @@ void check_quantisation(const Quantisation& quantisation) {
   check_cache_path(quantisation);
 }
 
-Quantising choose_ranges(const Imported& imported, std::span<const std::string> fp32_nodes,
-                         const BuildOptions& options) {
+Quantising choose_ranges(const Imported& imported, std::span<const std::string> fp32_nodes, Workshop& workshop) {
+  const BuildOptions& options = workshop.options;
   const Quantisation& quantisation = options.quantisation.value();
   const Graph& graph = imported.graph;
   const std::vector<NamedLayer> layers = named_layers(imported);
@@ -148,7 +148,7 @@ Quantising choose_ranges(const Imported& imported, std::span<const std::string> 
   const bool stays_in_floats = is_uncalibrated && !quantisation.placeholder_scales;
   info.has_placeholders = is_uncalibrated && quantisation.placeholder_scales;
   info.ranges =
-      info.has_placeholders ? placeholder_ranges(imported, layers) : calibrated_ranges(imported, layers, options);
+      info.has_placeholders ? placeholder_ranges(imported, layers) : calibrated_ranges(imported, layers, workshop);
   override_ranges(info.ranges, quantisation.ranges, layers);
   if (!layers.empty() && !is_uncalibrated &&
       std::ranges::none_of(layers, [&](const NamedLayer& each) { return each.range_in(info.ranges).has_value(); })) {

@@ -1,20 +1,20 @@
 #include "calibrate/sensitivity.h"
 
+#include "base/progress.h"
 #include "calibrate/batches.h"
 #include "calibrate/layers.h"
 #include "calibrate/output_error.h"
-#include "calibrate/probe.h"
-#include "compile/progress.h"
-#include "passes/quantised_layers.h"
+#include "compile/compile.h"
+#include "passes/quantise/quantised_layers.h"
 
 namespace ingot {
 
-std::map<int, double> sensitivities(const Imported& imported, const Quantising& quantising,
-                                    const BuildOptions& options) {
+std::map<int, double> sensitivities(const Imported& imported, const Quantising& quantising, Workshop& workshop) {
+  const BuildOptions& options = workshop.options;
   constexpr std::int64_t kEnoughRows = 8;  // Each is run once for every layer.
   const std::map<int, float> ranges = ranges_of_layers(imported, quantising.info);
   const Graph graph = quantise_one_layer_at_a_time(imported.graph, quantising.dtype, ranges);
-  Probe probe(make_portable(graph, Precision::as_model, {}, true), options);
+  const Run run = workshop.plain(make_portable(graph, Precision::as_model, {}, true));
 
   const Phase phase(options, "Ranking layers");
   std::map<int, OutputError> errors;
@@ -25,12 +25,12 @@ std::map<int, double> sensitivities(const Imported& imported, const Quantising& 
     int& chosen = inputs.emplace_back(DType::i32, Extents{}).values<int>()[0];
     chosen = -1;
     std::vector<Tensor> expected;
-    for (const Tensor& output : probe.run(inputs))
+    for (const Tensor& output : run(inputs))
       std::memcpy(expected.emplace_back(output.dtype(), output.shape()).data(), output.data(), output.bytes());
     for (const auto& [node, range] : ranges) {
       phase.report(0);
       chosen = node;
-      errors[node].add(expected, probe.run(inputs));
+      errors[node].add(expected, run(inputs));
     }
   });
   phase.finish();

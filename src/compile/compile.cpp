@@ -1,9 +1,11 @@
 #include "compile/compile.h"
 
-#include "compile/precision.h"
-#include "compile/schedule.h"
 #include "ir/origins.h"
-#include "passes/passes.h"
+#include "passes/quantise/quantise.h"
+#include "passes/simplify/simplify.h"
+#include "passes/target/target.h"
+#include "schedule/precision.h"
+#include "schedule/schedule.h"
 
 namespace ingot {
 namespace {

@@ -3,14 +3,9 @@
 
 #include "ingot/options.h"
 #include "plan/backend.h"
+#include "plan/profile.h"
 
 namespace ingot {
-
-/// What one profile says of a graph's symbols.
-struct SymbolProfile {
-  std::map<int, Interval> ranges;
-  Bindings typical;  ///< The values to tune at. Symbols that it lacks get a guess.
-};
 
 /// The graph that an engine stores, from which a plan for any target can be made. `quantises_weights` is for the result
 /// of quantise_activations(), and leaves out the sorted `float_layers`.

@@ -1,5 +1,7 @@
 #include "ir/origins.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace ingot {
@@ -15,6 +17,13 @@ void merge_origins(std::vector<std::string>& origins, const std::vector<std::str
 bool stands_for_any(const Node& node, std::span<const std::string> names) {
   return std::ranges::any_of(node.origins,
                              [&](const std::string& name) { return std::ranges::binary_search(names, name); });
+}
+
+std::string summary(std::span<const std::string> origins) {
+  constexpr std::size_t kMostOrigins = 6;
+  if (origins.empty()) return "an unnamed node";
+  const std::size_t shown = std::min(origins.size(), kMostOrigins);
+  return fmt::format("'{}'{}", fmt::join(origins.first(shown), "', '"), shown < origins.size() ? " and others" : "");
 }
 
 }  // namespace ingot

@@ -8,9 +8,9 @@
 
 #include "base/fail.h"
 #include "base/number.h"
-#include "onnx/element_types.h"
 #include "onnx/import.h"
-#include "onnx/limits.h"
+#include "onnx/rule/element_types.h"
+#include "onnx/rule/limits.h"
 
 namespace ingot::importer {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "onnx/element_types.h"
-#include "onnx/limits.h"
 #include "onnx/ops/common.h"
+#include "onnx/rule/element_types.h"
+#include "onnx/rule/limits.h"
 #include "onnx/translator.h"
 
 namespace ingot {

@@ -2,7 +2,7 @@
 
 #include <onnx/defs/schema.h>
 
-#include "onnx/limits.h"
+#include "onnx/rule/limits.h"
 
 namespace ingot::importer {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "onnx/node_context.h"
+#include "onnx/rule/node_context.h"
 
 namespace ingot::importer {
 

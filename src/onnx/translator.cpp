@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "onnx/limits.h"
-#include "onnx/operators.h"
+#include "onnx/ops/operators.h"
 #include "onnx/plugin_rule.h"
+#include "onnx/rule/limits.h"
 #include "onnx/standard_functions.h"
 #include "plugin/registry.h"
 
@@ -119,7 +119,10 @@ Items Translator::translate_subgraph(const onnx::GraphProto& graph, Region& regi
     if (i < std::ssize(arguments)) scope.names[graph.input(i).name()] = arguments[i];
   }
   translate_nodes(graph.node(), region, scope);
-  if (&graph == &model_.graph()) list(outer), list(scope);
+  if (&graph == &model_.graph()) {
+    list(outer);
+    list(scope);
+  }
   Items outputs;
   for (const auto& output : graph.output()) outputs.push_back(look_up(output.name(), region, scope));
   return outputs;

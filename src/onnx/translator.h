@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "onnx/files.h"
-#include "onnx/node_context.h"
+#include "onnx/rule/node_context.h"
 #include "plugin/profile_sizes.h"
 
 namespace ingot::importer {

@@ -94,6 +94,10 @@ class Executor {
   /// Whether the caller is recording `stream` into a graph of their own.
   virtual bool is_capturing(Handle stream) = 0;
 
+  /// Runs a Sort, Compact, Nms or Detect on host tensors.
+  virtual std::vector<Tensor> run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results,
+                                            Bindings& symbols) = 0;
+
   /// `constants` has the host buffer of each constant input, and null for the others. They outlive the kernel.
   /// The kernel's own device memory is ready on return.
   virtual std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) = 0;

@@ -115,11 +115,4 @@ std::string name_of(const Plan& plan, const Step& step) {
                      fmt::join(step.origins, " + "));
 }
 
-std::string summary(std::span<const std::string> origins) {
-  constexpr std::size_t kMostOrigins = 6;
-  if (origins.empty()) return "an unnamed node";
-  const std::size_t shown = std::min(origins.size(), kMostOrigins);
-  return fmt::format("'{}'{}", fmt::join(origins.first(shown), "', '"), shown < origins.size() ? " and others" : "");
-}
-
 }  // namespace ingot

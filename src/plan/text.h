@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "ir/origins.h"
 #include "plan/plan.h"
 
 namespace ingot {
@@ -20,7 +21,5 @@ std::string summary(const Plan& plan, const Step& step, const Bindings& symbols 
 std::string_view kind_of(const Plan& plan, const Step& step);
 /// Its kind, its position among the steps of `plan`, and its ONNX nodes. It is the same at any shape.
 std::string name_of(const Plan& plan, const Step& step);
-/// The first few of some ONNX nodes, in quotes.
-std::string summary(std::span<const std::string> origins);
 
 }  // namespace ingot

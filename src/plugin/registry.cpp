@@ -52,8 +52,10 @@ std::vector<std::string> plugin_ops(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (const auto* plugin = std::get_if<op::Plugin>(&node.op)) ops.push_back(plugin->name);
     if (const auto* loop = std::get_if<op::Loop>(&node.op)) add_from(*loop->body);
-    if (const auto* choice = std::get_if<op::If>(&node.op))
-      add_from(*choice->then_branch), add_from(*choice->else_branch);
+    if (const auto* choice = std::get_if<op::If>(&node.op)) {
+      add_from(*choice->then_branch);
+      add_from(*choice->else_branch);
+    }
   }
   return ops;
 }

@@ -22,7 +22,10 @@ std::array<Array, N> merge_axes(const std::array<Array, N>& arrays) {
     bool continues = true;
     for (std::size_t i = 0; i < N; ++i) continues &= merged[i].strides.back() == arrays[i].strides[axis] * extent;
     for (std::size_t i = 0; i < N; ++i) {
-      if (!continues) merged[i].shape.push_back(1), merged[i].strides.push_back(0);
+      if (!continues) {
+        merged[i].shape.push_back(1);
+        merged[i].strides.push_back(0);
+      }
       merged[i].shape.back() *= extent;
       merged[i].strides.back() = arrays[i].strides[axis];
     }

@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/timer.h"
 #include "plan/text.h"
-#include "reference/evaluate.h"
 #include "runtime/frame.h"
 
 namespace ingot {
@@ -98,7 +97,7 @@ std::vector<Tensor> Frame::run_algorithm(const Step& step) {
   for (const int buffer : step.inputs) inputs.push_back(host_tensor(buffer));
   std::vector<Type> results;
   for (const int buffer : step.outputs) results.push_back(program_.plan.buffers[buffer].type);
-  return reference::evaluate(*step.host_op, inputs, results, state_.symbols);
+  return state_.executor.run_algorithm(*step.host_op, inputs, results, state_.symbols);
 }
 
 std::vector<Tensor> Frame::run_if(const Step& step, SegmentState& own, Observer* observer) {

@@ -84,7 +84,10 @@ void load_kernels(Program& program, const Program::OnPacked& on_packed) {
         const Variant& variant = routine.variants[i];
         kernels[i + 1] = program.executor.load({routine.task, variant.tactic, variant.code}, key.second);
       }
-      for (const int step : steps) program.steps[step].kernels = kernels, watch.loaded(step);
+      for (const int step : steps) {
+        program.steps[step].kernels = kernels;
+        watch.loaded(step);
+      }
     });
   }
   // The largest weights come last in most networks, and go first here so that all cores finish together.

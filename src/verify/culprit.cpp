@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/discrepancy.h"
-#include "compile/node_names.h"
+#include "ir/node_names.h"
 #include "plan/text.h"
 
 namespace ingot {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/discrepancy.h"
-#include "compile/trial.h"
+#include "tune/trial.h"
 
 namespace ingot {
 namespace {

@@ -6,12 +6,12 @@
 
 #include "base/discrepancy.h"
 #include "base/memory.h"
-#include "compile/profile.h"
-#include "compile/tuner.h"
+#include "compile/compile.h"
 #include "ingot/error.h"
 #include "plugin/registry.h"
 #include "runtime/modules.h"
 #include "runtime/runner.h"
+#include "tune/tuner.h"
 #include "verify/culprit.h"
 
 namespace ingot {

@@ -3,11 +3,11 @@
 
 #include <fstream>
 
-#include "compile/timing_cache.h"
 #include "format/engine_file.h"
 #include "fuzz/checksums.h"
 #include "fuzz/target.h"
 #include "ingot/quantisation.h"
+#include "tune/timing_cache.h"
 
 void ingot::test::read(std::span<const std::byte> bytes) {
   static const std::filesystem::path file = cache_directory() / ("fuzzed-" + std::to_string(getpid()));

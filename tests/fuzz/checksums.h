@@ -13,7 +13,8 @@ inline std::vector<std::byte> with_right_checksums(std::span<const std::byte> mu
   std::vector<std::byte> file(mutated.begin(), mutated.end());
   const auto get = [&](std::size_t at) {
     std::uint64_t value = 0;
-    return std::memcpy(&value, &file[at], sizeof value), value;
+    std::memcpy(&value, &file[at], sizeof value);
+    return value;
   };
   const auto mend = [&](std::size_t at, std::uint64_t start, std::uint64_t size) {
     if (start > file.size() || size > file.size() - start) return;

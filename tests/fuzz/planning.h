@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compile/compile.h"
-#include "compile/profile.h"
+#include "plan/profile.h"
 #include "support/fake_device.h"
 
 namespace ingot::test {

@@ -24,7 +24,10 @@ double tolerance_of(const Task& task, DType output) {
 double root_mean_square(const Expected& values) {
   double sum = 0, count = 0;
   for (const std::optional<double>& value : values) {
-    if (value && std::isfinite(*value)) sum += *value * *value, ++count;
+    if (value && std::isfinite(*value)) {
+      sum += *value * *value;
+      ++count;
+    }
   }
   return std::sqrt(sum / std::max(count, 1.0));
 }
@@ -39,7 +42,10 @@ std::string describe_indices(const std::vector<char>& marked) {
                                     : fmt::format("{}-{}", first - marked.begin(), end - marked.begin() - 1));
     first = end;
   }
-  if (runs.size() > kMostRuns + 1) runs[kMostRuns] = ".." + runs.back(), runs.resize(kMostRuns + 1);
+  if (runs.size() > kMostRuns + 1) {
+    runs[kMostRuns] = ".." + runs.back();
+    runs.resize(kMostRuns + 1);
+  }
   return fmt::format("{}/{}", fmt::join(runs, ","), marked.size());
 }
 

@@ -9,12 +9,13 @@
 #include <thread>
 
 #include "base/system.h"
-#include "compile/workbench.h"
 #include "cuda/backend.h"
+#include "cuda/families/nest/nest.h"
 #include "gpu/comparison.h"
 #include "ingot/error.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
+#include "tune/workbench.h"
 
 namespace ingot::test {
 namespace {
@@ -32,11 +33,13 @@ class Progress {
   }
   void start(std::string what) {
     const std::scoped_lock lock(mutex_);
-    running_ = std::move(what), deadline_ = Clock::now() + std::chrono::seconds(kernel_flags().seconds);
+    running_ = std::move(what);
+    deadline_ = Clock::now() + std::chrono::seconds(kernel_flags().seconds);
   }
   void stop() {
     const std::scoped_lock lock(mutex_);
-    running_.clear(), deadline_ = Clock::time_point::max();
+    running_.clear();
+    deadline_ = Clock::time_point::max();
   }
   bool is_late() const {
     const std::scoped_lock lock(mutex_);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "conformance/runner/check.h"
-#include "cuda/tactics/family.h"
+#include "cuda/family/family.h"
 #include "support/kernel_cases.h"
 
 namespace ingot::test {

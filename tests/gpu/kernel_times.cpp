@@ -5,11 +5,12 @@
 #include <regex>
 
 #include "base/system.h"
-#include "compile/trial.h"
 #include "conformance/runner/workers.h"
 #include "cuda/backend.h"
-#include "cuda/tactics/choice.h"
+#include "cuda/families/nest/nest.h"
+#include "cuda/select/choice.h"
 #include "gpu/kernel_check.h"
+#include "tune/trial.h"
 
 namespace ingot::test {
 namespace {
@@ -64,11 +65,15 @@ int time_kernels(const std::string& pattern) {
   constexpr unsigned kSeconds = 30;
   std::vector<KernelCase> cases = timed_cases();
   std::erase_if(cases, [regex = std::regex(pattern)](const KernelCase& one) { return !regex_search(one.name, regex); });
-  if (cases.empty()) return fmt::print("No case matches '{}'.\n", pattern), 1;
+  if (cases.empty()) {
+    fmt::print("No case matches '{}'.\n", pattern);
+    return 1;
+  }
   const auto for_each_case = [&](int jobs, const std::function<void(const KernelCase&)>& work) {
     const auto run = [&](int i) -> conformance::Result {
       try {
-        return work(cases[i]), conformance::Result{Outcome::passed};
+        work(cases[i]);
+        return conformance::Result{Outcome::passed};
       } catch (const std::exception& error) {
         return {Outcome::failed, error.what()};
       }

@@ -8,7 +8,7 @@
 #include <map>
 
 #include "conformance/runner/workers.h"
-#include "cuda/tactics/choice.h"
+#include "cuda/select/choice.h"
 #include "gpu/kernel_check.h"
 
 namespace ingot::test {
@@ -85,7 +85,8 @@ int main(int argc, char** argv) {
     } else if (numbers.contains(name) && std::strtol(value.c_str(), nullptr, 10) > 0) {
       *numbers.at(name) = std::stoi(value);
     } else if (name != "--help") {
-      return std::fprintf(stderr, "'%s' is not --time=REGEX, --most=N, --jobs=N or --seconds=N.\n", flag.c_str()), 1;
+      std::fprintf(stderr, "'%s' is not --time=REGEX, --most=N, --jobs=N or --seconds=N.\n", flag.c_str());
+      return 1;
     }
   }
   if (timed) return time_kernels(*timed) == 0 ? 0 : 1;

@@ -139,11 +139,13 @@ struct ThirdTwice final : IPluginV3, IPluginV3OneCore, IPluginV3OneBuild, IPlugi
   const char* getPluginNamespace() const override { return ""; }
   int getNbOutputs() const override { return 1; }
   int getOutputDataTypes(DataType* types, int, const DataType*, int) const override {
-    return *types = DataType::kFLOAT, 0;
+    *types = DataType::kFLOAT;
+    return 0;
   }
   int getOutputShapes(const DimsExprs* inputs, int, const DimsExprs*, int, DimsExprs* outputs, int,
                       IExprBuilder& builder) override {
-    return outputs[0] = shape(inputs[0], builder), 0;
+    outputs[0] = shape(inputs[0], builder);
+    return 0;
   }
   bool supportsFormatCombination(int pos, const DynamicPluginTensorDesc* all, int, int) override {
     return suits(all[pos].desc);
@@ -157,7 +159,8 @@ struct ThirdTwice final : IPluginV3, IPluginV3OneCore, IPluginV3OneBuild, IPlugi
     return volume(in[0].max) * sizeof(float);
   }
   int onShapeChange(const PluginTensorDesc* in, int, const PluginTensorDesc*, int) override {
-    return dims = in[0].dims, 0;
+    dims = in[0].dims;
+    return 0;
   }
   int enqueue(const PluginTensorDesc*, const PluginTensorDesc*, const void* const* inputs, void* const* outputs,
               void* workspace, cudaStream_t stream) override {
@@ -217,7 +220,8 @@ class Plugins : public Workbench, public testing::WithParamInterface<std::string
  protected:
   void TearDown() override {
     Workbench::TearDown();
-    parser.reset(), network.reset();
+    parser.reset();
+    network.reset();
     EXPECT_EQ(live_plugins, 0);
   }
 };

@@ -97,8 +97,10 @@ TEST_F(Int8, DynamicRangesSetScalesAndLayerPrecisionsOverrideThem) {
 TEST_F(Int8, InputsAndOutputsHoldCodes) {
   ITensor& x = input(Dims2{2, 2});
   ITensor& y = out(copy_of(x));
-  x.setType(DataType::kINT8), x.setDynamicRange(-127, 127);
-  y.setType(DataType::kINT8), y.setDynamicRange(-254, 254);
+  x.setType(DataType::kINT8);
+  x.setDynamicRange(-127, 127);
+  y.setType(DataType::kINT8);
+  y.setDynamicRange(-254, 254);
   const unique_ptr<ICudaEngine> engine = build(&y);
   ASSERT_TRUE(engine);
   EXPECT_EQ(engine->getTensorDataType("x"), DataType::kINT8);

@@ -130,7 +130,10 @@ class Workbench : public testing::Test {
 
   /// Goes through a saved plan. `output`, if given, becomes "y".
   unique_ptr<ICudaEngine> build(ITensor* output = nullptr) {
-    if (output != nullptr) output->setName("y"), network->markOutput(*output);
+    if (output != nullptr) {
+      output->setName("y");
+      network->markOutput(*output);
+    }
     config->setBuilderOptimizationLevel(0);
     config->clearFlag(BuilderFlag::kTF32);
     const unique_ptr<IHostMemory> plan(builder->buildSerializedNetwork(*network, *config));

@@ -6,9 +6,9 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "compile/compile.h"
-#include "compile/tuner.h"
 #include "plan/variant.h"
 #include "reference/evaluate.h"
+#include "tune/tuner.h"
 
 namespace ingot::test {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "compile/pairs.h"
-#include "passes/quantised_layers.h"
+#include "passes/quantise/quantised_layers.h"
+#include "schedule/pairs.h"
 
 namespace ingot::test {
 namespace {

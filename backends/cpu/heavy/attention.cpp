@@ -4,8 +4,8 @@
 
 #include "cpu/heavy/epilogue.h"
 #include "cpu/heavy/methods.h"
+#include "cpu/host/threads.h"
 #include "cpu/simd/elementwise.h"
-#include "cpu/threads.h"
 
 namespace ingot::cpu {
 namespace {

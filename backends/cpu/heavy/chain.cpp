@@ -128,10 +128,14 @@ class Matcher {
   /// Appends the links that add `scale` times a value that does not depend on the anchor. False if there are none such.
   bool add_terms(int at, float scale, Links& terms) const {
     if (terms.size() > kMaxPostOps) return false;
-    if (const auto c = constant(at)) return terms.push_back({{Kind::linear, 1, scale * *c}}), true;
+    if (const auto c = constant(at)) {
+      terms.push_back({{Kind::linear, 1, scale * *c}});
+      return true;
+    }
     if (const auto operand = loaded(at)) {
       const bool is_plain = scale == 1 && operand->view.dtype == DType::f32;
-      return terms.push_back({{is_plain ? Kind::add : Kind::add_scaled, scale}, *operand}), true;
+      terms.push_back({{is_plain ? Kind::add : Kind::add_scaled, scale}, *operand});
+      return true;
     }
     const Instruction& step = code_[at];
     if (step.opcode != Opcode::apply || step.args.size() != 2) return false;
@@ -146,7 +150,8 @@ class Matcher {
     auto operand = loaded(a), factor = loaded(b);
     if (factor && !factor->has_equal_rows()) std::swap(operand, factor);
     if (!operand || !factor || !factor->has_equal_rows()) return false;
-    return terms.push_back({{Kind::add_product, scale}, *operand, *factor}), true;
+    terms.push_back({{Kind::add_product, scale}, *operand, *factor});
+    return true;
   }
 
   /// The tensor that an f32 value is simply read from.

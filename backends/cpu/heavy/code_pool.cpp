@@ -3,7 +3,7 @@
 
 #include "cpu/heavy/methods.h"
 #include "cpu/heavy/view.h"
-#include "cpu/threads.h"
+#include "cpu/host/threads.h"
 
 namespace ingot::cpu {
 namespace {

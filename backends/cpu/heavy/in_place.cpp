@@ -5,7 +5,7 @@
 #include "cpu/heavy/padded_input.h"
 #include "cpu/heavy/panels.h"
 #include "cpu/heavy/word_panels.h"
-#include "cpu/threads.h"
+#include "cpu/host/threads.h"
 
 namespace ingot::cpu {
 namespace {

@@ -8,8 +8,8 @@
 #include "base/fork.h"
 #include "cpu/heavy/epilogue.h"
 #include "cpu/heavy/methods.h"
+#include "cpu/host/threads.h"
 #include "cpu/nest/interpreter.h"
-#include "cpu/threads.h"
 #include "lower/lower.h"
 
 namespace ingot::cpu {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/threads.h"
+#include "cpu/host/threads.h"
 
 namespace ingot::cpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/host/threads.h"
 #include "cpu/simd/gemm.h"
-#include "cpu/threads.h"
 #include "ir/nest_builder.h"
 
 namespace ingot::cpu {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "cpu/threads.h"
+#include "cpu/host/threads.h"
 #include "sym/interval.h"
 
 namespace ingot::cpu {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "cpu/memory.h"
+#include "cpu/host/memory.h"
 #include "plan/backend.h"
 
 namespace ingot::cpu {

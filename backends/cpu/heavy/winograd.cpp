@@ -7,8 +7,8 @@
 #include "cpu/heavy/epilogue.h"
 #include "cpu/heavy/methods.h"
 #include "cpu/heavy/panels.h"
+#include "cpu/host/threads.h"
 #include "cpu/simd/winograd_transforms.h"
-#include "cpu/threads.h"
 
 namespace ingot::cpu {
 namespace {

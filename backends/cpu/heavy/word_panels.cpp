@@ -5,7 +5,7 @@
 
 #include "cpu/heavy/padded_input.h"
 #include "cpu/heavy/patches.h"
-#include "cpu/threads.h"
+#include "cpu/host/threads.h"
 
 namespace ingot::cpu {
 

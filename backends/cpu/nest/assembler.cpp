@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "cpu/host/threads.h"
 #include "cpu/nest/flatten.h"
-#include "cpu/threads.h"
 #include "ir/scalar.h"
 
 namespace ingot::cpu {

@@ -1,9 +1,9 @@
 #include "cpu/nest/interpreter.h"
 
-#include "cpu/memory.h"
+#include "cpu/host/memory.h"
+#include "cpu/host/threads.h"
 #include "cpu/nest/flatten.h"
 #include "cpu/nest/program.h"
-#include "cpu/threads.h"
 
 namespace ingot::cpu {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "cpu/host/threads.h"
 #include "cpu/nest/flatten.h"
 #include "cpu/nest/primitives.h"
-#include "cpu/threads.h"
 
 namespace ingot::cpu {
 namespace {

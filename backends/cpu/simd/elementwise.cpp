@@ -238,7 +238,9 @@ void fold_with(void* total, const void* values, std::int64_t count) {
   Vector a = splat(kIdentity), b = a, c = a;
   for_lanes(count, [&](auto lanes) HWY_ATTR {
     const Vector next = kCombine(a, lanes.padded(lanes.get(values), kIdentity));
-    a = b, b = c, c = next;
+    a = b;
+    b = c;
+    c = next;
   });
   float lanes[kLanes];
   store(lanes, kCombine(kCombine(a, b), c));

@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "cpu/nest/primitives.h"
+#include "cpu/simd/primitive.h"
+#include "ir/nest.h"
 
 namespace ingot::cpu {
 

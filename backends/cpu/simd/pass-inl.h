@@ -107,7 +107,8 @@ HWY_INLINE void apply(const Pass& pass, Tile<kRows>& tile, std::int64_t row, Col
     for (int i = 0; i < kRows; ++i) {
       Vector &left = tile.values[2 * i], &right = tile.values[2 * i + 1];
       const Row sum = times_plus(read_row(*pass.addend, row + i, columns), pass.weight, {left, right});
-      left = sum.left, right = sum.right;
+      left = sum.left;
+      right = sum.right;
     }
   }
   if (pass.leaks) {

@@ -38,24 +38,32 @@ void apply_alone(PostOp op, const Finish::Matrix& gate, float* sums, std::int64_
 
 int absorb(Pass& pass, const Finish& finish, int index, Columns columns) {
   using Kind = PostOp::Kind;
-  pass.scale = row_of(1), pass.bias = pass.weight = row_of(0);
-  pass.addend = nullptr, pass.leaks = pass.clamps = pass.rounds = false, pass.low = -kInfinity, pass.high = kInfinity;
+  pass.scale = row_of(1);
+  pass.bias = pass.weight = row_of(0);
+  pass.addend = nullptr;
+  pass.leaks = pass.clamps = pass.rounds = false;
+  pass.low = -kInfinity;
+  pass.high = kInfinity;
   for (; index < finish.count && !pass.rounds; ++index) {
     const Finish::Matrix& operand = finish.operands[index];
     const auto [kind, alpha, beta] = finish.ops[index];
     const bool multiplies = kind == Kind::multiply || kind == Kind::multiply_scaled;
     if (kind == Kind::clip || kind == Kind::quantise) {
-      pass.low = std::clamp(pass.low, alpha, beta), pass.high = std::clamp(pass.high, alpha, beta);
-      pass.clamps = true, pass.rounds = kind == Kind::quantise;
+      pass.low = std::clamp(pass.low, alpha, beta);
+      pass.high = std::clamp(pass.high, alpha, beta);
+      pass.clamps = true;
+      pass.rounds = kind == Kind::quantise;
     } else if ((kind == Kind::leaky || kind == Kind::leaky_by) && !pass.clamps && !pass.leaks) {
-      pass.leaks = true, pass.slope = operand.data ? read_row(operand, 0, columns) : row_of(alpha);
+      pass.leaks = true;
+      pass.slope = operand.data ? read_row(operand, 0, columns) : row_of(alpha);
     } else if (pass.clamps || pass.leaks || (kind != Kind::linear && !operand.data) ||
                (multiplies && !operand.has_equal_rows)) {
       break;
     } else if (kind == Kind::linear || multiplies) {
       const Row by =
           multiplies ? times_plus(read_row(operand, 0, columns), row_of(alpha), row_of(beta)) : row_of(alpha);
-      pass.scale = times(pass.scale, by), pass.weight = times(pass.weight, by);
+      pass.scale = times(pass.scale, by);
+      pass.weight = times(pass.weight, by);
       pass.bias = times_plus(pass.bias, by, row_of(multiplies ? 0 : beta));
     } else {
       if (pass.addend && !operand.has_equal_rows) break;
@@ -64,7 +72,8 @@ int absorb(Pass& pass, const Finish& finish, int index, Columns columns) {
       if (operand.has_equal_rows) {
         pass.bias = times_plus(read_row(operand, 0, columns), weight, pass.bias);
       } else {
-        pass.addend = &operand, pass.weight = weight;
+        pass.addend = &operand;
+        pass.weight = weight;
       }
     }
   }

@@ -74,7 +74,8 @@ HWY_INLINE void sum_tile(const WordProduct& product, std::int64_t row, Prefetch&
       for (; at + 4 < run + bytes; at += 8) {
         __builtin_prefetch(prefetch_at, 0, 2);
         prefetch_at += prefetch_step;
-        step(at), step(at + 4);
+        step(at);
+        step(at + 4);
       }
       if (at < run + bytes) step(at);
     }

@@ -1,4 +1,4 @@
-// Prints Exprs and Nest bodies as CUDA C++, for the schedules in kernels/ to call. No name from a model is ever
+// Prints Exprs and Nest bodies as CUDA C++, for the schedules in .cuh files to call. No name from a model is ever
 // printed.
 #pragma once
 
@@ -10,7 +10,7 @@
 
 namespace ingot::cuda {
 
-/// The type that kernels/common.cuh gives to stored elements: float, Half, BFloat16, signed char...
+/// The type that common.cuh gives to stored elements: float, Half, BFloat16, signed char...
 std::string_view storage_type(DType dtype);
 
 /// What the weights are, and what sums are kept in, when tensor cores multiply activations of this type.

@@ -1,4 +1,4 @@
-// Prints the readers with which kernels/tile.cuh fills tiles from operands of any type and layout.
+// Prints the readers with which tile.cuh fills tiles from operands of any type and layout.
 #pragma once
 
 #include <string>

@@ -63,14 +63,14 @@ CUtensorMap map_tiles(const Pixels& pixels, std::span<const cuuint32_t> box, int
 
 /// How far the last window's corner lies from the last pixel.
 std::int64_t upper_corner(const Source& source, int axis) {
-  return source.pads_after[axis] - (source.taps[axis] - 1) * source.dilations[axis];
+  return source.pads_after()[axis] - (source.taps()[axis] - 1) * source.dilations()[axis];
 }
 
 CUtensorMap map_windows(const Source& source, const Pixels& pixels, std::span<const cuuint32_t> box, int row_bytes) {
-  const std::array lower{static_cast<int>(-source.pads_before[1]), static_cast<int>(-source.pads_before[0])};
+  const std::array lower{static_cast<int>(-source.pads_before()[1]), static_cast<int>(-source.pads_before()[0])};
   const std::array upper{static_cast<int>(upper_corner(source, 1)), static_cast<int>(upper_corner(source, 0))};
-  const std::array<cuuint32_t, 4> steps{1, static_cast<cuuint32_t>(source.strides[1]),
-                                        static_cast<cuuint32_t>(source.strides[0]), 1};
+  const std::array<cuuint32_t, 4> steps{1, static_cast<cuuint32_t>(source.strides()[1]),
+                                        static_cast<cuuint32_t>(source.strides()[0]), 1};
   CUtensorMap map;
   check(driver().cuTensorMapEncodeIm2col(&map, pixels.element(), 4, pixels.address, pixels.extents.data(),
                                          pixels.strides.data(), lower.data(), upper.data(), box[0], box[1],
@@ -87,7 +87,7 @@ CUtensorMap map_rows(const Source& source, const Bindings& symbols, void* buffer
                                       static_cast<cuuint32_t>(rows)};
   if (const std::optional<Expr> row_stride = source.row_stride()) {
     Source matrix = source;
-    matrix.x.shape = {1, source.channels, 1, source.x.shape[0] * source.x.shape[2] * source.x.shape[3]};
+    matrix.x.shape = {1, source.channels(), 1, source.x.shape[0] * source.x.shape[2] * source.x.shape[3]};
     matrix.x.strides[3] = *row_stride;
     return map_tiles(Pixels(matrix, symbols, buffer), box, row_bytes);
   }
@@ -97,7 +97,9 @@ CUtensorMap map_rows(const Source& source, const Bindings& symbols, void* buffer
 CUtensorMap map_band(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, int rows) {
   const std::array<cuuint32_t, 2> box{static_cast<cuuint32_t>(row_bytes / size_of(source.x.dtype)),
                                       static_cast<cuuint32_t>(rows)};
-  return map_windows({.pads_before = source.pads_before}, Pixels(source, symbols, buffer), box, row_bytes);
+  Source padded;
+  padded.window.pads_before = source.window.pads_before;
+  return map_windows(padded, Pixels(source, symbols, buffer), box, row_bytes);
 }
 
 CUtensorMap map_patches(const Source& source, const Bindings& symbols, void* buffer, int row_bytes, Yx size) {
@@ -109,8 +111,8 @@ CUtensorMap map_patches(const Source& source, const Bindings& symbols, void* buf
 bool is_streamable(const Product& product) {
   const auto is_mappable = [&](const Source& source) {
     const auto fits = [&](int axis) {
-      return source.strides[axis] <= 8 && std::abs(source.pads_before[axis]) < 128 &&
-             std::abs(upper_corner(source, axis)) < 128 && (source.taps[axis] - 1) * source.dilations[axis] < 256;
+      return source.strides()[axis] <= 8 && std::abs(source.pads_before()[axis]) < 128 &&
+             std::abs(upper_corner(source, axis)) < 128 && (source.taps()[axis] - 1) * source.dilations()[axis] < 256;
     };
     return source.is_aligned(product.dtype) && fits(0) && fits(1);
   };

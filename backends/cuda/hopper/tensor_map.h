@@ -3,7 +3,7 @@
 
 #include <cuda.h>
 
-#include "cuda/hopper/product.h"
+#include "cuda/product/product.h"
 
 namespace ingot::cuda {
 

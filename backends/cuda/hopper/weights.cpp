@@ -46,7 +46,7 @@ void pack(const Product& product, const Source& source, const void* buffer, std:
     offsets.push_back(tap.channel * strides[1] + tap.y * strides[2] + tap.x * strides[3] + tap.is_remainder * count);
   }
   const std::int64_t steps = std::ssize(taps) / row_elements, chunks = row_elements / kChunk;
-  const std::int64_t group_channels = source.channels / product.groups;
+  const std::int64_t group_channels = source.channels() / product.groups;
   // Loading an engine is mostly this loop, so the usual case has one with no test in it.
   const std::int64_t channel_stride = strides[1];
   bool is_plain = product.groups == 1;
@@ -102,10 +102,10 @@ std::shared_ptr<void> find_or_make(const std::string& key, const std::function<s
 
 std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int row_bytes) {
   const auto size = static_cast<std::int64_t>(size_of(source.x.dtype));
-  const std::int64_t padded = steps_for(channels * size, row_bytes) * row_bytes / size;
+  const std::int64_t padded = divide_up(channels * size, row_bytes) * row_bytes / size;
   std::vector<Tap> taps;
-  for (std::int64_t y = 0; y < source.taps[0]; ++y) {
-    for (std::int64_t x = 0; x < source.taps[1]; ++x) {
+  for (std::int64_t y = 0; y < source.taps()[0]; ++y) {
+    for (std::int64_t x = 0; x < source.taps()[1]; ++x) {
       for (std::int64_t channel = 0; channel < padded; ++channel) taps.push_back({channel, y, x});
     }
   }
@@ -115,7 +115,7 @@ std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int 
 std::vector<std::vector<Tap>> taps_in_order(const Product& product) {
   std::vector<std::vector<Tap>> all;
   for (const Source& source : product.sources)
-    all.push_back(taps_in_order(source, source.channels, row_bytes_for(product)));
+    all.push_back(taps_in_order(source, source.channels(), row_bytes_for(product)));
   return all;
 }
 

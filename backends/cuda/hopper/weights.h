@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "cuda/hopper/product.h"
-#include "cuda/tactics/family.h"
+#include "cuda/family/family.h"
+#include "cuda/hopper/steps.h"
 
 namespace ingot::cuda {
 
@@ -46,7 +46,7 @@ class PackedWeights {
   std::shared_ptr<void> memory_;
 };
 
-/// As in kernels/hopper.cuh.
+/// As in hopper.cuh.
 struct Neighbours {
   explicit Neighbours(const Launch& launch);
 
@@ -55,7 +55,7 @@ struct Neighbours {
   int backwards;
 };
 
-/// As in kernels/rows.cuh.
+/// As in rows.cuh.
 struct ProductFeed {
   std::array<CUtensorMap, 2> sources;
   const void *weights, *next_weights;

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/logging.h"
-#include "cuda/tactics/speeds.h"
+#include "cuda/families/nest/nest.h"
+#include "cuda/family/speeds.h"
 #include "ingot/error.h"
 
 namespace ingot::cuda {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "cuda/tactics/packing.h"
+#include "cuda/family/packing.h"
 
 namespace ingot::cuda {
 

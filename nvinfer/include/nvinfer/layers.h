@@ -354,7 +354,10 @@ class IResizeLayer : public ILayer {
   Dims getOutputDimensions() const noexcept { return settings().size; }
   void setOutputDimensions(const Dims& dimensions) noexcept { edit().size = dimensions, edit().nbScales = 0; }
   void setScales(const float* scales, int32_t nbScales) noexcept {
-    for (int32_t i = 0; i < nbScales && i < Dims::MAX_DIMS; ++i) edit().scales[i] = scales[i], edit().nbScales = i + 1;
+    for (int32_t i = 0; i < nbScales && i < Dims::MAX_DIMS; ++i) {
+      edit().scales[i] = scales[i];
+      edit().nbScales = i + 1;
+    }
   }
   int32_t getScales(int32_t size, float* scales) const noexcept {
     if (settings().nbScales == 0 || getInput(1) != nullptr) return -1;

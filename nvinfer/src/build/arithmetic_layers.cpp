@@ -84,7 +84,10 @@ Name normalization(Writer& w) {
   const auto real = [&](float value) { return w.op("Constant", {}, {{"value_float", value}}); };
   Name x = w.cast(w.in(0), DType::f32);
   Extents axes = w.axes(w.s.axes);
-  if (w.s.groups > 1) x = w.op("Reshape", {x, w.ints({0, w.s.groups, -1})}), axes = {2};
+  if (w.s.groups > 1) {
+    x = w.op("Reshape", {x, w.ints({0, w.s.groups, -1})});
+    axes = {2};
+  }
   x = w.op("Sub", {x, w.op("ReduceMean", {x, w.ints(axes)})});
   const Name variance = w.op("ReduceMean", {w.op("Pow", {x, real(2)}), w.ints(axes)});
   x = w.op("Div", {x, w.op("Sqrt", {w.op("Add", {variance, real(w.s.alpha)})})});

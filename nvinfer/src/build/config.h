@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "values.h"
+#include "common/values.h"
 
 namespace ingot::nv {
 

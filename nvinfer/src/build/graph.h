@@ -11,8 +11,8 @@
 #include <tuple>
 #include <vector>
 
+#include "common/values.h"
 #include "plugin/adapter.h"
-#include "values.h"
 
 namespace ingot::nv {
 

@@ -249,7 +249,10 @@ class Network final : public Reports<INetworkDefinition> {
   template <class Interface>
   Interface* add_plugin(LayerType type, const Operands& operands, const std::shared_ptr<Adapter>& plugin) {
     auto* layer = add<Interface>(type, operands, {}, plugin->output_count());
-    if (layer != nullptr) graph_->layers.back()->plugin = plugin, graph_->layers.back()->ticket = ticket_for(plugin);
+    if (layer != nullptr) {
+      graph_->layers.back()->plugin = plugin;
+      graph_->layers.back()->ticket = ticket_for(plugin);
+    }
     return layer;
   }
 

@@ -58,8 +58,10 @@ void fill_graph(Graph& graph, onnx::ModelProto model, const ModelInfo& info) {
     if (!node.name().empty()) layer.name = node.name();
     for (const std::string& key : node.output()) {
       NetworkTensor* output = layer.outputs.emplace_back(tensor(key));
-      if (output != nullptr)
-        output->producer = &layer, output->inferred = std::exchange(output->declared, std::nullopt);
+      if (output != nullptr) {
+        output->producer = &layer;
+        output->inferred = std::exchange(output->declared, std::nullopt);
+      }
     }
     layer.values = settings_of(node, weights);
     layer.node = std::move(node);
@@ -112,7 +114,9 @@ class Parser final : public nvonnxparser::IParser {
       if (start == std::string_view::npos) continue;
       ParserError& added =
           errors_.emplace_back(code, std::string(message.substr(start, message.find('\n', start) - start)));
-      added.index = index, added.name = node.name(), added.op = node.op_type();
+      added.index = index;
+      added.name = node.name();
+      added.op = node.op_type();
     }
     if (errors_.size() == before)
       errors_.emplace_back(graph.node().empty() ? ParserCode::kMODEL_DESERIALIZE_FAILED : code, error.what());

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "NvOnnxParser.h"
-#include "values.h"
+#include "common/values.h"
 
 namespace ingot::nv {
 

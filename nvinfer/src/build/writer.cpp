@@ -47,20 +47,6 @@ Names write_results(Writer& w) {
 
 }  // namespace
 
-void declare(onnx::ValueInfoProto& proto, const TensorInfo& info, const DimensionNames& names) {
-  proto.set_name(info.name);
-  onnx::TypeProto::Tensor& type = *proto.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(static_cast<int>(info.dtype));
-  onnx::TensorShapeProto& shape = *type.mutable_shape();
-  for (int axis = 0; axis < std::ssize(info.shape); ++axis) {
-    onnx::TensorShapeProto::Dimension& dimension = *shape.add_dim();
-    if (info.shape[axis] >= 0)
-      dimension.set_dim_value(info.shape[axis]);
-    else if (names.contains(axis))
-      dimension.set_dim_param(names.at(axis));
-  }
-}
-
 void write_layer(const Layer& layer, onnx::ModelProto& model, bool is_sketch, std::set<std::string>& taken) {
   for (const NetworkTensor* input : layer.inputs) {
     if (input != nullptr) input->info();  // So that a fault in an earlier layer is not laid at this one's door.
@@ -181,7 +167,10 @@ Name Writer::weights(const Weights& values, const Extents& shape, WeightsRole ro
   if (!taken_.insert(name).second) return op("Reshape", {name, ints(shape)}, {{"allowzero", 1}});
 
   const DType dtype = dtype_of(values.type);
-  if (is_sketch_ && count > kLongestShape) return declare(*graph_.add_input(), {name, dtype, shape}), name;
+  if (is_sketch_ && count > kLongestShape) {
+    declare(*graph_.add_input(), {name, dtype, shape});
+    return name;
+  }
   onnx::TensorProto& proto = *graph_.add_initializer();
   proto.set_name(name);
   proto.set_data_type(static_cast<int>(dtype));

@@ -8,15 +8,13 @@
 #include <vector>
 
 #include "build/graph.h"
+#include "common/declare.h"
 
 namespace ingot::nv {
 
 /// Adds the layer to the model as a function of its own, whose opset need not be that of a parsed model. A sketch has
 /// inputs in place of large weights. `taken` holds the names of the weights that the model has so far.
 void write_layer(const Layer& layer, onnx::ModelProto& model, bool is_sketch, std::set<std::string>& taken);
-
-using DimensionNames = std::map<int, std::string>;
-void declare(onnx::ValueInfoProto& proto, const TensorInfo& info, const DimensionNames& names = {});
 
 using Name = std::string;
 using Names = std::vector<Name>;

@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 
+#include "common/values.h"
 #include "ingot/plugin.h"
-#include "values.h"
 
 namespace ingot::nv {
 

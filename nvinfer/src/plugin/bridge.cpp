@@ -35,7 +35,8 @@ template <class Work>
 const char* failure_of(Work work) noexcept {
   thread_local std::string message;
   try {
-    return work(), nullptr;
+    work();
+    return nullptr;
   } catch (const std::exception& error) {
     return (message = error.what()).c_str();
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "values.h"
+#include "common/values.h"
 
 namespace ingot::nv {
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "values.h"
+#include "common/values.h"
 
 namespace ingot::nv {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <variant>
 
-#include "values.h"
+#include "common/values.h"
 
 namespace ingot::nv {
 

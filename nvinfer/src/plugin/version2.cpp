@@ -25,7 +25,8 @@ class Version2 final : public Adapter {
   std::unique_ptr<Adapter> clone() const override { return adapt(plugin.clone()); }
 
   void describe(ingot_node& node) override {
-    inputs_ = node.input_count, outputs_ = node.output_count;
+    inputs_ = node.input_count;
+    outputs_ = node.output_count;
     is_dynamic() ? shape_by_expressions(node) : shape_by_numbers(node);
     agree_on_types(node, [&] { return accepts(node); });
   }
@@ -47,7 +48,8 @@ class Version2 final : public Adapter {
   }
 
   std::size_t prepare(const ingot_operands& operands) override {
-    inputs_ = operands.input_count, outputs_ = operands.output_count;
+    inputs_ = operands.input_count;
+    outputs_ = operands.output_count;
     if (!is_dynamic()) {
       batch_ = static_cast<int>(operands.outputs[0].shape[0]);
       return plugin.getWorkspaceSize(bounds_.empty() || !is_bounded(bounds_) ? batch_ : max_batch());
@@ -125,7 +127,10 @@ class Version2 final : public Adapter {
     }
     std::vector<Dims> dims;
     std::vector<DataType> types;
-    for (const PluginTensorDesc& tensor : tensors_) dims.push_back(tensor.dims), types.push_back(tensor.type);
+    for (const PluginTensorDesc& tensor : tensors_) {
+      dims.push_back(tensor.dims);
+      types.push_back(tensor.type);
+    }
     if (generation_ == PluginVersion::kV2) {
       return plugin.configureWithFormat(dims.data(), inputs_, &dims[inputs_], outputs_, types[0], TensorFormat::kLINEAR,
                                         max_batch());

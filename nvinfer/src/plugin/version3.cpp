@@ -27,7 +27,8 @@ class Version3 final : public Adapter {
   std::unique_ptr<Adapter> clone() const override { return std::make_unique<Version3>(plugin_->clone(), saved_); }
 
   void describe(ingot_node& node) override {
-    inputs_ = node.input_count, outputs_ = node.output_count;
+    inputs_ = node.input_count;
+    outputs_ = node.output_count;
     refuse_aliases();
     compute_shapes(node, [&](const DimsExprs* inputs, DimsExprs* outputs, IExprBuilder& builder) {
       check_status(build().getOutputShapes(inputs, inputs_, nullptr, 0, outputs, outputs_, builder), "getOutputShapes");
@@ -64,7 +65,8 @@ class Version3 final : public Adapter {
   }
 
   std::size_t prepare(const ingot_operands& operands) override {
-    inputs_ = operands.input_count, outputs_ = operands.output_count;
+    inputs_ = operands.input_count;
+    outputs_ = operands.output_count;
     tensors_ = descriptors(operands);
     check_status(runtime().onShapeChange(tensors_.data(), inputs_, &tensors_[inputs_], outputs_), "onShapeChange");
     return workspace_ ? *workspace_ : workspace_for_these_shapes();

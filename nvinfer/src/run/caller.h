@@ -1,7 +1,7 @@
 // The caller's own use of CUDA. The driver is looked for only if the program has loaded it.
 #pragma once
 
-#include "values.h"
+#include "common/values.h"
 
 namespace ingot::nv {
 

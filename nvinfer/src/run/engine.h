@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 
+#include "common/values.h"
 #include "run/shape_model.h"
-#include "values.h"
 
 namespace ingot::nv {
 

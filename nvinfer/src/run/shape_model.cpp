@@ -1,6 +1,6 @@
 #include "run/shape_model.h"
 
-#include "build/writer.h"
+#include "common/declare.h"
 #include "plugin/bridge.h"
 
 namespace ingot::nv {

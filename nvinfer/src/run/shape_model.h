@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "values.h"
+#include "common/values.h"
 
 namespace ingot::nv {
 

@@ -1,8 +1,8 @@
 // Changes of element type.
 #include <cmath>
 
-#include "onnx/element_types.h"
 #include "onnx/ops/common.h"
+#include "onnx/rule/element_types.h"
 
 namespace ingot::importer {
 namespace {

@@ -5,8 +5,8 @@
 #include <limits>
 #include <span>
 
-#include "onnx/limits.h"
-#include "onnx/operators.h"
+#include "onnx/ops/operators.h"
+#include "onnx/rule/limits.h"
 
 namespace ingot::importer {
 

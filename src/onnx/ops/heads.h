@@ -1,7 +1,7 @@
 // The parts of attention that ONNX's operators and Microsoft's have in common.
 #pragma once
 
-#include "onnx/node_context.h"
+#include "onnx/rule/node_context.h"
 
 namespace ingot::importer {
 

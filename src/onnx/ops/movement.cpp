@@ -27,7 +27,10 @@ Items tile(NodeContext& n) {
   if (std::ssize(repeats) != x.rank()) invalid("{} repeats are given for rank {}", repeats.size(), x.rank());
   Shape single, repeated, merged;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (repeats[axis] != 1) single.emplace_back(1), repeated.push_back(repeats[axis]);
+    if (repeats[axis] != 1) {
+      single.emplace_back(1);
+      repeated.push_back(repeats[axis]);
+    }
     single.push_back(x.dim(axis));
     repeated.push_back(x.dim(axis));
     merged.push_back(repeats[axis] * x.dim(axis));

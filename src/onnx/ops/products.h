@@ -1,7 +1,7 @@
 // The products that the quantised and fused operators are built on.
 #pragma once
 
-#include "onnx/node_context.h"
+#include "onnx/rule/node_context.h"
 
 namespace ingot::importer {
 

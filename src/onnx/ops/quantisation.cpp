@@ -1,7 +1,7 @@
 // Quantised operators, exactly as ONNX defines them.
-#include "onnx/element_types.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/products.h"
+#include "onnx/rule/element_types.h"
 
 namespace ingot::importer {
 namespace {

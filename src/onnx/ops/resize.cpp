@@ -1,7 +1,7 @@
 // Resize. For each axis, small tables say which inputs make each output, and with what weights.
-#include "onnx/element_types.h"
 #include "onnx/ops/common.h"
 #include "onnx/ops/taps.h"
+#include "onnx/rule/element_types.h"
 
 namespace ingot::importer {
 namespace {

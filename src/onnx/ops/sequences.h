@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnx/node_context.h"
+#include "onnx/rule/node_context.h"
 
 namespace ingot::importer {
 

@@ -9,13 +9,13 @@
 #include <memory>
 
 #include "base/number.h"
-#include "compile/profile.h"
-#include "compile/tuner.h"
 #include "ingot/ingot.h"
 #include "onnx/import.h"
+#include "plan/profile.h"
 #include "reference/evaluate.h"
 #include "runtime/modules.h"
 #include "support/cuda_targets.h"
+#include "tune/tuner.h"
 
 namespace ingot::conformance {
 namespace {

@@ -1,11 +1,11 @@
 #include "verify/verify.h"
 
 #include "compile/compile.h"
-#include "compile/tuner.h"
 #include "ir/builder.h"
 #include "support/expectations.h"
 #include "support/fake_device.h"
 #include "support/sample_graphs.h"
+#include "tune/tuner.h"
 
 namespace ingot::test {
 namespace {

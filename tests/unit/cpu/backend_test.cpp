@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "cpu/threads.h"
+#include "cpu/host/threads.h"
 #include "ingot/error.h"
 
 namespace ingot::cpu {

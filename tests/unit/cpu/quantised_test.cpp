@@ -109,9 +109,13 @@ Layer any_filtering(std::int64_t groups, std::int64_t channels, std::int64_t fil
     const std::int64_t size = dice.between(1, 3), stride = dice.pick({1, 1, 2}), dilation = dice.pick({1, 1, 2});
     const std::int64_t before = dice.pick({0, 0, 1, 2}), after = dice.between(0, 1), extent = dice.between(2, 8 / rank);
     const Expr reach = (size - 1) * dilation + 1 - before - after;
-    conv.window.size.push_back(size), conv.window.strides.push_back(stride), conv.window.dilations.push_back(dilation);
-    conv.window.pads_before.emplace_back(before), conv.window.pads_after.emplace_back(after);
-    layer.x.emplace_back(extent), layer.weights.emplace_back(size);
+    conv.window.size.push_back(size);
+    conv.window.strides.push_back(stride);
+    conv.window.dilations.push_back(dilation);
+    conv.window.pads_before.emplace_back(before);
+    conv.window.pads_after.emplace_back(after);
+    layer.x.emplace_back(extent);
+    layer.weights.emplace_back(size);
     layer.result.push_back(max(transposed ? (extent - 1) * stride + reach : (extent - reach) / stride + 1, 0));
   }
   layer.anchor = conv;

@@ -10,7 +10,7 @@
 #include <set>
 #include <thread>
 
-#include "cpu/threads.h"
+#include "cpu/host/threads.h"
 #include "ir/builder.h"
 #include "support/forking.h"
 #include "support/sample_graphs.h"

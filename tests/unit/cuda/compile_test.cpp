@@ -8,7 +8,7 @@
 #include "base/system.h"
 #include "cuda/backend.h"
 #include "cuda/device/nvrtc.h"
-#include "cuda/tactics/choice.h"
+#include "cuda/select/choice.h"
 #include "ingot/error.h"
 #include "support/cuda_targets.h"
 #include "support/expectations.h"

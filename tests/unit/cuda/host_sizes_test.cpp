@@ -1,4 +1,4 @@
-#include "cuda/tactics/host_sizes.h"
+#include "cuda/family/host_sizes.h"
 
 #include <gtest/gtest.h>
 

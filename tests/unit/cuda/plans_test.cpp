@@ -2,14 +2,14 @@
 #include <gtest/gtest.h>
 
 #include "compile/compile.h"
-#include "compile/pairs.h"
 #include "cuda/backend.h"
 #include "ir/builder.h"
 #include "ir/kept_result.h"
-#include "passes/quantised_layers.h"
+#include "passes/quantise/quantised_layers.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
 #include "runtime/runner.h"
+#include "schedule/pairs.h"
 #include "support/blocks.h"
 #include "support/cuda_targets.h"
 #include "support/fake_device.h"

@@ -1,4 +1,6 @@
-#include "passes/passes.h"
+#include "passes/quantise/quantise.h"
+#include "passes/simplify/simplify.h"
+#include "passes/target/target.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,93 @@
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "cuda/attention/problem.h"
+#include "cuda/emit/body.h"
+#include "cuda/emit/members.h"
+#include "cuda/emit/reader.h"
+
+namespace ingot::cuda {
+namespace {
+
+/// The bias or the output, which threads address for themselves.
+struct Matrix {
+  std::string address;  ///< With the variables for the head, the row and the column.
+  bool has_vectors;
+};
+
+Matrix matrix_of(const AttentionProblem& problem, const Operand& operand, const Expr& columns, std::int64_t width) {
+  const Expr row = Expr::variable(1, problem.queries), column = Expr::variable(2, columns);
+  const bool has_vectors = operand.shape[3] == columns && columns % width == 0 &&
+                           is_vector(operand, problem.in_head(operand, row, width * column), 3, width);
+  return {print(broadcast_address(operand, problem.in_head(operand, row, column))), has_vectors};
+}
+
+}  // namespace
+
+bool AttentionProblem::is_one(const Task& task) {
+  return task.anchor && is<op::Attention>(*task.anchor) &&
+         attention_fits(task.operand_type, task.inputs[kQuery].shape[3], task.inputs[kValue].shape[3]);
+}
+
+AttentionProblem::AttentionProblem(const Task& task)
+    : task(task),
+      batches(task.inputs[kQuery].shape[0]),
+      heads(task.inputs[kQuery].shape[1]),
+      queries(task.inputs[kQuery].shape[2]),
+      keys(task.inputs[kKey].shape[2]),
+      depth(round_up(task.inputs[kQuery].shape[3].offset(), 16)),
+      value_depth(round_up(task.inputs[kValue].shape[3].offset(), 16)),
+      has_bias(task.anchor_inputs > kBias) {}
+
+Coords AttentionProblem::in_head(const Operand& operand, const Expr& row, const Expr& column) const {
+  const Coords head = unflatten(Expr::variable(0, batches * heads), {batches, heads});
+  return {head[0], operand.shape[1] == heads ? head[1] : head[1] / (heads / operand.shape[1]), row, column};
+}
+
+bool AttentionProblem::bias_varies_along(int axis) const {
+  return has_bias && task.inputs[kBias].shape[axis] != 1 && task.inputs[kBias].strides[axis] != 0;
+}
+
+std::int64_t AttentionProblem::bias_registers(std::int64_t count) const {
+  return has_bias ? (bias_varies_along(2) ? 2 : 1) * count / 4 * (size_of(task.inputs[kBias].dtype) > 4 ? 2 : 1) : 0;
+}
+
+std::string AttentionProblem::print() const {
+  const auto& attention = std::get<op::Attention>(*task.anchor);
+  const int bias_input = has_bias ? kBias : kQuery;  // Without a bias, any operand serves to name a type.
+  const Expr& columns = task.inputs[kValue].shape[3];
+  const Matrix bias = matrix_of(*this, task.inputs[bias_input], keys, 2);
+  const Matrix output = matrix_of(*this, task.outputs[0], columns, 8);
+  const std::string extents = print_extents({{"batches", batches},
+                                             {"heads", heads},
+                                             {"heads_per_group", heads / task.inputs[kKey].shape[1]},
+                                             {"queries", queries},
+                                             {"keys", keys}});
+  using fmt::arg;
+  return fmt::format(
+      R"({arguments}
+#include "tile.cuh"
+
+struct Problem {{
+using Element = {element};
+using Bias = {bias_type};
+using Output = {output_type};
+static constexpr int kDepth = {depth}, kValueDepth = {value_depth}, kColumns = {columns};
+static constexpr bool kHasBias = {has_bias}, kBiasVariesByRow = {by_row}, kBiasIsPaired = {paired};
+static constexpr bool kOutputIsChunked = {chunked}, kZeroEmptyRows = {zero};
+static constexpr float kScale = __builtin_bit_cast(float, {scale:#x}u);
+static DEVICE auto bias(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.in{bias_input} + ({bias}); }}
+static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.out0 + ({output}); }}
+{extents})",
+      arg("arguments", print_arguments(task)), arg("element", storage_type(task.operand_type)),
+      arg("bias_type", storage_type(task.inputs[bias_input].dtype)),
+      arg("output_type", storage_type(task.outputs[0].dtype)), arg("depth", depth), arg("value_depth", value_depth),
+      arg("columns", columns), arg("has_bias", has_bias), arg("by_row", bias_varies_along(2)),
+      arg("paired", bias.has_vectors), arg("chunked", output.has_vectors && size_of(task.outputs[0].dtype) == 2),
+      arg("zero", attention.zero_empty_rows),
+      arg("scale", std::bit_cast<std::uint32_t>(static_cast<float>(attention.scale))), arg("bias_input", bias_input),
+      arg("bias", bias.address), arg("output", output.address), arg("extents", extents));
+}
+
+}  // namespace ingot::cuda

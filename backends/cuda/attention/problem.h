@@ -1,0 +1,36 @@
+// What the two attention families share.
+#pragma once
+
+#include <string>
+
+#include "base/rounding.h"
+#include "ir/task.h"
+
+namespace ingot::cuda {
+
+/// Whether there is a kernel for operands of this type, with heads of these sizes in q and in v.
+inline bool attention_fits(DType dtype, const Expr& depth, const Expr& value_depth) {
+  const auto fits = [](const Expr& size) { return size.constant() > 0 && size.constant() <= 256; };
+  return (dtype == DType::f16 || dtype == DType::bf16) && fits(depth) && fits(value_depth);
+}
+
+struct AttentionProblem {
+  enum Input : std::uint8_t { kQuery, kKey, kValue, kBias };
+  static bool is_one(const Task& task);
+  explicit AttentionProblem(const Task& task);
+
+  /// The coordinates, in any of the operands, of a position in the head that variable 0 numbers across the batch.
+  Coords in_head(const Operand& operand, const Expr& row, const Expr& column) const;
+  bool bias_varies_along(int axis) const;
+  /// The registers in which a thread holds the bias of 16 rows and some keys.
+  std::int64_t bias_registers(std::int64_t count) const;
+  /// The start of a kernel's source, up to and including the members of `struct Problem` that attention_rows.cuh needs.
+  std::string print() const;
+
+  const Task& task;
+  Expr batches, heads, queries, keys;
+  std::int64_t depth, value_depth;  ///< Padded to whole steps of a product.
+  bool has_bias;
+};
+
+}  // namespace ingot::cuda

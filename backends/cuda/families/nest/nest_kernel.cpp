@@ -1,0 +1,224 @@
+#include "cuda/families/nest/nest_kernel.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "cuda/emit/body.h"
+#include "cuda/emit/lanes.h"
+
+namespace ingot::cuda {
+namespace {
+
+// The kernel's own variables. A Nest's are all replaced before printing, so these cannot clash with them.
+constexpr int kPoint = 0, kShare = 1, kFirstLoop = 2;
+constexpr std::int64_t kMostUnrolled = 64, kMostKeptInRegisters = 64;
+
+/// Only to compare sizes: any symbol counts as 64, and any variable but `moved` as 0.
+double rough_value(const Expr& expr, int moved = -1, std::int64_t by = 0) {
+  const Expr value = expr.substitute([&](const Atom& leaf) {
+    return std::optional<Expr>(leaf.kind == Atom::Kind::symbol ? 64 : leaf.id == moved ? by : 0);
+  });
+  return static_cast<double>(value.offset());
+}
+
+/// Infinite if the address does not move. A step of 8 sees through the divisions of an upsampling.
+double rough_stride(const Expr& address, const Expr& axis) {
+  const double distance = std::abs(rough_value(address, axis.atom()->id, 8) - rough_value(address));
+  return distance == 0 || axis.atom()->a == 1 ? INFINITY : distance;
+}
+
+/// The address of the Nest's largest load or store, and the stage that holds it.
+std::pair<Expr, const Stage*> main_access(const Task& task, bool of_loads) {
+  std::pair<Expr, const Stage*> best{0, nullptr};
+  double largest = -1;
+  for (const Stage& stage : task.nest.stages) {
+    for (const Instruction& instruction : std::span(task.nest.code).subspan(stage.begin, stage.end - stage.begin)) {
+      if (instruction.opcode != (of_loads ? Opcode::load : Opcode::store)) continue;
+      const Operand& operand = (of_loads ? task.inputs : task.outputs)[instruction.slot];
+      const double size = rough_value(product(operand.shape));
+      if (size > largest) {
+        largest = size;
+        best = {operand.address(instruction.at), &stage};
+      }
+    }
+  }
+  return best;
+}
+
+/// The coordinates of a thread's lanes, when `group` counts through `extents` in `order`, `width` points at a time.
+Coords spread(const Expr& group, const Expr& lane, int width, Shape extents, const std::vector<int>& order,
+              int lane_axis) {
+  const bool lanes_fit = extents.empty() || extents[lane_axis] % width == 0;
+  if (lanes_fit && width > 1) extents[lane_axis] = extents[lane_axis] / width;
+  Shape ordered;
+  for (const int axis : order) ordered.push_back(extents[axis]);
+  const Coords in_order = unflatten(lanes_fit ? group : width * group + lane, ordered);
+  Coords at(extents.size());
+  for (std::size_t i = 0; i < order.size(); ++i) at[order[i]] = in_order[i];
+  if (lanes_fit && width > 1) at[lane_axis] = width * at[lane_axis] + lane;
+  return at;
+}
+
+class KernelPrinter {
+ public:
+  KernelPrinter(const Task& task, const NestSchedule& schedule)
+      : task_(task), nest_(task.nest), schedule_(schedule), lanes_(task, schedule.width) {}
+
+  std::string print() && {
+    place_parallel_axes();
+    for (const Stage& stage : nest_.stages) {
+      if (stage.axes.empty()) {
+        print_instructions(stage, schedule_.team > 1 ? "live && member == 0" : "live");
+      } else {
+        print_stage(stage);
+      }
+    }
+    const int stride = schedule_.inner_lanes || schedule_.team == 1 ? 1 : schedule_.threads / schedule_.team;
+    // Spare teams repeat the last point, since they must still meet the others at barriers.
+    return fmt::format(R"({arguments}#include "team.cuh"
+
+extern "C" __global__ __launch_bounds__({threads}) void nest(const __grid_constant__ Arguments a) {{
+  using Members = Team<{team}, {stride}, {threads}>;
+  release_next_kernel();
+  const int member = Members::member();
+  const Index teams = {teams}, number = Index(blockIdx.x) * Members::kPerBlock + Members::number();
+  const bool live = {team} == 1 || number < teams;
+  if ({team} == 1 && number >= teams) return;
+  const Index i{point} = live ? number : teams - 1;
+{early}  wait_for_previous_kernel();
+{body}}}
+)",
+                       fmt::arg("arguments", print_arguments(task_)), fmt::arg("threads", schedule_.threads),
+                       fmt::arg("team", schedule_.team), fmt::arg("stride", stride), fmt::arg("point", kPoint),
+                       fmt::arg("teams", cuda::print(schedule_.teams(nest_))), fmt::arg("early", early_),
+                       fmt::arg("body", body_));
+  }
+
+ private:
+  void place_parallel_axes() {
+    using Order = NestSchedule::Order;
+    if (nest_.axes.empty()) return;
+    const int lane_axis = memory_order(task_, nest_.axes, schedule_.order == Order::loads).back();
+    lanes_.place(nest_.axes, spread(Expr::variable(kPoint, schedule_.teams(nest_)), lanes_.lane(),
+                                    schedule_.inner_lanes ? 1 : schedule_.width, extents_of(nest_.axes),
+                                    memory_order(task_, nest_.axes, schedule_.order != Order::stores), lane_axis));
+  }
+
+  void print_stage(const Stage& stage) {
+    const auto for_reductions = [&](const auto& print_one) {
+      for (int index = stage.begin; index < stage.end; ++index) {
+        if (nest_.code[index].opcode == Opcode::reduce) body_ += print_one(index);
+      }
+    };
+    for_reductions([&](int index) { return lanes_.begin_reduction(index); });
+    if (schedule_.team > 1 || schedule_.inner_lanes) {
+      print_shared_loop(stage);
+    } else {
+      print_serial_loops(stage);
+    }
+    for_reductions([&](int index) { return lanes_.end_reduction(index, schedule_.inner_lanes); });
+  }
+
+  void print_serial_loops(const Stage& stage) {
+    const Shape extents = extents_of(stage.axes);
+    Coords loops;
+    for (int axis = 0; axis < std::ssize(extents); ++axis) {
+      const bool is_short = provably(less_equal(product(std::span(extents).subspan(axis)), kMostUnrolled));
+      const bool is_innermost = axis + 1 == std::ssize(extents);
+      loops.push_back(Expr::variable(kFirstLoop + axis, extents[axis]));
+      body_ += fmt::format("#pragma unroll {0}\n  for (Index i{1} = 0; i{1} < {2}; ++i{1})\n",
+                           is_short && extents[axis].constant() ? ""
+                           : is_innermost                       ? "4"
+                                                                : "1",
+                           kFirstLoop + axis, cuda::print(extents[axis]));
+    }
+    lanes_.place(stage.axes, loops);
+    body_ += "  {\n";
+    print_instructions(stage, "live");
+    body_ += "  }\n";
+  }
+
+  /// The members of a team take the stage's points in turn.
+  void print_shared_loop(const Stage& stage) {
+    const int width = schedule_.inner_lanes ? schedule_.width : 1;
+    const Expr shares = product(extents_of(stage.axes)) / width;
+    const std::vector<int> order = memory_order(task_, stage.axes, true);
+    lanes_.place(stage.axes, spread(Expr::variable(kShare, shares), lanes_.lane(), width, extents_of(stage.axes), order,
+                                    order.back()));
+
+    const std::int64_t most_trips = ceil_div(shares, schedule_.team).range().max;
+    const bool is_unrolled = most_trips > 0 && most_trips <= kMostKeptInRegisters / schedule_.width;
+    const std::string loop =
+        is_unrolled ? fmt::format(
+                          "#pragma unroll\n  for (int trip = 0; trip < {0}; ++trip)\n"
+                          "  if (const Index i{1} = member + trip * {2}; i{1} < {3}) {{\n",
+                          most_trips, kShare, schedule_.team, cuda::print(shares))
+                    : fmt::format("#pragma unroll 4\n  for (Index i{0} = member; i{0} < {1}; i{0} += {2}) {{\n", kShare,
+                                  cuda::print(shares), schedule_.team);
+    if (is_unrolled) keep_in_registers(stage, loop, most_trips);
+    body_ += loop;
+    print_instructions(stage, "live");
+    body_ += "  }\n";
+  }
+
+  /// Loads a short row once for all the stages that read it. If each thread has one Vector of a constant, it fetches
+  /// that while the previous kernel is still running.
+  void keep_in_registers(const Stage& stage, const std::string& loop, std::int64_t trips) {
+    for (int index = stage.begin; index < stage.end; ++index) {
+      const std::optional<std::string> load = lanes_.vector_load(index);
+      if (!load) continue;
+      const bool is_constant = task_.inputs[nest_.code[index].slot].constant;
+      if (is_constant && trips > 1) continue;
+      const auto [kept, is_new] = kept_.try_emplace(loop + *load, fmt::format("kept{}", index));
+      if (is_new) {
+        (is_constant ? early_ : body_) += fmt::format("  {0} {1}[{2}] = {{}};\n{3}  {1}[trip] = {4};\n  }}\n",
+                                                      lanes_.vector_type(index), kept->second, trips, loop, *load);
+      }
+      lanes_.provide(index, kept->second + "[trip]");
+    }
+  }
+
+  void print_instructions(const Stage& stage, const std::string& wanted) {
+    for (int index = stage.begin; index < stage.end; ++index) body_ += lanes_.print(index, wanted);
+  }
+
+  const Task& task_;
+  const Nest& nest_;
+  const NestSchedule& schedule_;
+  LanePrinter lanes_;
+  std::string early_, body_;
+  std::map<std::string, std::string> kept_;
+};
+
+}  // namespace
+
+Expr NestSchedule::teams(const Nest& nest) const { return product(extents_of(nest.axes)) / (inner_lanes ? 1 : width); }
+
+std::vector<int> memory_order(const Task& task, std::span<const Expr> axes, bool of_loads) {
+  const Expr address = main_access(task, of_loads).first;
+  std::vector<int> order(axes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int axis) {
+    return std::pair(axes[axis].atom()->a == 1, rough_stride(address, axes[axis]));
+  });
+  return order;
+}
+
+bool reads_along_stages(const Task& task) {
+  const auto [address, stage] = main_access(task, true);
+  const auto smallest_stride = [&address](std::span<const Expr> axes) {
+    double smallest = INFINITY;
+    for (const Expr& axis : axes) smallest = std::min(smallest, rough_stride(address, axis));
+    return smallest;
+  };
+  return stage != nullptr && smallest_stride(stage->axes) < smallest_stride(task.nest.axes);
+}
+
+std::string print_nest_kernel(const Task& task, const NestSchedule& schedule) {
+  return KernelPrinter(task, schedule).print();
+}
+
+}  // namespace ingot::cuda

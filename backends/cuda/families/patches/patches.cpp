@@ -1,0 +1,205 @@
+// The families of halo_conv.cuh and stem_conv.cuh, which work on rectangles of an image.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/device/gpu.h"
+#include "cuda/families/patches/patching.h"
+#include "cuda/family/family.h"
+#include "cuda/hopper/tensor_map.h"
+#include "cuda/hopper/text.h"
+#include "cuda/hopper/weights.h"
+
+namespace ingot::cuda {
+namespace {
+
+std::vector<Candidate> halo_candidates(const Task& task, const Bindings& typical, const Target& target) {
+  const std::optional<Product> product = as_product(task, target);
+  if (!product || product->sources.size() > 1 || !Pooling::of(task, *product)) return {};
+  const Source& source = product->sources[0];
+  if (!source.is_aligned(product->dtype) || source.strides() != Yx{1, 1} || source.taps() == Yx{1, 1}) return {};
+
+  std::vector<Candidate> all;
+  for (const int columns : {32, 64, 128}) {
+    const bool is_diagonal =
+        source.channels() == product->columns && columns % (source.channels() / product->groups) == 0;
+    if (columns >= 2 * product->columns && columns > 32) continue;
+    if (product->groups > 1 && !is_diagonal) continue;
+    for (const auto& [height, groups] :
+         {std::pair{8, 2}, {8, 3}, {8, 4}, {16, 2}, {16, 3}, {16, 4}, {32, 3}, {32, 4}}) {
+      for (const int stages : {3, 2, 1}) {
+        const Patching patching{8, height, columns, groups, stages};
+        const PatchPlan plan(task, patching, false);
+        if (!plan.can_pool() || plan.shared_bytes() + 256 > target.shared_bytes ||
+            patching.sums() + 48 > patching.registers() || std::ranges::max(plan.halo_size()) > 256) {
+          continue;
+        }
+        all.push_back({to_tactic("halo", patching), plan.estimate_microseconds(typical, target)});
+        break;
+      }
+    }
+  }
+  return all;
+}
+
+std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical, const Target& target) {
+  const std::optional<Product> product = as_product(task, target);
+  if (!product || product->sources.size() > 1 || product->groups > 1 || !Pooling::of(task, *product) ||
+      !product->is_conv)
+    return {};
+  const Source& source = product->sources[0];
+  if (source.channels() > 4 || source.strides()[1] > 2 || source.dilations() != Yx{1, 1}) return {};
+
+  std::vector<Candidate> all;
+  const int columns = product->columns <= 32 ? 32 : 64;
+  for (const auto& [width, height] : {std::pair{8, 8}, {16, 8}, {32, 8}, {16, 16}, {32, 16}}) {
+    for (const int groups : {2, 3, 4, 6}) {
+      const Patching patching{width, height, columns, groups};
+      const PatchPlan plan(task, patching, true);
+      const std::int64_t registers =
+          patching.sums() + 2 * source.channels() * plan.stem_trips() + 36 + (plan.run() - 8) * 3;
+      if (!plan.can_pool() || plan.shared_bytes() + 256 > target.shared_bytes || registers > patching.registers())
+        continue;
+      all.push_back({to_tactic("stem", patching), plan.estimate_microseconds(typical, target)});
+    }
+  }
+  return all;
+}
+
+/// One channel of a pixel as a float, or of a pair of pixels as their bytes.
+std::string print_pixel(const PatchPlan& plan) {
+  const Operand& x = plan.source().x;
+  const Coords at{Expr::variable(0, x.shape[0]), Expr::variable(1, x.shape[1]), Expr::variable(2, x.shape[2]),
+                  Expr::variable(3, x.shape[3])};
+  return fmt::format(R"(  static constexpr int kLead = {};
+  static DEVICE auto pixel(const Arguments& a, Index i0, Index i1, Index i2, Index i3) {{
+    return i1 < {} && i2 >= 0 && i2 < {} && i3 >= 0 && i3 < {} ? {}(a.in0[{}]) : 0;
+  }}
+)",
+                     plan.stem_lead(), plan.source().channels(), print(x.shape[2]), print(x.shape[3]),
+                     plan.entry_pixels() == 4 ? "reinterpret_cast<const u16&>" : "float", print(x.address(at)));
+}
+
+std::string print_pool(const PatchPlan& plan) {
+  std::string store;
+  if (plan.task.is_pair()) {
+    const Operand& y = plan.task.outputs[0];
+    Coords at;
+    for (const Expr& extent : y.shape) at.push_back(Expr::variable(static_cast<int>(at.size()), extent));
+    store = fmt::format("if (i1 < {} && i2 < {} && i3 < {}) *reinterpret_cast<uint4*>(a.out0 + {}) = values;",
+                        print(y.shape[1]), print(y.shape[2]), print(y.shape[3]), print(y.address(at)));
+  }
+  const Pooling& pool = plan.pooling;
+  const std::string window = print_ints({{"kSize", pool.size},
+                                         {"kStride", pool.stride},
+                                         {"kPadY", pool.pads[0]},
+                                         {"kPadX", pool.pads[1]},
+                                         {"kDown", pool.windows(plan.patching.height)},
+                                         {"kAcross", pool.windows(plan.patching.width)}});
+  return fmt::format(R"(  struct Pool {{
+    using Element = {};
+    {}    static DEVICE void store(const Arguments& a, Index i0, Index i1, Index i2, Index i3, uint4 values) {{ {} }}
+  }};
+)",
+                     storage_type(plan.product.result), window, store);
+}
+
+std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
+  const auto p = from_tactic<Patching>(tactic);
+  const PatchPlan plan(task, p, tactic.kernel == "stem");
+  const Product& product = plan.product;
+  const bool fit = plan.pooling.size == plan.pooling.stride && plan.pooling.pads == Yx{} &&
+                   p.width % plan.pooling.size == 0 && plan.patches_along(0) * p.height == product.height &&
+                   plan.patches_along(1) * p.width == product.width;
+  const std::string members =
+      print_ints({{"kSteps", plan.steps()},
+                  {"kPatchWidth", p.width},
+                  {"kPatchHeight", p.height},
+                  {"kGroups", p.groups},
+                  {"kStages", p.stages}}) +
+      print_ints({{"kRegisters", p.registers()}, {"kPatchesFit", fit}, {"kIsDiagonal", product.groups > 1}}) +
+      print_ints({{"kPools", task.is_pair()}, {"kPrecise", plan.is_precise()}, {"kWeightSteps", plan.weight_steps()}}) +
+      print_extents({{"down", plan.patches_along(0)}, {"across", plan.patches_along(1)}});
+  return print_settings(task, product, p.columns, plan.run(), plan.row_bytes(), std::array{plan.channels()}) +
+         (plan.is_stem ? print_pixel(plan) : "") + print_pool(plan) + indented(members) +
+         fmt::format(R"(}};
+
+#include "{kind}_conv.cuh"
+
+extern "C" __global__ __launch_bounds__(128 * {groups}, 1) void convolve(const __grid_constant__ Arguments a,
+                                                                 const __grid_constant__ PatchFeed feed) {{
+  {kind}_conv<Settings, Epilogue>(a, feed);
+}}
+)",
+                     fmt::arg("kind", tactic.kernel), fmt::arg("groups", p.groups));
+}
+
+/// As in patches.cuh.
+struct PatchFeed {
+  CUtensorMap source;
+  const void* weights;
+  Neighbours neighbours;
+};
+
+class PatchKernel final : public Kernel {
+ public:
+  explicit PatchKernel(const Loading& loading)
+      : module_(loading.module),
+        function_(module_->function("convolve")),
+        task_(loading.task),
+        plan_(task_, from_tactic<Patching>(loading.tactic), loading.tactic.kernel == "stem"),
+        processors_(loading.gpu->target().processors),
+        weights_(loading, plan_.product, std::array{taps()}, plan_.patching.columns, plan_.run(), plan_.row_bytes()) {}
+
+  std::span<const std::byte> weights() const override { return weights_.bytes(); }
+  bool packs(int input) const override { return input == 1; }
+
+  BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
+    const std::int64_t patches = plan_.patches().evaluate(symbols), tiles = plan_.column_tiles();
+    if (patches == 0) return {.launch = [](const Launch&) {}};
+    const Grid grid{{static_cast<unsigned>(tiles * std::clamp<std::int64_t>(processors_ / tiles, 1, patches)), 1, 1},
+                    static_cast<unsigned>(128 * plan_.patching.groups),
+                    static_cast<unsigned>(plan_.shared_bytes())};
+    return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
+      PatchFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
+      if (!plan_.is_stem)
+        feed.source = map_patches(plan_.source(), symbols, launch.buffers[0], plan_.row_bytes(), plan_.halo_size());
+      function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
+    }};
+  }
+
+ private:
+  std::vector<Tap> taps() const {
+    const Source& source = plan_.source();
+    if (!plan_.is_stem) return taps_in_order(source, plan_.channels(), plan_.row_bytes());
+    // Each row of the window in entries, padded to whole steps.
+    std::vector<Tap> taps;
+    for (std::int64_t y = 0; y < source.taps()[0]; ++y) {
+      for (std::int64_t i = 0; i < 8 * plan_.entry_pixels() * plan_.stem_row_steps(); ++i) {
+        const bool is_bytes = plan_.entry_pixels() == 4;
+        const std::int64_t x = is_bytes ? i / 16 * 4 + i % 4 - plan_.stem_lead() : i / 4,
+                           channel = (is_bytes ? i / 4 : i) % 4;
+        taps.push_back({x >= 0 && x < source.taps()[1] ? channel : source.channels(), y, x});
+      }
+    }
+    for (std::size_t i = 0, count = plan_.is_precise() ? taps.size() : 0; i < count; ++i) {
+      taps.push_back({taps[i].channel, taps[i].y, taps[i].x, 1});
+    }
+    return taps;
+  }
+
+  std::shared_ptr<const Module> module_;
+  Function function_;
+  Task task_;
+  PatchPlan plan_;
+  int processors_;
+  PackedWeights weights_;
+};
+
+}  // namespace
+
+extern const Family kHalo{"halo", halo_candidates, source, load_as<PatchKernel>, true};
+extern const Family kStem{"stem", stem_candidates, source, load_as<PatchKernel>, true};
+
+}  // namespace ingot::cuda

@@ -1,0 +1,103 @@
+#include "cuda/families/patches/patching.h"
+
+#include <cmath>
+
+#include "cuda/hopper/workload.h"
+#include "ir/views.h"
+
+namespace ingot::cuda {
+namespace {
+
+/// Whether each row of an image is whole pairs of bytes, and windows step from pair to pair.
+bool has_aligned_pairs(const Source& source) {
+  const Operand& x = source.x;
+  const auto is_even = [](const Expr& count) { return count % 2 == 0; };
+  return source.strides()[1] == 2 && x.strides[3] == 1 && source.pads_before()[1] >= 0 &&
+         std::ranges::all_of(Shape{x.offset, x.shape[3], x.strides[0], x.strides[1], x.strides[2]}, is_even);
+}
+
+}  // namespace
+
+std::optional<Pooling> Pooling::of(const Task& task, const Product& product) {
+  if (!task.is_pair()) return Pooling();
+  const Task& second = task.parts[1];
+  const auto* pool = second.meaning ? std::get_if<op::Pool>(&*second.meaning) : nullptr;
+  if (pool == nullptr || pool->mode != op::Pool::Mode::max || product.columns % 8 != 0) return std::nullopt;
+  constexpr std::array kTypes{DType::f16, DType::bf16, DType::i8, DType::u8};
+  if (std::ranges::count(kTypes, product.result) == 0) return std::nullopt;
+  const op::Window& window = pool->window;
+  const std::optional<Extents> pads = static_extents(window.pads_before);
+  const std::int64_t size = window.size[0], stride = window.strides[0];
+  if (window.size != Ints{size, size} || window.strides != Ints{stride, stride} || window.dilations != Ints{1, 1} ||
+      size > 3 || stride > size || !pads || std::ranges::min(*pads) < 0 ||
+      !Source{.x = second.outputs[0]}.is_aligned(product.result)) {
+    return std::nullopt;
+  }
+  return Pooling{size, stride, {(*pads)[0], (*pads)[1]}};
+}
+
+PatchPlan::PatchPlan(const Task& task, const Patching& patching, bool is_stem)
+    : task(task),
+      product(product_of(task)),
+      pooling(Pooling::of(task, product).value()),
+      patching(patching),
+      is_stem(is_stem) {
+  // FP16 holds 8-bit values exactly, and FP32 the sums of so few.
+  if (is_stem && is_quantised(product.dtype) && !has_aligned_pairs(source())) product.dtype = DType::f16;
+}
+
+std::int64_t PatchPlan::steps() const {
+  return source().taps()[0] * (is_stem ? stem_row_steps() : source().taps()[1] * channel_steps());
+}
+
+Yx PatchPlan::halo_size() const {
+  return {patching.height + (source().taps()[0] - 1) * source().dilations()[0],
+          patching.width + (source().taps()[1] - 1) * source().dilations()[1]};
+}
+
+std::int64_t PatchPlan::stem_trips() const {
+  const std::int64_t across = patching.width + (2 * stem_row_steps() - 1) * (entry_pixels() / source().strides()[1]);
+  return (across * ((patching.height - 1) * source().strides()[0] + source().taps()[0]) + 127) / 128;
+}
+
+bool PatchPlan::is_precise() const {
+  return is_stem && steps() <= 3 && source().x.dtype == DType::f32 && source().weights.dtype == DType::f32;
+}
+
+std::int64_t PatchPlan::stage_bytes() const {
+  if (is_stem) return stem_trips() * 128 * 16 * (is_precise() ? 2 : 1);
+  return (halo_size()[0] * halo_size()[1] * row_bytes() + 1023) / 1024 * 1024 * channel_steps();
+}
+
+std::int64_t PatchPlan::shared_bytes() const {
+  const std::int64_t staging = task.is_pair() ? patching.width * patching.height * patching.columns * 16 / run() : 0;
+  return 1024 + weight_steps() * patching.columns * row_bytes() +
+         (stage_bytes() * patching.stages + staging) * patching.groups;
+}
+
+Expr PatchPlan::patches_along(int axis) const {
+  const std::int64_t windows = pooling.windows(axis == 0 ? patching.height : patching.width);
+  Expr for_pixels =
+      ceil_div((axis == 0 ? product.height : product.width) + pooling.pads[axis], windows * pooling.stride);
+  if (!task.is_pair()) return for_pixels;
+  const Expr for_windows = ceil_div(task.outputs[0].shape[2 + axis], windows);
+  return task.keeps_first_result() ? max(for_pixels, for_windows) : for_windows;
+}
+
+double PatchPlan::estimate_microseconds(const Bindings& typical, const Target& target) const {
+  const auto typically = [&typical](const Expr& expr) { return static_cast<double>(expr.evaluate(typical)); };
+  const double blocks = std::max(1.0, typically(target.processors / column_tiles()));
+  const double turns =
+      std::ceil(typically(patches()) / blocks) * std::ceil(blocks * typically(column_tiles()) / target.processors);
+  const double slabs = patching.width * patching.height / 64.0, columns = patching.columns;
+  const double multiply = slabs * typically(steps() * (is_precise() ? 3 : 1)) * (row_bytes() / 32.0) *
+                          std::max(columns / 2, 16 + columns / 4);
+  const double pool = task.is_pair() ? slabs * columns * 3 : 0;
+  const double rest = 1000 + typically(stage_bytes()) / 40 + slabs * columns * 5 + 2 * pool;
+  const double overlap = std::min<double>(turns, patching.groups) * (patching.stages > 1 ? 1.3 : 1);
+  const double cycles =
+      turns * std::max(multiply + pool + typically(stage_bytes()) / 128, (multiply + rest) / overlap) + rest / 2;
+  return 0.8 + blend(cycles / kCyclesPerMicrosecond, memory_microseconds(cost_of(task, typical).bytes));
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,71 @@
+// How halo_conv.cuh and stem_conv.cuh divide an image into patches, and what that costs.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/hopper/steps.h"
+
+namespace ingot::cuda {
+
+struct Patching {
+  int width = 8, height = 8;  ///< Of a patch, in output pixels.
+  int columns = 64;
+  int groups = 4;  ///< Warpgroups in a block.
+  int stages = 1;  ///< For each of them.
+  INGOT_FIELDS("patching", width, height, columns, groups, stages)
+
+  int registers() const { return std::min(248, 512 / groups / 8 * 8); }
+  int sums() const { return height / 8 * columns / 2; }
+};
+
+/// A square max pool after the convolution. The default stands for none.
+struct Pooling {
+  std::int64_t size = 1, stride = 1;
+  Yx pads{};
+
+  /// Null if the task is a pair of any other kind.
+  static std::optional<Pooling> of(const Task& task, const Product& product);
+  /// The windows that fit so many pixels.
+  std::int64_t windows(std::int64_t pixels) const { return (pixels - size) / stride + 1; }
+};
+
+/// What follows from a task and a patching, for either kernel.
+struct PatchPlan {
+  PatchPlan(const Task& task, const Patching& patching, bool is_stem);
+
+  const Source& source() const { return product.sources[0]; }
+  /// The channels that one tile reads. A grouped convolution is multiplied in blocks along the diagonal.
+  std::int64_t channels() const { return product.groups > 1 ? patching.columns : source().channels(); }
+  int row_bytes() const { return is_stem ? 32 : row_bytes_for(product.bytes_of(channels())); }
+  std::int64_t channel_steps() const { return divide_up(product.bytes_of(channels()), row_bytes()); }
+  std::int64_t steps() const;
+  int run() const { return product.run(patching.columns); }
+  /// A pool takes runs of 16 bytes.
+  bool can_pool() const { return !task.is_pair() || run() * size_of(product.result) == 16; }
+  std::int64_t weight_steps() const { return steps() * (is_precise() ? 2 : 1); }
+  Yx halo_size() const;
+
+  std::int64_t entry_pixels() const { return 4 / product.bytes_of(1); }
+  /// The pixels by which a window starts early, so that pairs of bytes are aligned.
+  std::int64_t stem_lead() const { return entry_pixels() == 4 ? source().pads_before()[1] % 2 : 0; }
+  std::int64_t stem_row_steps() const { return (stem_lead() + source().taps()[1] - 1) / (2 * entry_pixels()) + 1; }
+  std::int64_t stem_trips() const;
+  /// Whether there is more than 16 bits of the pixels and weights, and so little arithmetic that using it is free.
+  bool is_precise() const;
+
+  std::int64_t stage_bytes() const;
+  std::int64_t shared_bytes() const;
+  std::int64_t column_tiles() const { return divide_up(product.columns, patching.columns); }
+  /// Of one image, down (0) or across (1).
+  Expr patches_along(int axis) const;
+  Expr patches() const { return product.images * patches_along(0) * patches_along(1); }
+  double estimate_microseconds(const Bindings& typical, const Target& target) const;
+
+  const Task& task;
+  Product product;
+  Pooling pooling;
+  Patching patching;
+  bool is_stem;
+};
+
+}  // namespace ingot::cuda

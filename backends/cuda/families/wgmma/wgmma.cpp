@@ -1,0 +1,155 @@
+// The family of wgmma_product.cuh.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "cuda/device/gpu.h"
+#include "cuda/families/wgmma/tiling.h"
+#include "cuda/family/family.h"
+#include "cuda/hopper/tensor_map.h"
+#include "cuda/hopper/text.h"
+#include "cuda/hopper/weights.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr std::size_t kMostOffered = 24;
+
+bool makes_moments(const Task& pair) {
+  const Task& second = pair.parts[1];
+  const Operand& moments = second.outputs[0];
+  return is<op::MatMul>(*pair.parts[0].anchor) && size_of(second.inputs[0].dtype) > 1 && second.meaning &&
+         is<op::Moments>(*second.meaning) && moments.dtype == DType::f32 && moments.offset == 0 &&
+         moments.strides == dense_strides(moments.shape);
+}
+
+std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
+  const std::optional<Product> product = as_product(task, target);
+  if (!product || !is_streamable(*product) || (task.is_pair() && !makes_moments(task))) return {};
+
+  std::vector<Workload> workloads{workload_of(task, *product, typical)};
+  if (const std::optional<Product> band = banded(*product)) {
+    const Yx taps = band->sources[0].taps();
+    workloads.push_back(workload_of(task, *band, typical));
+    workloads[1].band_steps = static_cast<int>(taps[0] * taps[1]);
+    workloads[1].halo_rows = halo_rows(*band);
+  }
+  std::vector<Candidate> all;
+  for (const Workload& workload : workloads) {
+    for (const Tiling& tiling : tilings_for(workload, target)) {
+      all.push_back({to_tactic("wgmma", tiling), estimate_microseconds(tiling, workload, target)});
+    }
+  }
+  std::ranges::stable_sort(all, {}, &Candidate::microseconds);
+  all.resize(std::min(all.size(), kMostOffered));
+  return all;
+}
+
+Product as_tiled(const Task& task, const Tiling& tiling) {
+  return tiling.bands > 0 ? banded(product_of(task)).value() : product_of(task);
+}
+
+int run_of(const Product& product, const Tiling& tiling) { return tiling.split > 1 ? 8 : product.run(tiling.columns); }
+
+/// Whether there is a block for every tile, so that none persists.
+bool has_one_tile(const Product& product, const Tiling& t, const Target& target) {
+  const std::optional<std::int64_t> rows = (product.images * product.height * product.width).constant();
+  return t.split > 1 ||
+         (rows && t.teams == 1 && t.clusters(*rows, product.columns) * t.pair() <= target.processors * t.blocks);
+}
+
+std::string source(const Task& task, const Tactic& tactic, const Target& target) {
+  const auto t = from_tactic<Tiling>(tactic);
+  const Product result = product_of(task), product = as_tiled(task, t);
+  const int row_bytes = row_bytes_for(product);
+  std::int64_t row_multiple = 1 << 12;
+  while (product.view.rows % row_multiple != 0) row_multiple /= 2;
+  const std::array channels{product.sources.front().channels(), product.sources.back().channels()};
+  const std::string members = print_ints({{"kSteps", steps_of(product)},
+                                          {"kMainSteps", steps_of(product.sources[0], row_bytes)},
+                                          {"kRowMultiple", row_multiple}}) +
+                              print_ints({{"kSlabs", t.slabs},
+                                          {"kGroups", t.groups},
+                                          {"kTeams", t.teams},
+                                          {"kStages", t.stages},
+                                          {"kDown", t.down},
+                                          {"kAcross", t.across},
+                                          {"kSplit", t.split}}) +
+                              print_ints({{"kMovesRegisters", t.moves_registers()},
+                                          {"kRegisters", t.registers()},
+                                          {"kProducerRegisters", t.producer_registers()}}) +
+                              print_ints({{"kBands", t.bands},
+                                          {"kHaloRows", t.bands > 0 ? halo_rows(product) : 0},
+                                          {"kMakesMoments", task.is_pair()},
+                                          {"kHasOneTile", has_one_tile(product, t, target)}}) +
+                              print_extents({{"result_height", result.height}, {"result_width", result.width}});
+  return print_settings(task, product, t.columns, run_of(product, t), row_bytes, channels) + indented(members) +
+         fmt::format(R"(}};
+
+#include "wgmma_product.cuh"
+
+extern "C" __global__ __launch_bounds__({}, {}) void product(const __grid_constant__ Arguments a,
+                                                             const __grid_constant__ ProductFeed feed) {{
+  WgmmaProduct<Settings, Epilogue>::run(a, feed);
+}}
+)",
+                     t.threads(), t.blocks);
+}
+
+class WgmmaKernel final : public Kernel {
+ public:
+  explicit WgmmaKernel(const Loading& loading)
+      : module_(loading.module),
+        function_(module_->function("product")),
+        task_(loading.task),
+        tiling_(from_tactic<Tiling>(loading.tactic)),
+        product_(as_tiled(task_, tiling_)),
+        row_bytes_(row_bytes_for(product_)),
+        halo_rows_(tiling_.bands > 0 ? halo_rows(product_) : 0),
+        grid_{.threads = static_cast<unsigned>(tiling_.threads()),
+              .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(row_bytes_, halo_rows_)),
+              .cluster = static_cast<unsigned>(tiling_.pair() * tiling_.split)},
+        most_blocks_(
+            has_one_tile(product_, tiling_, loading.gpu->target())
+                ? INT_MAX
+                : std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)),
+        weights_(loading, product_, taps_in_order(product_), tiling_.columns, run_of(product_, tiling_), row_bytes_) {}
+
+  std::span<const std::byte> weights() const override { return weights_.bytes(); }
+  bool packs(int input) const override { return product_.has_weights_in(input); }
+
+  BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
+    const std::int64_t rows = rows_within_limit(product_, symbols);
+    if (product_.view.rows.evaluate(symbols) == 0) return {.launch = [](const Launch&) {}};
+    const std::int64_t clusters = tiling_.clusters(rows, product_.columns);
+    Grid grid = grid_;
+    grid.blocks[0] = grid.cluster * std::min<std::int64_t>(clusters, most_blocks_ / grid.cluster);
+    return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
+      ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
+      for (const Source& source : product_.sources) {
+        const auto map = tiling_.bands > 0 ? map_band : map_rows;
+        feed.sources[source.slot / 2] =
+            map(source, symbols, launch.buffers[source.slot], row_bytes_, tiling_.rows() / tiling_.across + halo_rows_);
+      }
+      function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
+    }};
+  }
+
+ private:
+  std::shared_ptr<const Module> module_;
+  Function function_;
+  Task task_;
+  Tiling tiling_;
+  Product product_;
+  int row_bytes_, halo_rows_;
+  Grid grid_;
+  int most_blocks_;
+  PackedWeights weights_;
+};
+
+}  // namespace
+
+extern const Family kWgmma{"wgmma", candidates, source, load_as<WgmmaKernel>, true};
+
+}  // namespace ingot::cuda

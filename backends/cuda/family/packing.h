@@ -1,0 +1,37 @@
+// Constants that a kernel keeps in a type and layout of its own.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "cuda/family/family.h"
+
+namespace ingot::cuda {
+
+/// A copy of one input, element for element, into memory that starts as zeros. Both operands have the same shape.
+struct Packing {
+  int input = 0;
+  Operand from, to;
+};
+
+/// Whether an operand's elements and their places are known when it is loaded.
+bool can_pack(const Operand& operand);
+/// An operand of the same shape that is row-major, except that the axis `fastest` comes last and is padded to a
+/// multiple of `row_multiple`.
+Operand packed_along(const Operand& operand, DType dtype, int fastest, std::int64_t row_multiple);
+/// The packed bytes, from the input's host buffer.
+std::vector<std::byte> pack(const Packing& packing, const void* buffer);
+
+/// The packed inputs of one kernel, on its GPU.
+class PackedInputs {
+ public:
+  PackedInputs(const Loading& loading, std::span<const Packing> packings);
+  bool contains(int input) const { return memory_.contains(input); }
+  /// The launch with the packed inputs in their places, which it lists in `buffers`.
+  Launch fill_in(Launch launch, std::vector<void*>& buffers) const;
+
+ private:
+  std::map<int, std::shared_ptr<void>> memory_;
+};
+
+}  // namespace ingot::cuda

@@ -1,0 +1,84 @@
+#include "cuda/hopper/text.h"
+
+#include <fmt/ranges.h>
+
+#include <map>
+
+namespace ingot::cuda {
+namespace {
+
+std::string print_source(std::string_view name, const Source& s, std::int64_t channel_steps) {
+  const std::string members = print_bools({{"kIsMatrix", s.row_stride().has_value()}}) +
+                              print_ints({{"kChannelSteps", channel_steps},
+                                          {"kTapsY", s.taps()[0]},
+                                          {"kTapsX", s.taps()[1]},
+                                          {"kStrideY", s.strides()[0]},
+                                          {"kStrideX", s.strides()[1]}}) +
+                              print_ints({{"kDilationY", s.dilations()[0]},
+                                          {"kDilationX", s.dilations()[1]},
+                                          {"kPadY", s.pads_before()[0]},
+                                          {"kPadX", s.pads_before()[1]}});
+  return fmt::format("struct {} {{\n{}}};\n", name, indented(members));
+}
+
+}  // namespace
+
+std::string print_wgmma(const Wgmma& w) {
+  static const std::map<DType, std::string_view> kinds{{DType::f16, "k16.f32.f16.f16"},
+                                                       {DType::bf16, "k16.f32.bf16.bf16"},
+                                                       {DType::f8e4m3, "k32.f32.e4m3.e4m3"},
+                                                       {DType::i8, "k32.s32.s8.s8"},
+                                                       {DType::u8, "k32.s32.u8.s8"}};
+  const std::int64_t count = w.columns / 2;
+  std::vector<std::string> names, sums;
+  for (int i = 0; i < count; ++i) {
+    names.push_back(fmt::format("%{}", i));
+    const std::string index = w.sums_in_fours ? fmt::format("[{}][{}]", i / 4, i % 4) : fmt::format("[{}]", i);
+    sums.push_back(fmt::format(R"("+{}"(d{}))", is_float(w.dtype) ? 'f' : 'r', index));
+  }
+  const std::string left = w.left_in_registers
+                               ? fmt::format("{{%{},%{},%{},%{}}}", count + 2, count + 3, count + 4, count + 5)
+                               : fmt::format("%{}", count + 2);
+  // Floats may be negated, and those of 16 bits transposed if they are in shared memory.
+  std::string options = is_float(w.dtype) ? ", 1, 1" : "";
+  if (size_of(w.dtype) == 2) options += fmt::format("{}, {:d}", w.left_in_registers ? "" : ", 0", w.transposes_right);
+  using fmt::arg;
+  return fmt::format(
+      R"(static DEVICE void {name}({array}, {left_type} a, u64 b, int adds) {{
+  asm volatile("{{.reg .pred p; setp.ne.b32 p, %{adds}, 0; wgmma.mma_async.sync.aligned.m64n{columns}{kind} "
+               "{{{names}}}, {left}, %{right}, p{options};}}"
+               : {sums}
+               : "r"(adds), "l"(b), {left_operands});
+}}
+)",
+      arg("name", w.name),
+      arg("array", w.sums_in_fours ? fmt::format("float (&d)[{}][4]", count / 4) : fmt::format("Sum (&d)[{}]", count)),
+      arg("left_type", w.left_in_registers ? "const u32*" : "u64"), arg("adds", count), arg("columns", w.columns),
+      arg("kind", kinds.at(w.dtype)), arg("names", fmt::to_string(fmt::join(names, ","))), arg("left", left),
+      arg("right", count + 1), arg("options", options), arg("sums", fmt::to_string(fmt::join(sums, ","))),
+      arg("left_operands", w.left_in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))"));
+}
+
+std::string print_mma(DType dtype, int columns, int run, bool left_in_registers) {
+  return indented(fmt::format("using Element = {};\nusing Sum = {};\n", storage_type(dtype), sum_type(dtype)) +
+                  print_ints({{"kRun", run}}) + print_wgmma({"mma", dtype, columns, left_in_registers}));
+}
+
+std::string print_settings(const Task& task, const Product& product, int tile_columns, int run, int row_bytes,
+                           std::span<const std::int64_t> channels) {
+  const std::string members =
+      print_ints({{"kColumns", product.columns},
+                  {"kPackedColumns", product.packed_columns()},
+                  {"kTileColumns", tile_columns},
+                  {"kRowBytes", row_bytes}}) +
+      print_extents({{"images", product.images},
+                     {"height", product.height},
+                     {"width", product.width},
+                     {"rows", product.images * product.height * product.width}}) +
+      print_source("Main", product.sources.front(), divide_up(product.bytes_of(channels.front()), row_bytes)) +
+      print_source("Shortcut", product.sources.back(), divide_up(product.bytes_of(channels.back()), row_bytes));
+  return print_arguments(task) + print_epilogue(task.is_pair() ? part_of(task, 0) : task, product.view, run) +
+         "\nstruct Settings {\n" + indented(members) + print_mma(product.dtype, tile_columns, run);
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,82 @@
+#include "cuda/select/choice.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <set>
+
+#include "base/fail.h"
+
+namespace ingot::cuda {
+namespace {
+
+/// By effort. Each family's best comes on top of these.
+constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 3, 5, 12, SIZE_MAX};
+/// A candidate whose estimate is this many times the best one is not timed.
+constexpr double kHopeless = 2.2;
+
+bool is_library(const Family& family) { return family.library != nullptr; }
+
+bool is_requested(const Family& family) {
+  const char* names = std::getenv("INGOT_TACTICS");
+  return names && ("," + std::string(names) + ",").find("," + std::string(family.name) + ",") != std::string::npos;
+}
+
+/// Merely asking a library for candidates would load it.
+bool is_needless_library(const Family& family, const Task& task, const Bindings& typical, const Target& target) {
+  return is_library(family) && !family.yields_to.empty() &&
+         !family_named(family.yields_to).offer(task, typical, target).empty();
+}
+
+/// Fastest first, except that an untimed build never comes to depend on a library.
+std::vector<Candidate> ranked_candidates(const Task& task, const Bindings& typical, int effort, const Target& target) {
+  const auto gather = [&](auto wanted) {
+    std::vector<Candidate> all;
+    for (const Family* family : families()) {
+      if (!wanted(*family) || is_needless_library(*family, task, typical, target)) continue;
+      std::ranges::move(family->offer(task, typical, target), std::back_inserter(all));
+    }
+    return all;
+  };
+  std::vector<Candidate> all = gather(is_requested);
+  if (all.empty() && (!task.is_pair() || may_pair())) {
+    all = gather([effort](const Family& family) { return effort > 0 || !is_library(family); });
+  }
+
+  std::ranges::stable_sort(all, {}, &Candidate::microseconds);
+  const auto own = std::ranges::find_if(all, [](const Candidate& one) { return !is_library(family_of(one.tactic)); });
+  if (own != all.end()) std::rotate(all.begin(), own, own + 1);
+  return all;
+}
+
+}  // namespace
+
+bool may_pair() {
+  return std::getenv("INGOT_TACTICS") == nullptr || std::ranges::any_of(families(), [](const Family* family) {
+           return family->runs_pairs && is_requested(*family);
+         });
+}
+
+double estimate_best(const Task& task, const Bindings& typical, const Target& target) {
+  const std::vector<Candidate> ranked = ranked_candidates(task, typical, 0, target);
+  return ranked.empty() ? std::numeric_limits<double>::infinity() : ranked[0].microseconds;
+}
+
+std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, int effort, const Target& target) {
+  const std::vector<Candidate> ranked = ranked_candidates(task, typical, effort, target);
+  if (ranked.empty()) fail(ErrorCode::internal, "No GPU kernel can run this task:\n{}", text(task));
+  const std::size_t most = kMostCandidates[std::clamp<int>(effort, 0, kMostCandidates.size() - 1)];
+  std::vector<Tactic> chosen;
+  std::set<std::string_view> seen;
+  for (const auto& [tactic, microseconds] : ranked) {
+    const bool leads_family = seen.insert(tactic.kernel).second;
+    if (most != SIZE_MAX && seen.contains(family_of(tactic).yields_to)) continue;
+    const bool has_a_chance = microseconds <= kHopeless * ranked.front().microseconds;
+    if (most == SIZE_MAX || (has_a_chance && (chosen.size() < most || (leads_family && effort > 0)))) {
+      chosen.push_back(tactic);
+    }
+  }
+  return chosen;
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,36 @@
+#include "cuda/select/families.h"
+
+#include <array>
+
+#include "base/fail.h"
+
+namespace ingot::cuda {
+
+extern const Family kNest, kWgmma, kChain, kHalo, kStem, kMma, kDepthwise, kAttention, kWgmmaAttention, kCublasLt,
+    kCudnn;
+
+std::span<const Family* const> families() {
+  static const std::array kAll{
+      &kNest,            // Any Nest; MatMul and Conv as a last resort
+      &kWgmma,           // Hopper: MatMul and Conv through TMA
+      &kChain,           // Hopper: two products in a row
+      &kHalo,            // Hopper: Conv over few channels, from one haloed tile
+      &kStem,            // Hopper: Conv over an image's own few channels
+      &kMma,             // Any MatMul and Conv
+      &kDepthwise,       // Conv with one filter for each channel
+      &kAttention,       // Attention that never stores its scores
+      &kWgmmaAttention,  // Hopper: the same through TMA
+      &kCublasLt,        // Large MatMuls
+      &kCudnn,           // Large Convs
+  };
+  return kAll;
+}
+
+const Family& family_named(std::string_view name) {
+  for (const Family* family : families()) {
+    if (family->name == name) return *family;
+  }
+  fail(ErrorCode::invalid_engine, "There is no GPU kernel called '{}'. Build the engine again.", name);
+}
+
+}  // namespace ingot::cuda

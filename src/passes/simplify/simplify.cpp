@@ -1,0 +1,47 @@
+// Which rules run, and in what order.
+#include <algorithm>
+
+#include "passes/constants.h"
+#include "passes/simplify/rules.h"
+#include "passes/simplify/simplify.h"
+
+namespace ingot {
+namespace passes {
+namespace {
+
+Rules tidying_and_recognition(const Rule& fold) {
+  return {fold,           tidy_arithmetic,   tidy_views,     resolve_positions,   fold_padding,
+          recognise_norm, recognise_softmax, recognise_gelu, recognise_attention, tidy_attention};
+}
+
+/// Recognition comes first, because restructuring would hide its patterns.
+Graph simplify_level(const Graph& graph) {
+  Rules rules = tidying_and_recognition(fold_constants);
+  Graph result = settle(graph, rules);
+  rules.insert(rules.end(), {fold_into_weights, unflatten_rows, push_slice, recognise_rotation});
+  result = settle(result, rules);
+  return settle(merge_siblings(rewrite_convolutions(std::move(result))), rules);
+}
+
+Graph specialise_level(const Graph& graph) {
+  Graph result = settle(graph, tidying_and_recognition(fold_small_constants));
+  std::erase_if(result.checks, [](const Check& check) { return provably(check.condition); });
+  return result;
+}
+
+}  // namespace
+}  // namespace passes
+
+Graph simplify(const Graph& graph) { return passes::at_every_level(graph, passes::simplify_level); }
+
+Graph specialise(const Graph& graph, const std::map<int, Interval>& ranges) {
+  const auto narrowed = [&](const Atom& leaf) -> std::optional<Expr> {
+    const auto found = leaf.kind == Atom::Kind::symbol ? ranges.find(leaf.id) : ranges.end();
+    if (found == ranges.end()) return std::nullopt;
+    return Expr::symbol(leaf.id, found->second);
+  };
+  return passes::at_every_level(map_exprs(graph, [&](const Expr& expr) { return expr.substitute(narrowed); }),
+                                passes::specialise_level);
+}
+
+}  // namespace ingot

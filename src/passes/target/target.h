@@ -1,0 +1,21 @@
+// Passes that depend on a back end's answers, and those that prepare for them.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace ingot {
+
+/// Where a Norm lies between two MatMuls, moves its gain, bias and centring into the second one's weights.
+Graph fold_norms(const Graph& graph);
+
+/// Then only a scale for each row is left, which this applies after that MatMul, from the Moments of the Norm's input.
+Graph defer_norms(const Graph& graph, std::span<const std::string> fp32_nodes);
+
+/// Spells out each Attention that `keep` refuses as MatMul, Softmax and MatMul.
+Graph expand_attention(Graph graph, const std::function<bool(const Graph&, const Node&)>& keep);
+
+/// Merges the sum of a convolution and a 1x1 convolution into one Conv with a shortcut, where `accept` takes the pair.
+Graph merge_shortcuts(Graph graph,
+                      const std::function<bool(const Graph&, const Node& main, const Node& shortcut)>& accept);
+
+}  // namespace ingot
