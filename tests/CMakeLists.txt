@@ -33,7 +33,9 @@ foreach(folder ${folders})
   ingot_add_test(test_${folder} tests/unit/${folder} ${${folder}_test_libraries})
 endforeach()
 
-target_compile_definitions(test_cuda PRIVATE INGOT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+foreach(target test_cuda test_onnx)
+  target_compile_definitions(${target} PRIVATE INGOT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+endforeach()
 
 ingot_add_test(ingot-gpu-tests tests/gpu ingot_cuda_objects)
 target_sources(ingot-gpu-tests PRIVATE conformance/runner/workers.cpp)

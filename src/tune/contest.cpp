@@ -29,7 +29,10 @@ void check_device_survived(const Workbench& workbench, const Contender& suspect,
 
 }  // namespace
 
-bool checks_strictly() { return std::getenv("INGOT_CHECK_KERNELS") != nullptr; }
+bool checks_strictly() {
+  const char* value = std::getenv("INGOT_CHECK_KERNELS");
+  return value != nullptr && std::string_view(value) == "1";
+}
 
 bool Contender::compile(const Backend& backend, const Target& target) {
   const std::scoped_lock lock(mutex_);

@@ -13,7 +13,7 @@
 
 namespace ingot {
 
-/// Whether INGOT_CHECK_KERNELS is set, as it is in the tests. Level 0 is then checked too, and a miss fails the build.
+/// Whether INGOT_CHECK_KERNELS is 1, as it is in the tests. Level 0 is then checked too, and a miss fails the build.
 bool checks_strictly();
 
 /// A tactic for a task, compiled at most once however many sizes it is tried at.

@@ -2,20 +2,9 @@
 
 import numpy as np
 
-from onnx_folders import ingotexec, named_files, scaled, write
+from onnx_folders import scaled, verify, write
 
 EXACT = ("--atol=0", "--rtol=0")
-HALF = ("--atol=0.02", "--rtol=0.02")
-
-
-def verify(folder, tolerance=("--atol=1e-5", "--rtol=1e-5")):
-    """In FP32 to this tolerance, and in FP16, where integers must still be exact."""
-    engine = folder / "model.engine"
-    for precision, limits in ("--noTF32", tolerance), ("--fp16", HALF):
-        ingotexec(f"--onnx={folder}/model.onnx", f"--saveEngine={engine}", "--skipInference", precision)
-        for each in folder.glob("test_data_set_*"):
-            files = f"--loadInputs={named_files(each, 'input')}", f"--loadRefOutputs={named_files(each, 'output')}"
-            ingotexec(f"--loadEngine={engine}", *files, *limits, "--iterations=1", "--duration=0", "--warmUp=0")
 
 
 def test_a_spelled_out_layer_norm_does_not_overflow_in_fp16(tmp_path):

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "compile/compile.h"
-#include "plan/profile.h"
 #include "support/fake_device.h"
 
 namespace ingot::test {

@@ -13,7 +13,7 @@ NEEDS = {
     "test_serv*.py": "ray",
     "test_cluster.py": "ray",
     "test_isolation.py": "ray",
-    "test_torch.py": "torch",
+    "test_torch*.py": "torch",
 }
 collect_ignore_glob = [files for files, module in NEEDS.items() if find_spec(module) is None]
 

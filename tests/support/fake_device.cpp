@@ -47,7 +47,13 @@ class FakeDevice::FakeKernel final : public Kernel {
     std::memset(launch.workspace, 0xff, kWorkspaceBytes);
     if (tactic.kernel == "lazy") return;
     if (!reference::run(task, launch.buffers, symbols)) *launch.fault = {.extent = 0};
-    if (tactic.kernel == "wrong") store_number(launch.buffers.back(), task.outputs.back().dtype, 0, {.real = 9});
+    if (tactic.kernel == "nearly") {
+      const std::span all(static_cast<float*>(launch.buffers.back()),
+                          product(task.outputs.back().shape).evaluate(symbols));
+      for (float& value : all) value *= 1.01F;
+    }
+    if (tactic.kernel == "wrong" || tactic.kernel == device_.spoilt)
+      store_number(launch.buffers.back(), task.outputs.back().dtype, 0, {.real = 9});
   }
 
   FakeDevice& device_;
@@ -90,6 +96,7 @@ bool FakeDevice::owns(const void* address) const {
 void FakeDevice::copy(void* to, const void* from, std::size_t bytes, Handle) { std::memcpy(to, from, bytes); }
 
 double FakeDevice::milliseconds(Handle from_event, Handle to_event) {
+  ++timings;
   return (*static_cast<double*>(to_event) - *static_cast<double*>(from_event)) / 1000;
 }
 

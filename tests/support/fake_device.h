@@ -11,9 +11,10 @@ namespace ingot::test {
 /// A back end and its one device, which runs tasks on the reference evaluator, keeps a make-believe clock, and counts
 /// what it is asked to do. Like a GPU, it refuses to launch a kernel on memory that it did not allocate.
 ///
-/// It offers `offered` for every task. A tactic's "us" is the time that it takes, and its kernel may be "wrong", "lazy"
-/// (writes nothing), "broken" (cannot be loaded) or "invalid" (does not compile). It takes "cold" more when it follows
-/// another kernel, "pair" more for a pair, and "each" more for each unit of the product of its symbols.
+/// It offers `offered` for every task. A tactic's "us" is the time that it takes, and its kernel may be "wrong",
+/// "nearly" (1% off), "lazy" (writes nothing), "broken" (cannot be loaded) or "invalid" (does not compile). It takes
+/// "cold" more when it follows another kernel, "pair" more for a pair, and "each" more for each unit of the product of
+/// its symbols.
 class FakeDevice final : public Backend, public Executor {
  public:
   std::vector<Tactic> offered{{"plain", {{"us", 1}}}};
@@ -21,7 +22,8 @@ class FakeDevice final : public Backend, public Executor {
   /// How many more allocations succeed; negative for all of them.
   int allocations_left = -1;
   bool caller_is_capturing = false;
-  std::atomic<int> allocations = 0, binds = 0, captures = 0, launches = 0;
+  std::atomic<int> allocations = 0, binds = 0, captures = 0, launches = 0, timings = 0;
+  std::string spoilt;                                 ///< A kernel that is "wrong" too.
   std::vector<std::pair<std::string, bool>> history;  ///< Each launch's kernel, and whether it went backwards.
 
   std::size_t live_bytes() const;

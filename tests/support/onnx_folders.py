@@ -8,9 +8,10 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnx.parser
 import onnxruntime
+
+import onnx
 
 ROOT = Path(__file__).resolve().parents[2]
 INGOTEXEC = Path(os.environ.get("INGOTEXEC", ROOT / "build/bin/ingotexec")).resolve()
@@ -105,3 +106,26 @@ def below(limit):
 def scaled(deviation):
     """For `draw`: normal values."""
     return lambda generator, shape: generator.normal(0, deviation, shape)
+
+
+def verify(folder, tolerance=("--atol=1e-5", "--rtol=1e-5")):
+    """In FP32 to this tolerance, and in FP16, where integers must still be exact."""
+    engine = folder / "model.engine"
+    for precision, limits in ("--noTF32", tolerance), ("--fp16", ("--atol=0.02", "--rtol=0.02")):
+        ingotexec(f"--onnx={folder}/model.onnx", f"--saveEngine={engine}", "--skipInference", precision)
+        for each in folder.glob("test_data_set_*"):
+            files = f"--loadInputs={named_files(each, 'input')}", f"--loadRefOutputs={named_files(each, 'output')}"
+            ingotexec(f"--loadEngine={engine}", *files, *limits, "--iterations=1", "--duration=0", "--warmUp=0")
+
+
+def write_with_answers(folder, graph, *data_sets, opset=21):
+    """For what ONNX Runtime cannot run. Each data set has an array for every input and output."""
+    model = parse(graph, opset)
+    onnx.save(model, folder / "model.onnx")
+    for number, arrays in enumerate(data_sets):
+        (data_set := folder / f"test_data_set_{number}").mkdir()
+        for kind, ports in ("input", model.graph.input), ("output", model.graph.output):
+            for index, port in enumerate(ports):
+                tensor = onnx.numpy_helper.from_array(draw(port, arrays, None), port.name)
+                onnx.save_tensor(tensor, data_set / f"{kind}_{index}.pb")
+    return folder

@@ -118,8 +118,7 @@ void expect_outputs(const Graph& graph, const std::vector<Tensor>& inputs, const
 std::vector<std::byte> foreign_engine(const Graph& graph, const std::vector<Profile>& profiles,
                                       const std::string& backend) {
   const Model model{.graph = make_portable(graph, Precision::as_model),
-                    .profiles = profiles,
-                    .tf32 = false,
+                    .options = {.device = Device::cpu(), .tf32 = false, .profiles = profiles, .effort = 0},
                     .target = {backend, "Elsewhere"}};
   return join_pieces(write_engine(model, {}));
 }

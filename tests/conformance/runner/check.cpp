@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/number.h"
+#include "compile/compile.h"
 #include "ingot/ingot.h"
 #include "onnx/import.h"
 #include "plan/profile.h"

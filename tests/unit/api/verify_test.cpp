@@ -31,8 +31,7 @@ class VerifyTest : public testing::Test {
 
     const BuildOptions options{.device = Device::cpu(), .precision = Precision::fp16, .fp32_nodes = fp32_nodes};
     const Model model{.graph = make_portable(graph, options.precision, fp32_nodes),
-                      .precision = options.precision,
-                      .fp32_nodes = fp32_nodes};
+                      .options = {.device = Device::cpu(), .precision = options.precision, .fp32_nodes = fp32_nodes}};
     Plan plan = make_plan(model.graph, {}, options, device_, device_.target());
     for (const Step& step : plan.steps) {
       plan.routines[step.routine].tactic.kernel =

@@ -170,6 +170,16 @@ TEST_F(EngineFileTest, AForeignEngineIsSpecialisedOnceWithAWarning) {
   EXPECT_EQ(warnings_.messages.size(), 2);
 }
 
+TEST_F(EngineFileTest, AChangedPlanRunsOnlyIfItIsTrusted) {
+  const EngineFile file = EngineFile::copy_of(layer_bytes());
+  std::vector<Plan> plans = file.plans();
+  plans[0].steps[0].origins = {"planted"};
+  const Bytes forged = join_pieces(write_engine(file.model(), plans));
+  EXPECT_THAT(Engine::load(forged).explain(), testing::Not(HasSubstr("planted")));
+  EXPECT_THAT(Engine::load(forged, {.trust_plans = true}).explain(), HasSubstr("planted"));
+  check_layer(Engine::load(forged));
+}
+
 TEST_F(EngineFileTest, AGpuEngineMovesToTheCpuOnlyWhenAsked) {
   if (Device::best() != Device::cpu()) GTEST_SKIP() << "this machine has a GPU";
   const Bytes bytes = foreign_engine(layer_graph(), {}, "cuda");

@@ -37,6 +37,7 @@ class TunerTest : public testing::Test {
   BuildOptions options_{.device = Device::cpu(), .effort = 1};
   TemporaryFolder folder_;
   Warnings warnings_;
+  Variable lenient_{"INGOT_CHECK_KERNELS", ""};
 };
 
 TEST_F(TunerTest, ChoosesTheFastest) {
@@ -66,16 +67,56 @@ TEST_F(TunerTest, JoinsAPairOnlyIfItIsFasterAndTheCacheRemembers) {
     options_.timing_cache = folder_.path() / std::to_string(extra);
     for (const bool is_cached : {false, true}) {
       plan_ = apart;
-      device_.launches = 0;
+      device_.timings = 0;
       winner({{"plain", {{"us", 100}, {"pair", extra}}}});
       EXPECT_EQ(plan_.steps.size(), steps);
-      EXPECT_EQ(device_.launches == 0, is_cached);
+      EXPECT_EQ(device_.timings == 0, is_cached);
     }
   }
 }
 
 TEST_F(TunerTest, FailsIfNothingIsRight) {
   EXPECT_THAT([&] { winner({tactic("wrong", 1), tactic("lazy", 1)}); }, fails(ErrorCode::device, "no kernel works"));
+}
+
+TEST_F(TunerTest, ALoneCandidateIsCheckedToo) {
+  EXPECT_THAT([&] { winner({tactic("wrong", 1)}); }, fails(ErrorCode::device, "no kernel works"));
+}
+
+TEST_F(TunerTest, ANarrowMissIsNotKeptEither) {
+  EXPECT_THAT([&] { winner({tactic("nearly", 1), tactic("nearly", 2)}); }, fails(ErrorCode::device, "no kernel works"));
+}
+
+TEST_F(TunerTest, ChecksTasksThatRereadTheirOutputOrSumVeryManyTerms) {
+  for (const bool rereads : {true, false}) {
+    NestBuilder nest({1});
+    const std::int64_t count = rereads ? 9 : 1'100'000;
+    if (rereads) nest.store(0, {0}, nest.constant(DType::f32, 0.0));
+    const Scalar term = nest.load(0, DType::f32, nest.begin_stage({count}, rereads));
+    const Scalar sum = rereads ? nest.reload(0, DType::f32, {0}) + term : nest.reduce(Reduction::sum, term);
+    if (!rereads) nest.end_stage();
+    nest.store(0, {0}, sum);
+    if (rereads) nest.end_stage();
+    const Task task{.nest = nest.finish(), .inputs = {{DType::f32, {count}, {1}}}, .outputs = {{DType::f32, {1}, {1}}}};
+    plan_ = {.routines = {{task}}};
+    EXPECT_EQ(winner({tactic("lazy", 1), tactic("right", 90000)}), "right");
+  }
+}
+
+TEST_F(TunerTest, ACachedWinnerIsCheckedAgain) {
+  options_.timing_cache = folder_.path() / "cache";
+  const Tactic fast = tactic("fast", 50);
+  winner({fast, tactic("slow", 900)});
+  device_.spoilt = fast.kernel;
+  EXPECT_EQ(winner({fast, tactic("slow", 900)}), "slow");
+}
+
+TEST_F(TunerTest, WhenStrictADroppedKernelFailsTheBuildEvenAtEffortZero) {
+  const Variable strict("INGOT_CHECK_KERNELS", "1");
+  for (const int effort : {0, 1}) {
+    options_.effort = effort;
+    EXPECT_THAT([&] { winner({tactic("wrong", 1), tactic("right", 9)}); }, fails(ErrorCode::internal, "[wrong"));
+  }
 }
 
 TEST_F(TunerTest, EffortZeroTakesTheFirstThatCompiles) {
@@ -88,9 +129,9 @@ TEST_F(TunerTest, TheCacheReplaysWithoutTiming) {
   options_.timing_cache = folder_.path() / "cache";
   const std::vector offered{tactic("slow", 900), tactic("fast", 50)};
   winner(offered);
-  device_.launches = 0;
+  device_.timings = 0;
   EXPECT_EQ(winner(offered), "fast");
-  EXPECT_EQ(device_.launches, 0);
+  EXPECT_EQ(device_.timings, 0);
   EXPECT_EQ(winner({tactic("slow", 900), tactic("new", 60)}), "new");            // The winner is no longer offered.
   EXPECT_EQ(winner({tactic("new", 60), tactic("fast", 50)}, {{0, 5}}), "fast");  // Another size.
 }
@@ -121,9 +162,9 @@ TEST_F(TunerTest, CloseRivalsMeetAgainInTheWholePlan) {
   options_.effort = 3;
   options_.timing_cache = folder_.path() / "cache";
   EXPECT_EQ(winner(offered), "steady");
-  device_.launches = 0;
+  device_.timings = 0;
   EXPECT_EQ(winner(offered), "steady");
-  EXPECT_EQ(device_.launches, 0);
+  EXPECT_EQ(device_.timings, 0);
 }
 
 TEST_F(TunerTest, AWideProfileRunsEachSizeWithItsOwnWinner) {
