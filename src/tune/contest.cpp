@@ -50,6 +50,22 @@ bool Contender::compile(const Backend& backend, const Target& target) {
 
 std::string Contest::name() const { return summary(problem.task, problem.symbols); }
 
+void Contest::prepare_trial(const std::shared_ptr<Workbench>& workbench, const Bindings& given) {
+  Problem smallest = problem;
+  for (const Expr& symbol : symbols_of(problem.task)) {
+    const int id = symbol.atom()->id;
+    if (!given.contains(id))
+      smallest.symbols[id] = std::min(problem.symbols[id], std::max<std::int64_t>(symbol.range().min, 1));
+  }
+  for (const Problem* each : {&problem, &smallest}) {
+    try {
+      if (!trial && Trial::is_possible(*each)) trial.emplace(*each, workbench);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::internal || smallest.symbols == problem.symbols) throw;
+    }
+  }
+}
+
 std::optional<Verdict> Contest::judge(Contender& contender, const Workbench& workbench, double budget,
                                       double hopeless) const {
   if (contender.compile_error || contender.fault) return std::nullopt;

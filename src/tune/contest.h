@@ -45,6 +45,9 @@ struct Contest {
   };
 
   std::string name() const;
+  /// Computes the reference. A guess at a size that depends on data may be more than its tensor holds, and then those
+  /// that are not `given` are taken as small as can be. If that fails too, there is no trial.
+  void prepare_trial(const std::shared_ptr<Workbench>& workbench, const Bindings& given);
   /// Checks and times each entrant that has compiled, for about `budget` microseconds. Those that need more
   /// workspace than the limit finish behind all that do not.
   void hold(const Workbench& workbench, double budget, std::size_t workspace_limit);

@@ -86,7 +86,7 @@ void Trial::measure_leeway() const {
   const auto real = [&](const reference::Sample& sample) {
     return convert(sample.value, problem_.task.outputs[sample.slot].dtype, DType::f64).real;
   };
-  leeway_.assign(samples_.size(), 0);
+  leeway_.assign(samples_.size(), std::numeric_limits<float>::min());  // Below it, FP32 has too few digits to tell.
   for (unsigned seed = 1; seed <= kSeeds; ++seed) {
     const std::vector<reference::Sample> noisy = sample(seed);
     if (noisy.size() != samples_.size()) continue;  // An index was tipped, so the two do not correspond.

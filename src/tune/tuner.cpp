@@ -108,7 +108,7 @@ class Tuner {
       if (!on_gpu) return;
       for (const Bindings& size : further_sizes(plan, typical)) enrol(plan, size, true, false);
     });
-    compile_and_time();
+    compile_and_time(typical);
     for (Subject& subject : subjects_) choose_winners(subject);
     std::erase_if(undecided,
                   [&](const auto& pair) { return !keeps_together(subject_of(plan.routines[pair.second].task)); });
@@ -229,7 +229,8 @@ class Tuner {
 
   // ---- Compiling and timing
 
-  void prepare(Contest& contest, const std::shared_ptr<Workbench>& workbench, Background& background) const {
+  void prepare(Contest& contest, const std::shared_ptr<Workbench>& workbench, const Bindings& typical,
+               Background& background) const {
     const auto add = [&](std::function<void()> job) { return background.add(std::move(job)); };
     for (const Contest::Entrant& entrant :
          std::span(contest.entrants).first(contest.timed ? contest.entrants.size() : 1)) {
@@ -238,10 +239,10 @@ class Tuner {
       contest.preparations.push_back(contender->compiled);
     }
     if (!contest.checked) return;
-    contest.preparations.push_back(add([&contest, workbench] { contest.trial.emplace(contest.problem, workbench); }));
+    contest.preparations.push_back(add([&contest, workbench, &typical] { contest.prepare_trial(workbench, typical); }));
   }
 
-  void compile_and_time() {
+  void compile_and_time(const Bindings& typical) {
     // The timed ones go first, so that the device is never left with work when the cores have none.
     std::vector<Contest*> contests;
     std::vector<Problem> problems;
@@ -260,7 +261,7 @@ class Tuner {
 
     const Phase phase(options_, timed == 0 ? "Compiling kernels" : "Compiling and timing kernels", contests.size());
     Background background;
-    for (Contest* contest : contests) prepare(*contest, workbench, background);
+    for (Contest* contest : contests) prepare(*contest, workbench, typical, background);
     background.start();
     double timing_ms = 0;
     for (std::size_t i = 0; i < contests.size(); ++i) {
@@ -271,12 +272,14 @@ class Tuner {
       }
       constexpr double kMicrosecondsPerEffort = 500;
       const Timer timer;
-      if (Contest& contest = *contests[i]; contest.timed) {
+      Contest& contest = *contests[i];
+      if (!contest.trial) contest.checked = contest.timed = false;
+      if (contest.timed) {
         contest.hold(*workbench, kMicrosecondsPerEffort * options_.effort, options_.workspace_limit.value_or(SIZE_MAX));
       } else {
         contest.settle(backend_, target_, workbench.get());
       }
-      contests[i]->trial.reset();
+      contest.trial.reset();
       timing_ms += timer.milliseconds();
       phase.report(i + 1);
     }

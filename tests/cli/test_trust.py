@@ -30,7 +30,7 @@ def test_a_strangers_is_planned_again_with_the_same_kernels_and_then_cached(beco
     become("reader")
     first = passes("--loadEngine=engine", "--verbose", "--exportLayerInfo=loaded.json", "--requireMatchingPlan")
     assert STRANGERS in first.log
-    assert "Timing" not in first.log
+    assert "Chose [" not in first.log
     assert json.loads(Path("loaded.json").read_text()) == json.loads(Path("built.json").read_text())
     assert "Using the plan that was cached" in passes("--loadEngine=engine").log
     assert outputs("--loadEngine=engine", f"--loadInputs=x:{npy('x.npy', [[1, 1]])}") == {"y": [[0, 7, 9]]}

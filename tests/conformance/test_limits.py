@@ -3,9 +3,9 @@
 import resource
 import subprocess
 
-import onnx
 import pytest
 
+import onnx
 from onnx_folders import INGOTEXEC, parse
 
 
@@ -36,7 +36,7 @@ CASES = {
     "nodes": (doubling(22), "1000000"),
     "list": ("(float[1] x, int64[70000] shape) => (y) { y = Reshape(x, shape) }", "65536"),
     "bytes": (filled(2**30), "limit"),
-    "memory": (filled(2**16), str(2**34)),
+    "memory": (filled(2**16), "cannot allocate 171798"),
 }
 
 

@@ -63,7 +63,7 @@ inline Floats download(const void* memory, std::size_t count, cudaStream_t strea
 inline std::vector<std::int64_t> extents(const Dims& dims) { return {dims.d, dims.d + std::max(dims.nbDims, 0)}; }
 
 inline std::size_t volume(const Dims& dims) {
-  return std::accumulate(dims.d, dims.d + dims.nbDims, std::size_t{1}, std::multiplies());
+  return std::accumulate(dims.d, dims.d + std::max(dims.nbDims, 0), std::size_t{1}, std::multiplies());
 }
 
 /// 1, 2, 3 and so on.

@@ -153,7 +153,9 @@ Setup set_up(const Options& options) {
   fail_if_interrupted();
   if (!options.save_engine.empty()) {
     uninterrupted([&] { setup.engine.save(options.save_engine); });
-    info("Created engine with size: {:g} MiB", mebibytes(std::filesystem::file_size(options.save_engine)));
+    if (std::filesystem::is_regular_file(options.save_engine)) {
+      info("Created engine with size: {:g} MiB", mebibytes(std::filesystem::file_size(options.save_engine)));
+    }
   }
   return setup;
 }

@@ -80,8 +80,14 @@ Value attend_masked(NodeContext& n, Value q, Value k, Value v, const Expr& past,
                penalty);
   }
   if (n.has(bias_input)) bias.add(n.input(bias_input));
-  // A lone query is a decoder's step, which sees every key.
-  if (n.flag("unidirectional")) bias.make_causal(q, k, to_value(n.b, select(equal(q.dim(2), 1), k.dim(2), past)));
+  if (n.flag("unidirectional")) {
+    Value offset = to_value(n.b, past);
+    if (past + q.dim(2) != k.dim(2)) {  // ONNX Runtime lets the last query see every key, however many there are.
+      const Value is_last = call(Fn::equal, along(iota(n.b, q.dim(2)), 0, 2), to_value(n.b, q.dim(2) - 1));
+      offset = where(is_last, to_value(n.b, k.dim(2)), offset);
+    }
+    bias.make_causal(q, k, offset);
+  }
   return merge_heads(bias.attend(n, q, k, v));
 }
 

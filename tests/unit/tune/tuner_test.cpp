@@ -98,7 +98,7 @@ TEST_F(TunerTest, ChecksTasksThatRereadTheirOutputOrSumVeryManyTerms) {
     nest.store(0, {0}, sum);
     if (rereads) nest.end_stage();
     const Task task{.nest = nest.finish(), .inputs = {{DType::f32, {count}, {1}}}, .outputs = {{DType::f32, {1}, {1}}}};
-    plan_ = {.routines = {{task}}};
+    plan_ = {.buffers = {{}, {}}, .routines = {{task}}, .steps = {{.routine = 0, .inputs = {0}, .outputs = {1}}}};
     EXPECT_EQ(winner({tactic("lazy", 1), tactic("right", 90000)}), "right");
   }
 }
