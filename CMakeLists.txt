@@ -103,6 +103,9 @@ target_link_libraries(run_model PRIVATE ingot)
 add_executable(ingot-nvinfer-overhead bench/nvinfer_overhead.cpp)
 target_link_libraries(ingot-nvinfer-overhead PRIVATE ingot nvinfer)
 
+add_executable(ingot-shapes bench/shapes.cpp)
+target_link_libraries(ingot-shapes PRIVATE ingot)
+
 include(cmake/package.cmake)
 
 enable_testing()

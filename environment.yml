@@ -29,6 +29,7 @@ dependencies:
   - cuda-cudart-dev=13.0
   - cuda-driver-dev=13.0
   - cuda-nvrtc-dev=13.0
+  - cuda-nvtx-dev=13.0
   - libcublas-dev=13.1
   - libcudnn-dev=9.20
   # Tests and lint

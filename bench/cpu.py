@@ -32,7 +32,7 @@ class Result:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = harness.argument_parser(__doc__)
+    parser = harness.reference_parser(__doc__)
     parser.add_argument("--networks", nargs="+", choices=NETWORK_NAMES, default=REFERENCE_NETWORKS)
     parser.add_argument("--threads", type=int, default=CORES, help="for every engine")
     parser.add_argument("--rounds", type=int, default=3)

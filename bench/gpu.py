@@ -22,7 +22,7 @@ PEER_COMPILE_TIMEOUT_S = 300
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = harness.argument_parser(__doc__)
+    parser = harness.reference_parser(__doc__)
     parser.add_argument("--cases", nargs="+", type=Case.parse, default=GPU_CASES, metavar="NETWORK:BATCH")
     parser.add_argument("--others", dest="cases", action="store_const", const=OTHER_CASES, help="eight other networks")
     parser.add_argument("--no-peer", action="store_true", help="reuse the peer's times in --work, if there are any")

@@ -191,8 +191,14 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--ingotexec", type=absolute_path, default=ROOT / "build/bin/ingotexec")
     parser.add_argument("--work", type=absolute_path, default=ROOT / ".cache/bench", help="keeps the exported models")
-    parser.add_argument("--accuracy", action="store_true", help="also check one engine for each network at two sizes")
-    parser.add_argument("--no-speed", action="store_true", help="leave out the table of times")
     parser.add_argument("--timeout", type=float, default=120, help="seconds allowed for each run of ingotexec")
     parser.add_argument("flags", nargs="*", help="after --, more flags for each build")
+    return parser
+
+
+def reference_parser(description: str | None) -> argparse.ArgumentParser:
+    """For the benchmarks of the reference networks."""
+    parser = argument_parser(description)
+    parser.add_argument("--accuracy", action="store_true", help="also check one engine for each network at two sizes")
+    parser.add_argument("--no-speed", action="store_true", help="leave out the table of times")
     return parser

@@ -2,12 +2,13 @@
 
 import statistics
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import torch
 import torch._inductor.config
+from torch import Tensor, nn
 
 import networks
 from cases import Case
@@ -36,17 +37,31 @@ def median_ms(run: Callable[[], object], seconds: float) -> float:
     return statistics.median(replay_ms(graph, count + count // 6)[count // 6 :])
 
 
+def as_peer(
+    net: nn.Module, inputs: Iterable[Tensor], half: bool, channels_last: bool
+) -> tuple[nn.Module, list[Tensor]]:
+    values = [(value.half() if half and value.is_floating_point() else value).cuda() for value in inputs]
+    net = (net.half() if half else net).cuda()
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(values[0].dim())
+    if channels_last and layout:
+        net, values[0] = net.to(memory_format=layout), values[0].contiguous(memory_format=layout)
+    return net, values
+
+
 def compiled(case: Case) -> Callable[[float], float]:
+    return timer_of_compiled(networks.build(case.network), networks.example_inputs(case).values(), True)
+
+
+def timer_of_compiled(net: nn.Module, given: Iterable[Tensor], half: bool) -> Callable[[float], float]:
     warnings.simplefilter("ignore")
     torch.set_num_threads(2)  # Many peers prepare at once.
+    torch.backends.cuda.matmul.allow_tf32 = True
     torch._inductor.config.freezing = True
-    net = networks.build(case.network).cuda().half().to(memory_format=torch.channels_last)
-    inputs = [value.cuda() for value in networks.example_inputs(case).values()]
-    inputs = [v.half() if v.is_floating_point() else v for v in inputs]
-    inputs = [v.contiguous(memory_format=torch.channels_last) if v.dim() == 4 else v for v in inputs]
+    net, inputs = as_peer(net, given, half, True)
     model = torch.compile(net, dynamic=False)
     with torch.no_grad():
         model(*inputs)
+        model(*inputs)  # A network that keeps something from its first call is compiled again.
     torch.cuda.synchronize()
 
     def timer(seconds: float) -> float:

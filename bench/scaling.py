@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 import harness
+import onnx
+from onnx import helper, numpy_helper
 
 SIZES, LIMIT = (5_000, 50_000), 15
 

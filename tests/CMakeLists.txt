@@ -37,6 +37,13 @@ foreach(target test_cuda test_onnx)
   target_compile_definitions(${target} PRIVATE INGOT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 endforeach()
 
+add_library(mock_driver SHARED driver/mock_driver.cpp)
+target_include_directories(mock_driver PRIVATE . ${CUDA_INCLUDE_DIR})
+set_target_properties(mock_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock_driver)
+ingot_add_test(test_launches tests/driver/launches mock_driver)
+add_dependencies(test_launches ingot_cuda)
+
 ingot_add_test(ingot-gpu-tests tests/gpu ingot_cuda_objects)
 target_sources(ingot-gpu-tests PRIVATE conformance/runner/workers.cpp)
 set_source_files_properties(gpu/comparison.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)  # It visits every element.

@@ -11,7 +11,6 @@
 #include "cpu/host/threads.h"
 #include "cpu/kernels.h"
 #include "cpu/simd/elementwise.h"
-#include "reference/evaluate.h"
 
 namespace ingot::cpu {
 namespace {
@@ -49,12 +48,8 @@ class CpuExecutor final : public Executor {
   std::function<void(Handle)> capture(std::function<void(Handle)> work) override { return work; }
   bool is_capturing(Handle /*stream*/) override { return false; }
 
-  std::vector<Tensor> run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results,
-                                    Bindings& symbols) override {
-    return reference::evaluate(op, inputs, results, symbols);
-  }
-
-  std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) override {
+  std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants,
+                               const Allocator& /*allocator*/) override {
     return load_kernel(routine, constants);
   }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/fail.h"
+#include "cpu/algorithms/algorithms.h"
 #include "cpu/heavy/methods.h"
 #include "cpu/heavy/view.h"
 #include "cpu/nest/interpreter.h"
@@ -20,6 +21,7 @@ struct Method {
   bool multiplies_floats = true;
 
   bool runs(const Task& task) const {
+    if (task.algorithm || load == load_algorithm) return task.algorithm && load == load_algorithm;
     if (!suits) return !task.anchor || !is<op::Attention>(*task.anchor);
     return (!multiplies_floats || (task.anchor && compute_type(task.operand_type) == DType::f32)) && suits(task);
   }
@@ -40,6 +42,7 @@ constexpr Method kMethods[] = {
     {"onednn", suits_onednn, load_onednn},
     {"integer", suits_integer, load_in_place, true, false},
     {"pool", suits_code_pool, load_code_pool, false, false},
+    {"algorithm", nullptr, load_algorithm},
     {"nest", nullptr, load_nest},
 };
 

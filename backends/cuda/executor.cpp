@@ -1,5 +1,7 @@
 #include "cuda/executor.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -8,10 +10,10 @@
 #include "cuda/device/context.h"
 #include "cuda/device/driver.h"
 #include "cuda/device/gpu.h"
+#include "cuda/device/recording.h"
 #include "cuda/family/host_sizes.h"
 #include "cuda/family/speeds.h"
 #include "cuda/select/families.h"
-#include "reference/evaluate.h"
 
 namespace ingot::cuda {
 namespace {
@@ -32,6 +34,7 @@ class CudaExecutor final : public Executor {
     const double flops = speeds.flops(product) * target().processors * (has_wgmma ? kWgmmaGain : 1);
     return std::max(cost.flops / flops, cost.bytes / speeds.memory_bytes);
   }
+  bool is_lost() const override { return gpu_->is_lost(); }
   std::shared_ptr<void> enter() override { return gpu_->enter(); }
   std::shared_ptr<void> allocate(std::size_t bytes) override { return gpu_->allocate(bytes); }
 
@@ -45,7 +48,12 @@ class CudaExecutor final : public Executor {
 
   void copy(void* to, const void* from, std::size_t bytes, Handle stream) override {
     if (bytes == 0) return;
-    check(driver().cuMemcpyAsync(device_address(to), device_address(from), bytes, as_stream(stream)), "copying memory");
+    queue_outside_graphs(
+        [=](Handle on) {
+          check(driver().cuMemcpyAsync(device_address(to), device_address(from), bytes, as_stream(on)),
+                "copying memory");
+        },
+        stream);
   }
 
   std::shared_ptr<void> create_stream() override {
@@ -82,19 +90,7 @@ class CudaExecutor final : public Executor {
     return elapsed;
   }
 
-  std::function<void(Handle)> capture(std::function<void(Handle)> work) override {
-    const std::shared_ptr<void> stream = create_stream();
-    CUgraphExec executable = nullptr;
-    check(driver().cuGraphInstantiate(&executable, record_graph(work, as_stream(stream.get())).get(), 0),
-          "preparing a graph");
-    auto graph = gpu_->own(executable, driver().cuGraphExecDestroy);
-    check(driver().cuGraphUpload(executable, as_stream(stream.get())), "uploading a graph");
-    synchronize(stream.get());
-    // `work` may own memory and kernels that the graph refers to.
-    return [work = std::move(work), graph = std::move(graph)](Handle to) {
-      check(driver().cuGraphLaunch(graph.get(), as_stream(to)), "launching a graph");
-    };
-  }
+  Queueing capture(Queueing work) override { return cuda::record(*gpu_, std::move(work)); }
 
   bool is_capturing(Handle stream) override {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -102,37 +98,22 @@ class CudaExecutor final : public Executor {
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
-  std::vector<Tensor> run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results,
-                                    Bindings& symbols) override {
-    return reference::evaluate(op, inputs, results, symbols);
-  }
+  void begin_range(const char* name) override { nvtxRangePushA(name); }
+  void end_range() override { nvtxRangePop(); }
 
-  std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) override {
-    const Family& family = family_of(routine.tactic);
+  std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants,
+                               const Allocator& allocator) override {
     std::vector<std::span<std::byte>> packed_memory;
-    auto kernel = HostSizes::adapt(routine.task, [&](const Task& task) {
-      return family.load({gpu_, module_of(routine.code), task, routine.tactic, constants, packed_memory});
-    });
+    const HostSizes sizes(routine.task);
+    auto kernel = family_of(routine.tactic)
+                      .load({gpu_, module_of(routine.code), sizes.task(), sizes.definitions(), routine.tactic,
+                             constants, allocator, packed_memory});
     kernel->packed_memory = std::move(packed_memory);
     gpu_->finish_loading();
     return kernel;
   }
 
  private:
-  std::shared_ptr<CUgraph_st> record_graph(const std::function<void(Handle)>& work, CUstream stream) {
-    // The relaxed mode leaves every thread free to allocate and wait meanwhile.
-    check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "recording a graph");
-    CUgraph graph = nullptr;
-    try {
-      work(stream);
-    } catch (...) {
-      if (driver().cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) driver().cuGraphDestroy(graph);
-      throw;
-    }
-    check(driver().cuStreamEndCapture(stream, &graph), "recording a graph");
-    return gpu_->own(graph, driver().cuGraphDestroy);
-  }
-
   /// Steps with the same cubin share one copy, which also keeps it warm in the GPU's instruction cache.
   std::shared_ptr<const Module> module_of(const std::string& cubin) {
     if (cubin.empty()) return nullptr;

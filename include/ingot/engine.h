@@ -64,6 +64,9 @@ class Engine {
   /// Whether the graph proves that each row of every output, along its first axis, depends on that row of the inputs
   /// alone. Only then may unrelated requests share a batch.
   bool rows_are_independent() const;
+  /// How much to give Context::use_memory() for inputs of these shapes. An input that is left out counts at the
+  /// profile's largest, and if that has no bound the result is 0.
+  std::size_t memory_bytes(int profile = 0, const std::map<std::string, Extents>& inputs = {}) const;
   /// The plan at the profile's opt shapes, as JSON. docs/ingotexec.md lists the fields.
   std::string layer_info(int profile = 0) const;
   /// The plan as text for people: steps, kernels, memory, and the ONNX nodes behind each step.
@@ -109,6 +112,10 @@ class Context {
   /// Binds an input or output on the engine's device, until it is bound again. Unbound outputs belong to the context,
   /// as does one that has the name of an input.
   void bind(std::string_view name, const Tensor& tensor);
+  /// Keeps activations in `memory`, on the engine's device and aligned to 256 bytes, from the next run on. Contexts
+  /// whose runs never overlap may share it. It still allocates for shapes that do not fit, for the bodies of an If or
+  /// Loop, and for sizes that depend on data. An empty tensor ends the loan.
+  void use_memory(const Tensor& memory);
   /// Queues one run over the bound tensors. Allocates nothing once it has seen their shapes. It waits for the stream
   /// only where the model's shapes or control flow depend on data.
   void enqueue(const Stream& stream);
@@ -128,7 +135,7 @@ class Context {
   std::vector<StepTiming> profile(const Stream& stream);
   /// Whether a CUDA graph of the caller's holds an enqueue. Such a graph may be launched while the context lives.
   bool was_captured() const;
-  /// Bytes of activations and workspace that the context now holds on its device.
+  /// Bytes of activations and workspace that the context has allocated on its device.
   std::size_t memory_bytes() const;
 
   struct State;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <memory>
 #include "ingot/device.h"
 #include "ingot/quantisation.h"
 #include "ingot/tensor.h"
@@ -32,6 +33,10 @@ struct Progress {
   std::string_view phase;
   int done = 0, total = 0;
 };
+
+/// Gives at least so many bytes on the engine's device, aligned to 256, or null if it has none. They are given back by
+/// releasing the result, once no work of Ingot's uses them. Several threads may call it at once.
+using Allocator = std::function<std::shared_ptr<void>(std::size_t bytes)>;
 
 enum class Refitting {
   none,
@@ -64,6 +69,8 @@ struct BuildOptions {
   std::optional<std::size_t> workspace_limit;
   /// Whether these libraries may compete with Ingot's own kernels.
   bool cublas = true, cudnn = true;
+  /// As in LoadOptions. Tuning uses memory of its own.
+  Allocator allocator;
 };
 
 struct LoadOptions {
@@ -76,6 +83,8 @@ struct LoadOptions {
   /// A stored plan is executable code, so by default it is used only if this user's Ingot saved it. Any other is made
   /// again from the graph, with the stored choices of kernels. Set this to run a stranger's plan as it is.
   bool trust_plans = false;
+  /// Where the weights on a GPU come from, and the memory of contexts that have no allocator of their own.
+  Allocator allocator;
 };
 
 struct ContextOptions {
@@ -84,6 +93,8 @@ struct ContextOptions {
   int threads = 0;
   /// Asked on the running thread between the trips of a loop. Returning false stops the run with ErrorCode::cancelled.
   std::function<bool()> keep_going;
+  /// Where its activations, workspace and unbound outputs come from.
+  Allocator allocator;
 };
 
 }  // namespace ingot

@@ -116,7 +116,12 @@ class Engine:
 
     @staticmethod
     def load(
-        engine: Source, *, device: object = None, require_matching_plan: bool = False, ignore_plans: bool = False, trust_plans: bool = False
+        engine: Source,
+        *,
+        device: object = None,
+        require_matching_plan: bool = False,
+        ignore_plans: bool = False,
+        trust_plans: bool = False,
     ) -> "Engine":
         """Loads a file or bytes. An engine that was built for other hardware is specialised again, with a warning.
 
@@ -190,7 +195,9 @@ class Engine:
         self, inputs: Mapping[str, Any], onnx: Source | ModelProto | None = None, *, profile: int = 0
     ) -> Verification:
         """Checks the engine on these inputs against `onnx`, or against the graph that it stores."""
-        return Verification(*self._core.verify(export_finished(inputs), None if onnx is None else _source(onnx), profile))
+        return Verification(
+            *self._core.verify(export_finished(inputs), None if onnx is None else _source(onnx), profile)
+        )
 
     def refit(self, weights: Mapping[str, Any] | Source | ModelProto) -> "Engine":
         """A new engine with these weights, or those of a model with the same graph. Nothing is timed again."""

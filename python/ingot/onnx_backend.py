@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
+import onnx
 from ingot import Engine, Error, _core
 from ingot.errors import ArgumentError
 

@@ -109,7 +109,7 @@ Context::State::State(std::shared_ptr<const Engine::State> shared, const Context
       inputs(engine->inputs.size()),
       outputs(engine->outputs.size()),
       input_is_bound(inputs.size()),
-      runner(*engine->programs[profile], engine->device, options.threads, options.keep_going) {
+      runner(*engine->programs[profile], engine->device, options.threads, options.keep_going, options.allocator) {
   std::random_device entropy;
   runner.seed(std::uniform_int_distribution<std::uint64_t>()(entropy));
 }
@@ -146,6 +146,15 @@ void Context::bind(std::string_view name, const Tensor& tensor) {
     fail(ErrorCode::invalid_argument, "the engine has nothing named '{}'. Its inputs are {}, and its outputs {}", name,
          names_text(engine.inputs), names_text(engine.outputs));
   }
+}
+
+void Context::use_memory(const Tensor& memory) {
+  const auto [state, guard] = lock(state_);
+  if (memory.bytes() > 0) check_device(*state.engine, "activations", memory);
+  if (memory.bytes() > 0 && reinterpret_cast<std::uintptr_t>(memory.data()) % kArenaAlignment != 0) {
+    fail(ErrorCode::invalid_argument, "the memory for activations must be aligned to {} bytes", kArenaAlignment);
+  }
+  state.runner.use_memory(memory);
 }
 
 void Context::enqueue(const Stream& stream) {

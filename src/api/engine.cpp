@@ -10,6 +10,7 @@
 #include "plan/layer_info.h"
 #include "plan/profile.h"
 #include "plan/text.h"
+#include "runtime/bound_segment.h"
 #include "verify/verify.h"
 
 namespace ingot {
@@ -66,6 +67,25 @@ std::vector<ShapeRange> Engine::output_shapes(const std::map<std::string, Extent
     shapes.push_back(range_of(type, {}));
   }
   return shapes;
+}
+
+std::size_t Engine::memory_bytes(int profile, const std::map<std::string, Extents>& inputs) const {
+  state_->check_profile(profile);
+  const Program& program = *state_->programs[profile];
+  Profile fixed;
+  for (const auto& [name, shape] : inputs) fixed[name] = {shape, shape, shape};
+  std::map<int, Interval> ranges = symbol_profile(state_->model.graph, fixed).ranges;
+  ranges.insert(state_->profiles[profile].ranges.begin(), state_->profiles[profile].ranges.end());
+  Bindings symbols;
+  for (const int id : program.segments[0].symbols) {
+    if (!ranges.contains(id) || ranges[id].max == Interval().max) return 0;
+    symbols[id] = ranges[id].max;
+  }
+  const auto entered = program.executor.enter();
+  BoundSegment bound(program, program.segments[0], symbols, 0);
+  std::optional<ArenaOrder> order;
+  bound.prepare(order, 0);
+  return bound.arena_bytes();
 }
 
 std::string Engine::layer_info(int profile) const {

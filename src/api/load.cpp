@@ -82,6 +82,7 @@ std::shared_ptr<Engine::State> load_on(Device device, const EngineFile& file, co
                                        std::shared_ptr<FileImage> image) {
   std::shared_ptr<Engine::State> state = make_state(file.model(), device);
   state->image = std::move(image);
+  state->model.options.allocator = options.allocator;
   warn_of_placeholders(state->model.quantising.info);
   if (state->model.is_stripped()) return state;
   for (const std::string& op : plugin_ops(state->model.graph)) plugin_for(op);

@@ -98,8 +98,8 @@ void install(Engine::State& state, std::vector<Plan> plans) {
     set_aside = [&](std::span<const std::byte> weights) { state.image->set_aside(weights); };
   }
   for (const Plan& plan : state.plans) {
-    state.programs.push_back(
-        Program::load(plan, executor_for(state.device), names_of(state.inputs), names_of(state.outputs), set_aside));
+    state.programs.push_back(Program::load(plan, executor_for(state.device), names_of(state.inputs),
+                                           names_of(state.outputs), set_aside, state.model.options.allocator));
   }
 }
 

@@ -40,11 +40,13 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   graph = expand_attention(std::move(graph), [&](const Graph& scope, const Node& node) {
     return backend.fuses_attention(scope, node, operand_type(scope, node), target);
   });
+  graph = find_horizons(std::move(graph));
   graph = merge_shortcuts(std::move(graph), [&](const Graph& scope, const Node& main, const Node& shortcut) {
     return scope.type(main.inputs[0]).dtype == scope.type(shortcut.inputs[0]).dtype &&
            backend.fuses_shortcut(scope, main, shortcut, operand_type(scope, main), target);
   });
   if (backend.defers_norms(narrow, target)) graph = defer_norms(graph, options.fp32_nodes);
+  graph = rework_spatial_norms(std::move(graph), profile.typical);
   return schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes});
 }
 

@@ -5,6 +5,7 @@
 #include "ir/builder.h"
 #include "ir/scalar.h"
 #include "ir/text.h"
+#include "sym/periodic.h"
 
 namespace ingot {
 namespace {
@@ -208,7 +209,7 @@ Value Builder::pool(Value x, op::Pool pool, bool ceil_mode) {
     const Expr extent = shape[axis + 2], stride = pool.window.strides[axis];
     const Expr slack = room(pool.window, axis, extent);
     const Expr last_inside = (extent + pool.window.pads_before[axis] - 1) / stride;
-    shape[axis + 2] = (ceil_mode ? min(ceil_div(slack, stride), last_inside) : slack / stride) + 1;
+    shape[axis + 2] = shortest_form((ceil_mode ? min(ceil_div(slack, stride), last_inside) : slack / stride) + 1);
   }
   require_sizes(x, shape);
   return add(std::move(pool), {x}, {{x.dtype(), std::move(shape)}})[0];
@@ -253,8 +254,8 @@ Value Builder::conv(Value x, Value weights, op::Conv conv) {
   for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
     Expr& extent = shape[axis + 2];
     const Expr stride = window.strides[axis], pads = window.pads_before[axis] + window.pads_after[axis];
-    extent =
-        conv.transposed ? (extent - 1) * stride + reach(window, axis) - pads : room(window, axis, extent) / stride + 1;
+    extent = conv.transposed ? (extent - 1) * stride + reach(window, axis) - pads
+                             : shortest_form(room(window, axis, extent) / stride + 1);
     fits = both(fits, equal(weights.shape()[axis + 2], window.size[axis]));
   }
   require_that(x, fits, [&] {

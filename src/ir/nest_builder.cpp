@@ -269,7 +269,7 @@ Expr NestBuilder::as_index(Scalar value, const Expr& extent, const Expr& guard) 
 }
 
 Expr NestBuilder::as_wrapped_index(Scalar value, const Expr& extent) {
-  if (!is_signed(value.dtype)) return as_index(value, extent);
+  if (!is_signed(value.dtype) || state_->expr(value.id).value_or(-1).range().min >= 0) return as_index(value, extent);
   value = cast(value, DType::i64);
   // One that is too low even so stays as it is, for the error to name.
   const Scalar wraps =

@@ -144,8 +144,7 @@ struct Custom {
 
 /// [..., M, K] times [..., K, N]. Both have rank 2 or more, and the leading axes broadcast as in Map.
 struct MatMul {
-  bool exact = false;  ///< No build may round its operands, as for a Fourier transform.
-  INGOT_FIELDS("matmul", exact)
+  INGOT_FIELDS("matmul")
 };
 
 /// Inputs: x [batch, channels, spatial...] and weights [filters, channels / groups, window...]. A bias is a Map that
@@ -169,10 +168,12 @@ struct Attention {
   double scale = 1;
   /// A row whose scores are all minus infinity gives zeros instead of NaN.
   bool zero_empty_rows = false;
-  INGOT_FIELDS("attention", scale, zero_empty_rows)
+  /// If not empty, query i sees only the keys up to i + horizon[0], which is never negative. Only plans hold this form.
+  Coords horizon;
+  INGOT_FIELDS("attention", scale, zero_empty_rows, horizon)
 };
 
-// ---- Algorithms, which run on the host.
+// ---- Algorithms: work that no Nest does well. Each is a task of its own, over dense operands.
 
 /// The i64 indices that sort the input along `axis`, stably, with NaN as the largest value. The result may be shorter
 /// than the input on that axis, and then holds the first indices.
@@ -197,11 +198,52 @@ struct Nms {
 /// Suppression over all classes at once, of f32 corners [B, N, 1 or C, 4] and scores [B, N, C]. The result, i64
 /// [B, limit], holds each image's positions in [N * C], the best first and then -1.
 struct Detect {
+  static constexpr std::int64_t kMostCandidates = 4096;  ///< As in TensorRT.
   double min_score = 0, overlap = 0;
   std::int64_t background = -1;  ///< A class to leave out.
   bool across_classes = false;   ///< A box also hides those of other classes.
   INGOT_FIELDS("detect", min_score, overlap, background, across_classes)
 };
+
+/// Running sums or products along axis 1 of [outer, n, inner], in a compute type.
+struct Scan {
+  Reduction reduction = Reduction::sum;
+  bool exclusive = false, reverse = false;
+  INGOT_FIELDS("scan", reduction, exclusive, reverse)
+};
+
+/// Combines each row of updates [n, width] into a copy of data [rows, width], in a compute type. The inputs are the
+/// data, the i64 row of each update, and the updates. A row that is not there makes all of a float result NaN.
+struct Scatter {
+  Reduction reduction = Reduction::sum;
+  INGOT_FIELDS("scatter", reduction)
+};
+
+/// The discrete Fourier transform of f32 or f64 [rows, n, 1 or 2]: real numbers, or both parts of complex ones. The
+/// result has the first frequencies, and may have only their real parts. The inverse divides by n.
+struct Fourier {
+  bool inverse = false;
+  INGOT_FIELDS("fourier", inverse)
+};
+
+/// The steps of an RNN, GRU or LSTM with the usual activations and ONNX's order of gates. The inputs are what the
+/// layer's input adds to the gates [steps, batch, directions, gates * hidden], weights [directions, gates * hidden,
+/// hidden], their bias [directions, gates * hidden], the first states [states, directions, batch, hidden], and perhaps
+/// i64 lengths [batch]. The results are [steps, batch, directions, hidden], with zeros past a length, and the last
+/// states.
+struct Recurrent {
+  /// A GRU's reset gate applies after the product.
+  enum class Cell : std::uint8_t { tanh, relu, gru, lstm };
+  enum Input : std::uint8_t { kGates, kWeights, kBias, kStates, kLengths };
+  Cell cell = Cell::tanh;
+  bool reverse = false;  ///< A second direction always is.
+  INGOT_FIELDS("recurrent", cell, reverse)
+
+  int gates() const { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
+  int states() const { return cell == Cell::lstm ? 2 : 1; }
+};
+
+// ---- What the runtime drives, so that back ends know nothing of it.
 
 /// An operator of the user's own. The host calls it, and it queues its work on dense buffers of the device.
 struct Plugin {
@@ -209,8 +251,6 @@ struct Plugin {
   std::string state;  ///< Bytes that only the plugin understands.
   INGOT_FIELDS("plugin", name, state)
 };
-
-// ---- Control. The runtime drives these, so back ends know nothing of them.
 
 /// Gives each of `symbols` the value of one element of an integer tensor. It has no result, is never removed, and
 /// comes before every node that uses the symbols.
@@ -238,10 +278,11 @@ struct Loop {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast,
-                        op::Map, op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm,
-                        op::Custom, op::MatMul, op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims,
-                        op::If, op::Loop, op::Moments, op::Detect, op::Plugin, op::Draws>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Map,
+                 op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm, op::Custom, op::MatMul,
+                 op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims, op::If, op::Loop, op::Moments,
+                 op::Detect, op::Plugin, op::Draws, op::Scan, op::Scatter, op::Fourier, op::Recurrent>;
 
 template <class... Kinds>
 bool is(const Op& op) {
@@ -256,9 +297,11 @@ inline bool multiplies_quantised(DType x, DType weights) {
   return is_quantised(x) && weights == (is_float(x) ? x : DType::i8);
 }
 inline bool is_heavy(const Op& op) { return is<op::MatMul, op::Conv, op::Attention>(op); }
-/// Algorithms, plugins and control.
-inline bool runs_on_host(const Op& op) {
-  return is<op::Sort, op::Compact, op::Nms, op::Detect, op::Plugin, op::BindDims, op::If, op::Loop>(op);
+inline bool is_algorithm(const Op& op) {
+  return is<op::Sort, op::Compact, op::Nms, op::Detect, op::Scan, op::Scatter, op::Fourier, op::Recurrent>(op);
 }
+inline bool runs_on_host(const Op& op) { return is<op::Plugin, op::BindDims, op::If, op::Loop>(op); }
+/// Nothing fuses with it: its operands are dense in memory, in their declared types.
+inline bool is_opaque(const Op& op) { return is_algorithm(op) || runs_on_host(op); }
 
 }  // namespace ingot

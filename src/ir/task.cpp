@@ -19,7 +19,9 @@ double multiply_adds(const Task& task, const Bindings& symbols) {
     return (conv->transposed ? count(shape(0), symbols) : results) * (count(shape(1).subspan(1), symbols) + shortcut);
   }
   if (is<op::MatMul>(*task.anchor)) return results * count(shape(0).last(1), symbols);
-  return (count(shape(0), symbols) + results) * count(shape(1).subspan(2, 1), symbols);
+  const double hidden =
+      std::get<op::Attention>(*task.anchor).horizon.empty() ? 0 : count(shape(0).subspan(2, 1), symbols) / 2;
+  return (count(shape(0), symbols) + results) * std::max(count(shape(1).subspan(2, 1), symbols) - hidden, 0.0);
 }
 
 }  // namespace
@@ -47,6 +49,9 @@ Cost cost_of(const Task& task, const Bindings& symbols) {
   }
   Cost cost;
   if (task.anchor) cost.flops = 2 * multiply_adds(task, symbols);
+  if (task.runs<op::Recurrent>()) {
+    cost.flops = 2 * count(task.inputs[0].shape, symbols) * count(std::span(task.inputs[1].shape).last(1), symbols);
+  }
   const auto distinct_elements = [&](const Operand& operand) {
     Shape distinct = operand.shape;
     for (std::size_t axis = 0; axis < distinct.size(); ++axis) {
@@ -64,7 +69,7 @@ Cost cost_of(const Task& task, const Bindings& symbols) {
   }
   for (int slot = 0; slot < std::ssize(task.inputs); ++slot) {
     const double elements = distinct_elements(task.inputs[slot]);
-    const double moved = slot < task.anchor_inputs ? elements : std::min(elements, reads[slot]);
+    const double moved = slot < task.anchor_inputs || task.algorithm ? elements : std::min(elements, reads[slot]);
     cost.bytes += moved * static_cast<double>(size_of(task.inputs[slot].dtype));
   }
   for (const Operand& output : task.outputs) {

@@ -23,7 +23,7 @@ struct Operand {
 
 inline constexpr std::size_t kBufferAlignment = 64;
 
-/// The work of one kernel: a Nest, or a heavy operation with the Nest as its epilogue.
+/// The work of one step: a Nest, a heavy operation with the Nest as its epilogue, or an algorithm.
 ///
 /// The anchor's operands are the first inputs. An epilogue's axes are those of the anchor's result, and it is one stage
 /// with no inner axes, no reload and one unguarded store. That of Attention stores the result unchanged at the same
@@ -45,7 +45,16 @@ struct Task {
   /// 0. Its inputs are the first's and then the rest of the second's. Its outputs are the second's and then, if
   /// anything else needs it, the first's or the part of it that kept_result.h describes.
   std::vector<Task> parts;
-  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32, meaning, parts)
+  /// An op that is_algorithm(), in place of an anchor and a Nest. Its operands are row-major from their buffers'
+  /// starts. A Recurrent may round the operands of its products as an anchor may.
+  std::optional<Op> algorithm;
+  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32, meaning, parts, algorithm)
+
+  /// The algorithm, if it is of that kind.
+  template <class Kind>
+  const Kind* runs() const {
+    return algorithm ? std::get_if<Kind>(&*algorithm) : nullptr;
+  }
 
   bool is_pair() const { return !parts.empty(); }
   bool keeps_first_result() const { return outputs.size() > 1; }

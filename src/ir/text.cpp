@@ -39,6 +39,9 @@ std::string show(Reduction reduction) {
 std::string show(op::Pool::Mode mode) {
   return std::array{"max", "average", "average_counting_pads"}.at(static_cast<std::size_t>(mode));
 }
+std::string show(op::Recurrent::Cell cell) {
+  return std::array{"tanh", "relu", "gru", "lstm"}.at(static_cast<std::size_t>(cell));
+}
 std::string show(const std::string& bytes) { return fmt::format("{:?}", bytes); }
 std::string show(const Shape& exprs) { return text(exprs); }
 std::string show(const Nest& nest) { return block(text(nest)); }
@@ -167,6 +170,10 @@ std::string text(const Task& task) {
   if (task.anchor) {
     result += fmt::format("anchor = {} of {} inputs in {}{}\n", text(*task.anchor), task.anchor_inputs,
                           name_of(task.operand_type), task.tf32 ? " or tf32" : "");
+  }
+  if (task.algorithm) {
+    return result + fmt::format("algorithm = {} in {}{}\n", text(*task.algorithm), name_of(task.operand_type),
+                                task.tf32 ? " or tf32" : "");
   }
   if (task.meaning) result += fmt::format("meaning = {}\n", text(*task.meaning));
   return result + text(task.nest);

@@ -19,6 +19,7 @@ bool may_broadcast(std::span<const Expr> from, std::span<const Expr> to) {
 }
 
 bool same_kind(const Type& a, const Type& b) { return a.dtype == b.dtype && a.shape.size() == b.shape.size(); }
+bool is_wide(DType dtype) { return dtype == compute_type(dtype) && dtype != DType::boolean; }
 bool is_single(const Type& type, DType dtype) { return type.dtype == dtype && may_equal(product(type.shape), 1); }
 
 std::vector<Type> types_of(const Graph& graph, const std::vector<Port>& ports) {
@@ -182,8 +183,9 @@ class OpVerifier {
     if (count == 4) shortcut(conv);
   }
 
-  void operator()(const op::Attention& /*op*/) const {
+  void operator()(const op::Attention& attention) const {
     counts(3, 4);
+    expect(attention.horizon.empty(), "to be in a plan");
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       expect(shape(i).size() == 4 && is_float(inputs_[i].dtype), "floats of rank 4");
       expect(i == 3 || inputs_[i].dtype == result().dtype, "operands of one type");
@@ -214,12 +216,51 @@ class OpVerifier {
     counted_rows(4, 5);
     expect(shape(0).size() == 3 && shape(1).size() == 3, "boxes and scores of rank 3");
     expect(rank() == 2 && shape()[1] == 3, "selections of three indices");
+    expect(shape(0) == Shape{shape(1)[0], shape(1)[2], 4}, "a box for each score");
+    for (const Type& setting : inputs_.subspan(2)) expect(product(setting.shape) == 1, "single numbers as settings");
   }
 
   void operator()(const op::Detect& /*op*/) const {
     counts(2, 2);
     expect(shape(0).size() == 4 && shape(1).size() == 3, "boxes of rank 4 and scores of rank 3");
     expect(result().dtype == DType::i64 && rank() == 2, "a matrix of positions");
+  }
+
+  void operator()(const op::Scan& scan) const {
+    same_rank(1, 1);
+    expect(result() == inputs_[0] && rank() == 3 && is_wide(result().dtype), "numbers of rank 3");
+    expect(scan.reduction <= Reduction::product, "a sum or a product");
+  }
+
+  void operator()(const op::Scatter& scatter) const {
+    counts(3, 3);
+    expect(result() == inputs_[0] && rank() == 2 && is_wide(result().dtype), "a matrix of numbers");
+    expect(inputs_[1].dtype == DType::i64 && shape(1).size() == 1, "a vector of rows");
+    expect(inputs_[2] == Type{result().dtype, {shape(1)[0], shape()[1]}}, "an update for each");
+    expect(scatter.reduction <= Reduction::max, "a known reduction");
+  }
+
+  void operator()(const op::Fourier& /*op*/) const {
+    same_rank(1, 1);
+    expect(rank() == 3 && is_float(result().dtype) && is_wide(result().dtype), "f32 or f64 of rank 3");
+    expect(shape()[0] == shape(0)[0] && less_equal(shape()[1], shape(0)[1]) != 0, "frequencies of each row");
+    for (const Expr& parts : {shape()[2], shape(0)[2]}) expect(within(parts - 1, 2) != 0, "one or two parts");
+  }
+
+  void operator()(const op::Recurrent& layer) const {
+    counts(4, 5, 2);
+    expect(layer.cell <= op::Recurrent::Cell::lstm && rank() == 4 && is_float(result().dtype), "a known cell");
+    const Expr &steps = shape()[0], &batch = shape()[1], &ways = shape()[2], &hidden = shape()[3];
+    expect((ways == 1 || ways == 2) && hidden.constant() > 0, "fixed sizes");
+    const DType dtype = result().dtype;
+    const Expr gates = layer.gates() * hidden;
+    const Type states{dtype, {layer.states(), ways, batch, hidden}};
+    const std::vector<Type> wanted{{dtype, {steps, batch, ways, gates}},
+                                   {dtype, {ways, gates, hidden}},
+                                   {dtype, {ways, gates}},
+                                   states,
+                                   {DType::i64, {batch}}};
+    expect(std::equal(inputs_.begin(), inputs_.end(), wanted.begin()) && results_[1] == states, "operands that fit");
   }
 
   void operator()(const op::Plugin& /*op*/) const {

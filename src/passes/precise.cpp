@@ -50,7 +50,7 @@ bool magnifies_rounding(const Nest& nest, int slot) {
 bool magnifies_rounding(const Node& node, int input) {
   if (const auto* map = std::get_if<op::Map>(&node.op)) return magnifies_rounding(map->fn, node.results[0].dtype);
   if (const auto* custom = std::get_if<op::Custom>(&node.op)) return magnifies_rounding(custom->nest, input);
-  return is<op::Nms, op::Detect>(node.op) && input == 0;
+  return is<op::Nms, op::Detect, op::Fourier>(node.op) && input == 0;
 }
 
 class PreciseFinder {
@@ -58,7 +58,7 @@ class PreciseFinder {
   explicit PreciseFinder(const Graph& graph) : graph_(graph) {
     for (const Node& node : graph.nodes) {
       contents_.push_back(content_of(node));
-      follows_layer_.push_back(reads_layer(node) || (is_heavy(node.op) && !is_marked(node) && !is_shallow(node)));
+      follows_layer_.push_back(reads_layer(node) || (is_heavy(node.op) && !is_shallow(node)));
     }
   }
 
@@ -80,8 +80,7 @@ class PreciseFinder {
   }
 
  private:
-  static bool is_marked(const Node& node) { return is<op::MatMul>(node.op) && std::get<op::MatMul>(node.op).exact; }
-  static bool starts_afresh(const Node& node) { return is<op::Softmax, op::Norm>(node.op) || runs_on_host(node.op); }
+  static bool starts_afresh(const Node& node) { return is<op::Softmax, op::Norm>(node.op) || is_opaque(node.op); }
 
   bool holds_floats(ValueId value) const { return is_float(graph_.type(value).dtype); }
   bool reads(const Node& node, Content content) const {
@@ -102,7 +101,7 @@ class PreciseFinder {
   bool is_exact_product(const Node& node, bool is_needed) const {
     if (!is<op::MatMul, op::Conv>(node.op) || graph_.type(node.inputs[0]).dtype != DType::f32) return false;
     if (is<op::Conv>(node.op)) return is_needed && is_shallow(node);
-    if (is_marked(node) || reads(node, Content::positions)) return true;
+    if (reads(node, Content::positions)) return true;
     // What a layer has made is rounded already, so a deep product of it would gain nothing.
     return is_shallow(node) ? is_needed || !reads(node, Content::constants) : is_needed && !reads_layer(node);
   }

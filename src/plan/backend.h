@@ -51,7 +51,7 @@ class Kernel {
   virtual bool packs(int /*input*/) const { return false; }
   /// The device memory of its own that it streams through on every launch.
   virtual std::span<const std::byte> weights() const { return {}; }
-  /// `symbols` may be any values within their ranges. `threads` is as in Launch.
+  /// `symbols` may be any values within their ranges, and must outlive the result. `threads` is as in Launch.
   virtual BoundKernel bind(const Bindings& symbols, int threads) const = 0;
 
   /// All the device memory that it made from constants, in an order that its routine alone decides. Only a device with
@@ -66,6 +66,8 @@ class Executor {
   virtual ~Executor() = default;
   virtual const Target& target() const = 0;
 
+  /// Whether the device has been reset since this was opened, so that nothing made by it can be used.
+  virtual bool is_lost() const { return false; }
   /// The time that a task's arithmetic or its traffic takes at the device's peak rate, whichever is longer.
   virtual double floor_microseconds(const Task& /*task*/, const Cost& /*cost*/) const { return 0; }
 
@@ -89,18 +91,20 @@ class Executor {
   virtual double milliseconds(Handle from_event, Handle to_event) = 0;
 
   /// Records what `work` queues on the stream that it is given, without running it, and returns a function that queues
-  /// it all again on any stream: a CUDA graph. A device with no such thing returns `work` itself.
+  /// it all again on any stream: CUDA graphs. Only kernels and copy() may be given that stream. A device with no such
+  /// thing returns `work` itself.
   virtual std::function<void(Handle)> capture(std::function<void(Handle)> work) = 0;
   /// Whether the caller is recording `stream` into a graph of their own.
   virtual bool is_capturing(Handle stream) = 0;
 
-  /// Runs a Sort, Compact, Nms or Detect on host tensors.
-  virtual std::vector<Tensor> run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results,
-                                            Bindings& symbols) = 0;
+  /// Names what this thread queues until end_range(), for profilers. Ranges nest.
+  virtual void begin_range(const char* /*name*/) {}
+  virtual void end_range() {}
 
   /// `constants` has the host buffer of each constant input, and null for the others. They outlive the kernel.
-  /// The kernel's own device memory is ready on return.
-  virtual std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) = 0;
+  /// The kernel's own device memory is ready on return, and comes from `allocator` unless that is empty.
+  virtual std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants,
+                                       const Allocator& allocator) = 0;
 };
 
 class Backend {

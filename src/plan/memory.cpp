@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/fail.h"
 #include "base/memory.h"
 
 namespace ingot {
@@ -12,6 +13,7 @@ namespace {
 struct Placed {
   std::size_t begin, end;
   Lifetime lifetime;
+  std::size_t block = 0;
 };
 
 // Placed blocks, filed under each run of steps that they touch, so that long plans do not take quadratic time.
@@ -89,6 +91,40 @@ ArenaLayout plan_arena(std::span<const Block> blocks) {
     layout.bytes = std::max(layout.bytes, offset + bytes);
   }
   return layout;
+}
+
+ArenaOrder::ArenaOrder(std::vector<Block> blocks) {
+  for (Block& block : blocks) block.bytes = std::max<std::size_t>(block.bytes, 1);  // It may not stay empty.
+  const ArenaLayout layout = plan_arena(blocks);
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (blocks[i].lifetime.last >= 0) upwards_.push_back({i});
+  }
+  std::ranges::stable_sort(upwards_, {}, [&](const Layer& layer) { return layout.offsets[layer.block]; });
+  Timeline timeline;
+  for (auto& [block, below] : upwards_) {
+    for (const Placed& other : timeline.alive_during(blocks[block].lifetime)) below.push_back(other.block);
+    timeline.add({.lifetime = blocks[block].lifetime, .block = block});
+  }
+}
+
+ArenaLayout ArenaOrder::lay_out(std::span<const Block> blocks) const {
+  ArenaLayout layout{.offsets = std::vector<std::size_t>(blocks.size())};
+  const auto end_of = [&](std::size_t i) { return layout.offsets[i] + align_up(blocks[i].bytes, kArenaAlignment); };
+  for (const auto& [block, below] : upwards_) {
+    for (const std::size_t other : below) layout.offsets[block] = std::max(layout.offsets[block], end_of(other));
+    layout.bytes = std::max(layout.bytes, end_of(block));
+  }
+  return layout;
+}
+
+std::shared_ptr<void> allocate_from(const Allocator& allocator, std::size_t bytes) {
+  std::shared_ptr<void> memory = allocator(std::max<std::size_t>(bytes, 1));
+  if (!memory) fail(ErrorCode::out_of_memory, "the program's allocator did not give {}", size_text(bytes));
+  if (reinterpret_cast<std::uintptr_t>(memory.get()) % kArenaAlignment != 0) {
+    fail(ErrorCode::invalid_argument, "the program's allocator gave memory that is not aligned to {} bytes",
+         kArenaAlignment);
+  }
+  return memory;
 }
 
 std::size_t scratch_bytes(const Plan& plan, const Bindings& symbols) {

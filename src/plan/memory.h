@@ -35,6 +35,24 @@ std::vector<Lifetime> lifetimes_of(const Plan& plan);
 /// Keeps blocks apart if their lifetimes overlap: the largest first, each in the smallest gap that holds it.
 ArenaLayout plan_arena(std::span<const Block> blocks);
 
+/// Which blocks lie below which, as plan_arena() left them at some sizes. Other sizes are then laid out with no search.
+class ArenaOrder {
+ public:
+  explicit ArenaOrder(std::vector<Block> blocks);
+  /// The blocks are the same ones but for their sizes.
+  ArenaLayout lay_out(std::span<const Block> blocks) const;
+
+ private:
+  struct Layer {
+    std::size_t block;
+    std::vector<std::size_t> below;
+  };
+  std::vector<Layer> upwards_;
+};
+
+/// Memory from the caller's allocator. Throws if it gives none, or none that is aligned.
+std::shared_ptr<void> allocate_from(const Allocator& allocator, std::size_t bytes);
+
 /// The arena that the plan's own scratch buffers need, without workspace or those whose size depends on other symbols.
 std::size_t scratch_bytes(const Plan& plan, const Bindings& symbols);
 

@@ -73,7 +73,8 @@ struct Step {
   std::vector<std::shared_ptr<Plan>> bodies;
   std::vector<int> inputs, outputs;  ///< In Plan::buffers, one for each operand.
   std::vector<std::string> origins;
-  INGOT_FIELDS("step", routine, host_op, bodies, inputs, outputs, origins)
+  bool is_counted = false;  ///< A Loop whose body never stops it, so that no trip need be waited for.
+  INGOT_FIELDS("step", routine, host_op, bodies, inputs, outputs, origins, is_counted)
 };
 
 struct Plan {

@@ -20,6 +20,7 @@ std::string types_text(std::span<const Operand> operands, const Bindings& symbol
 }
 
 std::string_view kind_of(const Task& task) {
+  if (task.algorithm) return name_of(*task.algorithm);
   if (task.anchor || task.meaning) return name_of(task.anchor ? *task.anchor : *task.meaning);
   const bool loops = std::ranges::any_of(task.nest.stages, [](const Stage& stage) { return !stage.axes.empty(); });
   return loops ? "reduction" : "elementwise";

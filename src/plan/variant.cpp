@@ -8,9 +8,7 @@ double problem_size(const Task& task, const Bindings& symbols) {
   return size;
 }
 
-std::size_t way_to_run(const Routine& routine, const Bindings& symbols) {
-  if (routine.variants.empty()) return 0;
-  const double size = problem_size(routine.task, symbols);
+std::size_t way_to_run(const Routine& routine, double size) {
   for (std::size_t i = 0; i < routine.variants.size(); ++i) {
     if (routine.variants[i].least <= size && size <= routine.variants[i].most) return i + 1;
   }

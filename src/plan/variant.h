@@ -6,8 +6,7 @@ namespace ingot {
 
 /// The product of the task's symbols, by which its variant is chosen.
 double problem_size(const Task& task, const Bindings& symbols);
-
-/// Which way to run a routine: 0 for its own tactic, or one more than the index of a variant.
-std::size_t way_to_run(const Routine& routine, const Bindings& symbols);
+/// Which way to run a routine at that size: 0 for its own tactic, or one more than the index of a variant.
+std::size_t way_to_run(const Routine& routine, double size);
 
 }  // namespace ingot

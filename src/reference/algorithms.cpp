@@ -1,162 +1,164 @@
 #include "reference/algorithms.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cmath>
+#include <numbers>
 
-#include "base/fail.h"
-#include "reference/memory.h"
+#include <numeric>
+#include "base/system.h"
+#include "ir/scalar.h"
+#include "reference/selection.h"
 
 namespace ingot::reference {
 namespace {
 
-/// Bits whose order is that of the values, with NaN last.
-std::uint64_t sort_key(Number value, bool real, bool sign) {
-  constexpr std::uint64_t kTop = std::uint64_t{1} << 63;
-  if (!real) return static_cast<std::uint64_t>(value.integer) ^ (sign ? kTop : 0);
-  if (std::isnan(value.real)) return UINT64_MAX;
-  const auto bits = std::bit_cast<std::uint64_t>(value.real + 0.0);  // Adding zero makes -0 equal to 0.
-  return (bits & kTop) != 0 ? ~bits : bits | kTop;
+/// Combines the numbers of one type, without rounding floats on the way.
+struct Combiner {
+  Reduction reduction;
+  DType dtype, wide = is_float(dtype) ? DType::f64 : dtype;
+
+  Number operator()(Number a, Number b) const { return apply(function_of(reduction), wide, wide, std::array{a, b}); }
+  void store(const Tensor& to, std::int64_t address, Number value) const {
+    store_number(to.data(), dtype, address, convert(value, wide, dtype));
+  }
+};
+
+void scan(const op::Scan& op, const Tensor& input, const Tensor& output) {
+  const Combiner combine{op.reduction, input.dtype()};
+  const std::int64_t length = input.shape()[1], inner = input.shape()[2];
+  for (std::int64_t line = 0; line < input.shape()[0] * inner; ++line) {
+    Number total = identity_of(op.reduction, combine.wide);
+    for (std::int64_t step = 0; step < length; ++step) {
+      const std::int64_t at = (line / inner * length + (op.reverse ? length - 1 - step : step)) * inner + line % inner;
+      const Number before = std::exchange(total, combine(total, load_number(input.data(), input.dtype(), at)));
+      combine.store(output, at, op.exclusive ? before : total);
+    }
+  }
 }
 
-struct Box {
-  float top, left, bottom, right;
-
-  static Box from(const float* p, bool centre_format) {
-    if (centre_format) return {p[1] - p[3] / 2, p[0] - p[2] / 2, p[1] + p[3] / 2, p[0] + p[2] / 2};
-    return {std::min(p[0], p[2]), std::min(p[1], p[3]), std::max(p[0], p[2]), std::max(p[1], p[3])};
-  }
-
-  float area() const { return (bottom - top) * (right - left); }
-
-  bool overlaps(const Box& other, float threshold) const {
-    const Box shared{std::max(top, other.top), std::max(left, other.left), std::min(bottom, other.bottom),
-                     std::min(right, other.right)};
-    if (shared.bottom <= shared.top || shared.right <= shared.left) return false;
-    return shared.area() / (area() + other.area() - shared.area()) > threshold;
-  }
-};
-
-struct Suppression {
-  std::int64_t limit;
-  float overlap;
-  std::optional<float> min_score;
-
-  /// The boxes that are kept for one class, best first.
-  std::vector<std::int64_t> select(std::span<const Box> boxes, std::span<const float> scores) const {
-    // A heap, because the limit is usually reached long before the candidates run out.
-    std::vector<std::pair<float, std::int64_t>> heap;
-    for (std::int64_t i = 0; i < std::ssize(scores); ++i) {
-      if (min_score ? scores[i] > *min_score : !std::isnan(scores[i])) heap.emplace_back(scores[i], -i);
+void scatter(const op::Scatter& op, std::span<const Tensor> inputs, const Tensor& output) {
+  const Combiner combine{op.reduction, output.dtype()};
+  const std::int64_t width = output.shape()[1];
+  std::vector<Number> totals(output.count());
+  for (std::int64_t at = 0; at < output.count(); ++at) totals[at] = load_number(inputs[0].data(), combine.dtype, at);
+  bool is_spoilt = false;
+  for (std::int64_t next = 0; const std::int64_t row : inputs[1].values<const std::int64_t>()) {
+    const bool is_there = row >= 0 && row < output.shape()[0];
+    is_spoilt |= !is_there && is_float(combine.dtype);
+    for (std::int64_t i = 0; i < width && is_there; ++i) {
+      Number& total = totals[row * width + i];
+      total = combine(total, load_number(inputs[2].data(), combine.dtype, next + i));
     }
-    std::ranges::make_heap(heap);
-    std::vector<std::int64_t> kept;
-    for (; !heap.empty() && std::ssize(kept) < limit; heap.pop_back()) {
-      std::ranges::pop_heap(heap);
-      const std::int64_t next = -heap.back().second;
-      const auto hides = [&](std::int64_t other) { return boxes[next].overlaps(boxes[other], overlap); };
-      if (std::ranges::none_of(kept, hides)) kept.push_back(next);
-    }
-    return kept;
+    next += width;
   }
-};
+  for (std::int64_t at = 0; at < output.count(); ++at)
+    combine.store(output, at, is_spoilt ? Number{.real = NAN} : totals[at]);
+}
 
-Number first_of(const Tensor& tensor, DType dtype) {
-  return tensor.count() == 0 ? Number{} : convert(load_number(tensor.data(), tensor.dtype(), 0), tensor.dtype(), dtype);
+void transform(const op::Fourier& op, const Tensor& input, const Tensor& output) {
+  const Spectrum spectrum(op, input, output.shape());
+  const Combiner numbers{Reduction::sum, output.dtype()};
+  const std::int64_t row = output.shape()[1] * output.shape()[2];
+  parallel_for(output.shape()[0], [&](std::size_t index) {
+    const std::int64_t first = static_cast<std::int64_t>(index) * row;
+    for (std::int64_t at = first; at < first + row; ++at) numbers.store(output, at, {.real = spectrum[at]});
+  });
+}
+
+/// One unit's next state, from what the input and the last state add to each of its gates.
+void take_step(op::Recurrent::Cell cell, const std::array<double, 4>& input, const std::array<double, 4>& state,
+               double& hidden, double& memory) {
+  const auto sum = [&](int gate) { return input[gate] + state[gate]; };
+  const auto opening = [&](int gate) { return 1 / (1 + std::exp(-sum(gate))); };
+  switch (cell) {
+    case op::Recurrent::Cell::tanh:
+      hidden = std::tanh(sum(0));
+      break;
+    case op::Recurrent::Cell::relu:
+      hidden = sum(0) < 0 ? 0 : sum(0);
+      break;
+    case op::Recurrent::Cell::gru:
+      hidden = (1 - opening(0)) * std::tanh(input[2] + opening(1) * state[2]) + opening(0) * hidden;
+      break;
+    case op::Recurrent::Cell::lstm:
+      memory = opening(2) * memory + opening(0) * std::tanh(sum(3));
+      hidden = opening(1) * std::tanh(memory);
+  }
 }
 
 }  // namespace
 
-void sort(const op::Sort& sort, const Tensor& input, const Tensor& indices) {
-  if (indices.count() == 0) return;
-  const std::int64_t length = input.shape()[sort.axis], kept = indices.shape()[sort.axis];
-  if (kept > length) fail(ErrorCode::invalid_argument, "cannot take the first {} of {} elements", kept, length);
-  const std::int64_t inner = count_of({input.shape().begin() + sort.axis + 1, input.shape().end()});
-  const bool real = is_float(input.dtype()), sign = is_signed(input.dtype());
-  const std::span<std::int64_t> out = indices.values<std::int64_t>();
-  std::vector<std::pair<std::uint64_t, std::int64_t>> row(length);  // The index breaks ties, which keeps it stable.
-  for (std::int64_t line = 0; line < input.count() / length; ++line) {
-    const std::int64_t outer = line / inner, offset = line % inner;
-    for (std::int64_t i = 0; i < length; ++i) {
-      const Number value = load_number(input.data(), input.dtype(), (outer * length + i) * inner + offset);
-      row[i] = {sort_key(value, real, sign) ^ (sort.descending ? UINT64_MAX : 0), i};
-    }
-    std::nth_element(row.begin(), row.begin() + kept, row.end());
-    std::sort(row.begin(), row.begin() + kept);
-    for (std::int64_t i = 0; i < kept; ++i) out[(outer * kept + i) * inner + offset] = row[i].second;
+Spectrum::Spectrum(const op::Fourier& fourier, const Tensor& signals, Extents shape)
+    : signals_(signals.to(DType::f64)), shape_(std::move(shape)), roots_(signals.shape()[1]) {
+  const auto length = static_cast<double>(roots_.size());
+  for (double turn = 0; std::complex<double>& root : roots_) {
+    root =
+        std::polar(fourier.inverse ? 1 / length : 1, (fourier.inverse ? 2 : -2) * std::numbers::pi * turn++ / length);
   }
 }
 
-void detect(const op::Detect& detect, const Tensor& boxes, const Tensor& scores, const Tensor& positions) {
-  constexpr std::size_t kMostCandidates = 4096;  // As in TensorRT.
-  const std::int64_t batches = scores.shape()[0], length = scores.shape()[1], classes = scores.shape()[2];
-  const std::int64_t kinds = boxes.shape()[2], limit = positions.shape()[1];
-  if (boxes.shape() != Extents{batches, length, kinds == 1 ? 1 : classes, 4} || positions.shape()[0] != batches) {
-    fail(ErrorCode::invalid_argument, "boxes of shape {} do not match scores of shape {}",
-         text(to_shape(boxes.shape())), text(to_shape(scores.shape())));
+double Spectrum::operator[](std::int64_t address) const {
+  const std::int64_t length = signals_.shape()[1], parts = signals_.shape()[2];
+  const std::int64_t frequency = address / shape_[2] % shape_[1], row = address / shape_[2] / shape_[1];
+  const double* sample = signals_.values<double>().data() + row * length * parts;
+  const bool is_imaginary = address % shape_[2] == 1;
+  double sum = 0;
+  for (std::int64_t i = 0, turn = 0; i < length; ++i, sample += parts) {
+    const double real = sample[0], imaginary = parts == 2 ? sample[1] : 0;
+    const std::complex<double> root = roots_[turn];
+    sum += is_imaginary ? real * root.imag() + imaginary * root.real() : real * root.real() - imaginary * root.imag();
+    turn += turn + frequency < length ? frequency : frequency - length;
   }
-  std::ranges::fill(positions.values<std::int64_t>(), -1);
-  const auto min_score = static_cast<float>(detect.min_score), overlap = static_cast<float>(detect.overlap);
-  for (std::int64_t batch = 0; batch < batches; ++batch) {
-    const std::span<const float> all = scores.values<float>().subspan(batch * length * classes, length * classes);
-    std::vector<std::pair<float, std::int64_t>> best;
-    for (std::int64_t i = 0; i < std::ssize(all); ++i) {
-      if (all[i] >= min_score && i % classes != detect.background) best.emplace_back(-all[i], i);
-    }
-    const std::size_t count = std::min(best.size(), kMostCandidates);
-    std::ranges::partial_sort(best, best.begin() + static_cast<std::ptrdiff_t>(count));
-    const auto box = [&](std::int64_t i) {
-      return Box::from(&boxes.values<float>()[(batch * length * kinds + (kinds == 1 ? i / classes : i)) * 4], false);
-    };
-    std::int64_t* const first = positions.values<std::int64_t>().data() + batch * limit;
-    for (std::int64_t* last = first; const auto& [score, i] : std::span(best).first(count)) {
-      const auto hides = [&, own = box(i)](std::int64_t other) {
-        return (detect.across_classes || other % classes == i % classes) && own.overlaps(box(other), overlap);
-      };
-      if (last < first + limit && std::none_of(first, last, hides)) *last++ = i;
-    }
-  }
+  return sum;
 }
 
-std::int64_t compact(const Tensor& mask, const Tensor& positions) {
-  const std::span<const std::uint8_t> flags = mask.values<const std::uint8_t>();
-  const std::span<std::int64_t> out = positions.values<std::int64_t>();
-  std::ranges::fill(out, 0);
-  std::int64_t count = 0;
-  for (std::int64_t i = 0; i < std::ssize(flags); ++i) {
-    if (flags[i] != 0) out[count++] = i;
-  }
-  return count;
-}
+void recur(const op::Recurrent& layer, std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+           std::int64_t most_steps) {
+  const Extents& shape = outputs[0].shape();
+  const std::int64_t steps = shape[0], batch = shape[1], ways = shape[2], size = shape[3], gates = layer.gates();
+  const Tensor all_weights = inputs[op::Recurrent::kWeights].to(DType::f64);
+  const Combiner numbers{Reduction::sum, outputs[0].dtype()};
+  const auto read = [&](int slot, std::int64_t at) { return load_number(inputs[slot].data(), numbers.dtype, at).real; };
+  parallel_for(ways * batch, [&](std::size_t index) {
+    const auto line = static_cast<std::int64_t>(index);
+    const std::int64_t way = line / batch, item = line % batch;
+    const std::int64_t length =
+        inputs.size() > op::Recurrent::kLengths ? inputs.back().values<std::int64_t>()[item] : steps;
+    const auto state_at = [&](std::int64_t i) { return (i / size * ways * batch + line) * size + i % size; };
+    std::vector<double> states(2 * size);
+    for (std::int64_t i = 0; i < layer.states() * size; ++i) states[i] = read(op::Recurrent::kStates, state_at(i));
 
-std::int64_t suppress(const op::Nms& nms, std::span<const Tensor> inputs, const Tensor& selected) {
-  const Tensor corners = inputs[0].to(DType::f32), scores = inputs[1].to(DType::f32);
-  const std::int64_t batches = scores.shape()[0], classes = scores.shape()[1], length = scores.shape()[2];
-  if (corners.shape() != Extents{batches, length, 4}) {
-    fail(ErrorCode::invalid_argument, "boxes of shape {} do not match scores of shape {}",
-         text(to_shape(corners.shape())), text(to_shape(scores.shape())));
-  }
-  Suppression suppression{first_of(inputs[2], DType::i64).integer,
-                          static_cast<float>(first_of(inputs[3], DType::f32).real)};
-  if (inputs.size() > 4) suppression.min_score = static_cast<float>(first_of(inputs[4], DType::f32).real);
-
-  const std::span<std::int64_t> out = selected.values<std::int64_t>();
-  std::ranges::fill(out, 0);
-  std::int64_t count = 0;
-  std::vector<Box> boxes(length);
-  for (std::int64_t batch = 0; batch < batches; ++batch) {
-    for (std::int64_t i = 0; i < length; ++i) {
-      boxes[i] = Box::from(&corners.values<float>()[(batch * length + i) * 4], nms.centre_format);
-    }
-    for (std::int64_t kind = 0; kind < classes; ++kind) {
-      const std::span<float> row = scores.values<float>().subspan((batch * classes + kind) * length, length);
-      for (const std::int64_t box : suppression.select(boxes, row)) {
-        if (count < selected.shape()[0]) std::ranges::copy(std::array{batch, kind, box}, &out[3 * count++]);
+    for (std::int64_t count = 0; count < std::min(steps, most_steps); ++count) {
+      const std::int64_t step = layer.reverse || way == 1 ? steps - 1 - count : count;
+      const std::int64_t row = (step * batch + item) * ways + way;
+      const std::vector<double> last = states;
+      for (std::int64_t unit = 0; unit < size; ++unit) {
+        std::array<double, 4> from_input{}, from_state{};
+        for (std::int64_t gate = 0; gate < gates; ++gate) {
+          const std::int64_t column = (way * gates + gate) * size + unit;
+          const double* weights = all_weights.values<double>().data() + column * size;
+          from_input[gate] = read(op::Recurrent::kGates, (row * gates + gate) * size + unit);
+          from_state[gate] =
+              std::inner_product(weights, weights + size, last.data(), read(op::Recurrent::kBias, column));
+        }
+        if (step < length) take_step(layer.cell, from_input, from_state, states[unit], states[size + unit]);
+        numbers.store(outputs[0], row * size + unit, {.real = step < length ? states[unit] : 0});
       }
     }
-  }
-  return count;
+    for (std::int64_t i = 0; i < layer.states() * size; ++i)
+      numbers.store(outputs[1], state_at(i), {.real = states[i]});
+  });
+}
+
+void run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  if (const auto* order = std::get_if<op::Sort>(&op)) return sort(*order, inputs[0], outputs[0]);
+  if (const auto* detection = std::get_if<op::Detect>(&op)) return detect(*detection, inputs[0], inputs[1], outputs[0]);
+  if (const auto* running = std::get_if<op::Scan>(&op)) return scan(*running, inputs[0], outputs[0]);
+  if (const auto* combining = std::get_if<op::Scatter>(&op)) return scatter(*combining, inputs, outputs[0]);
+  if (const auto* fourier = std::get_if<op::Fourier>(&op)) return transform(*fourier, inputs[0], outputs[0]);
+  if (const auto* layer = std::get_if<op::Recurrent>(&op)) return recur(*layer, inputs, outputs);
+  const auto* nms = std::get_if<op::Nms>(&op);
+  outputs[1].values<std::int64_t>()[0] = nms ? suppress(*nms, inputs, outputs[0]) : compact(inputs[0], outputs[0]);
 }
 
 }  // namespace ingot::reference

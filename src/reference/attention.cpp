@@ -10,14 +10,15 @@ double read(const Array& array, std::initializer_list<std::int64_t> at) {
   return load_number(array.data, array.dtype, array.address(at)).real;
 }
 
-void attend(const op::Attention& attention, const Memory& memory, const Array* bias, std::array<std::int64_t, 3> at) {
+void attend(const op::Attention& attention, const Memory& memory, const Array* bias, std::int64_t horizon,
+            std::array<std::int64_t, 3> at) {
   const auto [batch, head, row] = at;
   const Array &q = memory.inputs[0], &k = memory.inputs[1], &v = memory.inputs[2];
   const std::int64_t group = head / (q.shape[1] / k.shape[1]);
-  std::vector<double> scores(k.shape[2]);
+  std::vector<double> scores(std::min(k.shape[2], row + horizon + 1));
   double peak = -INFINITY, total = 0;
   bool empty = true;
-  for (std::int64_t key = 0; key < k.shape[2]; ++key) {
+  for (std::int64_t key = 0; key < std::ssize(scores); ++key) {
     double sum = 0;
     for (std::int64_t d = 0; d < q.shape[3]; ++d)
       sum += read(q, {batch, head, row, d}) * read(k, {batch, group, key, d});
@@ -40,18 +41,19 @@ void attend(const op::Attention& attention, const Memory& memory, const Array* b
 
 }  // namespace
 
-Work prepare_attention(const op::Attention& attention, int inputs, const Memory& memory) {
+Work prepare_attention(const op::Attention& attention, int inputs, const Memory& memory, const Bindings& symbols) {
   const Extents &q = memory.inputs[0].shape, &v = memory.inputs[2].shape;
   const Extents rows(q.begin(), q.end() - 1);
   std::optional<Array> bias = inputs > 3 ? std::optional(memory.inputs[3]) : std::nullopt;
   for (std::size_t axis = 0; bias && axis < bias->shape.size(); ++axis) {
     if (bias->shape[axis] == 1) bias->strides[axis] = 0;
   }
+  const std::int64_t horizon = attention.horizon.empty() ? v[2] : attention.horizon[0].evaluate(symbols);
   const auto run = [=, &memory](std::int64_t begin, std::int64_t end) {
     std::array<std::int64_t, 3> at{};
     for (std::int64_t row = begin; row < end; ++row) {
       locate(row, rows, at.data());
-      attend(attention, memory, bias ? &*bias : nullptr, at);
+      attend(attention, memory, bias ? &*bias : nullptr, horizon, at);
     }
     return true;
   };

@@ -152,14 +152,8 @@ TensorList evaluate(const Op& op, std::span<const Tensor> inputs, std::span<cons
   if (is_plain_cast(op, inputs, results)) return {inputs[0].to(results[0].dtype)};
   TensorList outputs;
   for (const Type& result : results) outputs.emplace_back(result.dtype, ingot::evaluate(result.shape, symbols));
-  if (const auto* order = std::get_if<op::Sort>(&op)) {
-    sort(*order, inputs[0], outputs[0]);
-  } else if (const auto* nms = std::get_if<op::Nms>(&op)) {
-    outputs[1].values<std::int64_t>()[0] = suppress(*nms, inputs, outputs[0]);
-  } else if (const auto* detection = std::get_if<op::Detect>(&op)) {
-    detect(*detection, inputs[0], inputs[1], outputs[0]);
-  } else if (is<op::Compact>(op)) {
-    outputs[1].values<std::int64_t>()[0] = compact(inputs[0], outputs[0]);
+  if (is_algorithm(op)) {
+    run_algorithm(op, inputs, outputs);
   } else if (!evaluate_by_rows(op, inputs, outputs[0], symbols)) {
     run_as_task(op, inputs, outputs, symbols);
   }

@@ -17,6 +17,6 @@ struct Work {
 /// These refer to `memory` and `nest`, which must outlive the result. An access outside its array throws.
 Work prepare_nest(const Nest& nest, const Memory& memory, const Bindings& symbols);
 /// Its points are the rows of the result.
-Work prepare_attention(const op::Attention& attention, int inputs, const Memory& memory);
+Work prepare_attention(const op::Attention& attention, int inputs, const Memory& memory, const Bindings& symbols);
 
 }  // namespace ingot::reference

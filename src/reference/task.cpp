@@ -6,6 +6,7 @@
 #include "ir/kept_result.h"
 #include "ir/nest_builder.h"
 #include "lower/lower.h"
+#include "reference/algorithms.h"
 #include "reference/interpreter.h"
 
 namespace ingot::reference {
@@ -38,7 +39,7 @@ struct Prepared {
       memory.inputs[0].compute = [first](std::int64_t point) { return first->samples_at({point}).at(0).value; };
     }
     if (task.anchor && is<op::Attention>(*task.anchor)) {
-      work = prepare_attention(std::get<op::Attention>(*task.anchor), task.anchor_inputs, memory);
+      work = prepare_attention(std::get<op::Attention>(*task.anchor), task.anchor_inputs, memory, symbols);
     } else {
       nest = without_anchor(task).nest;
       work = prepare_nest(nest, memory, symbols);
@@ -89,10 +90,60 @@ bool run_pair(const Task& pair, std::span<void* const> buffers, const Bindings& 
   return run(pair.parts[1], second, symbols) && in_range;
 }
 
+std::vector<Tensor> borrowed(std::span<const Operand> operands, std::span<const void* const> buffers,
+                             const Bindings& symbols) {
+  std::vector<Tensor> tensors;
+  for (const Operand& operand : operands) {
+    tensors.push_back(Tensor::borrow(const_cast<void*>(buffers[tensors.size()]), operand.dtype,
+                                     ingot::evaluate(operand.shape, symbols)));
+  }
+  return tensors;
+}
+
+std::vector<Sample> sample_algorithm(const Task& task, std::span<const void* const> buffers, const Bindings& symbols,
+                                     int count) {
+  const std::vector<Tensor> inputs = borrowed(task.inputs, buffers, symbols);
+  std::vector<Tensor> outputs;
+  for (const Operand& output : task.outputs) outputs.emplace_back(output.dtype, ingot::evaluate(output.shape, symbols));
+  std::vector<Sample> samples;
+  if (const auto* fourier = task.runs<op::Fourier>()) {
+    const Spectrum spectrum(*fourier, inputs[0], outputs[0].shape());
+    for (const std::int64_t at : some_of(outputs[0].count(), count)) samples.push_back({0, at, {.real = spectrum[at]}});
+    return samples;
+  }
+  const auto take = [&](int slot, std::int64_t first, std::int64_t among) {
+    const Tensor& output = outputs[slot];
+    for (const std::int64_t at : some_of(among, count))
+      samples.push_back({slot, first + at, load_number(output.data(), output.dtype(), first + at)});
+  };
+  // Random weights make a long recurrence chaotic, so only the first steps of each direction can be foretold.
+  constexpr std::int64_t kForetold = 2;
+  const auto* layer = task.runs<op::Recurrent>();
+  if (layer != nullptr && outputs[0].shape()[0] > 2 * kForetold) {
+    recur(*layer, inputs, outputs, kForetold);
+    const Extents& shape = outputs[0].shape();
+    for (const std::int64_t step : {kForetold - 1, shape[0] - kForetold}) {
+      const bool is_backward = step >= kForetold;
+      if (shape[2] == 1 && is_backward != layer->reverse) continue;
+      for (const std::int64_t item : some_of(shape[1], 4))
+        take(0, ((step * shape[1] + item) * shape[2] + (is_backward ? shape[2] - 1 : 0)) * shape[3], shape[3]);
+    }
+    return samples;
+  }
+  run_algorithm(*task.algorithm, inputs, outputs);
+  for (int slot = 0; slot < std::ssize(outputs); ++slot) take(slot, 0, outputs[slot].count());
+  return samples;
+}
+
 }  // namespace
 
 bool run(const Task& task, std::span<void* const> buffers, const Bindings& symbols) {
   if (task.is_pair()) return run_pair(task, buffers, symbols);
+  if (task.algorithm) {
+    run_algorithm(*task.algorithm, borrowed(task.inputs, buffers, symbols),
+                  borrowed(task.outputs, buffers.subspan(task.inputs.size()), symbols));
+    return true;
+  }
   const Prepared prepared(task, buffers, symbols);
   std::atomic<bool> in_range = true;
   for_each_chunk(prepared.work.points, prepared.work.cost, [&](std::int64_t begin, std::int64_t end) {
@@ -103,6 +154,7 @@ bool run(const Task& task, std::span<void* const> buffers, const Bindings& symbo
 
 std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs, const Bindings& symbols, int count,
                            std::optional<unsigned> noise_seed) {
+  if (task.algorithm) return sample_algorithm(task, inputs, symbols, count);
   std::minstd_rand generator(noise_seed.value_or(0));
   std::minstd_rand* noise = noise_seed ? &generator : nullptr;
   if (!task.is_pair()) return Prepared(task, inputs, symbols).sample(count, noise);

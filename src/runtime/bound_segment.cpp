@@ -5,29 +5,47 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "plan/variant.h"
+#include "runtime/range.h"
 
 namespace ingot {
 
-BoundSegment::BoundSegment(const Program& program, const Segment& segment, RunState& state)
-    : program_(program), segment_(segment), state_(state) {
-  test_checks();
-  const Plan& plan = program.plan;
-  for (const int buffer : segment.outputs) {
-    output_shapes_.push_back(evaluate(plan.outputs[plan.buffers[buffer].index].shape, state.symbols));
-  }
+BoundSegment::BoundSegment(const Program& program, const Segment& segment, Bindings symbols, int threads)
+    : program_(program), segment_(segment), symbols_(std::move(symbols)), threads_(threads) {
+  segment.formulas.evaluate(symbols_, sizes_);
+}
+
+void BoundSegment::prepare(std::optional<ArenaOrder>& order, std::size_t room) {
+  const Plan& plan = program_.plan;
+  Extents shape;
+  const auto shape_of = [&](const std::vector<Formula>& extents) -> const Extents& {
+    shape.clear();
+    for (const Formula extent : extents) shape.push_back(sizes_[extent]);
+    return shape;
+  };
+  for (const auto& extents : segment_.output_shapes) output_shapes_.push_back(shape_of(extents));
+
   std::vector<Block> blocks;
-  for (const int buffer : segment.scratch) {
-    const Type& type = plan.buffers[buffer].type;
-    blocks.push_back({bytes_of(type.dtype, evaluate(type.shape, state.symbols)), program.lifetimes[buffer]});
+  blocks.reserve(segment_.scratch.size() + segment_.step_symbols.size());
+  for (const int buffer : segment_.scratch) {
+    const Extents& extents = shape_of(segment_.scratch_shapes[blocks.size()]);
+    blocks.push_back({bytes_of(plan.buffers[buffer].type.dtype, extents), program_.lifetimes[buffer]});
   }
-  for (int step = segment.begin; step < segment.end; ++step) {
-    const std::size_t way = way_to_run(plan.routines[plan.steps[step].routine], state.symbols);
-    const Kernel& kernel = *program.steps[step].kernels[way];
-    steps_.push_back({way, &kernel, kernel.bind(state.symbols, state.threads)});
+  steps_.reserve(segment_.step_symbols.size());
+  for (int step = segment_.begin; step < segment_.end; ++step) {
+    double size = 1;
+    for (const Formula symbol : segment_.step_symbols[steps_.size()]) size *= static_cast<double>(sizes_[symbol]);
+    const std::size_t way = way_to_run(plan.routines[plan.steps[step].routine], size);
+    const Kernel& kernel = *program_.steps[step].kernels[way];
+    steps_.push_back({way, &kernel, kernel.bind(symbols_, threads_)});
     blocks.push_back({steps_.back().bound.workspace_bytes, {step, step}});
   }
   find_upcoming_weights();
-  layout_ = plan_arena(blocks);
+
+  if (segment_.symbols.empty()) {
+    layout_ = plan_arena(blocks);
+  } else if (!order || (layout_ = order->lay_out(blocks)).bytes > room) {
+    layout_ = order.emplace(blocks).lay_out(blocks);
+  }
 }
 
 void BoundSegment::find_upcoming_weights() {
@@ -41,66 +59,68 @@ void BoundSegment::find_upcoming_weights() {
 }
 
 void BoundSegment::test_checks() const {
-  for (const int index : segment_.checks) {
-    const Check& check = program_.plan.checks[index];
-    if (check.condition.evaluate(state_.symbols) != 0) continue;
+  for (std::size_t i = 0; i < segment_.checks.size(); ++i) {
+    if (sizes_[segment_.conditions[i]] != 0) continue;
     std::vector<std::string> inputs;
     for (const Type& type : program_.plan.inputs) {
       const std::string& name = program_.input_names[inputs.size()];
-      inputs.push_back(fmt::format("'{}' {}", name, extents_text(evaluate(type.shape, state_.symbols))));
+      inputs.push_back(fmt::format("'{}' {}", name, extents_text(evaluate(type.shape, symbols_))));
     }
     fail(ErrorCode::invalid_argument, "the model cannot run on the inputs {}: {}", fmt::join(inputs, ", "),
-         check.message);
+         program_.plan.checks[segment_.checks[i]].message);
   }
 }
 
-Stopwatch::Work BoundSegment::step_work(int step, const std::vector<void*>& buffers, std::byte* arena) const {
+void BoundSegment::launch_step(int step, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
+                               Handle stream, bool flipped) const {
   const std::size_t position = step - segment_.begin;
   const BoundStep& own = steps_[position];
-  std::vector<void*> operands;
+  std::vector<void*>& operands = state.operands;
+  operands.clear();
   for (const int buffer : program_.plan.steps[step].inputs) {
     operands.push_back(own.kernel->packs(static_cast<int>(operands.size())) ? nullptr : buffers[buffer]);
   }
   for (const int buffer : program_.plan.steps[step].outputs) operands.push_back(buffers[buffer]);
-
-  void* workspace = arena + layout_.offsets[segment_.scratch.size() + position];
-  return [&own, operands = std::move(operands), workspace, fault = state_.faults + program_.steps[step].fault,
-          threads = state_.threads, odd = step % 2 == 1](Handle stream, bool flipped) {
-    own.bound.launch({operands, workspace, fault, stream, threads, odd != flipped, own.upcoming});
-  };
+  const Range range(state.executor, program_.steps[step].name.c_str());
+  own.bound.launch({operands, arena + layout_.offsets[segment_.scratch.size() + position],
+                    state.faults + program_.steps[step].fault, stream, threads_, (step % 2 == 1) != flipped,
+                    own.upcoming});
 }
 
-BoundSegment::Work BoundSegment::all_work(const std::vector<void*>& buffers, std::byte* arena) const {
-  std::vector<Stopwatch::Work> steps;
-  for (int step = segment_.begin; step < segment_.end; ++step) steps.push_back(step_work(step, buffers, arena));
-  return [steps = std::move(steps)](Handle stream) {
-    for (const Stopwatch::Work& step : steps) step(stream, false);
-  };
+void BoundSegment::launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena,
+                              Handle stream) const {
+  for (int step = segment_.begin; step < segment_.end; ++step) launch_step(step, state, buffers, arena, stream, false);
 }
 
-void BoundSegment::launch(const std::vector<void*>& buffers, std::byte* arena) {
+void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats) {
   if (steps_.empty()) return;
-  if (state_.capturing) return all_work(buffers, arena)(state_.stream);
+  if (state.capturing) return launch_all(state, buffers, arena, state.stream);
 
+  std::swap(addresses_, last_addresses_);
   addresses_.assign(1, arena);
   for (const int buffer : segment_.operands) addresses_.push_back(buffers[buffer]);
-  Work* graph = graphs_.find(addresses_);
-  // Capturing costs as much as several runs, so shapes and addresses that never come back are not worth it.
-  if (graph == nullptr) {
-    graphs_.add(addresses_, {});
-    return all_work(buffers, arena)(state_.stream);
+  if (recordings_.find(addresses_) == nullptr) recordings_.add(addresses_, {});
+  Recording& recording = *recordings_.find(addresses_);
+  if (!recording.replay) {
+    // A graph costs as much as several runs, so it is not made for what has come back only by chance.
+    constexpr int kOften = 4;
+    if (++recording.visits < kOften && !(repeats && addresses_ == last_addresses_))
+      return launch_all(state, buffers, arena, state.stream);
+    recording.replay = state.executor.capture(
+        [this, &state, buffers, arena](Handle stream) { launch_all(state, buffers, arena, stream); });
   }
-  if (!*graph) *graph = state_.executor.capture(all_work(buffers, arena));
-  (*graph)(state_.stream);
+  recording.replay(state.stream);
 }
 
-void BoundSegment::observe(const std::vector<void*>& buffers, std::byte* arena, Observer& observer) const {
+void BoundSegment::observe(RunState& state, const std::vector<void*>& buffers, std::byte* arena,
+                           Observer& observer) const {
   const Plan& plan = program_.plan;
   for (int i = segment_.begin; i < segment_.end; ++i) {
     const Routine& routine = plan.routines[plan.steps[i].routine];
     const std::size_t way = steps_[i - segment_.begin].way;
-    observer.run({plan, plan.steps[i], way == 0 ? routine.tactic : routine.variants[way - 1].tactic, state_.symbols,
-                  buffers, state_.executor, state_.stream, step_work(i, buffers, arena)});
+    observer.run({plan, plan.steps[i], way == 0 ? routine.tactic : routine.variants[way - 1].tactic, symbols_, buffers,
+                  state.executor, state.stream,
+                  [&](Handle stream, bool flipped) { launch_step(i, state, buffers, arena, stream, flipped); }});
   }
 }
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <vector>
-
 #include "runtime/observer.h"
 #include "runtime/program.h"
 #include "runtime/recent.h"
@@ -10,11 +7,18 @@
 
 namespace ingot {
 
-/// A segment made ready for one set of symbol values: its kernels bound and its arena laid out.
+/// A segment made ready for one set of symbol values: its kernels chosen and its memory sized. On a GPU that takes
+/// microseconds, because the rest is left until each kernel is launched, while those before it are already running.
 class BoundSegment {
  public:
-  /// Uses the values now in `state`, and throws if they fail one of the segment's checks.
-  BoundSegment(const Program& program, const Segment& segment, RunState& state);
+  BoundSegment(const Program& program, const Segment& segment, Bindings symbols, int threads);
+  BoundSegment(const BoundSegment&) = delete;
+  BoundSegment& operator=(const BoundSegment&) = delete;
+
+  /// Throws if the symbols fail one of the segment's checks. Nothing else means anything until they pass.
+  void test_checks() const;
+  /// Binds the kernels, and lays the arena out by `order`. That is made afresh if it would need more than `room`.
+  void prepare(std::optional<ArenaOrder>& order, std::size_t room);
 
   std::size_t arena_bytes() const { return layout_.bytes; }
   /// Of Segment::scratch[i].
@@ -22,14 +26,13 @@ class BoundSegment {
   /// Of Segment::outputs[i].
   const Extents& output_shape(std::size_t i) const { return output_shapes_[i]; }
 
-  /// Queues the kernels, as one captured graph if they have met these addresses before. `buffers` holds the address of
-  /// each of the plan's buffers.
-  void launch(const std::vector<void*>& buffers, std::byte* arena);
+  /// Queues the kernels: as one graph if these addresses keep coming back, and otherwise one by one. `buffers` holds
+  /// the address of each of the plan's buffers. `repeats` says that the segment's last run had these symbols too.
+  void launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats);
   /// Has the same effect, but hands the steps to the observer one by one.
-  void observe(const std::vector<void*>& buffers, std::byte* arena, Observer& observer) const;
+  void observe(RunState& state, const std::vector<void*>& buffers, std::byte* arena, Observer& observer) const;
 
  private:
-  using Work = std::function<void(Handle)>;
   static constexpr std::size_t kRecentAddresses = 8;
 
   struct BoundStep {
@@ -38,20 +41,26 @@ class BoundSegment {
     BoundKernel bound;
     std::span<const std::byte> upcoming;
   };
+  struct Recording {
+    int visits = 0;
+    std::function<void(Handle)> replay;
+  };
 
-  void test_checks() const;
   void find_upcoming_weights();
-  Stopwatch::Work step_work(int step, const std::vector<void*>& buffers, std::byte* arena) const;
-  Work all_work(const std::vector<void*>& buffers, std::byte* arena) const;
+  void launch_step(int step, RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream,
+                   bool flipped) const;
+  void launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream) const;
 
   const Program& program_;
   const Segment& segment_;
-  RunState& state_;
+  Bindings symbols_;
+  int threads_;
+  Formulas::Values sizes_;
   std::vector<BoundStep> steps_;
   ArenaLayout layout_;  // The scratch buffers, then the workspace of each kernel.
   std::vector<Extents> output_shapes_;
-  std::vector<void*> addresses_;  // The key of the current launch; a member only to save allocating it.
-  Recent<std::vector<void*>, Work, kRecentAddresses> graphs_;  // Empty for addresses that were met only once.
+  std::vector<void*> addresses_, last_addresses_;  // The keys of this launch and the one before.
+  Recent<std::vector<void*>, Recording, kRecentAddresses> recordings_;
 };
 
 }  // namespace ingot

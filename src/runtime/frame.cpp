@@ -40,7 +40,8 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
     const std::vector<Tensor> results = index > 0 ? run_host_step(segment, own, observer) : std::vector<Tensor>();
 
     BoundSegment& bound = bind(segment, own);
-    std::byte* arena = state_.reserve(own.arena, bound.arena_bytes());
+    const bool borrows = own.lent.memory && bound.arena_bytes() <= own.lent.bytes;
+    std::byte* arena = state_.reserve(borrows ? own.lent : own.arena, bound.arena_bytes());
     for (std::size_t i = 0; i < segment.scratch.size(); ++i) addresses_[segment.scratch[i]] = arena + bound.offset(i);
     for (std::size_t i = 0; i < segment.outputs.size(); ++i) place_output(segment.outputs[i], bound.output_shape(i));
 
@@ -49,9 +50,9 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
       state_.copy(addresses_[program_.plan.steps[segment.host_step].outputs[i]], results[i].data(), results[i].bytes());
     }
     if (observer != nullptr) {
-      bound.observe(addresses_, arena, *observer);
+      bound.observe(state_, addresses_, arena, *observer);
     } else {
-      bound.launch(addresses_, arena);
+      bound.launch(state_, addresses_, arena, std::exchange(own.last, &bound) == &bound);
     }
   }
 
@@ -91,7 +92,10 @@ BoundSegment& Frame::bind(const Segment& segment, SegmentState& own) {
   key_.clear();
   for (const int id : segment.symbols) key_.push_back(state_.symbols.at(id));
   if (own.bound.find(key_) == nullptr) {
-    state_.retire(own.bound.add(key_, std::make_shared<BoundSegment>(program_, segment, state_)));
+    auto fresh = std::make_shared<BoundSegment>(program_, segment, state_.symbols, state_.threads);
+    fresh->test_checks();
+    fresh->prepare(own.order, own.lent.memory ? own.lent.bytes : own.arena.bytes);
+    own.bound.add(key_, std::move(fresh));
   }
   const std::shared_ptr<BoundSegment>& bound = *own.bound.find(key_);
   state_.use(bound);
@@ -128,6 +132,12 @@ void Frame::seed(std::uint64_t seed) {
   for (SegmentState& segment : segments_) {
     for (Frame& body : segment.bodies) body.seed(seed);
   }
+}
+
+void Frame::use_memory(Reserve memory) {
+  SegmentState& first = segments_[0];
+  first.arena = {};
+  first.lent = std::move(memory);
 }
 
 void Frame::forget_shapes() {

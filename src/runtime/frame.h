@@ -22,6 +22,8 @@ class Frame {
   Tensor output(std::size_t index) const;
   /// The size of its arenas and those of its bodies.
   std::size_t arena_bytes() const;
+  /// Keeps what the shapes of its inputs decide in `memory`, whenever that fits. Nothing may be in flight.
+  void use_memory(Reserve memory);
   /// Queues a restart of its random draws, and those of its bodies. It must come before the first run.
   void seed(std::uint64_t seed);
   /// Makes the next run bind its kernels again, in the same memory.
@@ -32,7 +34,9 @@ class Frame {
 
   struct SegmentState {
     Recent<std::vector<std::int64_t>, std::shared_ptr<BoundSegment>, kRecentShapes> bound;  // By symbol values.
-    Reserve arena;
+    const BoundSegment* last = nullptr;                                                     // Only ever compared.
+    std::optional<ArenaOrder> order;
+    Reserve arena, lent;
     std::vector<Frame> bodies;  // Of its host step.
     std::vector<Reserve> loop_memory;
     std::optional<PluginStep> plugin;
@@ -52,7 +56,6 @@ class Frame {
 
   // host_steps.cpp. These return the step's results, which stay valid until it runs again.
   std::vector<Tensor> run_host_step(const Segment& segment, SegmentState& own, Observer* observer);
-  std::vector<Tensor> run_algorithm(const Step& step);
   std::vector<Tensor> run_if(const Step& step, SegmentState& own, Observer* observer);
   std::vector<Tensor> run_loop(const Step& step, const Segment& segment, SegmentState& own);
   std::vector<Tensor> device_tensors(std::span<const int> buffers) const;

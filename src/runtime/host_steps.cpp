@@ -1,4 +1,4 @@
-// The steps that the host drives: algorithms, plugins, sizes taken from data, If and Loop.
+// The steps that the host drives: plugins, sizes taken from data, If and Loop.
 #include <utility>
 
 #include "base/fail.h"
@@ -6,6 +6,7 @@
 #include "base/timer.h"
 #include "plan/text.h"
 #include "runtime/frame.h"
+#include "runtime/range.h"
 
 namespace ingot {
 namespace {
@@ -70,6 +71,7 @@ class Stack {
 std::vector<Tensor> Frame::run_host_step(const Segment& segment, SegmentState& own, Observer* observer) {
   const Step& step = program_.plan.steps[segment.host_step];
   const Op& op = *step.host_op;
+  const Range range(state_.executor, program_.steps[segment.host_step].name.c_str());
   const Timer timer;
 
   std::vector<Tensor> results;
@@ -79,9 +81,7 @@ std::vector<Tensor> Frame::run_host_step(const Segment& segment, SegmentState& o
     const Extents sizes = integers_of(host_tensor(step.inputs[0]));
     segment.results.bind([&](std::size_t) -> const Extents& { return sizes; }, state_.symbols);
   } else {
-    results = is<op::If>(op)     ? run_if(step, own, observer)
-              : is<op::Loop>(op) ? run_loop(step, segment, own)
-                                 : run_algorithm(step);
+    results = is<op::If>(op) ? run_if(step, own, observer) : run_loop(step, segment, own);
     segment.results.bind([&](std::size_t i) -> const Extents& { return results.at(i).shape(); }, state_.symbols);
   }
 
@@ -90,14 +90,6 @@ std::vector<Tensor> Frame::run_host_step(const Segment& segment, SegmentState& o
     observer->host_step_took(program_.plan, step, timer.milliseconds());
   }
   return results;
-}
-
-std::vector<Tensor> Frame::run_algorithm(const Step& step) {
-  std::vector<Tensor> inputs;
-  for (const int buffer : step.inputs) inputs.push_back(host_tensor(buffer));
-  std::vector<Type> results;
-  for (const int buffer : step.outputs) results.push_back(program_.plan.buffers[buffer].type);
-  return state_.executor.run_algorithm(*step.host_op, inputs, results, state_.symbols);
 }
 
 std::vector<Tensor> Frame::run_if(const Step& step, SegmentState& own, Observer* observer) {
@@ -130,7 +122,7 @@ std::vector<Tensor> Frame::run_loop(const Step& step, const Segment& segment, Se
     body.run(inputs);
     for (std::size_t i = 0; i < carried; ++i) inputs[2 + i] = body.output(1 + i);
     for (std::size_t i = 0; i < stacks.size(); ++i) stacks[i].push(body.output(1 + carried + i), step);
-    going = scalar_of(on_host(body.output(0), state_), step) != 0;
+    going = step.is_counted || scalar_of(on_host(body.output(0), state_), step) != 0;
   }
 
   std::vector<Tensor> results(inputs.begin() + 2, inputs.begin() + 2 + static_cast<std::ptrdiff_t>(carried));

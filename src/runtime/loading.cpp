@@ -79,10 +79,11 @@ void load_kernels(Program& program, const Program::OnPacked& on_packed) {
     jobs.emplace_back([&] {
       const auto entered = program.executor.enter();
       auto& kernels = program.steps[steps[0]].kernels;
-      kernels[0] = program.executor.load(routine, key.second);
+      kernels[0] = program.executor.load(routine, key.second, program.allocator);
       for (std::size_t i = 0; i < routine.variants.size(); ++i) {
         const Variant& variant = routine.variants[i];
-        kernels[i + 1] = program.executor.load({routine.task, variant.tactic, variant.code}, key.second);
+        kernels[i + 1] =
+            program.executor.load({routine.task, variant.tactic, variant.code}, key.second, program.allocator);
       }
       for (const int step : steps) {
         program.steps[step].kernels = kernels;
@@ -123,7 +124,7 @@ void place_constants(Program& program) {
   const auto room = [&](int index) { return align_up(program.host_constants[index].bytes() + 1, kArenaAlignment); };
   std::size_t total = 0;
   for (const int index : needed) total += room(index);
-  program.constant_memory = executor.allocate(total);
+  program.constant_memory = program.allocator ? allocate_from(program.allocator, total) : executor.allocate(total);
   const std::shared_ptr<void> stream = executor.create_stream();
   auto* next = static_cast<std::byte*>(program.constant_memory.get());
   for (const int index : needed) {

@@ -16,6 +16,7 @@ struct Registry {
   std::recursive_mutex mutex;
   std::map<Device::Kind, const Backend*> backends;
   std::map<std::pair<Device::Kind, int>, std::shared_ptr<Executor>> executors;
+  std::vector<std::shared_ptr<Executor>> lost;  // What was made before a reset still refers to them.
 };
 
 Registry& registry() {
@@ -64,6 +65,7 @@ Executor& executor_for(Device device, Handle stream) {
   if (Executor* guest = backend_for(device.kind).guest_executor(device.ordinal, stream)) return *guest;
   const std::lock_guard lock(registry().mutex);
   std::shared_ptr<Executor>& executor = registry().executors[{device.kind, device.ordinal}];
+  if (executor && executor->is_lost()) registry().lost.push_back(std::exchange(executor, nullptr));
   if (!executor) executor = backend_for(device.kind).open(device.ordinal);
   return *executor;
 }

@@ -76,15 +76,32 @@ void furnish_segments(Program& program, const Scope& scope) {
   }
 }
 
+void write_formulas(const Plan& plan, Segment& segment) {
+  const auto add = [&](std::span<const Expr> exprs) {
+    std::vector<Formula> all;
+    for (const Expr& expr : exprs) all.push_back(segment.formulas.add(expr));
+    return all;
+  };
+  for (const int check : segment.checks)
+    segment.conditions.push_back(segment.formulas.add(plan.checks[check].condition));
+  for (const int buffer : segment.scratch) segment.scratch_shapes.push_back(add(plan.buffers[buffer].type.shape));
+  for (const int buffer : segment.outputs)
+    segment.output_shapes.push_back(add(plan.outputs[plan.buffers[buffer].index].shape));
+  for (int step = segment.begin; step < segment.end; ++step) {
+    const Routine& routine = plan.routines[plan.steps[step].routine];
+    segment.step_symbols.push_back(add(routine.variants.empty() ? Shape() : symbols_of(routine.task)));
+  }
+}
+
 bool indexes_by_data(const Task& task) {
   return std::ranges::count(task.nest.code, Opcode::as_index, &Instruction::opcode) > 0 ||
          std::ranges::any_of(task.parts, indexes_by_data);
 }
 
-std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, std::vector<std::string> input_names,
-                                      Scope scope, std::vector<const Step*>& fault_steps,
-                                      const Program::OnPacked& on_packed = {}) {
-  auto program = std::make_unique<Program>(plan, executor, std::move(input_names));
+std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, const Allocator& allocator,
+                                      std::vector<std::string> input_names, Scope scope,
+                                      std::vector<const Step*>& fault_steps, const Program::OnPacked& on_packed = {}) {
+  auto program = std::make_unique<Program>(plan, executor, allocator, std::move(input_names));
   for (auto& [id, segment] : scope) segment = 0;  // Outer symbols are known from the start.
   for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
     program->inputs.add(plan.inputs[i].shape, fmt::format("input '{}' has shape", program->input_names[i]), scope, 0);
@@ -95,10 +112,11 @@ std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, std:
   for (int i = 0; i < std::ssize(plan.steps); ++i) {
     const Step& step = plan.steps[i];
     Program::LoadedStep& loaded = program->steps.emplace_back();
+    loaded.name = name_of(plan, step);
     for (const auto& body : step.bodies) {
       std::vector<std::string> names(body->inputs.size(), step.origins.empty() ? "body" : step.origins.front());
       for (std::size_t n = 0; n < names.size(); ++n) names[n] += fmt::format(":{}", n);
-      loaded.bodies.push_back(load_program(*body, executor, std::move(names), scope, fault_steps));
+      loaded.bodies.push_back(load_program(*body, executor, allocator, std::move(names), scope, fault_steps));
     }
     if (step.host_op) {
       Signature results = results_of(plan, step, scope, static_cast<int>(segments.size()));
@@ -111,6 +129,7 @@ std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, std:
   }
   program->lifetimes = lifetimes_of(plan);
   furnish_segments(*program, scope);
+  for (Segment& segment : segments) write_formulas(plan, segment);
 
   load_kernels_and_constants(*program, on_packed);
   return program;
@@ -123,10 +142,12 @@ bool is_aligned(const void* address) {
 }
 
 std::unique_ptr<const Program> Program::load(const Plan& plan, Executor& executor, std::vector<std::string> input_names,
-                                             std::vector<std::string> output_names, const OnPacked& on_packed) {
+                                             std::vector<std::string> output_names, const OnPacked& on_packed,
+                                             const Allocator& allocator) {
   const auto entered = executor.enter();
   std::vector<const Step*> fault_steps{nullptr};
-  std::unique_ptr<Program> program = load_program(plan, executor, std::move(input_names), {}, fault_steps, on_packed);
+  std::unique_ptr<Program> program =
+      load_program(plan, executor, allocator, std::move(input_names), {}, fault_steps, on_packed);
   program->output_names = std::move(output_names);
   program->fault_steps = std::move(fault_steps);
   return program;

@@ -7,6 +7,7 @@
 #include "plan/backend.h"
 #include "plan/memory.h"
 #include "runtime/signature.h"
+#include "sym/formulas.h"
 
 namespace ingot {
 
@@ -25,6 +26,12 @@ struct Segment {
 
   std::vector<int> symbols;   ///< All that its kernels, checks and sizes depend on.
   std::vector<int> operands;  ///< The buffers that its kernels use.
+
+  /// All that a new shape needs worked out.
+  Formulas formulas;
+  std::vector<Formula> conditions;  ///< Of each check.
+  std::vector<std::vector<Formula>> scratch_shapes, output_shapes;
+  std::vector<std::vector<Formula>> step_symbols;  ///< Of each kernel step that has variants.
 };
 
 /// A plan loaded on a device: kernels, constants, and what can be worked out without shapes. Immutable, and shared by
@@ -34,15 +41,18 @@ struct Program {
     std::vector<std::shared_ptr<const Kernel>> kernels;  ///< Its routine's own, then one for each variant.
     int fault = 0;                                       ///< Its Fault, in the outermost program's `fault_steps`.
     std::vector<std::unique_ptr<const Program>> bodies;
+    std::string name;
   };
 
   /// Told of each constant that will not be read again, as soon as the last kernel has packed it.
   using OnPacked = std::function<void(std::span<const std::byte>)>;
   static std::unique_ptr<const Program> load(const Plan& plan, Executor& executor, std::vector<std::string> input_names,
-                                             std::vector<std::string> output_names, const OnPacked& on_packed = {});
+                                             std::vector<std::string> output_names, const OnPacked& on_packed = {},
+                                             const Allocator& allocator = {});
 
   const Plan& plan;
   Executor& executor;
+  Allocator allocator;                                 ///< Of its weights, and by default of its contexts' memory.
   std::vector<std::string> input_names, output_names;  ///< For errors. A body names only its inputs.
   Signature inputs;
   std::vector<Segment> segments;

@@ -19,13 +19,9 @@ class Recent {
     return &entries_.front().second;
   }
 
-  /// Returns the value that had to make room, or an empty one.
-  Value add(Key key, Value value) {
+  void add(Key key, Value value) {
+    if (entries_.size() == kCapacity) entries_.pop_back();
     entries_.emplace(entries_.begin(), std::move(key), std::move(value));
-    if (entries_.size() <= kCapacity) return {};
-    Value oldest = std::move(entries_.back().second);
-    entries_.pop_back();
-    return oldest;
   }
 
  private:

@@ -23,10 +23,10 @@ void RunState::retire(std::shared_ptr<void> resource) {
 
 std::byte* RunState::reserve(Reserve& reserve, std::size_t bytes) {
   if (!reserve.memory || reserve.bytes < bytes) {
-    // A little ahead of need, so that shapes that grow with every run do not allocate with every run.
-    const std::size_t grown = align_up(std::max(bytes, reserve.bytes + reserve.bytes / 8 + 1), kArenaAlignment);
+    // Ahead of need, so that shapes that grow with every run do not allocate with every run.
+    const std::size_t grown = align_up(std::max(bytes, reserve.bytes + reserve.bytes / 2 + 1), kArenaAlignment);
     retire(std::exchange(reserve, {}).memory);
-    reserve = {executor.allocate(grown), grown};
+    reserve = {allocator ? allocate_from(allocator, grown) : executor.allocate(grown), grown};
   }
   use(reserve.memory);
   return static_cast<std::byte*>(reserve.memory.get());

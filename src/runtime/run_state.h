@@ -20,13 +20,15 @@ struct RunState {
   Device device;
   int threads = 0;
   std::function<bool()> keep_going;  ///< As in ContextOptions.
-  Fault* faults = nullptr;           ///< One for each of Program::fault_steps.
+  Allocator allocator;
+  Fault* faults = nullptr;  ///< One for each of Program::fault_steps.
   Bindings symbols;
 
   Handle stream = nullptr;  ///< Of this run. It is ordered after all earlier runs.
   bool capturing = false;   ///< The caller is recording `stream` into a graph of their own.
   /// What the caller's graphs refer to. They may be launched at any time, so it stays for the life of the context.
   std::set<std::shared_ptr<void>> captured;
+  std::vector<void*> operands;  ///< Of the step that is being launched; here only to save allocating it.
 
   /// Notes that this run's work uses `resource`.
   void use(const std::shared_ptr<void>& resource);

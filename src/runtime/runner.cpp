@@ -4,11 +4,15 @@
 
 #include "base/fail.h"
 #include "plan/text.h"
+#include "runtime/range.h"
 
 namespace ingot {
 
-Runner::Runner(const Program& program, Device device, int threads, std::function<bool()> keep_going)
-    : program_(program), state_{program.executor, device, threads, std::move(keep_going)}, frame_(program, state_) {
+Runner::Runner(const Program& program, Device device, int threads, std::function<bool()> keep_going,
+               const Allocator& allocator)
+    : program_(program),
+      state_{program.executor, device, threads, std::move(keep_going), allocator ? allocator : program.allocator},
+      frame_(program, state_) {
   Executor& executor = program.executor;
   const auto entered = executor.enter();
   faults_ = executor.allocate_pinned(program.fault_steps.size() * sizeof(Fault));
@@ -41,10 +45,17 @@ void Runner::seed(std::uint64_t seed) {
   program_.executor.synchronize(state_.stream);
 }
 
+void Runner::use_memory(const Tensor& memory) {
+  finish();  // The memory that it has used so far may now be released.
+  frame_.use_memory(memory.bytes() == 0 ? Reserve()
+                                        : Reserve{{std::make_shared<Tensor>(memory), memory.data()}, memory.bytes()});
+}
+
 void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations,
                      Observer* observer) {
   Executor& executor = program_.executor;
   const auto entered = executor.enter();
+  const Range range(executor, "ingot::enqueue");
   has_outputs_ = false;
   state_.stream = stream;
   state_.capturing = executor.is_capturing(stream);

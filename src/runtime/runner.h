@@ -12,8 +12,9 @@ namespace ingot {
 /// use it. The program must outlive it, and destroying it waits for its work.
 class Runner {
  public:
-  /// Its random draws start from a seed of 0. `keep_going` is as in ContextOptions.
-  Runner(const Program& program, Device device, int threads, std::function<bool()> keep_going = {});
+  /// Its random draws start from a seed of 0. The last two are as in ContextOptions.
+  Runner(const Program& program, Device device, int threads, std::function<bool()> keep_going = {},
+         const Allocator& allocator = {});
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner();
@@ -30,6 +31,8 @@ class Runner {
 
   /// Waits for the last run, and restarts the random draws.
   void seed(std::uint64_t seed);
+  /// As Context::use_memory().
+  void use_memory(const Tensor& memory);
   /// Whether a graph of the caller's holds one of its runs.
   bool was_captured() const { return !state_.captured.empty(); }
 

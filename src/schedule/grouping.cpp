@@ -155,7 +155,7 @@ class Grouper {
 
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
       const int producer = node.inputs[input].node;
-      if (is_heavy(node.op) || runs_on_host(node.op)) need_in_memory(producer, is_heavy(node.op));
+      if (is_heavy(node.op) || is_opaque(node.op)) need_in_memory(producer, !runs_on_host(node.op));
       Read passed = read;
       if (!is<op::Map>(node.op)) passed.frame = id;
       passed.several = read.several || reads_as_stencil(id, input);

@@ -24,7 +24,7 @@ class LayoutChooser {
     const Node& node = analysis_.node(id);
     const Shape& shape = node.results[0].shape;
     Layout& layout = layouts_[id];
-    const bool is_fixed = analysis_.is_source(id) || runs_on_host(node.op) || analysis_.is_output(id);
+    const bool is_fixed = analysis_.is_source(id) || is_opaque(node.op) || analysis_.is_output(id);
 
     std::optional<Operand> operand;
     if (analysis_.is_alias(id) && !is_fixed && node.inputs[0].result == 0) {

@@ -52,7 +52,7 @@ std::vector<Magnitude> magnitudes(const Analysis& analysis, std::span<const Prec
   std::vector<Magnitude> result(analysis.size(), Magnitude::unknown);
   for (int id = 0; id < analysis.size(); ++id) {
     const Node& node = analysis.node(id);
-    if (node.results.size() != 1 || node.results[0].dtype != DType::f32 || runs_on_host(node.op)) continue;
+    if (node.results.size() != 1 || node.results[0].dtype != DType::f32 || is_opaque(node.op)) continue;
     // An attention's bias is added in FP32 whatever its other operands are.
     const std::size_t relevant = is<op::Attention>(node.op) ? 3 : node.inputs.size();
     Magnitude largest = Magnitude::unknown;
@@ -97,7 +97,7 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
                     std::vector<bool>(size)};
   // Values that lead to no heavy node, such as a detector's box arithmetic, are few and keep their precision.
   std::vector<bool> leads_to_heavy(size);
-  // The type in which a value's readers all want it, where they are all heavy.
+  // The type in which a value's readers all want it, where they are all heavy or algorithms.
   std::vector<std::optional<DType>> wanted(size);
 
   for (int id = size; id-- > 0;) {
@@ -114,6 +114,12 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
       result.tf32[id] = options.tf32 && result.multiplied[id] == DType::f32 && precise[id] != Precise::product;
     }
 
+    if (is<op::Recurrent>(node.op)) {
+      const bool narrows = declared == DType::f32 && !stands_for_any(node, options.fp32_nodes);
+      result.multiplied[id] = options.backend.operand_type(narrows ? narrow : declared, options.target);
+      result.tf32[id] = options.tf32 && result.multiplied[id] == DType::f32;
+    }
+
     bool agreed = true;
     for (const int user : analysis.users(id)) {
       std::optional<DType> want;
@@ -122,6 +128,7 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
         const bool is_bias = is<op::Attention>(reader.op) && reader.inputs.size() > 3 && reader.inputs[3].node == id;
         // The weights of a product of u8 are i8.
         if (is_heavy(reader.op) && !is_bias) want = is_integer(declared) ? declared : result.multiplied[user];
+        if (is_algorithm(reader.op)) want = declared;
         if (analysis.is_alias(user) && reader.results[0].dtype == declared) want = wanted[user];
         if (is_heavy(reader.op) || leads_to_heavy[user]) leads_to_heavy[id] = true;
       }
@@ -130,7 +137,7 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
     }
     if (!agreed) wanted[id].reset();
 
-    const bool is_fixed = kept[id] || sums_codes || analysis.is_source(id) || runs_on_host(node.op) ||
+    const bool is_fixed = kept[id] || sums_codes || analysis.is_source(id) || is_opaque(node.op) ||
                           analysis.is_output(id) || (is<op::Custom>(node.op) && !analysis.takes_epilogue(id));
     const bool narrows =
         magnitude[id] == Magnitude::activation && leads_to_heavy[id] && precise[id] == Precise::nothing;

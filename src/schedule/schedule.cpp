@@ -25,6 +25,19 @@ Shape without_repeats(const Nest& nest, Shape shape) {
   return shape;
 }
 
+bool is_dense(const Operand& operand, const Type& type) {
+  return operand.dtype == type.dtype &&
+         same_addresses(operand, packed(type.dtype, type.shape, row_major(type.shape.size())));
+}
+
+/// Whether a loop's body gives a true condition, or the one that it was given.
+bool always_goes_on(const Graph& body) {
+  ValueId condition = body.outputs[0].value;
+  while (is<op::Reshape>(body.producer(condition).op)) condition = body.producer(condition).inputs[0];
+  const auto* constant = std::get_if<op::Constant>(&body.producer(condition).op);
+  return constant != nullptr ? *static_cast<const bool*>(constant->value.data()) : condition == body.inputs[1].value;
+}
+
 class Scheduler {
  public:
   Scheduler(const Graph& graph, const ScheduleOptions& options)
@@ -70,6 +83,8 @@ class Scheduler {
       draws_ = places_[{id}] = add_dense(Buffer::Kind::draws, 0, node.results[0]);
     } else if (runs_on_host(node.op)) {
       add_host_step(id);
+    } else if (is_algorithm(node.op)) {
+      add_algorithm_step(id);
     } else if (role.assembled) {
       assemble(id);
     } else if (role.chain.empty() && analysis_.is_elementwise(id)) {
@@ -137,6 +152,28 @@ class Scheduler {
     }
   }
 
+  void add_algorithm_step(int id) {
+    const Node& node = analysis_.node(id);
+    Fused fused{{.operand_type = precisions_.multiplied[id], .tf32 = precisions_.tf32[id], .algorithm = node.op}};
+    fused.origins = node.origins;
+    for (const ValueId input : node.inputs) {
+      const Type& type = graph_.type(input);
+      std::optional<Place> source = find_through_views(input);
+      if (!source || !is_dense(source->operand, type)) {
+        source = add_dense(Buffer::Kind::scratch, 0, type);
+        write(input, *source);
+      }
+      fused.task.inputs.push_back({type.dtype, type.shape, dense_strides(type.shape), 0, source->operand.constant});
+      fused.inputs.push_back(source->buffer);
+    }
+    for (int result = 0; result < std::ssize(node.results); ++result) {
+      const Place to = place({id, result});
+      fused.task.outputs.push_back(to.operand);
+      fused.outputs.push_back(to.buffer);
+    }
+    add_step(std::move(fused));
+  }
+
   void add_host_step(int id) {
     const Node& node = analysis_.node(id);
     Step step{.host_op = node.op, .origins = node.origins};
@@ -147,13 +184,15 @@ class Scheduler {
       take_body(branch->then_branch);
       take_body(branch->else_branch);
     }
-    if (auto* loop = std::get_if<op::Loop>(&*step.host_op)) take_body(loop->body);
+    if (auto* loop = std::get_if<op::Loop>(&*step.host_op)) {
+      step.is_counted = always_goes_on(*loop->body);
+      take_body(loop->body);
+    }
 
     for (const ValueId input : node.inputs) {
       const Type& type = graph_.type(input);
       Place source = *memory_(input);
-      if (plan_.buffers[source.buffer].type != type ||
-          !same_addresses(source.operand, packed(type.dtype, type.shape, row_major(type.shape.size())))) {
+      if (plan_.buffers[source.buffer].type != type || !is_dense(source.operand, type)) {
         source = add_dense(Buffer::Kind::scratch, 0, type);
         write(input, source);
       }
@@ -202,7 +241,7 @@ class Scheduler {
       }
       return places_[value] = slice_of(concat, start, type.shape);
     }
-    if (runs_on_host(node.op) || value.result > 0) return places_[value] = add_dense(Buffer::Kind::scratch, 0, type);
+    if (is_opaque(node.op) || value.result > 0) return places_[value] = add_dense(Buffer::Kind::scratch, 0, type);
     return places_[value] = add_scratch(precisions_.stored[value.node], type.shape, layouts_[value.node]);
   }
 

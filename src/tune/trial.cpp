@@ -25,6 +25,7 @@ double count_of(const Shape& shape, const Bindings& symbols) {
 double terms_per_point(const Problem& problem) {
   const auto& [task, symbols] = problem;
   if (task.is_pair()) return terms_per_point({task.parts[0], symbols}) * terms_per_point({task.parts[1], symbols});
+  if (task.algorithm) return task.runs<op::Fourier>() ? count_of({task.inputs[0].shape[1]}, symbols) / 100 : 1;
   double terms = cost_of(task, symbols).flops / 2 / count_of(extents_of(task.nest.axes), symbols);
   // A point on its own shares its scores with no other.
   if (task.anchor && is<op::Attention>(*task.anchor)) terms *= count_of({task.inputs[0].shape.back()}, symbols) / 2;
@@ -48,6 +49,11 @@ double tolerance_of(const Task& task) {
     if (!is_float(dtype) || size_of(dtype) == 1) return kCoarse;
     return dtype == DType::bf16 ? kBf16 : dtype == DType::f16 ? kF16 : kF32;
   };
+  if (task.algorithm) {
+    constexpr double kLongSums = 1e-3;
+    const DType result = task.outputs[0].dtype;
+    return is_float(result) ? std::max({task.tf32 ? kF16 : kLongSums, of_type(result), of_type(task.operand_type)}) : 0;
+  }
   double tolerance = task.tf32 ? kF16 : 0;
   bool rounds = false;
   for (const Instruction& instruction : task.nest.code) {
@@ -140,7 +146,7 @@ Verdict Trial::run(const Routine& routine, double budget, double hopeless) const
   std::vector<const void*> constants;
   for (std::size_t i = 0; i < task.inputs.size(); ++i)
     constants.push_back(task.inputs[i].constant ? inputs_.host[i] : nullptr);
-  const std::unique_ptr<Kernel> kernel = executor.load(routine, constants);
+  const std::unique_ptr<Kernel> kernel = executor.load(routine, constants, {});
   const BoundKernel bound = kernel->bind(symbols, 0);
 
   // The fault flag, the workspace and the outputs, end to end. Nothing reads the flag: even 1 may be out of range.

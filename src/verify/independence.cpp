@@ -114,20 +114,28 @@ class GraphProof {
   AllRows after_other(const Node& node, const std::vector<Rows>& inputs) const {
     if (const auto* branches = std::get_if<op::If>(&node.op)) return after_if(*branches, inputs);
     if (const auto* loop = std::get_if<op::Loop>(&node.op)) return after_loop(*loop, inputs);
-    if (!is<op::Attention, op::Sort, op::Detect, op::Compact, op::Nms, op::BindDims>(node.op)) return std::nullopt;
+    if (!is_algorithm(node.op) && !is<op::Attention, op::BindDims>(node.op)) return std::nullopt;
     if (all_shared(inputs)) return std::vector<Rows>(node.results.size());
+    if (is<op::Recurrent>(node.op)) return after_recurrent(inputs);
 
     const Rows& rows = inputs[0];
     const auto* sort = std::get_if<op::Sort>(&node.op);
     const bool is_parallel = sort                         ? rows.axis != sort->axis
+                             : is<op::Scan>(node.op)      ? rows.axis != 1
                              : is<op::Attention>(node.op) ? rows.axis <= 1
-                                                          : is<op::Detect>(node.op) && rows.axis == 0;
+                                                          : is<op::Detect, op::Fourier>(node.op) && rows.axis == 0;
     if (rows.is_shared() || !is_parallel) return std::nullopt;
     for (std::size_t slot = 0; slot < inputs.size(); ++slot) {
       const bool is_broadcast = inputs[slot].is_shared() && input_shape(node, slot)[rows.axis] == 1;
       if (inputs[slot] != rows && !is_broadcast) return std::nullopt;
     }
     return std::vector{rows};
+  }
+
+  static AllRows after_recurrent(const std::vector<Rows>& inputs) {
+    const auto along = [&](int axis) { return Rows{axis, inputs[0].outer, inputs[0].inner}; };
+    const std::array wanted{along(1), Rows(), Rows(), along(2), along(0)};
+    return std::equal(inputs.begin(), inputs.end(), wanted.begin()) ? AllRows({along(1), along(2)}) : std::nullopt;
   }
 
   AllRows after_if(const op::If& branches, std::span<const Rows> inputs) const {

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnx.parser
+
+import onnx
 
 INGOTEXEC = Path(os.environ.get("INGOTEXEC", Path(__file__).parents[2] / "build/bin/ingotexec")).resolve()
 QUICK = ("--iterations=1", "--duration=0", "--warmUp=0")

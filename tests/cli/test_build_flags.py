@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
+import onnx
 from cli_support import INGOTEXEC, dense, fails, model, npy, outputs, passes
 
 PLUGIN = INGOTEXEC.parent.parent / "lib/libclip_plugin.so"

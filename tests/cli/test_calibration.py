@@ -5,13 +5,13 @@ import struct
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime as ort
 import pytest
-from onnx import numpy_helper
 from onnxruntime import quantization as q
 
+import onnx
 from cli_support import fails, model, npy, outputs, passes
+from onnx import numpy_helper
 from test_quantised_models import DENSE, VISION, Samples, float_model, precisions_of_products
 
 UNTUNED = "--builderOptimizationLevel=0"

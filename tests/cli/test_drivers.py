@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from cli_support import dense, fails, passes
 
 NO_DEVICE = 100

@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
+import onnx
 from cli_support import INGOTEXEC, fails, model, npy, passes
 
 OUTPUT_FLAGS = [

@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime as ort
 import pytest
-from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization as q
 
+import onnx
 from cli_support import model, npy, outputs, passes
+from onnx import numpy_helper
 
 VISION = """(float[N, 3, H, 22] x) => (float[N, 10] y) {
     stem = Conv<pads = [1, 1, 1, 1]>(x, w_64_3_3_3, b_64)

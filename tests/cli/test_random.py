@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from cli_support import model, outputs
 
 DRAWS = {

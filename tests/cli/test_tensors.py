@@ -4,9 +4,9 @@ import math
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
+import onnx
 from cli_support import dense, fails, identity, model, npy, outputs, passes
 
 X = np.array([[1, 2], [3, 4], [5, 6]], np.float32)

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
+import onnx
 from cli_support import fails, model, npy, outputs, passes
 
 

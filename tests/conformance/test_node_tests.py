@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-import onnx
 import pytest
 
+import onnx
 from onnx_folders import check
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"

@@ -1,8 +1,8 @@
 """A model that cannot run is refused with its cause."""
 
-import onnx
 import pytest
 
+import onnx
 from onnx_folders import conformance, parse, write
 
 RELU = "(float[2] x) => (float[2] y) { y = Relu(x) }"

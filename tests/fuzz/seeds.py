@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+
 import onnx
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -20,6 +20,25 @@ INSTANTIATE_TEST_SUITE_P(Gpu, ContextTest, testing::Values(Device::cuda()));
 class CallerTest : public ContextTest {};
 INSTANTIATE_TEST_SUITE_P(Gpu, CallerTest, testing::Values(Device::cuda()));
 
+/// Captures an enqueue as an application would.
+std::function<void(Handle)> graph_of(Context& context, Device device) {
+  const cuda::Driver& api = cuda::driver();
+  const cuda::SharedLibrary& library = api.library;
+  INGOT_ENTRY_POINT(cuStreamBeginCapture);
+  INGOT_ENTRY_POINT(cuStreamEndCapture);
+  const Stream stream(device);
+  cuda::check(cuStreamBeginCapture(static_cast<CUstream>(stream.handle()), CU_STREAM_CAPTURE_MODE_GLOBAL), "capturing");
+  context.enqueue(stream);
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  cuda::check(cuStreamEndCapture(static_cast<CUstream>(stream.handle()), &graph), "capturing");
+  cuda::check(api.cuGraphInstantiate(&executable, graph, 0), "capturing");
+  api.cuGraphDestroy(graph);
+  return [&api, kept = std::shared_ptr<CUgraphExec_st>(executable, api.cuGraphExecDestroy)](Handle on) {
+    cuda::check(api.cuGraphLaunch(kept.get(), static_cast<CUstream>(on)), "launching");
+  };
+}
+
 TEST_P(CallerTest, ItsOwnGraphMayHoldAnEnqueue) {
   Context context = engine_of(layer_, device()).context();
   const Tensor x(DType::f32, {3, 32}, device()), y(DType::f32, {3, 32}, device());
@@ -27,7 +46,7 @@ TEST_P(CallerTest, ItsOwnGraphMayHoldAnEnqueue) {
   context.bind("y", y);
   Executor& executor = executor_for(device());
   const auto entered = executor.enter();
-  const auto graph = executor.capture([&](Handle stream) { context.enqueue(Stream::borrow(device(), stream)); });
+  const auto graph = graph_of(context, device());
 
   // The graph must survive the context's arena growing.
   check_run(context, layer_, {floats({500, 32})});
@@ -46,10 +65,111 @@ TEST_P(CallerTest, ItsOwnGraphDrawsAfresh) {
   context.seed(3);
   Executor& executor = executor_for(device());
   const auto entered = executor.enter();
-  const auto graph = executor.capture([&](Handle stream) { context.enqueue(Stream::borrow(device(), stream)); });
+  const auto graph = graph_of(context, device());
   for (int run = 0; run < 3; ++run) {
     graph(nullptr);
     EXPECT_THAT(elements(context.output("y")), testing::ElementsAre(run, 3));
+  }
+}
+
+TEST_P(CallerTest, ItsOwnGraphMayHoldASort) {
+  Graph graph;
+  Builder b(graph);
+  b.output("y",
+           b.cast(b.add(op::Sort{1}, {b.input("x", {DType::f32, {2, 9000}})}, {{DType::i64, {2, 10}}})[0], DType::f32));
+  Context context = engine_of(graph, device()).context();
+  const Tensor values = floats({2, 9000});
+  context.bind("x", values.to(device()));
+  const auto entered = executor_for(device()).enter();
+  const auto sort = graph_of(context, device());
+  sort(nullptr);
+  expect_outputs(graph, {values}, {context.output("y")});
+}
+
+TEST_P(CallerTest, ItsOtherThreadsMaySynchroniseTheDevice) {
+  const cuda::SharedLibrary& library = cuda::driver().library;
+  INGOT_ENTRY_POINT(cuCtxSynchronize);
+  const Engine engine = engine_of(layer_, device());
+  const std::jthread other([&](const std::stop_token& stop) {
+    const auto entered = executor_for(device()).enter();
+    while (!stop.stop_requested()) ASSERT_EQ(cuCtxSynchronize(), CUDA_SUCCESS);
+  });
+  Context context = engine.context();
+  for (int batch = 1; batch < 200; ++batch) check_run(context, layer_, {floats({batch, 32})});
+}
+
+TEST_P(CallerTest, ItMayResetTheDevice) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto reset_midway = [&] {
+    const cuda::SharedLibrary& library = cuda::driver().library;
+    INGOT_ENTRY_POINT(cuDevicePrimaryCtxReset);
+    Context old = engine_of(layer_, device()).context();
+    check_run(old, layer_, {floats({2, 32})});
+    cuDevicePrimaryCtxReset(0);
+    EXPECT_THAT([&] { old.run({{"x", floats({2, 32})}}); }, fails(ErrorCode::device, "reset"));
+    Context fresh = engine_of(layer_, device()).context();
+    check_run(fresh, layer_, {floats({2, 32})});
+    EXPECT_THAT([&] { old.run({{"x", floats({2, 32})}}); }, fails(ErrorCode::device, "reset"));
+    _exit(HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(reset_midway(), testing::ExitedWithCode(0), "");
+}
+
+/// Layers that keep their input's shape, with a free batch.
+Graph layers_over(const Shape& item, const std::function<Value(Builder&, Value)>& layer, DType dtype) {
+  Graph graph;
+  Builder b(graph);
+  Shape shape = item;
+  shape.insert(shape.begin(), Expr::symbol(0, {1, 1 << 25}));
+  b.output("y", layer(b, b.input("x", {dtype, shape})));
+  return graph;
+}
+
+Value convolved(Builder& b, Value x, std::int64_t groups = 1) {
+  const Value weights = b.cast(b.constant(floats({64, 64 / groups, 3, 3})) * 0.05, x.dtype());
+  return b.map(Fn::tanh, {b.conv(x, weights, {{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, groups})});
+}
+
+TEST_P(CallerTest, NewShapesOfALibrarysLayersTakeNoMoreOfItsMemory) {
+  const Variable only("INGOT_TACTICS", "cudnn");
+  const Graph graph = layers_over(
+      {64, 32, 32}, [](Builder& b, Value x) { return convolved(b, convolved(b, convolved(b, x))); }, DType::f32);
+  const Engine engine = engine_of(graph, device(), {{{"x", {{1, 64, 32, 32}, {32, 64, 32, 32}, {32, 64, 32, 32}}}}});
+  if (engine.layer_info().find("cudnn") == std::string::npos) GTEST_SKIP() << "There is no cuDNN.";
+  Context context = engine.context();
+  context.run({{"x", floats({32, 64, 32, 32})}});
+  const std::size_t before = bytes_used_on(device());
+  for (int batch = 31; batch > 0; --batch) context.run({{"x", floats({batch, 64, 32, 32})}});
+  EXPECT_LE(bytes_used_on(device()), before + (100 << 20));
+}
+
+TEST_P(CallerTest, ItsTensorsMayHaveMoreThan2To31Elements) {
+  const auto attention = [](Builder& b, Value x) { return b.attention(x, x, x, {}, {0.125}); };
+  const auto product = [](Builder& b, Value x) {
+    return b.matmul(x, b.cast(b.constant(floats({128, 128})), x.dtype()));
+  };
+  for (const Graph& graph :
+       {layers_over(
+            {1024}, [](Builder& b, Value x) { return b.norm(x, {{1}, 1e-5}); }, DType::f16),
+        layers_over({128}, product, DType::f16), layers_over({4, 128, 64}, attention, DType::f16),
+        layers_over({64, 56, 56}, [](Builder& b, Value x) { return convolved(b, convolved(b, x), 64); }, DType::f16)}) {
+    Extents one = evaluate(graph.type(graph.inputs[0].value).shape, {{0, 1}}), all = one;
+    all[0] = (std::int64_t{1} << 31) / product(to_shape(one)).offset() + 2;
+    const Tensor values = floats(one).to(DType::f16);
+    Context context = engine_of(graph, device()).context();
+    const std::vector<float> expected = elements(context.run({{"x", values}}).at("y").to(DType::f32));
+    const Tensor x(DType::f16, all, device());
+    const auto last_of = [&](const Tensor& whole) {
+      return Tensor::borrow(static_cast<std::byte*>(whole.data()) + whole.bytes() - values.bytes(), DType::f16, one,
+                            device());
+    };
+    const Stream stream(device());
+    last_of(x).copy_from(values, stream);
+    context.bind("x", x);
+    context.enqueue(stream);
+    context.wait();
+    EXPECT_THAT(elements(last_of(context.output("y")).to(Device::cpu()).to(DType::f32)),
+                testing::Pointwise(testing::FloatNear(0.02F), expected));
   }
 }
 

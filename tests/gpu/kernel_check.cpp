@@ -63,6 +63,7 @@ class Bench {
   Bench(const KernelCase& one, const Task& task, const Bindings& symbols, Progress& progress)
       : problem_{task, symbols}, progress_(progress), workbench_(executor_, {&problem_, 1}) {
     inputs_ = workbench_.inputs(problem_).host;
+    if (task.algorithm) replace_inputs(one);
     if (!one.mask.empty() && task.anchor) inputs_.at(task.anchor_inputs - 1) = one.mask.data();
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       device_inputs_.push_back(upload(inputs_[i], reach_bytes(task.inputs[i], symbols)));
@@ -88,6 +89,17 @@ class Bench {
   }
 
  private:
+  void replace_inputs(const KernelCase& one) {
+    std::mt19937 random(1);
+    for (const auto& [slot, range] : one.ranges) {
+      const Operand& input = problem_.task.inputs.at(slot);
+      const Tensor values(DType::f32, evaluate(input.shape, problem_.symbols));
+      for (float& value : values.values<float>())
+        value = std::uniform_real_distribution(range.first, range.second)(random);
+      inputs_[slot] = replaced_.emplace_back(values.to(input.dtype)).data();
+    }
+  }
+
   std::string name_of(const Routine& routine) const {
     return fmt::format("[{}] -> {}", text(routine.tactic),
                        text(to_shape(evaluate(problem_.task.outputs[0].shape, problem_.symbols))));
@@ -114,7 +126,7 @@ class Bench {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (!routine.task.inputs[i].constant) constants[i] = nullptr;
     }
-    const std::unique_ptr<Kernel> kernel = executor_.load(routine, constants);
+    const std::unique_ptr<Kernel> kernel = executor_.load(routine, constants, {});
     const BoundKernel bound = kernel->bind(problem_.symbols, 0);
 
     Outputs outputs = poisoned_outputs();
@@ -177,6 +189,7 @@ class Bench {
   Problem problem_;
   Progress& progress_;
   Workbench workbench_;
+  std::vector<Tensor> replaced_;
   std::vector<const void*> inputs_;
   std::vector<std::shared_ptr<void>> device_inputs_;
   std::vector<Expected> expected_;
@@ -188,6 +201,11 @@ std::vector<Routine> compile_some(const Task& task, const cuda::Family& family, 
   std::vector<cuda::Candidate> all = best_first(family.offer(task, typical_sizes(), target));
   if (all.empty()) return {};
   std::shuffle(all.begin() + 1, all.end(), std::mt19937(std::hash<std::string>()(text(task))));
+  // Those in parts are seldom the best at these sizes.
+  for (auto next = all.begin() + 1; next < all.end() && next < all.begin() + 3; ++next) {
+    const auto split = std::find_if(next, all.end(), [](const auto& one) { return cuda::parts_of(one.tactic) > 1; });
+    if (split != all.end()) std::iter_swap(next, split);
+  }
   const bool is_last_resort = task.anchor && &family == &cuda::kNest;
   std::vector<Routine> routines(std::min<std::size_t>(all.size(), is_last_resort ? 1 : kernel_flags().most));
   parallel_for(routines.size(), [&](std::size_t i) {

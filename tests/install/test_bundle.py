@@ -4,9 +4,9 @@ import shlex
 import subprocess
 
 import numpy as np
-import onnx
 import pytest
 
+import onnx
 from onnx_folders import INGOTEXEC, ROOT, parse
 
 COMPILER = ROOT / ".env/bin/x86_64-conda-linux-gnu-g++"

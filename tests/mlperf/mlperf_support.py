@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnx.parser
 
+import onnx
 from onnx_folders import INGOTEXEC, ingotexec
 
 HARNESS = INGOTEXEC.with_name("ingot-mlperf")

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from PIL import Image
 
+import onnx
 from mlperf_support import HARNESS, passes, responses, run, save_model
 
 MEAN = np.array([123.68, 116.78, 103.94])

@@ -12,10 +12,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 from onnxruntime import quantization
 
+import onnx
 from sweep import cached, examine_all, named, prepare
 
 # isort: split

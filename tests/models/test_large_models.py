@@ -4,7 +4,6 @@ import json
 import subprocess
 
 import numpy as np
-import onnx
 import pytest
 import skimage.data
 import timm
@@ -13,6 +12,7 @@ import transformers
 from huggingface_hub import hf_hub_download
 from PIL import Image
 
+import onnx
 from exporters import Call, export
 from model_cache import cached
 from onnx_folders import INGOTEXEC, check, oracle

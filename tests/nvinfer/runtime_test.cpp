@@ -1,4 +1,5 @@
 // Engines and contexts, and the parts of the builder that are not layers.
+#include <atomic>
 #include "workbench.h"
 
 namespace nvinfer1::test {
@@ -73,6 +74,55 @@ TEST_F(Runtime, ACapturedGraphOutlivesAVisitToAnotherProfile) {
   EXPECT_THAT(download(y.get(), 2, stream.get()), ElementsAre(3, 0));
   cudaGraphExecDestroy(launchable);
   cudaGraphDestroy(graph);
+}
+
+constexpr const char* kTwoLayers =
+    "(float[N, 2] x) => (float[N, 2] y) <float[2, 2] w = {0, 1, 1, 0}> { a = MatMul(x, w) b = Relu(a) y = MatMul(b, w) "
+    "}";
+
+TEST_F(Runtime, ActivationsGoInTheMemoryThatTheProgramGives) {
+  ASSERT_TRUE(parse(kTwoLayers));
+  add_profile(Dims2(1, 2), Dims2(2, 2));
+  const auto engine = build();
+  const auto floats = static_cast<std::size_t>(engine->getDeviceMemorySizeV2()) / sizeof(float);
+  ASSERT_GE(floats, 4);
+  const auto memory = upload(Floats(floats + 64, -1));
+  void* const aligned = static_cast<char*>(memory.get()) + -reinterpret_cast<std::uintptr_t>(memory.get()) % 256;
+  const unique_ptr<IExecutionContext> context(
+      engine->createExecutionContext(ExecutionContextAllocationStrategy::kUSER_MANAGED));
+  context->setDeviceMemoryV2(aligned, engine->getDeviceMemorySizeV2());
+  EXPECT_EQ(run(*context, counting(4)), counting(4));
+  EXPECT_NE(download(aligned, floats), Floats(floats, -1));
+}
+
+TEST_F(Runtime, AllDeviceMemoryComesFromTheProgramsAllocator) {
+  if (!on_gpu()) GTEST_SKIP() << "needs a GPU";
+  struct Counting : IGpuAsyncAllocator {
+    void* allocateAsync(uint64_t size, uint64_t, AllocatorFlags, cudaStream_t) override {
+      void* memory = nullptr;
+      live += cudaMalloc(&memory, size) == cudaSuccess ? 1 : 0;
+      return memory;
+    }
+    bool deallocateAsync(void* memory, cudaStream_t) override {
+      --live;
+      return cudaFree(memory) == cudaSuccess;
+    }
+    std::atomic<int> live = 0;
+  } allocator;
+  ASSERT_TRUE(parse(kTwoLayers));
+  add_profile(Dims2(1, 2), Dims2(2, 2));
+  const unique_ptr<IHostMemory> plan(build()->serialize());
+  const unique_ptr<IRuntime> runtime(createInferRuntime(logger));
+  runtime->setGpuAllocator(&allocator);
+  {
+    const unique_ptr<ICudaEngine> engine(runtime->deserializeCudaEngine(plan->data(), plan->size()));
+    const int for_weights = allocator.live;
+    EXPECT_GT(for_weights, 0);
+    const unique_ptr<IExecutionContext> context(engine->createExecutionContext());
+    EXPECT_EQ(run(*context, counting(4)), counting(4));
+    EXPECT_GT(allocator.live, for_weights);
+  }
+  EXPECT_EQ(allocator.live, 0);
 }
 
 TEST_F(Runtime, ShapeInputsAreOnTheHostAndGiveShapesBeforeARun) {

@@ -1,8 +1,9 @@
 """Models small enough to work out by hand."""
 
 import numpy as np
-import onnx
 import onnx.parser
+
+import onnx
 
 DENSE = """(float[N, 2] x) => (float[N, 3] y, int64[N] best) <float[2, 3] w = {1, 2, 3, -4, 5, 1}> {
     y = MatMul(x, w)

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import ingot
 import ingot.onnx_backend
+import onnx
 from small_models import DENSE, LOOKUP, POSITIVES, WEIGHTS, model, rows, saved
 
 

@@ -60,7 +60,7 @@ DEPENDENT = {
     "recurrent_over_rows": LSTM.format("x", "y"),
     "one_scale_for_all_codes": "q, scale, point = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, point)",
     "loop": LOOP.format("z = Softmax<axis = 0>(a)"),
-    "trips_by_batch_size": LOOP.format("z = Neg(a)")
+    "trips_by_batch_size": LOOP.format("z = Add(a, a)")
     .replace("trips = Constant<value_int = 3>()", SIZE)
     .replace("trips", "count"),
     "branch_by_data": f"m = ReduceMax<keepdims = 0>(x) c = Greater(m, ten) {BRANCH.format('p = Abs(x)')}",

@@ -214,6 +214,40 @@ TEST_P(ContextTest, RunsOnDifferentStreamsAreOrdered) {
   EXPECT_EQ(run_in_place(kThreads, kRuns), run_in_place(1, kThreads * kRuns));
 }
 
+TEST_P(ContextTest, TwoMayShareTheCallersMemory) {
+  const Engine engine = engine_of(layer_, device(), {{{"x", {{1, 32}, {8, 32}, {4000, 32}}}}});
+  EXPECT_LT(engine.memory_bytes(0, {{"x", {100, 32}}}), engine.memory_bytes());
+  const Tensor room(DType::u8, {static_cast<std::int64_t>(engine.memory_bytes()) + 256}, device());
+  auto* const aligned = static_cast<std::byte*>(room.data()) + -reinterpret_cast<std::uintptr_t>(room.data()) % 256;
+  std::array contexts{engine.context(), engine.context(), engine.context()};
+  for (Context& context : std::span(contexts).first(2))
+    context.use_memory(Tensor::borrow(aligned, DType::u8, {room.count() - 256}, device()));
+  for (const int batch : {4000, 7}) {
+    for (Context& context : contexts) check_run(context, layer_, {floats({batch, 32}, batch)});
+  }
+  EXPECT_LT(contexts[0].memory_bytes(), contexts[2].memory_bytes());
+}
+
+TEST_P(ContextTest, ItsMemoryMayComeFromTheCaller) {
+  std::vector<std::weak_ptr<void>> given;
+  bool refuses = true;
+  const auto allocator = [&](std::size_t bytes) -> std::shared_ptr<void> {
+    if (refuses) return nullptr;
+    const Tensor room(DType::u8, {static_cast<std::int64_t>(bytes) + 256}, device());
+    const std::shared_ptr<void> memory(
+        static_cast<std::byte*>(room.data()) + -reinterpret_cast<std::uintptr_t>(room.data()) % 256, [room](void*) {});
+    given.push_back(memory);
+    return memory;
+  };
+  std::optional context = engine_of(layer_, device()).context({.allocator = allocator});
+  EXPECT_THAT([&] { context->run({{"x", floats({9, 32})}}); }, fails(ErrorCode::out_of_memory, "allocator"));
+  refuses = false;
+  check_run(*context, layer_, {floats({9, 32})});
+  EXPECT_FALSE(given.empty());
+  context.reset();
+  EXPECT_TRUE(std::ranges::all_of(given, &std::weak_ptr<void>::expired));
+}
+
 TEST_P(ContextTest, RunningOutOfMemoryLeavesTheProcessUsable) {
   Context context = engine_of(layer_, device()).context();
   EXPECT_THAT([&] { Tensor(DType::f32, {std::int64_t{1} << 43}, device()); }, fails(ErrorCode::out_of_memory, "iB"));

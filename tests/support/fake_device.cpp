@@ -111,7 +111,7 @@ std::function<void(Handle)> FakeDevice::capture(std::function<void(Handle)> work
   };
 }
 
-std::unique_ptr<Kernel> FakeDevice::load(const Routine& routine, std::span<const void* const>) {
+std::unique_ptr<Kernel> FakeDevice::load(const Routine& routine, std::span<const void* const>, const Allocator&) {
   if (routine.tactic.kernel == "broken") fail(ErrorCode::device, "it cannot be loaded");
   return std::make_unique<FakeKernel>(*this, routine);
 }

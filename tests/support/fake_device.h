@@ -4,7 +4,6 @@
 #include <map>
 
 #include "plan/backend.h"
-#include "reference/evaluate.h"
 
 namespace ingot::test {
 
@@ -54,12 +53,8 @@ class FakeDevice final : public Backend, public Executor {
   double milliseconds(Handle from_event, Handle to_event) override;
   std::function<void(Handle)> capture(std::function<void(Handle)> work) override;
   bool is_capturing(Handle) override { return caller_is_capturing || recording_ != nullptr; }
-  std::vector<Tensor> run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const Type> results,
-                                    Bindings& symbols) override {
-    return reference::evaluate(op, inputs, results, symbols);
-  }
-
-  std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants) override;
+  std::unique_ptr<Kernel> load(const Routine& routine, std::span<const void* const> constants,
+                               const Allocator&) override;
 
  private:
   class FakeKernel;

@@ -160,6 +160,13 @@ Build cross_attention(const Shape& queries, const Shape& keys, std::int64_t valu
   };
 }
 
+Build attention_with_horizon(const Expr& queries, const Expr& past) {
+  return [=](Builder& b, DType dtype) {
+    const Value q = input(b, dtype, {1, 2, queries, 64}), k = input(b, dtype, {1, 2, past + queries, 64});
+    return b.attention(q, k, input(b, dtype, k.shape()), {}, {.scale = 0.5, .horizon = {past}});
+  };
+}
+
 /// Each row masks its first keys, with the lowest float or minus infinity: all of them, or whole steps of them.
 KernelCase masked_attention(std::string name, bool zero_empty_rows) {
   constexpr std::int64_t kKeys = 150;
@@ -230,6 +237,69 @@ Value pad_and_concat(Builder& b, Value x) {
   return b.concat({b.pad(x, b.scalar(x.dtype(), 2), {0, 1, 0}, {0, 2, 0}), relu(x)}, 1);
 }
 
+Build group_norm(const Shape& image, std::int64_t groups) {
+  return unary(image, [=](Builder& b, Value x) {
+    const Conv mix{image[1].offset()};
+    const Value rows = b.reshape(mix(x), {image[0], groups, product(image) / image[0] / groups});
+    return mix(relu(b.reshape(b.norm(rows, {{2}, 1e-5}), image)));
+  });
+}
+
+// ---- Algorithms
+
+KernelCase with_ranges(std::string name, DType dtype, Build build, decltype(KernelCase::ranges) ranges) {
+  return {
+      .name = std::move(name), .dtype = dtype, .build = std::move(build), .tf32 = true, .ranges = std::move(ranges)};
+}
+
+/// Its inputs and results are of the case's type, unless another is given.
+struct Dense {
+  Shape shape;
+  std::optional<DType> dtype;
+};
+
+Build algorithm(const Op& op, const std::vector<Dense>& inputs, const std::vector<Dense>& results) {
+  return [=](Builder& b, DType dtype) {
+    std::vector<Value> values;
+    std::vector<Type> types;
+    for (const Dense& one : inputs) values.push_back(input(b, one.dtype.value_or(dtype), one.shape));
+    for (const Dense& one : results) types.push_back({one.dtype.value_or(dtype), one.shape});
+    return b.add(op, values, types)[0];
+  };
+}
+
+Build sort(const Shape& shape, op::Sort op, const Expr& kept) {
+  Shape result = shape;
+  result[op.axis] = kept;
+  return algorithm(op, {{shape}}, {{result, DType::i64}});
+}
+
+Build nms(const Expr& images, const Expr& classes, const Expr& boxes, bool has_threshold) {
+  std::vector<Dense> inputs{{{images, boxes, 4}}, {{images, classes, boxes}}, {{}, DType::i64}, {}};
+  if (has_threshold) inputs.emplace_back();
+  return algorithm(op::Nms{has_threshold}, inputs, {{{images * classes * boxes, 3}, DType::i64}, {{1}, DType::i64}});
+}
+
+Build scatter(Reduction reduction, const Expr& rows, const Expr& updates, const Expr& width) {
+  return algorithm(op::Scatter{reduction}, {{{rows, width}}, {{updates}, DType::i64}, {{updates, width}}},
+                   {{{rows, width}}});
+}
+
+Build scan(const op::Scan& op, const Shape& shape) { return algorithm(op, {{shape}}, {{shape}}); }
+
+KernelCase recurrent(std::string name, DType dtype, op::Recurrent op, const Shape& result, bool has_lengths) {
+  const Expr &items = result[1], &ways = result[2], &hidden = result[3], gates = op.gates() * hidden;
+  const Dense states{{op.states(), ways, items, hidden}};
+  std::vector<Dense> inputs{{{result[0], items, ways, gates}}, {{ways, gates, hidden}}, {{ways, gates}}, states};
+  // Larger weights would make the steps chaotic.
+  decltype(KernelCase::ranges) ranges{{op::Recurrent::kWeights, {-0.05F, 0.05F}}};
+  if (has_lengths) {
+    inputs.push_back({{items}, DType::i64});
+    ranges[op::Recurrent::kLengths] = {0, 12};
+  }
+  return with_ranges(std::move(name), dtype, algorithm(op, inputs, {{result}, states}), ranges);
+}
+
 // ---- Quantised layers
 
 KernelCase quantised(std::string name, Build build, DType codes = DType::i8) {
@@ -283,6 +353,9 @@ std::vector<KernelCase> make_cases() {
       {"conv_f32", kF32, conv({n, 10, 11, 9}, {37, 3, 2})},
       {"conv_1d", kF16, conv({n, 24, s + 8}, {48, 5, 2})},
       {"conv_3d", kF16, conv({1, 16, 5, 6, 7}, {24, 3})},
+      {"conv_3d_of_32", kF16, conv({n, 32, 6, 19, 17}, {32, 3})},
+      {"conv_3d_strided", kBf16, conv({2, 64, 9, 8, 11}, {96, 3, 2})},
+      {"conv_3d_pointwise", kF16, conv({n, 64, 4, 6, 7}, {64})},
       {"conv_residual", kF16, residual},
       {"conv_shortcut", kF16, shortcut},
       {"conv_computed_weights", kF16, computed_weights},
@@ -327,6 +400,7 @@ std::vector<KernelCase> make_cases() {
       {"matmul_broadcast", kF16, matmul({2, 1, 33, s}, {3, s, 26})},
       {"matmul_transposed", kBf16, matmul({2, 40, 136}, {2, 72, 40}, true)},
       {"matmul_transposed_tf32", kF32, matmul({2, 41, 68}, {2, 35, 41}, true), true},
+      {"matmul_deep", kF16, matmul({n, 3, 20, 40 * s}, {n, 3, 40 * s, 27})},
       {"matmul_f32", kF32, matmul({3, s, 19}, {3, 19, 44})},
 
       quantised("int8_bottlenecks", bottlenecks({n, 64, 29, 27}, 64, 1)),
@@ -356,6 +430,10 @@ std::vector<KernelCase> make_cases() {
       {"attention_many_heads", kF16, self_attention(8, 49, 32, Shape{1, 40, 49, 49}, 40)},
       {"attention_of_128", kBf16, self_attention(1, 300, 128, Shape{1, 1, 300, 300}, 2)},
       {"attention_many_steps", kF16, self_attention(5, 130, 16, {}, 60)},
+      {"attention_few_queries", kF16,
+       cross_attention({1, 2, 3, 64}, {1, 2, 30 * s, 64}, 40, {1, 1, 1, 30 * s}, {0.25})},
+      {"attention_with_horizon", kF16, attention_with_horizon(3 * s, 0)},
+      {"attention_after_a_past", kBf16, attention_with_horizon(70, 5 * s)},
       causal_attention(),
       masked_attention("attention_empty_rows", false),
       masked_attention("attention_zeroed_rows", true),
@@ -367,9 +445,39 @@ std::vector<KernelCase> make_cases() {
       {"mean_of_images", kF16, reduce({n, 72, 7, 7}, {Reduction::sum, {2, 3}, true})},
       {"max_of_columns", kF32, reduce({300, 24}, {Reduction::max, {0}})},
       {"sum_of_all", DType::i64, reduce({s, 101}, {Reduction::sum, {0, 1}})},
+      {"long_mean", kF32, reduce({n, 300 * s}, {Reduction::sum, {1}, true})},
+      {"long_columns", kF32, reduce({50 * s, 24}, {Reduction::min, {0}})},
+      {"long_softmax", kF32, softmax({n, 50001}, {1, true})},
+      {"group_norm", kF16, group_norm({n, 40, 20, 13}, 4)},
+      {"group_norm_large", kF16, group_norm({2, 32, 96, 80}, 8)},
+      {"instance_norm", kF16, group_norm({1, 16, 40, 30, 24}, 16)},
       {"embedding", kF16, embedding},
       {"transpose", kF16, unary({n, 50, 72}, [](Builder&, Value x) { return swap_last(gelu(x)); })},
       {"pad_and_concat", DType::f64, unary({n, 5, 9}, pad_and_concat)},
+
+      {"sort_short", kF16, sort({n, 50, 33}, {2, true}, 2)},
+      {"sort_columns", DType::f64, sort({2, s, 7}, {1}, s)},
+      {"sort_long", kF32, sort({n, 201 * s}, {1, true}, 201 * s)},
+      {"sort_first_few", kF32, sort({n, 1000 * s + 60}, {1}, 60)},
+      with_ranges("sort_integers", DType::i64, sort({3, 5000}, {1, true}, 700), {{0, {-900, 900}}}),
+      with_ranges("nms", kF32, nms(n, 3, 9 * s, false), {{2, {2000, 2001}}, {3, {0.3F, 0.5F}}}),
+      with_ranges("nms_limited", kF16, nms(2, 5, 700, true), {{2, {40, 41}}, {3, {0.2F, 0.3F}}, {4, {0.1F, 0.6F}}}),
+      {"detect", kF32,
+       algorithm(op::Detect{0.2, 0.3, 1}, {{{n, 30 * s, 1, 4}}, {{n, 30 * s, 5}}}, {{{n, 900}, DType::i64}})},
+      {"compact", DType::boolean,
+       algorithm(op::Compact{}, {{{700 * s - 700}}}, {{{700 * s - 700}, DType::i64}, {{1}, DType::i64}})},
+      {"scan_long", DType::f64, scan({}, {n, 401 * s, 1})},
+      {"scan_columns", DType::i32, scan({Reduction::sum, true, true}, {n, 3 * s, 21})},
+      {"scan_short", kF32, scan({Reduction::product}, {50 * s, 9, 1})},
+      with_ranges("scatter_rows", kF32, scatter(Reduction::sum, 90, 9 * s, 24), {{1, {0, 89.9F}}}),
+      with_ranges("scatter_crowded", DType::i64, scatter(Reduction::sum, 3, 1500 * s, 1), {{1, {0, 2.1F}}}),
+      with_ranges("scatter_bad_row", kF32, scatter(Reduction::max, 5, 200, 3), {{1, {0, 6}}}),
+      {"fourier_real", kF32, algorithm(op::Fourier{}, {{{s, 400, 1}}}, {{{s, 201, 2}}})},
+      {"fourier_complex", DType::f64, algorithm(op::Fourier{true}, {{{n, 512, 2}}}, {{{n, 512, 2}}})},
+      {"fourier_any_length", kF32, algorithm(op::Fourier{true}, {{{3, s, 2}}}, {{{3, s, 1}}})},
+      recurrent("lstm", kF16, {op::Recurrent::Cell::lstm}, {s, n, 2, 72}, false),
+      recurrent("gru", kF32, {op::Recurrent::Cell::gru, true}, {11, 9 * n, 1, 130}, true),
+      recurrent("rnn", DType::f64, {op::Recurrent::Cell::relu}, {s - 1, 3, 2, 5}, true),
   };
 }
 

@@ -19,6 +19,8 @@ struct KernelCase {
   Precision precision = Precision::as_model;
   std::vector<float> mask;     ///< If not empty, the data of an attention's bias.
   std::optional<DType> codes;  ///< Quantises every layer to this type.
+  std::map<int, std::pair<float, float>>
+      ranges;  ///< Of some inputs of an algorithm, by slot, in place of the usual data.
 
   Plan plan(const Backend& backend, const Target& target) const;
   friend void PrintTo(const KernelCase& one, std::ostream* out) { *out << one.name; }

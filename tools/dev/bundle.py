@@ -14,7 +14,13 @@ LIBRARIES = ["ingot", "ingot_core", "ingot_cuda", "ingot_nvinfer8", "ingot_nvinf
 PRODUCT = ["bin/ingotexec", *(f"lib/lib{name}.so" for name in LIBRARIES)]
 HARNESS, HARNESS_SCRIPT = "bin/ingot-mlperf", "bin/ingot-mlperf-prepare"
 CPU_BACK_END = "lib/libingot_cpu.so"
-TESTS = ["bin/ingot-gpu-tests", "bin/ingot-conformance", "bin/ingot-nvinfer-overhead", "bin/test_nvinfer"]
+TESTS = [
+    "bin/ingot-gpu-tests",
+    "bin/ingot-conformance",
+    "bin/ingot-nvinfer-overhead",
+    "bin/ingot-shapes",
+    "bin/test_nvinfer",
+]
 
 
 def copy_development_files(build: Path, folder: Path) -> None:

@@ -12,7 +12,7 @@ namespace {
 
 struct Row {
   std::string name, kernel;
-  double total_ms = 0, mean_ms = 0, median_ms = 0, flops = 0, bytes = 0;
+  double total_ms = 0, mean_ms = 0, median_ms = 0, flops = 0, bytes = 0, floor_ms = 0;
 
   double per_second(double amount) const { return median_ms > 0 ? 1000 * amount / median_ms : 0; }
   double tflops() const { return per_second(flops) / 1e12; }
@@ -33,7 +33,8 @@ std::vector<Row> measure_steps(Runner& runner, int runs, std::vector<ingot::Step
     ingot::StepTiming& step = steps[i];
     const Statistics time(std::move(times[i]));
     step.milliseconds = time.median();
-    rows.push_back({step.name, step.kernel, time.sum(), time.mean(), time.median(), step.flops, step.bytes});
+    rows.push_back({step.name, step.kernel, time.sum(), time.mean(), time.median(), step.flops, step.bytes,
+                    step.floor_milliseconds});
   }
   return rows;
 }
@@ -65,9 +66,10 @@ std::string to_json(std::span<const Row> rows, int runs) {
   std::vector<std::string> objects{fmt::format(R"({{"count": {}}})", runs)};
   for (const Row& row : rows) {
     objects.push_back(fmt::format(
-        R"({{"name": {}, "timeMs": {}, "averageMs": {}, "medianMs": {}, "percentage": {}, "tflops": {}, "gbps": {}}})",
+        R"({{"name": {}, "timeMs": {}, "averageMs": {}, "medianMs": {}, "percentage": {}, "tflops": {}, "gbps": {}, )"
+        R"("floorMs": {}}})",
         json_string(row.name), row.total_ms, row.mean_ms, row.median_ms, row.percent_of(total), row.tflops(),
-        row.gigabytes_per_second()));
+        row.gigabytes_per_second(), row.floor_ms));
   }
   return json_array(objects);
 }

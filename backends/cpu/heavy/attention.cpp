@@ -42,6 +42,7 @@ class Attention {
       views_.push_back(inputs_.back().view().broadcastable(4));
     }
     keys_ = views_[kKeys].shape[2];
+    horizon_ = op_.horizon.empty() ? keys_ : op_.horizon[0].evaluate(symbols);
     key_size_ = views_[kKeys].shape[3];
     value_size_ = views_[kValues].shape[3];
     const std::int64_t queries = epilogue_.shape()[2];
@@ -88,7 +89,9 @@ class Attention {
 
   void attend(const RowCoords& first, std::int64_t rows, const Data& data, const Launch& launch, int thread) const {
     float* scores = scores_.in(launch, thread);
-    for (std::int64_t key = 0; key < keys_; key += gemm_.panel) {
+    const auto keys_seen = [&](std::int64_t row) { return std::min(keys_, first[2] + row + horizon_ + 1); };
+    const std::int64_t keys = keys_seen(rows - 1);
+    for (std::int64_t key = 0; key < keys; key += gemm_.panel) {
       gemm_.multiply({.a = row_of(data, kQueries, first),
                       .a_stride = views_[kQueries].strides[2],
                       .b = packed_keys_.in(launch, thread) + key * key_size_,
@@ -103,8 +106,10 @@ class Attention {
     const bool biased = inputs_.size() > kBias;
     for (std::int64_t row = 0; row < rows; ++row) {
       const float* bias = biased ? row_of(data, kBias, {first[0], first[1], first[2] + row}) : nullptr;
-      const float sum = elementwise_.softmax_terms(scores + row * scores_stride_, keys_, static_cast<float>(op_.scale),
-                                                   bias, biased ? views_[kBias].strides[3] : 0);
+      std::fill_n(scores + row * scores_stride_ + keys_seen(row), keys - keys_seen(row), 0.F);
+      const float sum =
+          elementwise_.softmax_terms(scores + row * scores_stride_, keys_seen(row), static_cast<float>(op_.scale), bias,
+                                     biased ? views_[kBias].strides[3] : 0);
       // An empty row's terms are zeros, which an infinite scale turns into NaN.
       scales[row] = sum == 0 && (op_.zero_empty_rows || keys_ == 0) ? 0 : 1 / sum;
       scale_offsets[row] = row;
@@ -123,7 +128,7 @@ class Attention {
                       .a_stride = scores_stride_,
                       .b = packed_values_.in(launch, thread) + column * keys_,
                       .rows = rows,
-                      .depth = keys_,
+                      .depth = keys,
                       .finish = &finish,
                       .column = column});
     }
@@ -136,7 +141,7 @@ class Attention {
   Epilogue epilogue_;
   std::vector<Source> inputs_;
   std::vector<View> views_;
-  std::int64_t keys_, key_size_, value_size_, scores_stride_;
+  std::int64_t keys_, horizon_, key_size_, value_size_, scores_stride_;
   Split queries_;  ///< Those of one head are shared out only if there are few heads.
   Region<float> packed_keys_, packed_values_, scores_;
 };

@@ -1,6 +1,5 @@
 // One warp's rows of an attention: a running softmax, and the sums of weighted values. Whichever instructions make the
-// two products, a thread holds parts of two rows in each tile of 16. tactics/attention_problem.cpp prints the problem,
-// P.
+// two products, a thread holds parts of two rows in each tile of 16. problem.cpp prints the problem, P.
 #pragma once
 
 #include "tile.cuh"
@@ -10,6 +9,12 @@ DEVICE float minus_infinity() { return __uint_as_float(0xff800000); }
 /// Rows of `kDepth` 16-bit elements, in whole panels.
 template <int kRows, int kDepth>
 using Panels = Tile<kRows, (kDepth + 63) / 64 * 8>;
+
+/// How many keys, from the first, the queries before `end` can see.
+template <class P>
+DEVICE Index keys_in_sight(const Arguments& a, Index end) {
+  return P::kIsCausal ? min(P::keys(a), end + P::horizon(a)) : P::keys(a);
+}
 
 template <class P, int kTiles>
 class AttentionRows {
@@ -106,10 +111,7 @@ class AttentionRows {
   DEVICE void store(auto place) {
     using Output = typename P::Output;
 #pragma unroll
-    for (int row = 0; row < kOwnRows; ++row) {
-      const bool is_zero = (P::kZeroEmptyRows || P::keys(a) == 0) && totals[row] == 0;
-      factors_[row] = is_zero ? 0.f : __fdividef(1.f, totals[row]);
-    }
+    for (int row = 0; row < kOwnRows; ++row) factors_[row] = share_of(a, totals[row]);
     rescale();
     const auto is_wanted = [&](Index row, int column) { return row < P::queries(a) && column < P::kColumns; };
     if constexpr (P::kOutputIsChunked) {
@@ -133,11 +135,52 @@ class AttentionRows {
     }
   }
 
+  /// In place of store(), for rows that have seen only one of `P::kParts` parts of the keys.
+  DEVICE void store_part(int part) {
+#pragma unroll
+    for (int row = 0; row < kOwnRows; ++row) {
+      if (row_of(row) >= P::queries(a)) continue;
+      float2* const to = parts_of(a, head_ * P::queries(a) + row_of(row)) + part * kPartPairs;
+#pragma unroll
+      for (int n = 0; n < kValueBlocks; ++n) to[column_of(n) / 2] = {sum(row, 2 * n), sum(row, 2 * n + 1)};
+      if (lane_ % 4 == 0) to[kPartPairs - 1] = {peaks[row], totals[row]};
+    }
+  }
+
+  /// A kernel that finishes what store_part() has left, with a block for each row and a thread for each pair of
+  /// columns.
+  static DEVICE void merge_parts(const Arguments& a) {
+    release_next_kernel();
+    wait_for_previous_kernel();
+    const float2* const parts = parts_of(a, blockIdx.x);
+    float peak = minus_infinity(), total = 0, sums[2] = {};
+#pragma unroll 16
+    for (int part = 1; part <= P::kParts; ++part) peak = fmaxf(peak, parts[part * kPartPairs - 1].x);
+#pragma unroll 16
+    for (int part = 0; part < P::kParts; ++part) {
+      const float2 pair = parts[part * kPartPairs + threadIdx.x], own = parts[(part + 1) * kPartPairs - 1];
+      const float factor = exp2((own.x - (peak == minus_infinity() ? 0 : peak)) * kLog2E);
+      total += factor * own.y, sums[0] += factor * pair.x, sums[1] += factor * pair.y;
+    }
+    const Index head = blockIdx.x / P::queries(a), row = blockIdx.x % P::queries(a);
+    for (int i = 0; i < 2 && 2 * threadIdx.x + i < P::kColumns; ++i) {
+      *P::output(a, head, row, 2 * threadIdx.x + i) = typename P::Output(sums[i] * share_of(a, total));
+    }
+  }
+
   // For each row: the highest score so far, and the sums of weights and of weighted values relative to it.
   float peaks[kOwnRows], totals[kOwnRows];
   float sums[kTiles][kValueBlocks][4];  ///< The first product sets them.
 
  private:
+  /// A part of a row is its sums, and then its peak and its total.
+  static constexpr int kPartPairs = P::kValueDepth / 2 + 1;
+  static DEVICE float2* parts_of(const Arguments& a, i64 row) {
+    return static_cast<float2*>(a.workspace) + row * P::kParts * kPartPairs;
+  }
+  static DEVICE float share_of(const Arguments& a, float total) {
+    return (P::kZeroEmptyRows || P::keys(a) == 0) && total == 0 ? 0.f : __fdividef(1.f, total);
+  }
   DEVICE Index row_of(int row) const { return first_row_ + int(lane_ / 4) + 8 * row; }
   DEVICE int column_of(int block) const { return 8 * block + lane_ % 4 * 2; }
   DEVICE float base_of(int row) const { return peaks[row] == minus_infinity() ? 0 : peaks[row]; }
@@ -167,6 +210,12 @@ class AttentionRows {
     if (const Index count = P::keys(a) - first_key; kRagged && count < 8 * kBlocks) {
       for_each(scores, [&](float& score, int, int block, int column) {
         if (int(lane_ % 4 * 2) >= count - 8 * block - column) score = minus_infinity();
+      });
+    }
+    if (const Index ahead = first_row_ + P::horizon(a) - first_key; P::kIsCausal && ahead < 8 * kBlocks) {
+      const int seen = int(max(ahead, Index(-16 * kTiles))) + int(lane_ / 4) - int(lane_ % 4 * 2);
+      for_each(scores, [&](float& score, int row, int block, int column) {
+        if (8 * block + column - 8 * row > seen) score = minus_infinity();
       });
     }
     float highest[kOwnRows][2] = {};

@@ -38,7 +38,9 @@ AttentionProblem::AttentionProblem(const Task& task)
       keys(task.inputs[kKey].shape[2]),
       depth(round_up(task.inputs[kQuery].shape[3].offset(), 16)),
       value_depth(round_up(task.inputs[kValue].shape[3].offset(), 16)),
-      has_bias(task.anchor_inputs > kBias) {}
+      has_bias(task.anchor_inputs > kBias) {
+  for (const Expr& given : std::get<op::Attention>(*task.anchor).horizon) horizon = given;
+}
 
 Coords AttentionProblem::in_head(const Operand& operand, const Expr& row, const Expr& column) const {
   const Coords head = unflatten(Expr::variable(0, batches * heads), {batches, heads});
@@ -63,7 +65,9 @@ std::string AttentionProblem::print() const {
                                              {"heads", heads},
                                              {"heads_per_group", heads / task.inputs[kKey].shape[1]},
                                              {"queries", queries},
-                                             {"keys", keys}});
+                                             {"keys", keys},
+                                             {"horizon", horizon.value_or(0)}}) +
+                              print_bools({{"kIsCausal", horizon.has_value()}});
   using fmt::arg;
   return fmt::format(
       R"({arguments}

@@ -22,6 +22,7 @@ struct AttentionProblem {
   /// The coordinates, in any of the operands, of a position in the head that variable 0 numbers across the batch.
   Coords in_head(const Operand& operand, const Expr& row, const Expr& column) const;
   bool bias_varies_along(int axis) const;
+  Expr mean_keys_seen() const { return horizon ? min(keys, queries / 2 + *horizon + 1) : keys; }
   /// The registers in which a thread holds the bias of 16 rows and some keys.
   std::int64_t bias_registers(std::int64_t count) const;
   /// The start of a kernel's source, up to and including the members of `struct Problem` that attention_rows.cuh needs.
@@ -31,6 +32,7 @@ struct AttentionProblem {
   Expr batches, heads, queries, keys;
   std::int64_t depth, value_depth;  ///< Padded to whole steps of a product.
   bool has_bias;
+  std::optional<Expr> horizon;  ///< As in op::Attention.
 };
 
 }  // namespace ingot::cuda

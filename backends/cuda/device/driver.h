@@ -48,9 +48,11 @@ struct Driver {
   INGOT_ENTRY_POINT(cuEventElapsedTime);
 
   INGOT_ENTRY_POINT(cuThreadExchangeStreamCaptureMode);
-  INGOT_ENTRY_POINT(cuStreamBeginCapture);
-  INGOT_ENTRY_POINT(cuStreamEndCapture);
   INGOT_ENTRY_POINT(cuStreamIsCapturing);
+  INGOT_ENTRY_POINT(cuGraphCreate);
+  INGOT_ENTRY_POINT(cuGraphAddKernelNode);
+  INGOT_ENTRY_POINT(cuGraphKernelNodeSetAttribute);
+  INGOT_ENTRY_POINT(cuGraphAddDependencies);
   INGOT_ENTRY_POINT(cuGraphDestroy);
   INGOT_ENTRY_POINT(cuGraphInstantiate);
   INGOT_ENTRY_POINT(cuGraphUpload);

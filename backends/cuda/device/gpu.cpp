@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "cuda/device/context.h"
 #include "cuda/device/driver.h"
+#include "cuda/device/recording.h"
+#include "plan/memory.h"
 
 namespace ingot::cuda {
 namespace {
@@ -20,7 +22,9 @@ class Configuration : public CUlaunchConfig {
     hStream = static_cast<CUstream>(stream);
     attrs = attributes_.data();
     if (grid.cluster > 1) add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {grid.cluster, 1, 1};
-    if (starts_early) {
+    if (grid.is_cooperative) {
+      add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
+    } else if (starts_early) {
       add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
     }
   }
@@ -69,8 +73,10 @@ Gpu::~Gpu() {
   while_entered([this] { driver().cuStreamDestroy(loading_stream_); });
 }
 
+bool Gpu::is_lost() const { return id_of(context_) != id_; }
+
 std::shared_ptr<void> Gpu::enter() {
-  if (id_of(context_) != id_) {
+  if (is_lost()) {
     fail(ErrorCode::device,
          "The CUDA context that this was made in has been destroyed or reset. Load the engine again.");
   }
@@ -84,7 +90,7 @@ std::shared_ptr<void> Gpu::enter() {
 }
 
 void Gpu::while_entered(const std::function<void()>& work) const {
-  if (is_forked_child() || id_of(context_) != id_) return;
+  if (is_forked_child() || is_lost()) return;
   const Visit visit(context_);
   if (visit.result() == CUDA_SUCCESS) work();
 }
@@ -121,8 +127,8 @@ std::shared_ptr<void> Gpu::allocate_in_slab(std::size_t bytes) {
   return {memory, static_cast<char*>(memory.get()) + size - bytes};
 }
 
-std::shared_ptr<void> Gpu::upload(const void* data, std::size_t bytes) {
-  std::shared_ptr<void> memory = allocate_in_slab(bytes);
+std::shared_ptr<void> Gpu::upload(const void* data, std::size_t bytes, const Allocator& allocator) {
+  std::shared_ptr<void> memory = allocator ? allocate_from(allocator, bytes) : allocate_in_slab(bytes);
   if (bytes == 0) return memory;
   check(driver().cuMemcpyAsync(device_address(memory.get()), device_address(data), bytes, loading_stream_),
         "copying to a GPU");
@@ -130,13 +136,24 @@ std::shared_ptr<void> Gpu::upload(const void* data, std::size_t bytes) {
   return memory;
 }
 
+std::shared_ptr<void> Gpu::shared(std::string_view name, const std::function<std::shared_ptr<void>()>& make) {
+  const std::scoped_lock lock(shared_mutex_);
+  std::shared_ptr<void> object = shared_[name].lock();
+  if (!object) shared_[name] = object = make();
+  return object;
+}
+
 void Gpu::finish_loading() const { check(driver().cuStreamSynchronize(loading_stream_), "loading weights"); }
 
 void Function::launch(const Grid& grid, std::span<void* const> parameters, Handle stream) const {
   if (std::ranges::count(grid.blocks, 0U) > 0) return;
-  const Configuration configuration(grid, grid.starts_early && gpu_->target().architecture >= 90, stream);
-  check(driver().cuLaunchKernelEx(&configuration, function_, const_cast<void**>(parameters.data()), nullptr),
-        "launching a kernel");
+  queue_kernel(function_, Configuration(grid, gpu_->target().architecture >= 90, stream),
+               const_cast<void**>(parameters.data()));
+}
+
+unsigned grid_extent(std::int64_t blocks) {
+  if (blocks > INT32_MAX) fail(ErrorCode::unsupported, "A tensor is too large for one kernel. Use smaller shapes.");
+  return static_cast<unsigned>(blocks);
 }
 
 int Function::resident_blocks(const Grid& grid) const {

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -26,10 +27,13 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
 
   const Target& target() const { return target_; }
   /// As in Executor.
+  bool is_lost() const;
   [[nodiscard]] std::shared_ptr<void> enter();
   std::shared_ptr<void> allocate(std::size_t bytes);
   /// A copy of host memory, complete on return.
-  std::shared_ptr<void> upload(const void* data, std::size_t bytes);
+  std::shared_ptr<void> upload(const void* data, std::size_t bytes, const Allocator& allocator);
+  /// The one object of that name, such as a library's handle. It is made again if all its users have let it go.
+  std::shared_ptr<void> shared(std::string_view name, const std::function<std::shared_ptr<void>()>& make);
   /// The stream for work done while loading. Executor::load waits for it.
   CUstream loading_stream() const { return loading_stream_; }
   /// Blocks until loading_stream() is idle.
@@ -50,7 +54,8 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   };
   std::shared_ptr<void> allocate_in_slab(std::size_t bytes);
 
-  std::mutex slabs_mutex_;
+  std::mutex slabs_mutex_, shared_mutex_;
+  std::map<std::string_view, std::weak_ptr<void>> shared_;
   std::vector<Slab> slabs_;
   void while_entered(const std::function<void()>& work) const;
 
@@ -66,10 +71,13 @@ Target target_of(int ordinal);
 struct Grid {
   std::array<unsigned, 3> blocks{1, 1, 1};
   unsigned threads = 0;
-  unsigned shared_bytes = 0;  ///< Dynamic.
-  unsigned cluster = 1;       ///< Blocks along x.
-  bool starts_early = true;   ///< False waits for the kernel before it to end.
+  unsigned shared_bytes = 0;    ///< Dynamic.
+  unsigned cluster = 1;         ///< Blocks along x.
+  bool is_cooperative = false;  ///< All its blocks run at once, so they may wait for each other.
 };
+
+/// Throws if a grid cannot have so many.
+unsigned grid_extent(std::int64_t blocks);
 
 /// One kernel of a Module, valid while that lives.
 class Function {

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "cuda/emit/lanes.h"
@@ -72,6 +71,7 @@ bool fits_int(const Task& task) {
       largest = std::max(largest, reach);
     }
   }
+  if (task.algorithm) largest *= 2;  // They step past the end by as much as a whole part.
   for (const Stage& stage : task.nest.stages) consider(product(extents_of(stage.axes)));
   for (const Instruction& instruction : task.nest.code) {
     consider(instruction.guard);
@@ -137,18 +137,6 @@ std::string print_arguments(const Task& task) {
   text += "  void* workspace;\n  longlong2* fault;\n";
   for (const Expr& symbol : symbols_of(task)) text += fmt::format("  i64 s{};\n", symbol.atom()->id);
   return text + "};\n";
-}
-
-Arguments::Arguments(const Task& task, const Bindings& symbols)
-    : buffers_(task.inputs.size() + task.outputs.size()), words_(buffers_ + 2) {
-  for (const Expr& symbol : symbols_of(task)) words_.push_back(symbol.evaluate(symbols));
-}
-
-void* Arguments::with(const Launch& launch) {
-  for (std::size_t i = 0; i < buffers_; ++i) words_[i] = std::bit_cast<std::int64_t>(launch.buffers[i]);
-  words_[buffers_] = std::bit_cast<std::int64_t>(launch.workspace);
-  words_[buffers_ + 1] = std::bit_cast<std::int64_t>(launch.fault);
-  return words_.data();
 }
 
 }  // namespace ingot::cuda

@@ -25,18 +25,6 @@ std::string print(const Expr& expr);
 /// `workspace`, `fault` and the symbols. Kernels take it as `const __grid_constant__ Arguments a`.
 std::string print_arguments(const Task& task);
 
-/// The host's side of `struct Arguments`.
-class Arguments {
- public:
-  Arguments(const Task& task, const Bindings& symbols);
-  /// The kernel parameter for this launch, valid until the next call.
-  void* with(const Launch& launch);
-
- private:
-  std::size_t buffers_;
-  std::vector<std::int64_t> words_;
-};
-
 /// Prints the epilogue of a task whose anchor is computed as matrices:
 ///
 ///     struct Epilogue {

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 #include "cuda/emit/body.h"
 #include "ir/saturation.h"
+#include "ir/scalar.h"
 
 namespace ingot::cuda {
 namespace {
@@ -24,15 +24,6 @@ std::string print_constant(DType dtype, Number value) {
   const auto bits = std::bit_cast<std::uint64_t>(value);
   if (dtype == DType::f64) return fmt::format("__longlong_as_double(i64({:#x}ull))", bits);
   return fmt::format("{}(i64({:#x}ull))", storage_type(dtype), bits);
-}
-
-Number identity_of(Reduction reduction, DType dtype) {
-  if (reduction == Reduction::sum || reduction == Reduction::product) {
-    return convert({.integer = reduction == Reduction::product ? 1 : 0}, DType::i64, dtype);
-  }
-  if (dtype == DType::boolean) return {.integer = reduction == Reduction::min ? 1 : 0};
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  return convert({.real = reduction == Reduction::min ? kInfinity : -kInfinity}, DType::f64, dtype);
 }
 
 std::string_view combiner_of(Reduction reduction) {
@@ -267,6 +258,19 @@ std::string LanePrinter::begin_reduction(int index) const {
   const std::string identity = print_constant(instruction.dtype, identity_of(instruction.reduction, instruction.dtype));
   return fmt::format("  {} p{}[{}];\n", storage_type(instruction.dtype), index, width_) +
          each_lane(fmt::format("p{}[lane] = {}", index, identity));
+}
+
+std::string LanePrinter::add_to_reduction(int index, const std::string& values, int count) const {
+  return fmt::format("  EACH_LANE({3}) p{0}[lane] = {1}(p{0}[lane], {2}[lane]);\n", index,
+                     combiner_of(task_.nest.code[index].reduction), values, count);
+}
+
+std::string print_combiner(Reduction reduction, DType dtype) {
+  return fmt::format(R"(using Sum = {};
+static DEVICE Sum identity() {{ return {}; }}
+static DEVICE Sum combine(Sum x, Sum y) {{ return {}(x, y); }}
+)",
+                     storage_type(dtype), print_constant(dtype, identity_of(reduction, dtype)), combiner_of(reduction));
 }
 
 std::string LanePrinter::end_reduction(int index, bool across_lanes) {

@@ -15,6 +15,9 @@ namespace ingot::cuda {
 using VariableNames = std::map<int, std::string>;
 std::string print(const Expr& expr, const VariableNames& names);
 
+/// The members `Sum`, `identity()` and `combine(x, y)` of a struct.
+std::string print_combiner(Reduction reduction, DType dtype);
+
 /// Instruction N becomes `vN`: an array if it differs between lanes, and otherwise one value.
 class LanePrinter {
  public:
@@ -40,9 +43,13 @@ class LanePrinter {
   /// One instruction. A store happens only if the C++ condition `wanted` holds. The anchor is `sums[lane]`. A reduction
   /// adds to the array `pN`, which begin_reduction() declares.
   std::string print(int index, const std::string& wanted);
+  /// Its value in the current lane.
+  std::string value(int index) const;
   /// Copies an instruction's value into an array of floats, or else the value that it saturates.
   std::string print_copy(std::string_view array, int index) const;
   std::string begin_reduction(int index) const;
+  /// Adds the first `count` of an array to as many lanes of `pN`.
+  std::string add_to_reduction(int index, const std::string& values, int count) const;
   /// Makes `vN` from `pN` and the rest of the kernel's `Members`, combining the lanes too if they are along the stage's
   /// axes.
   std::string end_reduction(int index, bool across_lanes);
@@ -61,7 +68,6 @@ class LanePrinter {
   std::optional<int> alignment(const Access& access) const;
   std::string first_element(const Access& access) const;
   std::optional<std::string> fetch(int index, const Access& from) const;
-  std::string value(int index) const;
   std::string text(const Expr& expr) const { return cuda::print(expr, names_); }
   std::string each_lane(const std::string& statement) const;
   std::string define(int index, std::string_view type, const std::string& expression, bool for_each_lane);

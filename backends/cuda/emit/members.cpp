@@ -29,6 +29,15 @@ std::string print_extents(Named<Expr> members) {
   return lines;
 }
 
+std::string print_kernel(std::string_view name, std::int64_t threads, std::string_view body,
+                         std::string_view parameter) {
+  return fmt::format(
+      "\nextern \"C\" __global__ __launch_bounds__({}) void {}(const __grid_constant__ Arguments a{}) {{\n  "
+      "{}(a{});\n}}\n",
+      threads, name, parameter.empty() ? "" : fmt::format(", {} more", parameter), body,
+      parameter.empty() ? "" : ", more");
+}
+
 std::string indented(std::string_view lines) {
   std::string text;
   for (const char next : lines) {

@@ -17,6 +17,9 @@ std::string print_ints(Named<std::int64_t> members);
 std::string print_bools(Named<bool> members);
 /// A line `static DEVICE Index name(const Arguments& a)` for each.
 std::string print_extents(Named<Expr> members);
+/// A kernel that passes its Arguments, and one more parameter if that has a type, to the function `body`.
+std::string print_kernel(std::string_view name, std::int64_t threads, std::string_view body,
+                         std::string_view parameter = {});
 std::string indented(std::string_view lines);
 
 /// row_warps becomes kRowWarps.

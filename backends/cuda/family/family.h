@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cuda/family/host_sizes.h"
 #include "plan/backend.h"
 
 namespace ingot::cuda {
@@ -24,8 +25,10 @@ struct Loading {
   std::shared_ptr<Gpu> gpu;
   std::shared_ptr<const Module> module;  ///< Its source, compiled. Null if it had none.
   const Task& task;
+  const Definitions& definitions;  ///< Of those symbols of the task that have no bindings.
   const Tactic& tactic;
-  std::span<const void* const> constants;            ///< As for Executor::load.
+  std::span<const void* const> constants;  ///< As for Executor::load.
+  const Allocator& allocator;
   std::vector<std::span<std::byte>>& packed_memory;  ///< To be added to. It becomes Kernel::packed_memory.
 };
 
@@ -65,6 +68,16 @@ Tactic to_tactic(std::string kernel, const Settings& settings) {
 template <HasFields Settings>
 Tactic to_tactic(const Settings& settings) {
   return to_tactic(std::string(Settings::kName), settings);
+}
+
+/// Where a result is too small to keep every multiprocessor busy, so many blocks share each of its sums. They leave
+/// their parts in the workspace for a later kernel, which combines them in a fixed order.
+inline Tactic in_parts(Tactic tactic, std::int64_t parts) {
+  if (parts > 1) tactic.settings["parts"] = parts;
+  return tactic;
+}
+inline std::int64_t parts_of(const Tactic& tactic) {
+  return tactic.settings.contains("parts") ? tactic.settings.at("parts") : 1;
 }
 
 template <HasFields Settings>

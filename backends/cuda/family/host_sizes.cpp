@@ -24,22 +24,6 @@ bool is_size(const Expr& expr) {
   return !has_variable;
 }
 
-class AdaptedKernel final : public Kernel {
- public:
-  AdaptedKernel(std::unique_ptr<HostSizes> sizes, std::unique_ptr<Kernel> kernel)
-      : sizes_(std::move(sizes)), kernel_(std::move(kernel)) {}
-
-  bool packs(int input) const override { return kernel_->packs(input); }
-  std::span<const std::byte> weights() const override { return kernel_->weights(); }
-  BoundKernel bind(const Bindings& symbols, int threads) const override {
-    return kernel_->bind(sizes_->extend(symbols), threads);
-  }
-
- private:
-  std::unique_ptr<HostSizes> sizes_;  // The kernel may refer to its task.
-  std::unique_ptr<Kernel> kernel_;
-};
-
 }  // namespace
 
 HostSizes::HostSizes(const Task& original) : original_(original) {
@@ -48,26 +32,21 @@ HostSizes::HostSizes(const Task& original) : original_(original) {
   std::unordered_map<Expr, Expr, ExprHash> replaced;
   const auto replacement = [&](const Expr& atom) -> std::optional<Expr> {
     if (!nests_deeper(atom, kDeepestKept) || !is_size(atom)) return std::nullopt;
-    const int id = symbols.back().atom()->id + 1 + static_cast<int>(formulas_.size());
+    const int id = symbols.back().atom()->id + 1 + static_cast<int>(definitions_.size());
     const auto [entry, is_new] = replaced.try_emplace(atom, Expr::symbol(id, atom.range()));
-    if (is_new) formulas_[id] = atom;
+    if (is_new) definitions_.emplace_back(entry->second, atom);
     return entry->second;
   };
   Task changed = map_exprs(original, [&](const Expr& expr) { return expr.replace_atoms(replacement); });
-  if (!formulas_.empty()) changed_ = std::move(changed);
+  if (!definitions_.empty()) changed_ = std::move(changed);
 }
 
-Bindings HostSizes::extend(const Bindings& symbols) const {
+Bindings extended(const Bindings& symbols, const Definitions& definitions) {
   Bindings all = symbols;
-  for (const auto& [id, formula] : formulas_) all[id] = formula.evaluate(symbols);
+  for (const auto& [symbol, formula] : definitions) {
+    if (symbol.atom() != nullptr) all[symbol.atom()->id] = formula.evaluate(symbols);
+  }
   return all;
-}
-
-std::unique_ptr<Kernel> HostSizes::adapt(const Task& original,
-                                         const std::function<std::unique_ptr<Kernel>(const Task&)>& load) {
-  auto sizes = std::make_unique<HostSizes>(original);
-  std::unique_ptr<Kernel> kernel = load(sizes->task());
-  return sizes->changed_ ? std::make_unique<AdaptedKernel>(std::move(sizes), std::move(kernel)) : std::move(kernel);
 }
 
 }  // namespace ingot::cuda

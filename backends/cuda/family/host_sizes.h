@@ -1,11 +1,16 @@
 #pragma once
 
-#include <map>
-#include <memory>
+#include <utility>
+#include <vector>
 
 #include "plan/backend.h"
 
 namespace ingot::cuda {
+
+/// Symbols, and the formulas that they stand for.
+using Definitions = std::vector<std::pair<Expr, Expr>>;
+/// `symbols`, and the defined ones.
+Bindings extended(const Bindings& symbols, const Definitions& definitions);
 
 /// A task in which each deeply nested formula for a size has become a symbol, whose value the host works out.
 ///
@@ -17,15 +22,11 @@ class HostSizes {
   explicit HostSizes(const Task& original);
 
   const Task& task() const { return changed_ ? *changed_ : original_; }
-  /// `symbols`, and the new ones.
-  Bindings extend(const Bindings& symbols) const;
-
-  /// A kernel for `original`, from the one that `load` makes for its task().
-  static std::unique_ptr<Kernel> adapt(const Task& original,
-                                       const std::function<std::unique_ptr<Kernel>(const Task&)>& load);
+  const Definitions& definitions() const { return definitions_; }
+  Bindings extend(const Bindings& symbols) const { return extended(symbols, definitions_); }
 
  private:
-  std::map<int, Expr> formulas_;  // By the new symbol's id.
+  Definitions definitions_;
   const Task& original_;
   std::optional<Task> changed_;
 };

@@ -84,16 +84,9 @@ std::vector<std::byte> pack(const Packing& packing, const void* buffer) {
 PackedInputs::PackedInputs(const Loading& loading, std::span<const Packing> packings) {
   for (const Packing& packing : packings) {
     const std::vector<std::byte> bytes = pack(packing, loading.constants[packing.input]);
-    memory_[packing.input] = loading.gpu->upload(bytes.data(), bytes.size());
+    memory_[packing.input] = loading.gpu->upload(bytes.data(), bytes.size(), loading.allocator);
     loading.packed_memory.emplace_back(static_cast<std::byte*>(memory_[packing.input].get()), bytes.size());
   }
-}
-
-Launch PackedInputs::fill_in(Launch launch, std::vector<void*>& buffers) const {
-  buffers.assign(launch.buffers.begin(), launch.buffers.end());
-  for (const auto& [input, memory] : memory_) buffers[input] = memory.get();
-  launch.buffers = buffers;
-  return launch;
 }
 
 }  // namespace ingot::cuda

@@ -27,8 +27,10 @@ class PackedInputs {
  public:
   PackedInputs(const Loading& loading, std::span<const Packing> packings);
   bool contains(int input) const { return memory_.contains(input); }
-  /// The launch with the packed inputs in their places, which it lists in `buffers`.
-  Launch fill_in(Launch launch, std::vector<void*>& buffers) const;
+  /// Puts them in their places among a launch's buffers.
+  void fill_in(std::span<void*> buffers) const {
+    for (const auto& [input, memory] : memory_) buffers[input] = memory.get();
+  }
 
  private:
   std::map<int, std::shared_ptr<void>> memory_;

@@ -124,6 +124,19 @@ DEVICE void load_tap(u32 to, const TensorMap& map, int channel, int x, int y, in
             "r"(image), "h"(dx), "h"(dy));
 }
 
+// The same two for volumes.
+template <bool kToPair = false>
+DEVICE void load_patch(u32 to, const TensorMap& map, int channel, int x, int y, int z, int volume, Barrier done) {
+  BULK_LOAD(".tensor.5d", "", "[%3, {%4, %5, %6, %7, %8}], [%1]", "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(z),
+            "r"(volume));
+}
+template <bool kToPair = false>
+DEVICE void load_tap(u32 to, const TensorMap& map, int channel, int x, int y, int z, int volume, u16 dx, u16 dy, u16 dz,
+                     Barrier done) {
+  BULK_LOAD(".tensor.5d", ".im2col", "[%3, {%4, %5, %6, %7, %8}], [%1], {%9, %10, %11}", "l"(&map), "r"(channel),
+            "r"(x), "r"(y), "r"(z), "r"(volume), "h"(dx), "h"(dy), "h"(dz));
+}
+
 }  // namespace tma
 
 /// What a launch knows of the steps around it.

@@ -13,8 +13,7 @@ std::optional<Product> as_product(const Task& task, const Target& target) {
   return has_wgmma(dtype, target) ? planar_product(task) : std::nullopt;
 }
 
-std::int64_t rows_within_limit(const Product& product, const Bindings& symbols) {
-  const std::int64_t rows = (product.images * product.height * product.width).evaluate(symbols);
+std::int64_t rows_within_limit(std::int64_t rows) {
   if (rows > INT32_MAX - 1024) {
     fail(ErrorCode::unsupported, "A product of {} rows is past the limit of 2^31. Use a smaller batch.", rows);
   }
@@ -29,7 +28,7 @@ int row_bytes_for(std::int64_t bytes) {
 int row_bytes_for(const Product& product) { return row_bytes_for(product.bytes_of(product.sources[0].channels())); }
 
 std::int64_t steps_of(const Source& source, int row_bytes) {
-  return source.taps()[0] * source.taps()[1] *
+  return source.taps_z() * source.taps()[0] * source.taps()[1] *
          divide_up(source.channels() * static_cast<std::int64_t>(size_of(source.x.dtype)), row_bytes);
 }
 

@@ -10,7 +10,7 @@ bool has_wgmma(DType dtype, const Target& target);
 std::optional<Product> as_product(const Task& task, const Target& target);
 
 /// Throws if the copy engine could not number them.
-std::int64_t rows_within_limit(const Product& product, const Bindings& symbols);
+std::int64_t rows_within_limit(std::int64_t rows);
 
 /// The bytes of each row that one step of K takes: 128, or fewer where that wastes much less on padding.
 int row_bytes_for(std::int64_t bytes);

@@ -8,16 +8,19 @@ namespace ingot::cuda {
 namespace {
 
 std::string print_source(std::string_view name, const Source& s, std::int64_t channel_steps) {
-  const std::string members = print_bools({{"kIsMatrix", s.row_stride().has_value()}}) +
-                              print_ints({{"kChannelSteps", channel_steps},
-                                          {"kTapsY", s.taps()[0]},
-                                          {"kTapsX", s.taps()[1]},
-                                          {"kStrideY", s.strides()[0]},
-                                          {"kStrideX", s.strides()[1]}}) +
-                              print_ints({{"kDilationY", s.dilations()[0]},
-                                          {"kDilationX", s.dilations()[1]},
-                                          {"kPadY", s.pads_before()[0]},
-                                          {"kPadX", s.pads_before()[1]}});
+  const Depth z = s.depth.value_or(Depth());
+  const std::string members =
+      print_bools({{"kIsMatrix", s.row_stride().has_value()}, {"kHasDepth", s.depth.has_value()}}) +
+      print_ints({{"kTapsZ", z.taps}, {"kStrideZ", z.stride}, {"kDilationZ", z.dilation}, {"kPadZ", z.pad_before}}) +
+      print_ints({{"kChannelSteps", channel_steps},
+                  {"kTapsY", s.taps()[0]},
+                  {"kTapsX", s.taps()[1]},
+                  {"kStrideY", s.strides()[0]},
+                  {"kStrideX", s.strides()[1]}}) +
+      print_ints({{"kDilationY", s.dilations()[0]},
+                  {"kDilationX", s.dilations()[1]},
+                  {"kPadY", s.pads_before()[0]},
+                  {"kPadX", s.pads_before()[1]}});
   return fmt::format("struct {} {{\n{}}};\n", name, indented(members));
 }
 
@@ -72,6 +75,7 @@ std::string print_settings(const Task& task, const Product& product, int tile_co
                   {"kTileColumns", tile_columns},
                   {"kRowBytes", row_bytes}}) +
       print_extents({{"images", product.images},
+                     {"planes", product.planes},
                      {"height", product.height},
                      {"width", product.width},
                      {"rows", product.images * product.height * product.width}}) +

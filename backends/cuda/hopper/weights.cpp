@@ -104,7 +104,7 @@ std::vector<Tap> taps_in_order(const Source& source, std::int64_t channels, int 
   const auto size = static_cast<std::int64_t>(size_of(source.x.dtype));
   const std::int64_t padded = divide_up(channels * size, row_bytes) * row_bytes / size;
   std::vector<Tap> taps;
-  for (std::int64_t y = 0; y < source.taps()[0]; ++y) {
+  for (std::int64_t y = 0; y < source.taps_z() * source.taps()[0]; ++y) {
     for (std::int64_t x = 0; x < source.taps()[1]; ++x) {
       for (std::int64_t channel = 0; channel < padded; ++channel) taps.push_back({channel, y, x});
     }
@@ -142,7 +142,7 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
       };
       size_of(product.dtype) == 1 ? pack_as(packed.values<std::uint8_t>()) : pack_as(packed.values<std::uint16_t>());
     }
-    return loading.gpu->upload(packed.data(), packed.bytes());
+    return loading.gpu->upload(packed.data(), packed.bytes(), loading.allocator);
   });
   loading.packed_memory.emplace_back(static_cast<std::byte*>(memory_.get()), size_);
 }

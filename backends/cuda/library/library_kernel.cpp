@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/logging.h"
+#include "cuda/device/recording.h"
 #include "cuda/families/nest/nest.h"
 #include "cuda/family/speeds.h"
 #include "ingot/error.h"
@@ -41,31 +42,34 @@ class LibraryKernel final : public Kernel {
       : packed_(loading, call.packings),
         result_(call.result),
         bind_(std::move(bind)),
+        definitions_(loading.definitions),
         choice_(loading.tactic.settings.at(kChoice)),
         count_(product(extents_of(loading.task.nest.axes))) {
     if (!result_) return;
     std::vector<const void*> constants(loading.constants.begin(), loading.constants.end());
     constants.push_back(nullptr);
-    epilogue_ = kNest.load({loading.gpu, loading.module, epilogue_of(loading.task, *result_), loading.tactic, constants,
-                            loading.packed_memory});
+    epilogue_ = kNest.load({loading.gpu, loading.module, epilogue_of(loading.task, *result_), loading.definitions,
+                            loading.tactic, constants, loading.allocator, loading.packed_memory});
   }
 
   bool packs(int input) const override { return packed_.contains(input); }
 
   BoundKernel bind(const Bindings& symbols, int threads) const override {
-    const auto count = static_cast<std::size_t>(count_.evaluate(symbols));
+    const Bindings all = extended(symbols, definitions_);
+    const auto count = static_cast<std::size_t>(count_.evaluate(all));
     if (count == 0) return {0, [](const Launch&) {}};
-    const BoundKernel anchor = bind_(symbols, choice_);
+    const BoundKernel anchor = bind_(all, choice_);
     const BoundKernel epilogue = epilogue_ ? epilogue_->bind(symbols, threads) : BoundKernel();
     const std::size_t result_bytes = result_ ? count * size_of(result_->dtype) : 0;
-    return {result_bytes + kWorkspaceAlignment + anchor.workspace_bytes,
-            [=, this, buffers = std::vector<void*>()](const Launch& launch) mutable {
-              Launch first = packed_.fill_in(launch, buffers);
-              first.workspace = static_cast<std::byte*>(launch.workspace) + result_bytes;
-              std::size_t room = kWorkspaceAlignment;
-              std::align(kWorkspaceAlignment, 0, first.workspace, room);
+    return {result_bytes + kWorkspaceAlignment + anchor.workspace_bytes, [=, this](const Launch& launch) {
+              std::vector<void*> buffers(launch.buffers.begin(), launch.buffers.end());
+              packed_.fill_in(buffers);
               if (result_) buffers.back() = launch.workspace;
-              anchor.launch(first);
+              void* workspace = static_cast<std::byte*>(launch.workspace) + result_bytes;
+              std::size_t room = kWorkspaceAlignment;
+              std::align(kWorkspaceAlignment, 0, workspace, room);
+              queue_outside_graphs([=](Handle stream) { anchor.launch({buffers, workspace, nullptr, stream}); },
+                                   launch.stream);
               if (!result_) return;
               buffers.push_back(launch.buffers.back());
               epilogue.launch({buffers, nullptr, launch.fault, launch.stream});
@@ -76,6 +80,7 @@ class LibraryKernel final : public Kernel {
   PackedInputs packed_;
   std::optional<Operand> result_;
   LibraryBinder bind_;
+  Definitions definitions_;
   std::size_t choice_;
   Expr count_;
   std::unique_ptr<Kernel> epilogue_;

@@ -22,12 +22,40 @@ std::optional<Expr> uniform_stride(const Operand& operand, const std::vector<int
   return fastest.value_or(kVectorBytes);
 }
 
+/// Sets the first of three spatial axes apart. If no window spans it, its planes are simply more images.
+bool separate_depth(Source& source) {
+  op::Window& window = source.window;
+  Operand &x = source.x, &weights = source.weights;
+  const std::optional<Expr> line_stride = uniform_stride(weights, {2, 3}), plane_stride = uniform_stride(x, {0, 2});
+  if (!line_stride) return false;
+  const Depth depth{x.shape[2],
+                    x.strides[2],
+                    window.size[0],
+                    window.strides[0],
+                    window.dilations[0],
+                    window.pads_before[0].offset(),
+                    window.pads_after[0].offset()};
+  if (plane_stride && depth.taps == 1 && depth.stride == 1 && depth.pad_before == 0 && depth.pad_after == 0) {
+    x.shape[0] = x.shape[0] * depth.extent;
+    x.strides[0] = *plane_stride;
+  } else {
+    source.depth = depth;
+  }
+  weights.shape[3] = weights.shape[3] * depth.taps;
+  weights.strides[3] = *line_stride;
+  for (Shape* axes : {&x.shape, &x.strides, &weights.shape, &weights.strides}) axes->erase(axes->begin() + 2);
+  for (Ints* values : {&window.size, &window.strides, &window.dilations}) values->erase(values->begin());
+  for (Coords* pads : {&window.pads_before, &window.pads_after}) pads->erase(pads->begin());
+  return true;
+}
+
 /// Gives a 1-D convolution a height of 1.
 bool flatten_conv(Product& product) {
-  if (product.transposed || product.shape.size() > 4) return false;
+  if (product.transposed || product.shape.size() > 5) return false;
   for (Source& source : product.sources) {
     op::Window& window = source.window;
     if (!static_extents(window.pads_before) || !static_extents(window.pads_after)) return false;
+    if (window.size.size() == 3 && !separate_depth(source)) return false;
     if (window.size.size() == 2) continue;
     for (Operand* operand : {&source.x, &source.weights}) {
       operand->shape.insert(operand->shape.begin() + 2, 1);
@@ -36,8 +64,9 @@ bool flatten_conv(Product& product) {
     for (Ints* values : {&window.size, &window.strides, &window.dilations}) values->insert(values->begin(), 1);
     for (Coords* pads : {&window.pads_before, &window.pads_after}) pads->insert(pads->begin(), 0);
   }
-  product.images = product.shape[0];
-  product.height = product.shape.size() == 3 ? 1 : product.shape[2];
+  if (product.shape.size() == 5) product.planes = product.shape[2];
+  product.images = product.shape[0] * product.planes;
+  product.height = product.shape.size() == 3 ? 1 : product.shape.rbegin()[1];
   product.width = product.shape.back();
   product.view = product.view_of(product.deal_pixels(1, Ints(product.shape.size() - 2, 1)));
   return true;
@@ -70,7 +99,7 @@ op::Window point_window(const Ints& strides) {
 
 std::optional<Expr> Source::row_stride() const {
   const bool is_pointwise =
-      taps() == Yx{1, 1} && strides() == Yx{1, 1} && pads_before() == Yx{} && pads_after() == Yx{};
+      !depth && taps() == Yx{1, 1} && strides() == Yx{1, 1} && pads_before() == Yx{} && pads_after() == Yx{};
   return is_pointwise ? uniform_stride(x, {0, 2, 3}) : std::nullopt;
 }
 
@@ -80,7 +109,7 @@ bool Source::is_aligned(DType dtype) const {
     return x.shape[axis] == 1 || (x.strides[axis] != 0 && x.strides[axis] % elements == 0);
   };
   return x.dtype == dtype && x.strides[1] == 1 && x.offset % elements == 0 && steps_well(0) && steps_well(2) &&
-         steps_well(3);
+         steps_well(3) && (!depth || depth->extent == 1 || (depth->step != 0 && depth->step % elements == 0));
 }
 
 Product::Product(const Task& given) {

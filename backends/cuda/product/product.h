@@ -16,6 +16,12 @@ using Yx = std::array<std::int64_t, 2>;
 /// A 1x1 window with these strides.
 op::Window point_window(const Ints& strides);
 
+/// The first spatial axis of a 3-D convolution, whose planes are otherwise images.
+struct Depth {
+  Expr extent, step;  ///< Of the activations.
+  std::int64_t taps = 1, stride = 1, dilation = 1, pad_before = 0, pad_after = 0;
+};
+
 /// One tensor of activations, and the weights that multiply it.
 struct Source {
   int slot = 0;  ///< Of the activations; the weights are the task's next input.
@@ -23,7 +29,9 @@ struct Source {
   op::Window window = point_window({1, 1});
 
   // The rest is for a planar product, whose x is [images, channels, height, width], and whose weights are
-  // [columns, channels / groups, taps y, taps x].
+  // [columns, channels / groups, taps z * taps y, taps x].
+  std::optional<Depth> depth;
+  std::int64_t taps_z() const { return depth ? depth->taps : 1; }
   std::int64_t channels() const { return x.shape[1].offset(); }
   Yx taps() const { return {window.size[0], window.size[1]}; }
   Yx strides() const { return {window.strides[0], window.strides[1]}; }
@@ -60,6 +68,7 @@ struct Product {
 
   // Of a planar product.
   Expr images, height, width;
+  Expr planes = 1;  ///< So many images in a row are one volume.
   std::int64_t columns = 0;
   MatrixView view;
 
@@ -73,8 +82,8 @@ struct Product {
   bool has_weights_in(int slot) const { return slot == sources.front().slot + 1 || slot == sources.back().slot + 1; }
 };
 
-/// The task's product restated as a *planar* one: a 2-D convolution with constant weights and fixed padding, whose rows
-/// are pixels. A dense layer is one over a single line. Null if it cannot be.
+/// The task's product restated as a *planar* one: a 2-D or 3-D convolution with constant weights and fixed padding,
+/// whose rows are pixels. A dense layer is one over a single line. Null if it cannot be.
 std::optional<Product> planar_product(const Task& task);
 /// For a task that is known to have one.
 inline Product product_of(const Task& task) { return planar_product(task).value(); }

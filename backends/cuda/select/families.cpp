@@ -7,7 +7,7 @@
 namespace ingot::cuda {
 
 extern const Family kNest, kWgmma, kChain, kHalo, kStem, kMma, kDepthwise, kAttention, kWgmmaAttention, kCublasLt,
-    kCudnn;
+    kCudnn, kSort, kSuppression, kScatter, kScan, kFourier, kRecurrent;
 
 std::span<const Family* const> families() {
   static const std::array kAll{
@@ -22,6 +22,12 @@ std::span<const Family* const> families() {
       &kWgmmaAttention,  // Hopper: the same through TMA
       &kCublasLt,        // Large MatMuls
       &kCudnn,           // Large Convs
+      &kSort,            // Sort
+      &kSuppression,     // Nms and Detect
+      &kScatter,         // Scatter
+      &kScan,            // Scan and Compact
+      &kFourier,         // Fourier
+      &kRecurrent,       // Recurrent
   };
   return kAll;
 }

@@ -206,7 +206,7 @@ class IErrorRecorder : public IVersionedInterface {
 enum class AllocatorFlag : int32_t { kRESIZABLE };
 using AllocatorFlags = uint32_t;
 
-/// Plugins are given one. A program's own is accepted, and never called.
+/// A program's own gives the memory of engines on a GPU, and of their contexts. Plugins are given one too.
 class IGpuAllocator : public IVersionedInterface {
  public:
   virtual void* allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) = 0;
@@ -217,6 +217,16 @@ class IGpuAllocator : public IVersionedInterface {
     return allocate(size, alignment, flags);
   }
   virtual bool deallocateAsync(void* memory, cudaStream_t) { return deallocate(memory); }
+};
+
+class IGpuAsyncAllocator : public IGpuAllocator {
+ public:
+  void* allocateAsync(uint64_t size, uint64_t alignment, AllocatorFlags flags, cudaStream_t stream) override = 0;
+  bool deallocateAsync(void* memory, cudaStream_t stream) override = 0;
+  void* allocate(uint64_t size, uint64_t alignment, AllocatorFlags flags) override {
+    return allocateAsync(size, alignment, flags, nullptr);
+  }
+  bool deallocate(void* memory) override { return deallocateAsync(memory, nullptr); }
 };
 
 class IHostMemory : public detail::Owned {

@@ -44,7 +44,9 @@ class IEngineInspector : public detail::Reporting {
 class ICudaEngine : public detail::Reporting {
  public:
   virtual IExecutionContext* createExecutionContext(ExecutionContextAllocationStrategy strategy = {}) noexcept = 0;
-  IExecutionContext* createExecutionContextWithoutDeviceMemory() noexcept { return createExecutionContext(); }
+  IExecutionContext* createExecutionContextWithoutDeviceMemory() noexcept {
+    return createExecutionContext(ExecutionContextAllocationStrategy::kUSER_MANAGED);
+  }
   virtual IEngineInspector* createEngineInspector() const noexcept = 0;
   virtual IHostMemory* serialize() const noexcept = 0;
 
@@ -57,11 +59,13 @@ class ICudaEngine : public detail::Reporting {
   ProfilingVerbosity getProfilingVerbosity() const noexcept { return ProfilingVerbosity::kDETAILED; }
   EngineCapability getEngineCapability() const noexcept { return EngineCapability::kSTANDARD; }
   int32_t getNbAuxStreams() const noexcept { return 0; }
-  /// A context allocates its own memory, so the caller need give it none.
-  size_t getDeviceMemorySize() const noexcept { return 0; }
-  int64_t getDeviceMemorySizeV2() const noexcept { return 0; }
-  size_t getDeviceMemorySizeForProfile(int32_t) const noexcept { return 0; }
-  int64_t getDeviceMemorySizeForProfileV2(int32_t) const noexcept { return 0; }
+  /// Zero where a profile has no largest shape. A context that is given too little allocates its own.
+  virtual int64_t getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept = 0;
+  virtual int64_t getDeviceMemorySizeV2() const noexcept = 0;
+  size_t getDeviceMemorySizeForProfile(int32_t profile) const noexcept {
+    return getDeviceMemorySizeForProfileV2(profile);
+  }
+  size_t getDeviceMemorySize() const noexcept { return getDeviceMemorySizeV2(); }
 
   // ---- By name. The inputs come first, then the outputs, each in the network's order.
 
@@ -120,9 +124,9 @@ class IExecutionContext : public detail::Reporting {
   virtual void setEnqueueEmitsProfile(bool emits) noexcept = 0;
   virtual bool getEnqueueEmitsProfile() const noexcept = 0;
   virtual bool reportToProfiler() const noexcept = 0;
-  void setDeviceMemory(void*) noexcept {}
-  void setDeviceMemoryV2(void*, int64_t) noexcept {}
-  size_t updateDeviceMemorySizeForShapes() noexcept { return 0; }
+  virtual void setDeviceMemory(void* memory) noexcept = 0;
+  virtual void setDeviceMemoryV2(void* memory, int64_t size) noexcept = 0;
+  virtual size_t updateDeviceMemorySizeForShapes() noexcept = 0;
   void setDebugSync(bool) noexcept {}
   void setPersistentCacheLimit(size_t) noexcept {}
   void setAuxStreams(cudaStream_t*, int32_t) noexcept {}

@@ -115,7 +115,7 @@ class CacheFile {
   std::string& contents_;
 };
 
-Engine build_engine(const Graph& graph, const Config& config, int max_batch) {
+Engine build_engine(const Graph& graph, const Config& config, int max_batch, IGpuAllocator* allocator) {
   if (config.device_type == DeviceType::kDLA && !config.getFlag(BuilderFlag::kGPU_FALLBACK)) {
     fail("Ingot has no DLA back end. Set BuilderFlag::kGPU_FALLBACK, or DeviceType::kGPU");
   }
@@ -146,7 +146,8 @@ Engine build_engine(const Graph& graph, const Config& config, int max_batch) {
              .refitting = refitting_of(config),
              .workspace_limit = workspace != config.limits.end() ? std::optional(workspace->second) : std::nullopt,
              .cublas = allows(TacticSource::kCUBLAS) || allows(TacticSource::kCUBLAS_LT),
-             .cudnn = allows(TacticSource::kCUDNN)});
+             .cudnn = allows(TacticSource::kCUDNN),
+             .allocator = callers_allocator(allocator, callers_device())});
   if (quantisation && quantisation->samples) write_calibration(graph, *config.calibrator, quantisation->method, engine);
   return engine;
 }
@@ -180,14 +181,14 @@ class Builder final : public Reports<IBuilder> {
       describe_model(Onnx(std::as_bytes(std::span(model)), graph_of(network)->file));
     });
   }
-  void setGpuAllocator(IGpuAllocator* allocator) noexcept override {
-    if (allocator != nullptr) report(Level::kWARNING, "setGpuAllocator has no effect: Ingot allocates its own memory");
-  }
+  void setGpuAllocator(IGpuAllocator* allocator) noexcept override { allocator_ = allocator; }
 
  private:
   Engine build(const INetworkDefinition& network, const IBuilderConfig& config) const {
-    return build_engine(*graph_of(network), static_cast<const Config&>(config), getMaxBatchSize());
+    return build_engine(*graph_of(network), static_cast<const Config&>(config), getMaxBatchSize(), allocator_);
   }
+
+  IGpuAllocator* allocator_ = nullptr;
 
   int major_;
   std::shared_ptr<int> max_batch_ = std::make_shared<int>(0);

@@ -23,6 +23,19 @@ Device callers_device() {
   return has_own ? Device::cuda(ordinal) : Device::best();
 }
 
+Allocator callers_allocator(IGpuAllocator* allocator, Device device) {
+  if (allocator == nullptr || device == Device::cpu()) return nullptr;
+  // A stream of its own, because the caller's may be in a capture.
+  return [allocator, stream = Stream(device)](std::size_t bytes) -> std::shared_ptr<void> {
+    constexpr std::uint64_t kAlignment = 256;
+    const auto handle = static_cast<cudaStream_t>(stream.handle());
+    void* memory = allocator->allocateAsync(bytes, kAlignment, 0, handle);
+    if (memory == nullptr) return nullptr;
+    stream.synchronize();
+    return {memory, [allocator, stream, handle](void* done) { allocator->deallocateAsync(done, handle); }};
+  };
+}
+
 void record_event(cudaEvent_t event, cudaStream_t stream) {
   if (!call_driver("cuEventRecord", event, stream)) fail("the input-consumed event could not be recorded");
 }

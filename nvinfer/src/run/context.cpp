@@ -20,6 +20,18 @@ class ExecutionContext final : public Reports<IExecutionContext> {
   }
   int getOptimizationProfile() const noexcept override { return session_.profile(); }
 
+  void setDeviceMemory(void* memory) noexcept override {
+    if (!most_memory_) most_memory_ = getEngine().getDeviceMemorySizeV2();
+    setDeviceMemoryV2(memory, needed_memory_.value_or(*most_memory_));
+  }
+  void setDeviceMemoryV2(void* memory, std::int64_t size) noexcept override {
+    guarded("setDeviceMemory", [&] { session_.set_memory(memory, size); });
+  }
+  std::size_t updateDeviceMemorySizeForShapes() noexcept override {
+    needed_memory_ = guarded("updateDeviceMemorySizeForShapes", [&] { return session_.memory_needed(); });
+    return *needed_memory_;
+  }
+
   void setProfiler(IProfiler* profiler) noexcept override { profiler_ = profiler; }
   IProfiler* getProfiler() const noexcept override { return profiler_; }
   void setEnqueueEmitsProfile(bool emits) noexcept override { emits_profile_ = emits; }
@@ -132,6 +144,8 @@ class ExecutionContext final : public Reports<IExecutionContext> {
   }
 
   Session session_;
+  // The sizes that a program may have gone by, when it gives memory without one.
+  std::optional<std::int64_t> most_memory_, needed_memory_;
   std::string name_;
   IProfiler* profiler_ = nullptr;
   bool emits_profile_ = true;

@@ -121,6 +121,18 @@ IExecutionContext* CudaEngine::createExecutionContext(ExecutionContextAllocation
   return guarded("createExecutionContext", [&] { return make_context(*this); });
 }
 
+std::int64_t CudaEngine::getDeviceMemorySizeForProfileV2(int profile) const noexcept {
+  if (engine().needs_refit()) return 0;
+  return static_cast<std::int64_t>(guarded("getDeviceMemorySize", [&] { return engine().memory_bytes(profile); }));
+}
+
+std::int64_t CudaEngine::getDeviceMemorySizeV2() const noexcept {
+  std::int64_t most = 0;
+  for (int profile = 0; profile < getNbOptimizationProfiles(); ++profile)
+    most = std::max(most, getDeviceMemorySizeForProfileV2(profile));
+  return most;
+}
+
 IEngineInspector* CudaEngine::createEngineInspector() const noexcept {
   return guarded("createEngineInspector", [&] { return make_inspector(*this); });
 }

@@ -52,6 +52,8 @@ class CudaEngine final : public Reports<ICudaEngine> {
   const char* getName() const noexcept override { return shared_->name.c_str(); }
   int getNbLayers() const noexcept override;
   int getNbOptimizationProfiles() const noexcept override { return std::max<int>(std::ssize(shared_->profiles), 1); }
+  std::int64_t getDeviceMemorySizeForProfileV2(int profile) const noexcept override;
+  std::int64_t getDeviceMemorySizeV2() const noexcept override;
   bool isRefittable() const noexcept override { return !weights().empty(); }
   bool hasImplicitBatchDimension() const noexcept override { return shared_->max_batch > 0; }
   int getMaxBatchSize() const noexcept override { return std::max(shared_->max_batch, 1); }

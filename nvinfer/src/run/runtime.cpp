@@ -26,9 +26,7 @@ class Runtime final : public Reports<IRuntime> {
     });
   }
 
-  void setGpuAllocator(IGpuAllocator* allocator) noexcept override {
-    if (allocator != nullptr) report(Level::kWARNING, "setGpuAllocator has no effect: Ingot allocates its own memory");
-  }
+  void setGpuAllocator(IGpuAllocator* allocator) noexcept override { allocator_ = allocator; }
   void setDLACore(int core) noexcept override {
     if (core >= 0) report(Level::kWARNING, "setDLACore has no effect: Ingot runs on GPUs and CPUs only");
   }
@@ -40,10 +38,12 @@ class Runtime final : public Reports<IRuntime> {
     // Left to itself, Ingot says why a GPU's engine does not load where there is none.
     const Device device = callers_device();
     return new CudaEngine(Engine::load(bytes, {.device = device == Device::cpu() ? std::nullopt : std::optional(device),
-                                               .trust_plans = trusts_plans_}));
+                                               .trust_plans = trusts_plans_,
+                                               .allocator = callers_allocator(allocator_, device)}));
   }
 
   bool trusts_plans_ = false;
+  IGpuAllocator* allocator_ = nullptr;
 };
 
 }  // namespace

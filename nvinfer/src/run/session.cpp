@@ -47,9 +47,19 @@ void Session::open() {
   if (old != contexts_.end() && old->second.generation == generation) return;
   const auto engine = std::make_shared<const Engine>(engine_.engine());
   OpenProfile fresh{generation, engine, engine->context({.profile = profile_})};
+  if (memory_) fresh.context.use_memory(*memory_);
   if (old != contexts_.end() && old->second.context.was_captured()) captured_.push_back(std::move(old->second));
   contexts_.insert_or_assign(profile_, std::move(fresh));
   forget_bindings();
+}
+
+void Session::set_memory(void* memory, std::int64_t bytes) {
+  if (memory == nullptr) bytes = 0;
+  // Programs often set the same memory before each run, which must not wait for the last.
+  if (memory_ && memory_->data() == memory && memory_->count() == bytes) return;
+  const Tensor lent = Tensor::borrow(memory, DType::u8, {bytes}, device_);
+  for (auto& [profile, open] : contexts_) open.context.use_memory(lent);
+  memory_ = lent;
 }
 
 void Session::forget_bindings() {

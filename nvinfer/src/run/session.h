@@ -34,6 +34,11 @@ class Session {
   void set_allocator(int index, IOutputAllocator* allocator);
   IOutputAllocator* allocator(int index) const { return slots_[index].allocator; }
 
+  /// For activations, in every profile.
+  void set_memory(void* memory, std::int64_t bytes);
+  /// How much of that the shapes that have been set need.
+  std::size_t memory_needed() const { return engine_.engine().memory_bytes(profile_, known_shapes()); }
+
   /// Also fills `timings`, if it is given, and then waits.
   void enqueue(cudaStream_t stream, std::vector<StepTiming>* timings);
   void wait() { context().wait(); }
@@ -73,6 +78,7 @@ class Session {
   std::vector<Slot> slots_;
   mutable bool outputs_are_inferred_ = false;
   int profile_ = 0;
+  std::optional<Tensor> memory_;
   std::optional<Stream> stream_;
   mutable std::optional<std::string>
       followed_values_;            // The bytes of the shape inputs, if the outputs follow from them.

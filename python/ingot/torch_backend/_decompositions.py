@@ -67,7 +67,9 @@ def _encoder_layer(
         return _attention_layer(x, x, x, width, heads, *projections, mask, False, False, mask_type)[0]  # type: ignore
 
     def feed_forward(x: Any) -> Any:
-        return functional.linear((functional.gelu if use_gelu else functional.relu)(functional.linear(x, *widen)), *narrow)
+        return functional.linear(
+            (functional.gelu if use_gelu else functional.relu)(functional.linear(x, *widen)), *narrow
+        )
 
     for branch, norm in (attend, first_norm), (feed_forward, second_norm):
         if norm_first:

@@ -42,7 +42,9 @@ def _convolve(w: Writer, x: Value, weight: Value, bias: Value | None, *settings:
 
 
 def _pooling(axes: int) -> None:
-    def pool(w: Writer, kind: str, x: Value, kernel: list[int], strides: list[int], pads: list[int], **rest: Any) -> str:
+    def pool(
+        w: Writer, kind: str, x: Value, kernel: list[int], strides: list[int], pads: list[int], **rest: Any
+    ) -> str:
         require(x.dtype.is_floating_point)
         batched = x if x.rank == axes + 2 else w.op("Unsqueeze", x, [0])
         window = {"kernel_shape": _each(kernel, axes), "strides": _each(strides or kernel, axes)}

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import sympy
 import torch
-from torch.fx import Graph, Node
+from torch.fx import Graph
 from torch.utils._pytree import tree_leaves
 
 Size: TypeAlias = Any

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import onnx
 import torch
 
+import onnx
 from ingot import Context, Engine
 from ingot.torch_backend._snapshot import Snapshot
 from ingot.torch_backend._writer import OPSET, bytes_of

@@ -51,7 +51,9 @@ def translate(nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[N
             values[node] = _write(writer, node, values)
         for node in outputs:
             order = memory_order(node.meta["val"])
-            writer.output(writer.op("Transpose", values[node], perm=order) if order else writer.op("Identity", values[node]))
+            writer.output(
+                writer.op("Transpose", values[node], perm=order) if order else writer.op("Identity", values[node])
+            )
     return writer
 
 

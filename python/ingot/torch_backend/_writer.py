@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import onnx
 import sympy
 import torch
-from onnx import TensorProto, helper
 from torch.utils._sympy import functions
 
+import onnx
 from ingot._arrays import as_stored
 from ingot.torch_backend._sizes import Size, formula
+from onnx import TensorProto, helper
 
 OPSET = 23
 HALVES = (torch.float16, torch.bfloat16)

@@ -176,19 +176,10 @@ Value arg_extreme(Value x, int axis, Reduction extreme, bool last) {
   });
 }
 
-Value cumulative(Value x, const Expr& axis, Fn fn, bool exclusive, bool reverse) {
+Value cumulative(Value x, const Expr& axis, Reduction reduction, bool exclusive, bool reverse) {
   Builder& b = *x.builder;
-  const Shape shape = around_axis(x.shape(), axis);
-  const Value rows = b.reshape(widen(x), shape);
-  const Value totals = b.custom({shape[0], shape[2]}, {rows.type()}, [&](CustomBuilder& nest, const Coords& row) {
-    const Expr step = nest.begin_stage({shape[1]}, true)[0];
-    const auto at = [&](const Expr& i) { return inserted(row, 1, reverse ? shape[1] - 1 - i : i); };
-    const Expr later = less(0, step);
-    const Scalar term = exclusive ? nest.read(rows, at(step - 1), later) : nest.read(rows, at(step));
-    const Scalar first = exclusive ? like(term, fn == Fn::multiply ? 1 : 0) : term;
-    nest.store(0, at(step), select(later, call(fn, nest.reload(0, rows.dtype(), at(step - 1), later), term), first));
-    nest.end_stage();
-  })[0];
+  const Value rows = b.reshape(widen(x), around_axis(x.shape(), axis));
+  const Value totals = b.add(op::Scan{reduction, exclusive, reverse}, {rows}, {rows.type()})[0];
   return cast(b.reshape(totals, x.shape()), x.dtype());
 }
 

@@ -113,6 +113,6 @@ Value gather_elements(Value data, Value indices, int axis);
 /// The i64 position of the first, or last, extreme along an axis, which stays with extent 1. NaN is the most extreme.
 Value arg_extreme(Value x, int axis, Reduction extreme, bool last = false);
 /// Running sums or products along an axis.
-Value cumulative(Value x, const Expr& axis, Fn fn, bool exclusive = false, bool reverse = false);
+Value cumulative(Value x, const Expr& axis, Reduction reduction, bool exclusive = false, bool reverse = false);
 
 }  // namespace ingot::importer

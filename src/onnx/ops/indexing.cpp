@@ -47,32 +47,55 @@ Items gather_nd(NodeContext& n) {
   })};
 }
 
-/// Writes each update to the place that `target` gives for it. Only updates that differ on the axes [begin, end) can
-/// meet, so with a reduction those axes run in order, and the result never depends on timing.
-Value scatter(NodeContext& n, Value data, Value updates, int begin, int end,
-              const std::function<Coords(CustomBuilder&, const Coords&)>& target) {
-  if (updates.dtype() != data.dtype()) invalid("the data and the updates differ in type");
-  const std::string_view reduction = n.choice("reduction", {"none", "add", "mul", "max", "min"});
-  const auto overwrite = [&](CustomBuilder& nest, const Coords& at) {
-    nest.store(0, target(nest, at), nest.read(updates, at));
-  };
-  if (reduction == "none") return n.b.custom(updates.shape(), {data.type()}, overwrite, data)[0];
+/// An index from the data, and the extent of the axis that it addresses.
+struct Address {
+  Scalar index;
+  Expr extent;
+};
+using Addresses = std::function<std::vector<Address>(CustomBuilder&, const Coords&)>;
 
-  const Fn fn = reduction == "add"   ? Fn::add
-                : reduction == "mul" ? Fn::multiply
-                : reduction == "max" ? Fn::max
-                                     : Fn::min;
-  const auto combine = [&](CustomBuilder& nest, const Coords& others) {
-    const Coords ordered = nest.begin_stage(part(updates.shape(), begin, end), true);
-    const Coords at = joined(joined(part(others, 0, begin), ordered), part(others, begin));
-    const Coords place = target(nest, at);
-    const Scalar old = nest.reload(0, data.dtype(), place), update = nest.read(updates, at);
-    const DType working = data.dtype() == DType::boolean ? DType::i32 : data.dtype();
-    nest.store(0, place, cast(call(fn, cast(old, working), cast(update, working)), data.dtype()));
-    nest.end_stage();
+/// Combines the updates into the data. Their first `axes` axes choose a place, and the rest are as wide as the data's.
+Value combine(std::string_view how, Value data, Value updates, int axes, const Addresses& addresses_of) {
+  Builder& b = *data.builder;
+  const Value places = b.generate(part(updates.shape(), 0, axes), [&](CustomBuilder& nest, const Coords& at) {
+    Expr place = 0;
+    Scalar is_there = nest.condition(1);
+    for (const auto& [given, extent] : addresses_of(nest, at)) {
+      place = place * extent + wrapped_index(given, extent);
+      const Scalar index = cast(given, DType::i64);
+      is_there = call(Fn::bit_and, is_there,
+                      call(Fn::bit_and, call(Fn::less_equal, nest.index(-extent), index),
+                           call(Fn::less, index, nest.index(extent))));
+    }
+    return where(is_there, nest.index(place), nest.index(-1));
+  });
+  const auto as_matrix = [&](Value x, int first_column) {
+    const Value numbers = x.dtype() == DType::boolean ? cast(x, DType::i32) : widen(x);
+    return b.reshape(numbers, {product(part(x.shape(), 0, first_column)), product(part(updates.shape(), axes))});
   };
-  return n.b.custom(joined(part(updates.shape(), 0, begin), part(updates.shape(), end)), {data.type()}, combine,
-                    data)[0];
+  const Reduction reduction = how == "add"   ? Reduction::sum
+                              : how == "mul" ? Reduction::product
+                              : how == "max" ? Reduction::max
+                                             : Reduction::min;
+  const Value rows = as_matrix(data, data.rank() - (updates.rank() - axes));
+  const Value result =
+      b.add(op::Scatter{reduction}, {rows, flatten(places), as_matrix(updates, axes)}, {rows.type()})[0];
+  return cast(b.reshape(result, data.shape()), data.dtype());
+}
+
+/// Writes each update to the data. `addresses_of` gives its leading coordinates there, from the first `axes` of its
+/// own.
+Value scatter(NodeContext& n, Value data, Value updates, int axes, const Addresses& addresses_of) {
+  if (updates.dtype() != data.dtype()) invalid("the data and the updates differ in type");
+  const std::string_view how = n.choice("reduction", {"none", "add", "mul", "max", "min"});
+  if (how != "none") return combine(how, data, updates, axes, addresses_of);
+  const auto overwrite = [&](CustomBuilder& nest, const Coords& at) {
+    Coords place;
+    for (const auto& [index, extent] : addresses_of(nest, part(at, 0, axes)))
+      place.push_back(wrapped_index(index, extent));
+    nest.store(0, joined(place, part(at, axes)), nest.read(updates, at));
+  };
+  return n.b.custom(updates.shape(), {data.type()}, overwrite, data)[0];
 }
 
 Items scatter_elements(NodeContext& n) {
@@ -84,8 +107,23 @@ Items scatter_elements(NodeContext& n) {
     if (i != axis) n.b.require(less_equal(indices.dim(i), data.dim(i)), "the indices are larger than the data");
     updates = n.b.slice(updates, i, 0, indices.dim(i));
   }
-  return {scatter(n, data, updates, axis, axis + 1, [&](CustomBuilder& nest, const Coords& at) {
-    return with(at, axis, wrapped_index(nest.read(indices, at), data.dim(axis)));
+  // Graph networks repeat one index along whole rows, which then move together.
+  const Shape distinct = indices.as<op::Broadcast>() ? indices.input(0).shape() : indices.shape();
+  int axes = data.rank();
+  const auto repeats_along = [&](int i) {
+    return data.rank() - i > std::ssize(distinct) || distinct.end()[i - data.rank()] == 1;
+  };
+  while (axes - 1 > axis && repeats_along(axes - 1) && indices.dim(axes - 1) == data.dim(axes - 1) &&
+         data.dim(axes - 1).range().min > 0)
+    --axes;
+  return {scatter(n, data, updates, axes, [&](CustomBuilder& nest, const Coords& at) {
+    std::vector<Address> addresses;
+    for (int i = 0; i < axes; ++i) {
+      const Scalar index =
+          i == axis ? nest.read(indices, joined(at, Coords(data.rank() - axes, 0))) : nest.index(at[i]);
+      addresses.push_back({index, data.dim(i)});
+    }
+    return addresses;
   })};
 }
 
@@ -93,8 +131,10 @@ Items scatter_nd(NodeContext& n) {
   const Value data = n.input(0), indices = n.input(1, 1, kMaxRank);
   const int rows = indices.rank() - 1, depth = index_depth(indices, data.rank());
   const Value updates = n.b.reshape(n.input(2), joined(part(indices.shape(), 0, rows), part(data.shape(), depth)));
-  return {scatter(n, data, updates, 0, rows, [&](CustomBuilder& nest, const Coords& at) {
-    return joined(read_position(nest, indices, part(at, 0, rows), part(data.shape(), 0, depth)), part(at, rows));
+  return {scatter(n, data, updates, rows, [&](CustomBuilder& nest, const Coords& at) {
+    std::vector<Address> addresses;
+    for (int i = 0; i < depth; ++i) addresses.push_back({nest.read(indices, joined(at, {i})), data.dim(i)});
+    return addresses;
   })};
 }
 

@@ -1,4 +1,5 @@
-// RNN, GRU and LSTM: one product for the inputs of all steps, then a Loop for each direction.
+// RNN, GRU and LSTM: one product for the inputs of all steps, then a Recurrent, or for unusual cells a Loop
+// for each direction.
 #include <cctype>
 
 #include "onnx/ops/activations.h"
@@ -143,12 +144,65 @@ std::vector<Value> run_direction(NodeContext& n, const Cell& cell, Value x, int 
   return results;
 }
 
+/// The kind of Recurrent that does what the node asks for, if there is one.
+std::optional<op::Recurrent::Cell> usual_cell(NodeContext& n, const Cell& cell, int directions) {
+  using Kind = op::Recurrent::Cell;
+  constexpr std::int64_t kWidest = 1024;  // The products of wider layers outweigh what a Loop costs.
+  const std::int64_t hidden = n.input(2, 3, 3).dim(2).constant().value_or(0);
+  if (hidden < 1 || hidden > kWidest || n.input(0).dtype() == DType::f64 || n.has("clip") || n.has(7)) return {};
+  if (cell.gates == 4 ? n.flag("input_forget") : cell.gates == 3 && !n.flag("linear_before_reset")) return {};
+  const auto names = n.get("activations", cell.activations);
+  const auto repeat = [&](const std::vector<std::string>& usual) {
+    for (std::size_t i = 0; i < std::min(names.size(), directions * usual.size()); ++i) {
+      if (names[i] != usual[i % usual.size()]) return false;
+    }
+    return true;
+  };
+  if (cell.gates == 1 && repeat({"Relu"})) return Kind::relu;
+  if (!repeat(cell.activations)) return {};
+  return cell.gates == 4 ? Kind::lstm : cell.gates == 3 ? Kind::gru : Kind::tanh;
+}
+
+Items run_together(NodeContext& n, const op::Recurrent& layer, Value x, int directions) {
+  const bool batch_first = n.flag("layout");
+  const Expr steps = x.dim(0), batch = x.dim(1), hidden = n.input(2).dim(2), width = layer.gates() * hidden;
+  if (n.has("hidden_size"))
+    n.b.require(equal(hidden, n.positive("hidden_size")), "hidden_size must be that of the weights");
+  const Shape both_biases{directions, 2 * width};
+  const Value biases = n.has(3) ? n.b.reshape(n.input(3, 2, 2), both_biases) : filled(n.b, both_biases, x.dtype(), 0);
+  const Value weights = transposed(n.b.reshape(n.input(1, 3, 3), {directions * width, n.input(1).dim(2)}));
+  const Value gates = n.b.matmul(x, weights) + flatten(n.b.slice(biases, 1, 0, width));
+
+  std::vector<Value> first;
+  for (int input = 5; input < 5 + layer.states(); ++input) {
+    const Value given = n.has(input) ? move_axis(n.input(input, 3, 3), batch_first ? 1 : 0, 0) : like(x, 0);
+    first.push_back(n.b.broadcast(given, {directions, batch, hidden}));
+  }
+  std::vector<Value> inputs{n.b.reshape(gates, {steps, batch, directions, width}),
+                            n.b.reshape(n.input(2), {directions, width, hidden}), n.b.slice(biases, 1, width, width),
+                            stack(first, 0)};
+  if (n.has(4)) inputs.push_back(cast(n.b.reshape(n.input(4), {batch}), DType::i64));
+  const Type states{x.dtype(), {layer.states(), directions, batch, hidden}};
+  const std::vector<Value> results = n.b.add(layer, inputs, {{x.dtype(), {steps, batch, directions, hidden}}, states});
+
+  Items outputs{n.b.transpose(results[0], batch_first ? Ints{1, 0, 2, 3} : Ints{0, 2, 1, 3})};
+  for (int i = 0; i < layer.states(); ++i) {
+    Value last = pick(results[1], 0, i);
+    // A row with no steps ends in zeros, as in ONNX Runtime.
+    if (n.has(4)) last = where(along(call(Fn::less, like(inputs.back(), 0), inputs.back()), 1, 3), last, like(x, 0));
+    outputs.emplace_back(move_axis(last, 0, batch_first ? 1 : 0));
+  }
+  return outputs;
+}
+
 Items recur(NodeContext& n, const Cell& cell) {
   const bool batch_first = n.flag("layout");
   const Value x = move_axis(n.input(0, 3, 3), batch_first ? 1 : 0, 0);
   const std::string_view way = n.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = way == "bidirectional" ? 2 : 1;
   const std::vector<Activation> activations = read_activations(n, cell.activations, directions);
+  if (const auto kind = usual_cell(n, cell, directions))
+    return run_together(n, {*kind, way == "reverse"}, x, directions);
   std::vector<std::vector<Value>> results(cell.states + 1);
   for (int direction = 0; direction < directions; ++direction) {
     const std::vector<Value> own = run_direction(n, cell, x, direction, way == "reverse" || direction == 1,

@@ -85,10 +85,10 @@ Items arg(NodeContext& n) {
   return {n.flag("keepdims", true) ? positions : n.b.reshape(positions, without(x.shape(), axis))};
 }
 
-template <Fn fn>
+template <Reduction kind>
 Items running(NodeContext& n) {
   const Expr axis = normalised_axes(n.b, {n.expr(1)}, n.input(0).rank())[0];
-  return {cumulative(n.input(0), axis, fn, n.flag("exclusive"), n.flag("reverse"))};
+  return {cumulative(n.input(0), axis, kind, n.flag("exclusive"), n.flag("reverse"))};
 }
 
 }  // namespace
@@ -97,8 +97,8 @@ Operators reduction_operators() {
   return {
       {"ArgMax", arg<Reduction::max>},
       {"ArgMin", arg<Reduction::min>},
-      {"CumProd", running<Fn::multiply>},
-      {"CumSum", running<Fn::add>},
+      {"CumProd", running<Reduction::product>},
+      {"CumSum", running<Reduction::sum>},
       {"ReduceL1", reduction<l1>},
       {"ReduceL2", reduction<l2>},
       {"ReduceLogSum", reduction<log_sum>},

@@ -86,7 +86,7 @@ Items unique(NodeContext& n) {
   const Value starts = positions_of(n, opens_group);
   const Value bounds = n.b.concat({starts, flatten(to_value(n.b, count))}, 0);
   Value firsts = n.b.gather(order, starts, 0), sizes = n.b.slice(bounds, 0, 1, starts.dim(0)) - starts;
-  Value groups = n.b.gather(cumulative(cast(opens_group, DType::i64), 0, Fn::add) - 1, sort_order(order), 0);
+  Value groups = n.b.gather(cumulative(cast(opens_group, DType::i64), 0, Reduction::sum) - 1, sort_order(order), 0);
   if (!n.flag("sorted", true)) {
     const Value as_they_appear = sort_order(firsts);
     firsts = n.b.gather(firsts, as_they_appear, 0);

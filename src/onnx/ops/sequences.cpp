@@ -106,7 +106,7 @@ Items split_to_sequence(NodeContext& n) {
   Value given = n.has(1) ? n.input(1, 0, 1) : to_value(n.b, 1);
   if (!product(given.shape()).constant()) {
     if (!given.as<op::Broadcast>() || given.input(0).rank() > 0) {
-      const Value bounds = n.b.concat({n.b.dims({0}, {1}), cumulative(cast(given, DType::i64), 0, Fn::add)}, 0);
+      const Value bounds = n.b.concat({n.b.dims({0}, {1}), cumulative(cast(given, DType::i64), 0, Reduction::sum)}, 0);
       return {Sequence{.ragged = Ragged{x, bounds, axis}}};
     }
     given = given.input(0);  // One size, repeated.

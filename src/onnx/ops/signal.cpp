@@ -1,6 +1,4 @@
-// Fourier transforms, as products with a matrix of sines and cosines, and what goes with them.
-#include <numbers>
-
+// Fourier transforms, and what goes with them.
 #include "onnx/ops/common.h"
 
 namespace ingot::importer {
@@ -12,21 +10,16 @@ Value fourier(Value x, const Expr& length, bool inverse, bool one_sided) {
   b.require(either(equal(x.dim(-1), 1), equal(x.dim(-1), 2)), "the last dimension must be 1 (real) or 2 (complex)");
   const bool to_real = inverse && one_sided;
   const Expr half = length / 2 + 1, samples = min(x.dim(-2), to_real ? half : length);
-  const Shape leading = part(x.shape(), 0, x.rank() - 2), from = {samples, x.dim(-1)};
-  const Shape to = {one_sided && !inverse ? half : length, to_real ? 1 : 2};
-  const Value basis = b.generate(joined(from, to), [&](CustomBuilder& nest, const Coords& at) {
-    // The phase is reduced in integers, so that long transforms lose no precision. Multiplying by i is a quarter turn.
-    const Expr quarters = (inverse ? 4 : -4) * (at[0] * at[2] % length) + (at[1] - at[3]) * length;
-    const Scalar count = real_index(nest, length, DType::f64);
-    Scalar weight = call(Fn::cos, real_index(nest, quarters, DType::f64) * (std::numbers::pi / 2) / count);
-    // Each frequency but the two ends stands for its mirror image too.
-    if (to_real) weight = select(equal(2 * at[0] % length, 0), weight, weight * 2);
-    return cast(inverse ? weight / count : weight, compute_type(x.dtype()));
-  });
-  const Value rows = b.reshape(widen(b.slice(x, x.rank() - 2, 0, samples)), {product(leading), product(from)});
-  // Rounded operands would bury a spectrum's quiet frequencies under its loud ones.
-  const Value spectra = b.add(op::MatMul{.exact = true}, {rows, b.reshape(basis, {product(from), product(to)})},
-                              {{rows.dtype(), {product(leading), product(to)}}})[0];
+  const Shape leading = part(x.shape(), 0, x.rank() - 2);
+  const Shape to = {one_sided && !inverse ? min(half, length) : length, to_real ? 1 : 2};
+  const Value given = b.reshape(widen(b.slice(x, x.rank() - 2, 0, samples)), {product(leading), samples, x.dim(-1)});
+  Value rows = b.pad(given, like(given, 0), {0, 0, 0}, {0, length - samples, 0});
+  if (to_real) {  // Each frequency but the two ends stands for its mirror image too.
+    rows = rows * b.generate({length, 1}, [&](CustomBuilder& nest, const Coords& at) {
+      return select(equal(2 * at[0] % length, 0), nest.constant(given.dtype(), 1.0), nest.constant(given.dtype(), 2.0));
+    });
+  }
+  const Value spectra = b.add(op::Fourier{inverse}, {rows}, {{rows.dtype(), joined({rows.dim(0)}, to)}})[0];
   return cast(b.reshape(spectra, joined(leading, to)), x.dtype());
 }
 
@@ -73,8 +66,8 @@ Items mel_weight_matrix(NodeContext& n) {
 }  // namespace
 
 Operators signal_operators() {
-  constexpr std::string_view kQuadratic = "A matrix product in full FP32, so its cost is quadratic in the length.";
-  return {{"DFT", dft, kQuadratic}, {"MelWeightMatrix", mel_weight_matrix}, {"STFT", stft, kQuadratic}};
+  constexpr std::string_view kPrimes = "An FFT. Its cost grows with the largest prime factor of the length.";
+  return {{"DFT", dft, kPrimes}, {"MelWeightMatrix", mel_weight_matrix}, {"STFT", stft, kPrimes}};
 }
 
 }  // namespace ingot::importer

@@ -54,7 +54,7 @@ class ActivationQuantiser {
     if (value.node().inputs.empty()) return std::nullopt;
     const Node& node = graph_.nodes[sweep.source()];
     if (layers_.contains(sweep.source())) return quantised(value, sweep.source());
-    if (is_heavy(node.op) || runs_on_host(node.op) || value.node().inputs.size() != node.inputs.size()) return {};
+    if (is_heavy(node.op) || is_opaque(node.op) || value.node().inputs.size() != node.inputs.size()) return {};
     std::vector<Value> inputs = inputs_of(value);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (const std::optional<Coding>& coding = shared_[node.inputs[i].node])
@@ -103,7 +103,7 @@ std::vector<int> quantisable_layers(const Graph& imported) {
   std::vector<int> layers;
   std::vector<bool> varies;
   for (const Node& node : imported.nodes) {
-    varies.push_back(is<op::Input, op::Draws>(node.op) || runs_on_host(node.op) ||
+    varies.push_back(is<op::Input, op::Draws>(node.op) || is_opaque(node.op) ||
                      std::ranges::any_of(node.inputs, [&](ValueId input) { return varies[input.node]; }));
     if (!passes::Filters::of(imported, node) || !varies[node.inputs[0].node] || varies[node.inputs[1].node]) continue;
     if (precise[varies.size() - 1] == Precise::product) continue;

@@ -16,7 +16,6 @@ namespace {
 using Steps = std::vector<float>;
 
 bool can_round(Value layer) {
-  if (layer.as<op::MatMul>() && layer.as<op::MatMul>()->exact) return false;
   if (!Filters::of(layer.builder->graph(), layer.node()) || !is_real(layer.input(1).dtype())) return false;
   const std::optional<Dequantised> x = factor_of(layer.input(0));
   return x && !x->zero && (!x->scale || uniform(*x->scale) > 0) && is_constant(layer.input(1));

@@ -78,7 +78,7 @@ Replacement fold_into_quantisation(Value codes, const Sweep& sweep) {
   if (!way) return std::nullopt;
   // What the user gives may lie exactly between two codes, where only a true division rounds as ONNX says.
   Value x = way->x;
-  while (is_view(x.node().op)) x = x.input(0);
+  while (is_view(x.node().op) || (way->zero != 0 && is_map(x, Fn::divide))) x = x.input(0);
   if (x.as<op::Input>()) return std::nullopt;
 
   x = way->x;

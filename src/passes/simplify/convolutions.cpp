@@ -6,6 +6,7 @@
 #include "passes/constants.h"
 #include "passes/match.h"
 #include "passes/simplify/rules.h"
+#include "sym/periodic.h"
 
 namespace ingot::passes {
 namespace {
@@ -131,6 +132,32 @@ std::optional<Rearranged> by_patches(Value conv) {
   return Rearranged{builder.matmul(rows, transposed(reshaped(weights, {filters, length}))), views, std::identity()};
 }
 
+/// A volume has too few channels to fill a row of a product. With the planes under a window as more channels, it is a
+/// batch of images.
+std::optional<Rearranged> by_planes(Value conv) {
+  const Value x = conv.input(0), weights = conv.input(1);
+  if (conv.rank() != 5 || weights.dim(1).offset() > kImageChannels) return std::nullopt;
+  Builder& builder = *conv.builder;
+  op::Window window = conv.as<op::Conv>()->window;
+  const std::int64_t taps = window.size[0];
+  const Expr batch = x.dim(0), planes = conv.dim(2), channels = weights.dim(1) * taps, filters = conv.dim(1);
+  const Value stacked =
+      builder.generate({batch * planes, channels, x.dim(3), x.dim(4)}, [&](CustomBuilder& nest, const Coords& at) {
+        const Expr z = at[0] % planes * window.strides[0] + at[1] % taps * window.dilations[0] - window.pads_before[0];
+        return nest.read(x, {at[0] / planes, at[1] / taps, z, at[2], at[3]}, within(z, x.dim(2)));
+      });
+  for (Ints* values : {&window.size, &window.strides, &window.dilations}) values->erase(values->begin());
+  for (Coords* pads : {&window.pads_before, &window.pads_after}) pads->erase(pads->begin());
+  const Value flat = reshaped(weights, {filters, channels, weights.dim(3), weights.dim(4)});
+  const Type type{conv.dtype(), {batch * planes, filters, conv.dim(3), conv.dim(4)}};
+  const auto views = [=, &builder](Value product) {
+    return builder.transpose(reshaped(product, {batch, planes, filters, product.dim(2), product.dim(3)}),
+                             {0, 2, 1, 3, 4});
+  };
+  const auto spread = [=](Value per_filter) { return reshaped(per_filter, {filters, 1, 1}); };
+  return Rearranged{builder.add(op::Conv{window}, {stacked, flat}, {type})[0], views, spread};
+}
+
 /// Rewrites convolutions, and keeps the biases and activations that follow them before the views, where libraries can
 /// fuse them too.
 class Rearranger {
@@ -147,7 +174,9 @@ class Rearranger {
   static std::optional<Rearranged> rewrite(Value value) {
     const auto* conv = value.as<op::Conv>();
     if (!conv || conv->groups != 1 || !conv->shortcut_strides.empty() || !is_constant(value.input(1))) return {};
-    return conv->transposed ? by_phases(value) : by_patches(value);
+    if (conv->transposed) return by_phases(value);
+    const std::optional<Rearranged> patches = by_patches(value);
+    return patches ? patches : by_planes(value);
   }
 
   std::optional<Rearranged> through_map(Value map) const {
@@ -194,9 +223,11 @@ Replacement fold_padding(Value value, const Sweep& /*sweep*/) {
     const std::int64_t reach = (window.size[axis - 2] - 1) * window.dilations[axis - 2];
     for (const auto& [pad, more] :
          {std::pair(&window.pads_before[axis - 2], before), {&window.pads_after[axis - 2], after}}) {
-      *pad = *pad + more;
-      // Kernels are written for windows that always touch the input.
-      if (!more.constant() || more.offset() < 0 || !provably(less_equal(*pad, reach))) return std::nullopt;
+      const Expr amount = shortest_form(more);
+      *pad = *pad + amount;
+      // Kernels are written for windows that always touch the input, and the fastest dense ones for a fixed padding.
+      if (tightest_range(amount).min < 0 || tightest_range(*pad).max > reach) return std::nullopt;
+      if (!amount.constant() && conv.groups == 1) return std::nullopt;
     }
   }
   return value.builder->add(std::move(conv), inputs, {value.type()})[0];

@@ -70,14 +70,6 @@ class FormulaFinder {
   int nodes_left_ = 32;
 };
 
-Formula formula_of(Value value, const Coords& at) {
-  try {
-    return FormulaFinder().of(value, at);
-  } catch (const Error&) {  // An Expr overflowed.
-    return std::nullopt;
-  }
-}
-
 Replacement decide(Value map) {
   const Formula formula = formula_of(map, variables_for(map.shape()));
   if (!formula || !formula->constant()) return std::nullopt;
@@ -122,6 +114,14 @@ Replacement gather_as_views(Value gather) {
 }
 
 }  // namespace
+
+std::optional<Expr> formula_of(Value value, const Coords& at) {
+  try {
+    return FormulaFinder().of(value, at);
+  } catch (const Error&) {  // An Expr overflowed.
+    return std::nullopt;
+  }
+}
 
 Replacement resolve_positions(Value value, const Sweep& /*sweep*/) {
   if (value.as<op::Gather>()) return gather_as_views(value);

@@ -13,6 +13,8 @@ Replacement tidy_arithmetic(Value value, const Sweep& sweep);
 Replacement tidy_views(Value value, const Sweep& sweep);
 /// Decides conditions on positions, and turns a Gather of evenly spaced positions into views.
 Replacement resolve_positions(Value value, const Sweep& sweep);
+/// The element `at` of an integer or boolean value that follows from positions alone.
+std::optional<Expr> formula_of(Value value, const Coords& at);
 /// Makes one read of the two Slices and the Concat that rotate an axis.
 Replacement recognise_rotation(Value value, const Sweep& sweep);
 Replacement fold_padding(Value value, const Sweep& sweep);

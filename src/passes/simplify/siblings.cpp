@@ -56,7 +56,7 @@ class SiblingMerger {
   /// Weights that something else reads would be stored twice.
   std::optional<std::int64_t> mergeable_width(const Node& node) const {
     const auto* product_op = std::get_if<op::MatMul>(&node.op);
-    if (!product_op || product_op->exact || !is_constant(graph_, node.inputs[1])) return std::nullopt;
+    if (!product_op || !is_constant(graph_, node.inputs[1])) return std::nullopt;
     const auto& [dtype, shape] = graph_.type(node.inputs[1]);
     if (is_quantised(dtype)) return std::nullopt;
     if (shape.size() != 2 || shape[1].offset() % kColumnAlignment != 0 || product(shape) == 0) return std::nullopt;

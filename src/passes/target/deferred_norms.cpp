@@ -23,7 +23,7 @@ constexpr std::int64_t kRun = op::Moments::kRun;
 constexpr std::int64_t kLongestRow = 2048;
 
 bool is_dense_layer(const Graph& graph, const Node& node) {
-  if (!is<op::MatMul>(node.op) || std::get<op::MatMul>(node.op).exact) return false;
+  if (!is<op::MatMul>(node.op)) return false;
   const Type& weights = graph.type(node.inputs[1]);
   return weights.shape.size() == 2 && !is_quantised(weights.dtype) && is_constant(graph, node.inputs[1]);
 }

@@ -14,6 +14,13 @@ Graph defer_norms(const Graph& graph, std::span<const std::string> fp32_nodes);
 /// Spells out each Attention that `keep` refuses as MatMul, Softmax and MatMul.
 Graph expand_attention(Graph graph, const std::function<bool(const Graph&, const Node&)>& keep);
 
+/// Gives a horizon to each Attention whose bias only hides later keys.
+Graph find_horizons(Graph graph);
+
+/// Has norms over images and volumes work on their input's own axes, so that its channels can stay last in memory. One
+/// over many elements becomes a scale and a shift for each channel, and a multiply-add.
+Graph rework_spatial_norms(Graph graph, const Bindings& typical);
+
 /// Merges the sum of a convolution and a 1x1 convolution into one Conv with a shortcut, where `accept` takes the pair.
 Graph merge_shortcuts(Graph graph,
                       const std::function<bool(const Graph&, const Node& main, const Node& shortcut)>& accept);

@@ -17,8 +17,8 @@ TEST(Backend, RefusesAnotherVersion) {
 
 TEST(Backend, RefusesATacticThatCannotRunTheTask) {
   const auto executor = ingot_backend(INGOT_VERSION)->open(0);
-  EXPECT_THROW(executor->load({.tactic = {"winograd"}}, {}), Error);
-  EXPECT_THROW(executor->load({.tactic = {"no such kernel"}}, {}), Error);
+  EXPECT_THROW(executor->load({.tactic = {"winograd"}}, {}, {}), Error);
+  EXPECT_THROW(executor->load({.tactic = {"no such kernel"}}, {}, {}), Error);
 }
 
 TEST(Threads, RunningContextsShareTheCores) {

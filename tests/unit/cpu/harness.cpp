@@ -90,7 +90,7 @@ bool run_on_cpu(const Task& task, const Buffers& buffers, const Trial& trial) {
   std::vector<void*> pointers = buffers.pointers();
   std::vector<const void*> constants;
   for (const Operand& input : task.inputs) constants.push_back(input.constant ? pointers[constants.size()] : nullptr);
-  const auto kernel = executor->load({task, {trial.kernel}}, constants);
+  const auto kernel = executor->load({task, {trial.kernel}}, constants, {});
   for (int input = 0; input < std::ssize(task.inputs); ++input) {
     if (kernel->packs(input)) pointers[input] = nullptr;
   }

@@ -51,7 +51,9 @@ TEST(Kernels, CompileForHopper) {
 TEST(Kernels, CompileForTheOtherArchitectures) {
   const std::vector<Target> targets = portable_gpus();
   const std::array names{"conv_3x3",   "conv_depthwise", "dense_large_gelu", "attention_masked",
-                         "layer_norm", "int8_ragged",    "fp8_conv"};
+                         "layer_norm", "int8_ragged",    "fp8_conv",         "sort_first_few",
+                         "nms",        "scan_long",      "scatter_rows",     "fourier_real",
+                         "lstm"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
 }

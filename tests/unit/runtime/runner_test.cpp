@@ -38,9 +38,18 @@ TEST(Runner, AWarmRunBindsAllocatesAndCapturesNothing) {
     return std::array<int, 3>{device.captures, device.binds, device.allocations};
   };
   EXPECT_EQ(run_shapes()[0], 0);
+  EXPECT_EQ(run_shapes()[0], 0);  // They may have come back by chance.
+  run_shapes();
   const auto warm = run_shapes();
   EXPECT_EQ(warm[0], 3);  // One graph for each shape.
   EXPECT_EQ(run_shapes(), warm);
+}
+
+TEST(Runner, AShapeThatComesTwiceInARowGetsAGraph) {
+  FakeDevice device;
+  Loaded loaded(device, layer_graph());
+  for (int run = 0; run < 2; ++run) loaded.check({floats({5, 32})});
+  EXPECT_EQ(device.captures, 1);
 }
 
 TEST(Runner, ALoopBindsItsBodyOnceForEachShape) {

@@ -7,7 +7,7 @@
 #include "cuda/attention/problem.h"
 #include "cuda/emit/members.h"
 #include "cuda/emit/reader.h"
-#include "cuda/family/single_kernel.h"
+#include "cuda/family/plain_launches.h"
 #include "cuda/family/speeds.h"
 
 namespace ingot::cuda {
@@ -27,10 +27,10 @@ struct Tiling {
 
 /// What follows from a task and a tiling.
 struct Layout : Tiling {
-  Layout(const Task& task, const Tiling& tiling)
-      : Tiling(tiling), problem(task), last_keys(keys), ring_rows(stages * span()) {
+  Layout(const Task& task, const Tiling& tiling, std::int64_t parts = 1)
+      : Tiling(tiling), problem(task), parts(parts), last_keys(keys), ring_rows(stages * span()) {
     // A known length needs no room or work for keys past its end.
-    if (const std::int64_t count = problem.keys.constant().value_or(0); count > 0) {
+    if (const std::int64_t count = problem.keys.constant().value_or(0); count > 0 && parts == 1 && !problem.horizon) {
       if (splits == 1) last_keys = round_up((count - 1) % keys + 1, 16);
       ring_rows = std::min(ring_rows, round_up(count, splits == 1 ? 16 : keys));
       ring_turns = divide_up(count, span()) >= stages;
@@ -63,7 +63,7 @@ struct Layout : Tiling {
   }
 
   AttentionProblem problem;
-  std::int64_t last_keys, ring_rows;
+  std::int64_t parts, last_keys, ring_rows;
   bool ring_turns = true;  ///< False if all keys are fetched at the start.
 };
 
@@ -72,8 +72,9 @@ double estimate(const Layout& layout, const Bindings& typical, const Target& tar
   const AttentionProblem& problem = layout.problem;
   const Speeds speeds = speeds_of(target);
   const double depths = typically(problem.depth + problem.value_depth);
-  const double keys = typically(ceil_div(problem.keys, layout.keys) * layout.keys - layout.keys + layout.last_keys);
-  const double steps = typically(ceil_div(problem.keys, layout.span()));
+  const Expr own_keys = ceil_div(problem.mean_keys_seen(), layout.parts);
+  const double keys = typically(ceil_div(own_keys, layout.keys) * layout.keys - layout.keys + layout.last_keys);
+  const double steps = typically(ceil_div(own_keys, layout.span()));
   const std::int64_t together = 16 * layout.row_tiles;
   const double rows = typically(ceil_div(problem.queries, together) * together) /
                       std::max(1.0, typically(ceil_div(problem.queries, layout.rows())));
@@ -84,13 +85,13 @@ double estimate(const Layout& layout, const Bindings& typical, const Target& tar
   const double working = 2 * rows * keys * depths / flops + softmax_cycles / Speeds::kCycles;
   const double reading =
       (2 * (keys + rows) * depths + (problem.bias_varies_along(2) ? 4 * rows * keys : 0)) / Speeds::kFetchedBytes;
-  const double turns = std::ceil(typically(layout.blocks()) / target.processors);
+  const double turns = std::ceil(typically(layout.blocks() * layout.parts) / target.processors);
   const double residents = std::min(turns, typically(layout.residents(target)));
   const double busy_share = std::min(1.0, residents * typically(layout.threads()) / 128);
   const double block_time = std::max(working / busy_share, reading) + (std::min(working, reading) + 1) / residents;
   const double memory_time = cost_of(problem.task, typical).bytes / speeds.memory_bytes;
   const double busy_time = turns > 0 ? turns * block_time : 0;
-  return Speeds::kLaunchMicroseconds - 1 + std::max(memory_time, busy_time) + 0.1 * busy_time;
+  return Speeds::kLaunchMicroseconds + (layout.parts > 1 ? 1 : -1) + std::max(memory_time, busy_time) + 0.1 * busy_time;
 }
 
 std::vector<Tiling> tilings_for(std::int64_t queries, std::int64_t keys) {
@@ -128,6 +129,12 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     const Tactic tactic = to_tactic(tiling);
     if (std::ranges::find(all, tactic, &Candidate::tactic) != all.end()) continue;
     all.push_back({tactic, estimate(Layout(task, tiling), typical, target)});
+    for (const std::int64_t turns : {1, 2}) {
+      const std::int64_t parts = std::min(turns * target.processors / std::max<std::int64_t>(blocks, 1), steps / 2);
+      const Layout split(task, tiling, parts);
+      if (parts < 2 || split.residents(target) < turns || all.back().tactic == in_parts(tactic, parts)) continue;
+      all.push_back({in_parts(tactic, parts), estimate(split, typical, target)});
+    }
   }
   return all;
 }
@@ -146,13 +153,13 @@ std::string print_rows(std::string_view name, const AttentionProblem& problem, i
 
 std::string source(const Task& task, const Tactic& tactic, const Target& target) {
   const auto tiling = from_tactic<Tiling>(tactic);
-  const Layout layout(task, tiling);
+  const Layout layout(task, tiling, parts_of(tactic));
   const AttentionProblem& problem = layout.problem;
   return problem.print() + print_settings(tiling) +
          print_rows("Query", problem, AttentionProblem::kQuery, layout.rows()) +
          print_rows("Key", problem, AttentionProblem::kKey, layout.span()) +
          print_rows("Value", problem, AttentionProblem::kValue, layout.span()) +
-         print_ints({{"kLastKeys", layout.last_keys}, {"kRingRows", layout.ring_rows}}) +
+         print_ints({{"kLastKeys", layout.last_keys}, {"kRingRows", layout.ring_rows}, {"kParts", layout.parts}}) +
          print_bools({{"kRingTurns", layout.ring_turns},
                       {"kQueriesAreRagged", problem.queries % layout.rows() != 0},
                       {"kKeysAreRagged", problem.keys % (layout.last_keys < layout.keys ? 16 : layout.span()) != 0}}) +
@@ -165,14 +172,22 @@ extern "C" __global__ __launch_bounds__({}, {}) void run(const __grid_constant__
   Attention<Problem>(a, shared).run();
 }}
 )",
-                     layout.threads(), layout.residents(target));
+                     layout.threads(), layout.residents(target)) +
+         (layout.parts > 1
+              ? print_kernel("merge", layout.problem.value_depth / 2, "AttentionRows<Problem, 1>::merge_parts")
+              : "");
 }
 
 std::unique_ptr<Kernel> load(const Loading& loading) {
-  const Layout layout(loading.task, from_tactic<Tiling>(loading.tactic));
-  return load_single_kernel(
-      loading, loading.task,
-      {layout.blocks(), static_cast<unsigned>(layout.threads()), static_cast<unsigned>(layout.shared_bytes())});
+  const Layout layout(loading.task, from_tactic<Tiling>(loading.tactic), parts_of(loading.tactic));
+  PlainLaunches step{{{layout.blocks(), layout.threads(), layout.shared_bytes(), layout.parts}}};
+  if (layout.parts > 1) {
+    const AttentionProblem& problem = layout.problem;
+    const Expr rows = problem.batches * problem.heads * problem.queries;
+    step.launches.push_back({.blocks = rows, .threads = problem.value_depth / 2, .function = "merge"});
+    step.workspace_bytes = rows * layout.parts * (problem.value_depth + 2) * 4;
+  }
+  return load_plain(loading, loading.task, step);
 }
 
 }  // namespace

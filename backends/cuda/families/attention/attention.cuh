@@ -1,8 +1,9 @@
-// softmax(scale q k' + bias) v with mma.sync, without ever storing the scores. tactics/attention.cpp prints P.
+// softmax(scale q k' + bias) v with mma.sync, without ever storing the scores. attention.cpp prints P.
 //
 // A block takes some queries of one head, and streams that head's keys and values through a ring in shared memory.
 // Each warp keeps a running softmax for its rows. Where there are too few rows to fill the GPU, P::kSplits warps share
-// the same rows, take different keys and merge their results.
+// the same rows, take different keys and merge their results. Where there are too few heads as well, so do P::kParts
+// blocks.
 #pragma once
 
 #include "attention_rows.cuh"
@@ -38,6 +39,7 @@ class Attention {
     rows_.add_up_totals();
     if constexpr (P::kSplits > 1) merge_splits();
     if (split_ > 0 || !has_rows()) return;
+    if constexpr (P::kParts > 1) return rows_.store_part(blockIdx.y);
     // The warp has finished with its queries.
     rows_.store([&](u32 row, u32 chunk, u32 more_rows, u32 more_chunks) {
       return shared_ + decltype(queries_){0}.at(row, chunk, warp_row_ + more_rows, more_chunks);
@@ -45,7 +47,13 @@ class Attention {
   }
 
  private:
-  DEVICE Index steps() const { return (P::keys(a) + kSpan - 1) / kSpan; }
+  /// The parts take spans of keys in turn.
+  DEVICE Index steps() const {
+    const Index spans = (keys_in_sight<P>(a, first_row_ + kRows) + kSpan - 1) / kSpan;
+    return (spans + P::kParts - 1 - part()) / P::kParts;
+  }
+  static DEVICE Index part() { return P::kParts > 1 ? blockIdx.y : 0; }
+  static DEVICE Index first_key_of(Index step) { return (step * P::kParts + part()) * kSpan; }
   DEVICE bool has_rows() const { return !P::kQueriesAreRagged || first_row_ + Index(warp_row_) < P::queries(a); }
 
   template <int kBlocks>
@@ -58,7 +66,7 @@ class Attention {
   DEVICE void fetch_into(auto ring, Index step, u32 stage) {
     for_each_chunk<kSpan, kDepth / 8, kThreads>([&](int row, int chunk, int more) {
       if (P::kRingRows % kSpan != 0 && stage * kSpan + row + more >= P::kRingRows) return;
-      fill_chunk<Element, Reader>(a, ring.at(row, chunk, stage * kSpan + more), head_, step * kSpan + row + more,
+      fill_chunk<Element, Reader>(a, ring.at(row, chunk, stage * kSpan + more), head_, first_key_of(step) + row + more,
                                   chunk);
     });
   }
@@ -74,7 +82,7 @@ class Attention {
   /// Takes in kCount more keys, of which some may lie past the end if kRagged.
   template <int kCount, bool kRagged>
   DEVICE void advance(Index step) {
-    const Index first_key = step * kSpan + split_ * P::kKeys;
+    const Index first_key = first_key_of(step) + split_ * P::kKeys;
     typename Rows::template Biases<kCount> biases;
     rows_.template load<kRagged>(biases, first_key);
 
@@ -191,6 +199,9 @@ class Attention {
   const u32 warp_ = __shfl_sync(~0u, threadIdx.x / 32, 0), warp_row_ = warp_ % P::kRowWarps * 16 * kRowTiles;
   const int split_ = P::kSplits > 1 ? warp_ / P::kRowWarps : 0;
   const u32 row_blocks_ = (P::queries(a) + kRows - 1) / kRows;
-  const Index head_ = blockIdx.x / row_blocks_, first_row_ = Index(blockIdx.x % row_blocks_) * kRows;
+  const u32 row_block_ = blockIdx.x % row_blocks_;
+  // Later rows of a causal attention take longer, so they start first.
+  const Index head_ = blockIdx.x / row_blocks_,
+              first_row_ = Index(P::kIsCausal ? row_blocks_ - 1 - row_block_ : row_block_) * kRows;
   Rows rows_{a, head_, first_row_ + Index(warp_row_)};
 };

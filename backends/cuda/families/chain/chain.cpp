@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cuda/device/gpu.h"
-#include "cuda/family/family.h"
+#include "cuda/family/own_kernel.h"
 #include "cuda/hopper/tensor_map.h"
 #include "cuda/hopper/text.h"
 #include "cuda/hopper/weights.h"
@@ -178,51 +177,51 @@ std::vector<Tap> taps_of_second(const Chain& chain) {
   return taps;
 }
 
-class ChainKernel final : public Kernel {
+class ChainKernel final : public OwnKernel {
  public:
   explicit ChainKernel(const Loading& loading)
-      : module_(loading.module),
-        function_(module_->function("run")),
-        task_(loading.task),
-        chain_(task_),
+      : OwnKernel(loading),
+        function_(function("run")),
+        chain_(loading.task),
         chaining_(from_tactic<Chaining>(loading.tactic)),
         processors_(loading.gpu->target().processors),
+        rows_(formula(chain_.first.view.rows)),
+        shared_bytes_(chain_.shared_bytes(chaining_)),
         weights_(loading, chain_.first, taps_in_order(chain_.first), chaining_.columns,
                  chain_.first.run(chaining_.columns), row_bytes_for(chain_.first)),
         next_weights_(loading, chain_.second, std::array{taps_of_second(chain_)}, 0, chain_.next_run(),
-                      chain_.next_row_bytes(chaining_)) {}
+                      chain_.next_row_bytes(chaining_)) {
+    for (const Source& source : chain_.first.sources) {
+      sources_.push_back(TensorMapForm::rows(formulas(), source, row_bytes_for(chain_.first), 64));
+    }
+  }
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override {
     return chain_.first.has_weights_in(input) || chain_.second.has_weights_in(input);
   }
 
-  BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
-    const std::int64_t tiles = ceil_div(rows_within_limit(chain_.first, symbols), 64 * chaining_.groups).offset();
-    if (tiles == 0) return {.launch = [](const Launch&) {}};
-    const Grid grid{{static_cast<unsigned>(std::min<std::int64_t>(tiles, processors_)), 1, 1},
-                    static_cast<unsigned>(128 * chaining_.groups),
-                    static_cast<unsigned>(chain_.shared_bytes(chaining_))};
-    return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
-      ProductFeed feed{.weights = weights_.bytes().data(),
-                       .next_weights = next_weights_.bytes().data(),
-                       .neighbours = Neighbours(launch)};
-      for (const Source& source : chain_.first.sources) {
-        feed.sources[source.slot / 2] =
-            map_rows(source, symbols, launch.buffers[source.slot], row_bytes_for(chain_.first), 64);
-      }
-      function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
-    }};
+ private:
+  void run(const Queue& queue) const override {
+    const std::int64_t tiles = divide_up(rows_within_limit(queue.sizes[rows_]), std::int64_t{64} * chaining_.groups);
+    if (tiles == 0) return;
+    ProductFeed feed{.weights = weights_.bytes().data(),
+                     .next_weights = next_weights_.bytes().data(),
+                     .neighbours = Neighbours(queue.launch)};
+    for (std::size_t i = 0; i < sources_.size(); ++i)
+      feed.sources[i] = sources_[i].encode(queue.sizes, queue.launch.buffers);
+    const unsigned blocks = std::min<std::int64_t>(tiles, processors_), threads = 128 * chaining_.groups;
+    queue.add(function_, {{blocks, 1, 1}, threads, shared_bytes_}, feed);
   }
 
- private:
-  std::shared_ptr<const Module> module_;
   Function function_;
-  Task task_;
   Chain chain_;
   Chaining chaining_;
   int processors_;
+  Formula rows_;
+  unsigned shared_bytes_;
   PackedWeights weights_, next_weights_;
+  std::vector<TensorMapForm> sources_;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "cuda/device/gpu.h"
 #include "cuda/device/shared_library.h"
 #include "cuda/family/speeds.h"
+#include "cuda/hopper/steps.h"
 #include "cuda/library/library_kernel.h"
 #include "cuda/product/gathering.h"
 
@@ -231,6 +232,8 @@ BoundKernel bind(const Call& call, bool tf32, cublasLtHandle_t handle, const Bin
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
   if (!task.anchor || !is<op::MatMul>(*task.anchor) || !is_plain_float(task.operand_type)) return {};
   if (cost_of(task, typical).flops < kFewestFlops) return {};
+  // Asking for a kernel at each new shape would cost more than the library could gain on wgmma.
+  if (!symbols_of(task).empty() && as_product(task, target)) return {};
   const std::optional<Call> call = call_for(task);
   if (!call) return {};
   static const bool present = is_present(api);
@@ -244,9 +247,11 @@ std::string source(const Task& task, const Tactic& tactic, const Target& target)
 
 std::unique_ptr<Kernel> load(const Loading& loading) {
   const Call call = call_for(loading.task).value();
-  cublasLtHandle_t made = nullptr;
-  check(api().cublasLtCreate(&made));
-  const auto handle = loading.gpu->own(made, api().cublasLtDestroy);  // Threads may share it.
+  const auto handle = std::static_pointer_cast<cublasLtContext>(loading.gpu->shared(kName, [&] {
+    cublasLtHandle_t made = nullptr;
+    check(api().cublasLtCreate(&made));
+    return loading.gpu->own(made, api().cublasLtDestroy);
+  }));
   const bool tf32 = loading.task.tf32 && loading.task.operand_type == DType::f32;
   return load_library_kernel(loading, call, [=](const Bindings& symbols, std::size_t choice) {
     return bind(call, tf32, handle.get(), symbols, choice);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "base/fail.h"
 #include "cuda/device/gpu.h"
@@ -56,6 +57,13 @@ std::shared_ptr<T> make(Gpu& gpu, cudnnStatus_t (*create)(T**), cudnnStatus_t (*
   return gpu.own(made, destroy);
 }
 
+/// A handle takes megabytes and milliseconds to make, and serves one thread at a time.
+struct SharedHandle {
+  explicit SharedHandle(Gpu& gpu) : handle(make(gpu, api().cudnnCreate, api().cudnnDestroy)) {}
+  std::shared_ptr<cudnnContext> handle;
+  std::mutex mutex;
+};
+
 LibraryCall call_for(const Task& task) {
   const Operand& weights = task.inputs[1];
   return {{{1, weights, packed_along(weights, task.operand_type, 1, 1)}},
@@ -82,7 +90,7 @@ bool can_run(const Task& task, const op::Conv& conv) {
   return image.offset == 0 && std::max(product(image.shape).range().max, product(result).range().max) <= INT32_MAX;
 }
 
-BoundKernel bind(Gpu& gpu, const Task& task, const Bindings& symbols, std::size_t choice) {
+BoundKernel bind(Gpu& gpu, SharedHandle& shared, const Task& task, const Bindings& symbols, std::size_t choice) {
   const Cudnn& dnn = api();
   const auto& conv = std::get<op::Conv>(*task.anchor);
   const auto ints = [&symbols](const auto& values) {
@@ -101,7 +109,7 @@ BoundKernel bind(Gpu& gpu, const Task& task, const Bindings& symbols, std::size_
     check(dnn.cudnnSetTensorNdDescriptor(tensor.get(), type, rank, ints(shape).data(), ints(strides).data()));
     return tensor;
   };
-  const auto handle = make(gpu, dnn.cudnnCreate, dnn.cudnnDestroy);  // It serves one thread at a time.
+  const std::scoped_lock lock(shared.mutex);
   const auto image = describe(task.inputs[0].shape), result = describe(extents_of(task.nest.axes));
   const auto weights = make(gpu, dnn.cudnnCreateFilterDescriptor, dnn.cudnnDestroyFilterDescriptor);
   check(
@@ -116,27 +124,29 @@ BoundKernel bind(Gpu& gpu, const Task& task, const Bindings& symbols, std::size_
 
   std::array<cudnnConvolutionFwdAlgoPerf_t, 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT> suggestions{};
   int count = 0;
-  check(dnn.cudnnGetConvolutionForwardAlgorithm_v7(handle.get(), image.get(), weights.get(), window.get(), result.get(),
-                                                   suggestions.size(), &count, suggestions.data()));
+  check(dnn.cudnnGetConvolutionForwardAlgorithm_v7(shared.handle.get(), image.get(), weights.get(), window.get(),
+                                                   result.get(), suggestions.size(), &count, suggestions.data()));
   std::vector<std::pair<cudnnConvolutionFwdAlgo_t, std::size_t>> usable;
   for (const cudnnConvolutionFwdAlgoPerf_t& suggestion : std::span(suggestions).first(count)) {
     std::size_t bytes = 0;
     const bool works =
         suggestion.status == CUDNN_STATUS_SUCCESS &&
-        dnn.cudnnGetConvolutionForwardWorkspaceSize(handle.get(), image.get(), weights.get(), window.get(),
+        dnn.cudnnGetConvolutionForwardWorkspaceSize(shared.handle.get(), image.get(), weights.get(), window.get(),
                                                     result.get(), suggestion.algo, &bytes) == CUDNN_STATUS_SUCCESS;
     const std::pair entry(suggestion.algo, bytes);
     if (works && bytes <= kMostWorkspace && std::ranges::count(usable, entry) == 0) usable.push_back(entry);
   }
   if (usable.empty()) check(CUDNN_STATUS_NOT_SUPPORTED);
   const auto chosen = usable[std::min(choice, usable.size() - 1)];
-  return {chosen.second, [=](const Launch& launch) {
-            const float one = 1, zero = 0;
-            check(api().cudnnSetStream(handle.get(), static_cast<cudaStream_t>(launch.stream)));
-            check(api().cudnnConvolutionForward(handle.get(), &one, image.get(), launch.buffers[0], weights.get(),
-                                                launch.buffers[1], window.get(), chosen.first, launch.workspace,
-                                                chosen.second, &zero, result.get(), launch.buffers.back()));
-          }};
+  return {
+      chosen.second, [=, &shared](const Launch& launch) {
+        const std::scoped_lock turn(shared.mutex);
+        const float one = 1, zero = 0;
+        check(api().cudnnSetStream(shared.handle.get(), static_cast<cudaStream_t>(launch.stream)));
+        check(api().cudnnConvolutionForward(shared.handle.get(), &one, image.get(), launch.buffers[0], weights.get(),
+                                            launch.buffers[1], window.get(), chosen.first, launch.workspace,
+                                            chosen.second, &zero, result.get(), launch.buffers.back()));
+      }};
 }
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
@@ -153,10 +163,13 @@ std::string source(const Task& task, const Tactic& tactic, const Target& target)
 }
 
 std::unique_ptr<Kernel> load(const Loading& loading) {
-  return load_library_kernel(loading, call_for(loading.task),
-                             [gpu = loading.gpu, task = loading.task](const Bindings& symbols, std::size_t choice) {
-                               return bind(*gpu, task, symbols, choice);
-                             });
+  const auto shared = std::static_pointer_cast<SharedHandle>(
+      loading.gpu->shared(kName, [&] { return std::make_shared<SharedHandle>(*loading.gpu); }));
+  return load_library_kernel(
+      loading, call_for(loading.task),
+      [shared, gpu = loading.gpu, task = loading.task](const Bindings& symbols, std::size_t choice) {
+        return bind(*gpu, *shared, task, symbols, choice);
+      });
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include "cuda/emit/body.h"
 #include "cuda/emit/members.h"
 #include "cuda/emit/reader.h"
-#include "cuda/family/single_kernel.h"
+#include "cuda/family/plain_launches.h"
 #include "cuda/family/speeds.h"
 
 namespace ingot::cuda {
@@ -167,10 +167,8 @@ extern "C" __global__ __launch_bounds__({threads}, {blocks}) void run(const __gr
 
 std::unique_ptr<Kernel> load(const Loading& loading) {
   const Filter filter(loading.task);
-  return load_single_kernel(loading, filter.task,
-                            {.blocks = ceil_div(filter.threads(from_tactic<Patch>(loading.tactic)), kThreads),
-                             .threads = kThreads,
-                             .packings = {{1, loading.task.inputs[1], filter.task.inputs[1]}}});
+  const Expr blocks = ceil_div(filter.threads(from_tactic<Patch>(loading.tactic)), kThreads);
+  return load_plain(loading, filter.task, {{{blocks, kThreads}}, {{1, loading.task.inputs[1], filter.task.inputs[1]}}});
 }
 
 }  // namespace

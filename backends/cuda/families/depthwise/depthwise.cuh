@@ -1,4 +1,4 @@
-// A convolution with one filter for each channel, over channels-last pixels. tactics/depthwise.cpp prints P.
+// A convolution with one filter for each channel, over channels-last pixels. depthwise.cpp prints P.
 //
 // A thread sums a small patch of outputs for a few neighbouring channels in registers, so that it reads each pixel
 // once for all the windows that hold it. Neighbouring threads take neighbouring channels.

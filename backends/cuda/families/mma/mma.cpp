@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "cuda/emit/members.h"
-#include "cuda/family/single_kernel.h"
+#include "cuda/family/plain_launches.h"
 #include "cuda/family/speeds.h"
 #include "cuda/product/gathering.h"
 
@@ -28,6 +28,8 @@ struct Tiling {
     return view.batches * ceil_div(view.rows, rows) * ceil_div(view.columns, columns);
   }
 };
+
+constexpr std::int64_t kCombiningThreads = 64;
 
 /// All fit the 99 KiB of shared memory that every supported GPU has.
 constexpr Tiling kTilings[] = {
@@ -109,11 +111,20 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     const double multiplying = 2 * rows * columns * typically(tiling.chunks * chunk_width(task)) / speeds.flops(task);
     const double reading = (rows * left_cost + columns * right_cost) * typically(tiling.chunks * 16);
     const double step_time = std::max(multiplying / efficiency, reading / Speeds::kFetchedBytes) + 0.02;
-    const double turns = std::ceil(typically(tiling.blocks(gathering.view)) / target.processors);
-    const double busy_time = turns * (steps * step_time + rows * columns / 20e3);
-    const double waiting_time = steps * 0.5 / typically(tiling.stages - 1);
-    const double longest = std::max({memory_time, busy_time, waiting_time});
-    all.push_back({to_tactic(tiling), Speeds::kLaunchMicroseconds + longest + 0.1 * (memory_time + busy_time)});
+    const double blocks = std::max(typically(tiling.blocks(gathering.view)), 1.0);
+    const auto offer = [&](double parts) {
+      const double own_steps = std::ceil(steps / parts), turns = std::ceil(blocks * parts / target.processors);
+      const double busy_time = turns * (own_steps * step_time + rows * columns / 20e3);
+      const double waiting_time = own_steps * 0.5 / typically(tiling.stages - 1);
+      const double longest = std::max({memory_time, busy_time, waiting_time});
+      const double combining = parts > 1 ? 2 + parts * (0.04 + 8 * blocks * rows * columns / speeds.memory_bytes) : 0;
+      all.push_back({in_parts(to_tactic(tiling), std::lround(parts)),
+                     Speeds::kLaunchMicroseconds + longest + combining + 0.1 * (memory_time + busy_time)});
+    };
+    offer(1);
+    // Parts are floats, which would round the sums of integers.
+    const double parts = std::floor(std::min(2 * target.processors / blocks, steps / 8));
+    if (parts >= 2 && !is_quantised(task.operand_type)) offer(parts);
   }
   return all;
 }
@@ -139,7 +150,12 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
                    {"kLeftAlongDepth", gathering.terms[0].left.along_depth},
                    {"kRightAlongDepth", gathering.terms[0].right.along_depth},
                    {"kStoresByRow", stores_by_row(gathering)}}) +
-      print_extents({{"rows", gathering.view.rows}, {"columns", gathering.view.columns}, {"steps", steps}}) + terms;
+      print_ints({{"kParts", parts_of(tactic)}}) +
+      print_extents({{"batches", gathering.view.batches},
+                     {"rows", gathering.view.rows},
+                     {"columns", gathering.view.columns},
+                     {"steps", steps}}) +
+      terms;
   return print_arguments(gathering.task) + print_epilogue(gathering.task, gathering.view, 8) +
          fmt::format(R"(
 #include "mma.cuh"
@@ -152,15 +168,24 @@ extern "C" __global__ __launch_bounds__({}) void run(const __grid_constant__ Arg
   Product<Problem, Epilogue>(a, shared).run();
 }}
 )",
-                     members, 32 * tiling.warps());
+                     members, 32 * tiling.warps()) +
+         (parts_of(tactic) > 1 ? print_kernel("combine", kCombiningThreads, "Product<Problem, Epilogue>::combine_parts")
+                               : "");
 }
 
 std::unique_ptr<Kernel> load(const Loading& loading) {
   const Gathering gathering = gathering_of(loading.task);
   const auto tiling = from_tactic<Tiling>(loading.tactic);
-  return load_single_kernel(loading, gathering.task,
-                            {tiling.blocks(gathering.view), static_cast<unsigned>(32 * tiling.warps()),
-                             static_cast<unsigned>(tiling.shared_bytes()), gathering.packings});
+  const MatrixView& view = gathering.view;
+  const std::int64_t parts = parts_of(loading.tactic);
+  PlainLaunches step{{{tiling.blocks(view), 32 * tiling.warps(), tiling.shared_bytes(), parts}}, gathering.packings};
+  if (parts > 1) {
+    const Expr runs = view.batches * view.rows * ceil_div(view.columns, 8);
+    step.launches.push_back(
+        {.blocks = ceil_div(runs, kCombiningThreads), .threads = kCombiningThreads, .function = "combine"});
+    step.workspace_bytes = parts * runs * 8 * 4;
+  }
+  return load_plain(loading, gathering.task, step);
 }
 
 }  // namespace

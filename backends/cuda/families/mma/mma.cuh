@@ -1,4 +1,4 @@
-// The portable matrix product, for sm_80 and later. tactics/mma.cpp prints the problem, P, whose readers make a
+// The portable matrix product, for sm_80 and later. mma.cpp prints the problem, P, whose readers make a
 // convolution look like a product too. A block computes one tile, with its factors streaming through a ring of stages.
 #pragma once
 
@@ -82,7 +82,7 @@ class Product {
     for (int step = 0; step < P::kStages - 1; ++step) fetch(step, step);
     u32 stage = 0, free_stage = P::kStages - 1;
 #pragma unroll 1
-    for (Index step = 0; step < P::steps(a); ++step) {
+    for (Index step = 0; step * P::kParts + part() < P::steps(a); ++step) {
       wait_for_copy_groups<P::kStages - 2>();
       __syncthreads();
       fetch(step + P::kStages - 1, free_stage);
@@ -98,7 +98,31 @@ class Product {
     finish();
   }
 
+  /// With several parts, a second kernel adds them up and runs the epilogue. A thread takes eight columns.
+  static DEVICE void combine_parts(const Arguments& a) {
+    release_next_kernel();
+    wait_for_previous_kernel();
+    const Index run = Index(blockIdx.x) * blockDim.x + threadIdx.x, across = (P::columns(a) + 7) / 8;
+    const Index column = run % across * 8, row = run / across % P::rows(a), batch = run / across / P::rows(a);
+    if (batch >= P::batches(a)) return;
+    const auto loaded = Epilogue::load(a, batch, row, column);
+    float sums[8] = {};
+#pragma unroll 8
+    for (int part = 0; part < P::kParts; ++part) {
+      const Vector<float, 8> more = partial(a, part, batch, row, column);
+      EACH_LANE(8) sums[lane] += more.lanes[lane];
+    }
+    Epilogue::store(a, batch, row, column, loaded, sums);
+  }
+
  private:
+  /// The parts take steps in turn.
+  static DEVICE Index part() { return P::kParts > 1 ? blockIdx.y : 0; }
+  static DEVICE Vector<float, 8>& partial(const Arguments& a, i64 part, Index batch, Index row, Index column) {
+    const i64 line = (part * P::batches(a) + batch) * P::rows(a) + row;
+    return static_cast<Vector<float, 8>*>(a.workspace)[line * ((P::columns(a) + 7) / 8) + column / 8];
+  }
+
   DEVICE Left left(u32 stage) const { return {shared_ + stage * kStageBytes}; }
   DEVICE Right right(u32 stage) const { return {shared_ + stage * kStageBytes + kLeftBytes}; }
 
@@ -109,8 +133,8 @@ class Product {
   }
 
   /// A convolution's shortcut is a second term, which follows the first in depth.
-  DEVICE void fetch(Index step, u32 stage) const {
-    const Index first_steps = P::Term0::steps(a);
+  DEVICE void fetch(Index own_step, u32 stage) const {
+    const Index step = own_step * P::kParts + part(), first_steps = P::Term0::steps(a);
     if (step < first_steps) fetch_term<typename P::Term0>(step, stage);
     if constexpr (requires { typename P::Term1; }) {
       if (step >= first_steps && step < P::steps(a)) fetch_term<typename P::Term1>(step - first_steps, stage);
@@ -188,7 +212,11 @@ class Product {
       for_each_run([&](int run, Index row, Index column, const float* from) {
         const float4 low = *reinterpret_cast<const float4*>(from), high = *reinterpret_cast<const float4*>(from + 4);
         const float values[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-        Epilogue::store(a, batch_, row, column, loaded[run], values);
+        if constexpr (P::kParts > 1) {
+          store_vector<8>(partial(a, part(), batch_, row, column).lanes, values, true);
+        } else {
+          Epilogue::store(a, batch_, row, column, loaded[run], values);
+        }
       });
       __syncwarp();
     }

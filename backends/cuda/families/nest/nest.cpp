@@ -6,9 +6,8 @@
 #include <cmath>
 #include <utility>
 
-#include "cuda/device/gpu.h"
-#include "cuda/emit/body.h"
 #include "cuda/families/nest/nest_kernel.h"
+#include "cuda/family/speeds.h"
 #include "lower/lower.h"
 
 namespace ingot::cuda {
@@ -66,6 +65,8 @@ std::vector<NestSchedule> schedules(const Task& task, const Bindings& typical) {
     }
     return all;
   }
+  const Expr run = run_along_stages(task);
+  if (run != 1) inner_counts.push_back(run);
   const int inner_width = widest(task, inner_counts);
   const std::int64_t shares = longest / inner_width;
   int previous = 0;
@@ -74,66 +75,98 @@ std::vector<NestSchedule> schedules(const Task& task, const Bindings& typical) {
     const int team = static_cast<int>(wanted <= 32 ? std::bit_ceil(wanted) : (wanted + 31) / 32 * 32);
     if (team != std::exchange(previous, team)) all.push_back({main, inner_width, true, team, team <= 32 ? 128 : team});
   }
+  if (shares > 2048) all.push_back({main, inner_width, true, 256, 256});
+  if (run.evaluate(typical) < std::min<std::int64_t>(longest / 32, 64)) {
+    for (const int team : {16, 64}) all.push_back({Order::loads_of_other_teams, inner_width, true, team, 512});
+  }
   return all;
+}
+
+/// The points of the longest stage that one thread takes.
+std::int64_t most_trips(const Nest& nest, const NestSchedule& schedule, const Bindings& typical) {
+  std::int64_t longest = 0;
+  for (const Stage& stage : nest.stages) longest = std::max(longest, product(extents_of(stage.axes)).evaluate(typical));
+  return longest / schedule.team / (schedule.inner_lanes ? schedule.width : 1);
+}
+
+/// The parts that would fill the GPU, if each still has enough to do.
+std::int64_t parts_for(const Nest& nest, const NestSchedule& schedule, const Bindings& typical, const Target& target) {
+  constexpr std::int64_t kThreadsToFill = 1024, kFewestTrips = 4, kMostParts = 1024;
+  if (schedule.team == 1) return 1;
+  const std::int64_t threads = std::max<std::int64_t>(schedule.blocks(nest).evaluate(typical), 1) * schedule.threads;
+  return std::min(
+      {kThreadsToFill * target.processors / threads, most_trips(nest, schedule, typical) / kFewestTrips, kMostParts});
+}
+
+/// How much more than it uses a schedule fetches.
+double overfetch(const Task& task, const NestSchedule& schedule, const Bindings& typical) {
+  if (!reads_along_stages(task)) return 1;
+  if (!schedule.inner_lanes) return 4;
+  const Expr run = run_along_stages(task);
+  const std::int64_t elements = std::max<std::int64_t>(run.evaluate(typical), 1);
+  const bool is_scattered = run != 1 && elements < most_trips(task.nest, {}, typical) && schedule.is_close_knit();
+  return is_scattered ? std::min(4.0, 1 + 12 / static_cast<double>(elements)) : 1;
 }
 
 double estimate(const Task& task, const NestSchedule& schedule, const Bindings& typical, const Target& target) {
   const auto points = static_cast<double>(product(extents_of(task.nest.axes)).evaluate(typical));
-  double instructions = 0, trips = 0;
+  const auto parts = static_cast<double>(schedule.parts);
+  double instructions = 0, trips = 0, passes = 0;
   for (const Stage& stage : task.nest.stages) {
     const auto count = static_cast<double>(product(extents_of(stage.axes)).evaluate(typical));
     instructions += points * count * (stage.end - stage.begin);
-    trips += std::ceil(count / schedule.team / (schedule.inner_lanes ? schedule.width : 1));
+    trips += std::ceil(count / schedule.team / parts / (schedule.inner_lanes ? schedule.width : 1));
+    if (count > schedule.team && parts > 1) passes += 1 + 0.02 * parts / schedule.team;
   }
-  const bool is_coalesced = schedule.inner_lanes || !reads_along_stages(task);
-  const double memory = cost_of(task, typical).bytes / 2.5e6 * (is_coalesced ? 1 : 4);
-  const double arithmetic = instructions * (1 + 8.0 / schedule.width) / (2e5 * target.processors);
+  const double blocks = std::max(1.0, static_cast<double>(schedule.blocks(task.nest).evaluate(typical)));
+  const double busy = std::min<double>(blocks * parts, target.processors);
+  // Spare teams repeat the work of others.
+  const double teams = std::max(1.0, static_cast<double>(schedule.teams(task.nest).evaluate(typical)));
+  const double repeats = schedule.team > 1 ? blocks * schedule.threads / schedule.team / teams : 1;
+  const double bytes = cost_of(task, typical).bytes * overfetch(task, schedule, typical);
+  const double memory = bytes / std::min(2.5e6, busy * Speeds::kFetchedBytes);
+  const double arithmetic = repeats * instructions * (1 + 8.0 / schedule.width) / (2e5 * busy);
   // Barriers cost about as much as two more trips, and slow a kernel that is bound by memory.
-  const bool has_barriers = schedule.team > (schedule.inner_lanes ? 32 : 1);
-  return 2 + std::max(memory, arithmetic) * (has_barriers ? 1.1 : 1) + 0.05 * (trips + (has_barriers ? 2 : 0));
+  const bool has_barriers = schedule.team > (schedule.is_close_knit() ? 32 : 1);
+  return 2 + 1.5 * passes + std::max(memory, arithmetic) * (has_barriers ? 1.1 : 1) +
+         0.1 * (trips + (has_barriers ? 1 : 0));
 }
 
 std::vector<Candidate> candidates(const Task& given, const Bindings& typical, const Target& target) {
+  if (given.algorithm) return {};
   if (given.anchor && is<op::Attention>(*given.anchor)) return {};
   const Task task = as_nest(given);
   // Reading every operand through the caches, with no reuse in registers, costs several times the arithmetic.
   const bool is_product = given.anchor && cost_of(given, typical).flops > 20 * cost_of(given, typical).bytes;
   std::vector<Candidate> all;
-  for (const NestSchedule& schedule : schedules(task, typical)) {
-    all.push_back({to_tactic("nest", schedule), estimate(task, schedule, typical, target) * (is_product ? 4 : 1)});
+  for (NestSchedule schedule : schedules(task, typical)) {
+    const auto offer = [&] {
+      all.push_back({in_parts(to_tactic("nest", schedule), schedule.parts),
+                     estimate(task, schedule, typical, target) * (is_product ? 4 : 1)});
+    };
+    offer();
+    if ((schedule.parts = parts_for(task.nest, schedule, typical, target)) > 1) offer();
   }
   return all;
 }
 
-std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
-  return print_nest_kernel(as_nest(task), from_tactic<NestSchedule>(tactic));
+NestSchedule schedule_of(const Tactic& tactic) {
+  auto schedule = from_tactic<NestSchedule>(tactic);
+  schedule.parts = parts_of(tactic);
+  return schedule;
 }
 
-class NestKernel final : public Kernel {
- public:
-  explicit NestKernel(const Loading& loading)
-      : module_(loading.module),
-        function_(module_->function("nest")),
-        task_(as_nest(loading.task)),
-        schedule_(from_tactic<NestSchedule>(loading.tactic)) {}
+std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
+  return print_nest_kernels(as_nest(task), schedule_of(tactic));
+}
 
-  BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
-    const Expr blocks = ceil_div(schedule_.teams(task_.nest), schedule_.threads / schedule_.team);
-    const Grid grid{{static_cast<unsigned>(blocks.evaluate(symbols)), 1, 1}, static_cast<unsigned>(schedule_.threads)};
-    return {.launch = [this, grid, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
-      function_.launch(grid, std::array{arguments.with(launch)}, launch.stream);
-    }};
-  }
-
- private:
-  std::shared_ptr<const Module> module_;
-  Function function_;
-  Task task_;
-  NestSchedule schedule_;
-};
+std::unique_ptr<Kernel> load(const Loading& loading) {
+  const Task task = as_nest(loading.task);
+  return load_plain(loading, task, launches_of(task.nest, schedule_of(loading.tactic)));
+}
 
 }  // namespace
 
-const Family kNest{"nest", candidates, source, load_as<NestKernel>};
+const Family kNest{"nest", candidates, source, load};
 
 }  // namespace ingot::cuda

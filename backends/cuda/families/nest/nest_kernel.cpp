@@ -62,28 +62,60 @@ Coords spread(const Expr& group, const Expr& lane, int width, Shape extents, con
   return at;
 }
 
+bool reduces(const Nest& nest, const Stage& stage) {
+  const auto code = std::span(nest.code).subspan(stage.begin, stage.end - stage.begin);
+  return !stage.axes.empty() && std::ranges::count(code, Opcode::reduce, &Instruction::opcode) > 0;
+}
+
+/// One of a Nest's kernels.
+struct Pass {
+  const Stage* summed;  ///< It ends with this stage's partial sums. Null for the last, which does all that is left.
+  std::int64_t parts;
+  std::string name;
+};
+
+std::vector<Pass> passes_of(const Nest& nest, const NestSchedule& schedule) {
+  std::vector<Pass> passes;
+  bool has_more_to_share = false;
+  for (const Stage& stage : nest.stages) {
+    if (schedule.parts > 1 && reduces(nest, stage)) {
+      passes.push_back({&stage, schedule.parts, fmt::format("sum{}", passes.size())});
+    } else {
+      has_more_to_share |= product(extents_of(stage.axes)).range().max > std::int64_t{16} * schedule.team;
+    }
+  }
+  passes.push_back({nullptr, has_more_to_share ? schedule.parts : 1, "nest"});
+  return passes;
+}
+
+/// Where the partial sums of the instruction `index`, and of any later reduction, start in the workspace.
+Expr partials_offset(const Nest& nest, const NestSchedule& schedule, std::size_t index) {
+  const auto earlier = std::ranges::count(std::span(nest.code).first(index), Opcode::reduce, &Instruction::opcode);
+  return schedule.parts > 1 ? 8 * earlier * schedule.parts * product(extents_of(nest.axes)) : 0;
+}
+
 class KernelPrinter {
  public:
-  KernelPrinter(const Task& task, const NestSchedule& schedule)
-      : task_(task), nest_(task.nest), schedule_(schedule), lanes_(task, schedule.width) {}
+  KernelPrinter(const Task& task, const NestSchedule& schedule, const Pass& pass)
+      : task_(task), nest_(task.nest), schedule_(schedule), pass_(pass), lanes_(task, schedule.width) {}
 
   std::string print() && {
     place_parallel_axes();
     for (const Stage& stage : nest_.stages) {
       if (stage.axes.empty()) {
-        print_instructions(stage, schedule_.team > 1 ? "live && member == 0" : "live");
-      } else {
+        print_instructions(stage, pass_.summed != nullptr ? "false" : "live && sharer == 0");
+      } else if (pass_.summed == nullptr || reduces(nest_, stage)) {
         print_stage(stage);
       }
+      if (&stage == pass_.summed) break;
     }
-    const int stride = schedule_.inner_lanes || schedule_.team == 1 ? 1 : schedule_.threads / schedule_.team;
+    using fmt::arg;
     // Spare teams repeat the last point, since they must still meet the others at barriers.
-    return fmt::format(R"({arguments}#include "team.cuh"
-
-extern "C" __global__ __launch_bounds__({threads}) void nest(const __grid_constant__ Arguments a) {{
+    return fmt::format(R"(
+extern "C" __global__ __launch_bounds__({threads}) void {name}(const __grid_constant__ Arguments a) {{
   using Members = Team<{team}, {stride}, {threads}>;
   release_next_kernel();
-  const int member = Members::member();
+  const int member = Members::member(), sharer = {part} * {team} + member;
   const Index teams = {teams}, number = Index(blockIdx.x) * Members::kPerBlock + Members::number();
   const bool live = {team} == 1 || number < teams;
   if ({team} == 1 && number >= teams) return;
@@ -91,10 +123,10 @@ extern "C" __global__ __launch_bounds__({threads}) void nest(const __grid_consta
 {early}  wait_for_previous_kernel();
 {body}}}
 )",
-                       fmt::arg("arguments", print_arguments(task_)), fmt::arg("threads", schedule_.threads),
-                       fmt::arg("team", schedule_.team), fmt::arg("stride", stride), fmt::arg("point", kPoint),
-                       fmt::arg("teams", cuda::print(schedule_.teams(nest_))), fmt::arg("early", early_),
-                       fmt::arg("body", body_));
+                       arg("name", pass_.name), arg("threads", schedule_.threads), arg("team", schedule_.team),
+                       arg("stride", schedule_.is_close_knit() ? 1 : schedule_.threads / schedule_.team),
+                       arg("part", pass_.parts > 1 ? "blockIdx.y" : "0"), arg("point", kPoint),
+                       arg("teams", cuda::print(schedule_.teams(nest_))), arg("early", early_), arg("body", body_));
   }
 
  private:
@@ -114,12 +146,33 @@ extern "C" __global__ __launch_bounds__({threads}) void nest(const __grid_consta
       }
     };
     for_reductions([&](int index) { return lanes_.begin_reduction(index); });
-    if (schedule_.team > 1 || schedule_.inner_lanes) {
+    const int lanes = schedule_.inner_lanes ? 1 : schedule_.width;
+    if (schedule_.parts > 1 && reduces(nest_, stage) && &stage != pass_.summed) {
+      body_ += fmt::format("#pragma unroll 8\n  for (int part = member; part < {}; part += {}) {{\n", schedule_.parts,
+                           schedule_.team);
+      for_reductions([&](int index) { return lanes_.add_to_reduction(index, partials(index, "part"), lanes); });
+      body_ += "  }\n";
+    } else if (schedule_.team > 1 || schedule_.inner_lanes) {
       print_shared_loop(stage);
     } else {
       print_serial_loops(stage);
     }
     for_reductions([&](int index) { return lanes_.end_reduction(index, schedule_.inner_lanes); });
+    if (&stage != pass_.summed) return;
+    for_reductions([&](int index) {
+      return fmt::format("  EACH_LANE({}) if (live && member == 0) {}[lane] = {};\n", lanes,
+                         partials(index, "blockIdx.y"), lanes_.value(index));
+    });
+  }
+
+  /// An array of one part's sums for this team. Neighbouring threads find theirs side by side.
+  std::string partials(int index, std::string_view part) const {
+    const std::string place = schedule_.is_close_knit()
+                                  ? fmt::format("i64(i{}) * {} + {}", kPoint, schedule_.parts, part)
+                                  : fmt::format("i64({}) * teams + i{}", part, kPoint);
+    return fmt::format("(reinterpret_cast<{}*>(static_cast<char*>(a.workspace) + {}) + ({}) * {})",
+                       storage_type(nest_.code[index].dtype), cuda::print(partials_offset(nest_, schedule_, index)),
+                       place, schedule_.inner_lanes ? 1 : schedule_.width);
   }
 
   void print_serial_loops(const Stage& stage) {
@@ -149,15 +202,16 @@ extern "C" __global__ __launch_bounds__({threads}) void nest(const __grid_consta
     lanes_.place(stage.axes, spread(Expr::variable(kShare, shares), lanes_.lane(), width, extents_of(stage.axes), order,
                                     order.back()));
 
-    const std::int64_t most_trips = ceil_div(shares, schedule_.team).range().max;
+    const std::int64_t sharers = schedule_.team * pass_.parts;
+    const std::int64_t most_trips = ceil_div(shares, sharers).range().max;
     const bool is_unrolled = most_trips > 0 && most_trips <= kMostKeptInRegisters / schedule_.width;
     const std::string loop =
         is_unrolled ? fmt::format(
                           "#pragma unroll\n  for (int trip = 0; trip < {0}; ++trip)\n"
-                          "  if (const Index i{1} = member + trip * {2}; i{1} < {3}) {{\n",
-                          most_trips, kShare, schedule_.team, cuda::print(shares))
-                    : fmt::format("#pragma unroll 4\n  for (Index i{0} = member; i{0} < {1}; i{0} += {2}) {{\n", kShare,
-                                  cuda::print(shares), schedule_.team);
+                          "  if (const Index i{1} = sharer + trip * {2}; i{1} < {3}) {{\n",
+                          most_trips, kShare, sharers, cuda::print(shares))
+                    : fmt::format("#pragma unroll 4\n  for (Index i{0} = sharer; i{0} < {1}; i{0} += {2}) {{\n", kShare,
+                                  cuda::print(shares), sharers);
     if (is_unrolled) keep_in_registers(stage, loop, most_trips);
     body_ += loop;
     print_instructions(stage, "live");
@@ -188,6 +242,7 @@ extern "C" __global__ __launch_bounds__({threads}) void nest(const __grid_consta
   const Task& task_;
   const Nest& nest_;
   const NestSchedule& schedule_;
+  const Pass& pass_;
   LanePrinter lanes_;
   std::string early_, body_;
   std::map<std::string, std::string> kept_;
@@ -217,8 +272,29 @@ bool reads_along_stages(const Task& task) {
   return stage != nullptr && smallest_stride(stage->axes) < smallest_stride(task.nest.axes);
 }
 
-std::string print_nest_kernel(const Task& task, const NestSchedule& schedule) {
-  return KernelPrinter(task, schedule).print();
+Expr run_along_stages(const Task& task) {
+  const auto [address, stage] = main_access(task, true);
+  Expr run = 1;
+  const std::vector<int> order = memory_order(task, stage->axes, true);
+  for (auto index = order.rbegin(); index != order.rend(); ++index) {
+    const Expr& axis = stage->axes[*index];
+    if (!(address - run * axis).uses(axis)) run = run * axis.atom()->a;
+  }
+  return run;
+}
+
+std::string print_nest_kernels(const Task& task, const NestSchedule& schedule) {
+  std::string text = print_arguments(task) + "#include \"team.cuh\"\n";
+  for (const Pass& pass : passes_of(task.nest, schedule)) text += KernelPrinter(task, schedule, pass).print();
+  return text;
+}
+
+PlainLaunches launches_of(const Nest& nest, const NestSchedule& schedule) {
+  PlainLaunches step{.workspace_bytes = partials_offset(nest, schedule, nest.code.size())};
+  for (const Pass& pass : passes_of(nest, schedule)) {
+    step.launches.push_back({schedule.blocks(nest), schedule.threads, 0, pass.parts, pass.name});
+  }
+  return step;
 }
 
 }  // namespace ingot::cuda

@@ -1,17 +1,18 @@
-// Prints a whole kernel for a Nest.
+// Prints the kernels for a Nest.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "ir/task.h"
+#include "cuda/family/plain_launches.h"
 
 namespace ingot::cuda {
 
 /// How a Nest's points are dealt to threads.
 struct NestSchedule {
-  /// Whose memory order neighbouring threads follow.
-  enum class Order { stores, loads, lanes_by_stores_threads_by_loads };
+  /// Whose memory order neighbouring threads follow. The last suits teams whose short runs lie side by side, as a
+  /// pixel's groups of channels do.
+  enum class Order { stores, loads, lanes_by_stores_threads_by_loads, loads_of_other_teams };
   Order order = Order::stores;
   int width = 1;  ///< Lanes in each thread.
   bool inner_lanes =
@@ -20,8 +21,13 @@ struct NestSchedule {
   int threads = 128;  ///< In a block.
   INGOT_FIELDS("nest", order, width, inner_lanes, team, threads)
 
+  std::int64_t parts = 1;  ///< Teams in different blocks that share one point.
+
+  /// Whether the members of a team are neighbouring threads.
+  bool is_close_knit() const { return team == 1 || (inner_lanes && order != Order::loads_of_other_teams); }
   /// The number of teams that the Nest needs.
   Expr teams(const Nest& nest) const;
+  Expr blocks(const Nest& nest) const { return ceil_div(teams(nest), threads / team); }
 };
 
 /// The indices of `axes` from the slowest to the fastest in the memory that the Nest stores to, or mostly loads from.
@@ -29,7 +35,12 @@ std::vector<int> memory_order(const Task& task, std::span<const Expr> axes, bool
 /// Whether the Nest's largest input is contiguous along an axis of a stage, as a row is in a layer norm.
 bool reads_along_stages(const Task& task);
 
-/// Defines `extern "C" nest(Arguments)`. The width must divide the number of points of whatever the lanes lie along.
-std::string print_nest_kernel(const Task& task, const NestSchedule& schedule);
+/// How many neighbouring elements of that input a point reads in a row.
+Expr run_along_stages(const Task& task);
+
+/// The width must divide the number of points of whatever the lanes lie along.
+std::string print_nest_kernels(const Task& task, const NestSchedule& schedule);
+/// One kernel, and before it one for each stage that reduces if there are several parts.
+PlainLaunches launches_of(const Nest& nest, const NestSchedule& schedule);
 
 }  // namespace ingot::cuda

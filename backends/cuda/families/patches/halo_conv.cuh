@@ -13,7 +13,8 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
   constexpr int kSlabs = S::kPatchHeight / 8;
   constexpr int kPitch = (8 + (Source::kTapsX - 1) * Source::kDilationX) * S::kRowBytes;
   constexpr int kLoadBytes = kPitch * (S::kPatchHeight + (Source::kTapsY - 1) * Source::kDilationY);
-  constexpr int kPlaneBytes = (kLoadBytes + 1023) / 1024 * 1024, kStageBytes = kPlaneBytes * Source::kChannelSteps;
+  constexpr int kPlanes = Source::kTapsZ * Source::kChannelSteps;
+  constexpr int kPlaneBytes = (kLoadBytes + 1023) / 1024 * 1024, kStageBytes = kPlaneBytes * kPlanes;
   using Sums = wgmma::Sums<S, kSlabs, S::kTileColumns>;
 
   __shared__ u64 barriers[1 + S::kGroups * S::kStages];
@@ -35,12 +36,20 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
   const auto load = [&](u32 stage, int index) {
     if (warp % 4 != 0 || index >= patches.count || !is_elected()) return;
     const auto patch = patches.at(index);
-    full[stage].arrive_expecting(kLoadBytes * Source::kChannelSteps);
+    full[stage].arrive_expecting(kLoadBytes * kPlanes);
 #pragma unroll
-    for (int plane = 0; plane < Source::kChannelSteps; ++plane) {
-      tma::load_patch(ring + stage * kStageBytes + plane * kPlaneBytes, feed.source,
-                      (S::kIsDiagonal ? patches.column : 0) + plane * S::kRowBytes / int(sizeof(typename S::Element)),
-                      patch.x - Source::kPadX, patch.y - Source::kPadY, patch.image, full[stage]);
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      const u32 to = ring + stage * kStageBytes + plane * kPlaneBytes;
+      const int channel = (S::kIsDiagonal ? patches.column : 0) +
+                          plane % Source::kChannelSteps * S::kRowBytes / int(sizeof(typename S::Element));
+      const int x = patch.x - Source::kPadX, y = patch.y - Source::kPadY;
+      if constexpr (Source::kHasDepth) {
+        const int corner = patch.image % u32(S::planes(a)) * Source::kStrideZ - Source::kPadZ;
+        tma::load_patch(to, feed.source, channel, x, y, corner + plane / Source::kChannelSteps * Source::kDilationZ,
+                        patch.image / u32(S::planes(a)), full[stage]);
+      } else {
+        tma::load_patch(to, feed.source, channel, x, y, patch.image, full[stage]);
+      }
     }
   };
   for (int stage = 0; stage < S::kStages; ++stage) load(stage, patches.first + stage * patches.stride);
@@ -61,9 +70,9 @@ DEVICE void halo_conv(const Arguments& a, const PatchFeed& feed) {
     wgmma::begin();
 #pragma unroll
     for (int step = 0; step < S::kSteps; ++step) {
-      const int tap = step / Source::kChannelSteps;
-      const int shift = step % Source::kChannelSteps * kPlaneBytes +
-                        tap / Source::kTapsX * Source::kDilationY * kPitch +
+      const int tap = step / Source::kChannelSteps, line = tap / Source::kTapsX;
+      const int shift = (line / Source::kTapsY * Source::kChannelSteps + step % Source::kChannelSteps) * kPlaneBytes +
+                        line % Source::kTapsY * Source::kDilationY * kPitch +
                         tap % Source::kTapsX * Source::kDilationX * S::kRowBytes;
 #pragma unroll
       for (int k = 0; k < S::kRowBytes; k += 32) {

@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cuda/device/gpu.h"
 #include "cuda/families/patches/patching.h"
-#include "cuda/family/family.h"
+#include "cuda/family/own_kernel.h"
 #include "cuda/hopper/tensor_map.h"
 #include "cuda/hopper/text.h"
 #include "cuda/hopper/weights.h"
@@ -46,7 +45,7 @@ std::vector<Candidate> halo_candidates(const Task& task, const Bindings& typical
 std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical, const Target& target) {
   const std::optional<Product> product = as_product(task, target);
   if (!product || product->sources.size() > 1 || product->groups > 1 || !Pooling::of(task, *product) ||
-      !product->is_conv)
+      !product->is_conv || product->shape.size() > 4)
     return {};
   const Source& source = product->sources[0];
   if (source.channels() > 4 || source.strides()[1] > 2 || source.dilations() != Yx{1, 1}) return {};
@@ -142,59 +141,58 @@ struct PatchFeed {
   Neighbours neighbours;
 };
 
-class PatchKernel final : public Kernel {
+std::vector<Tap> taps_of(const PatchPlan& plan) {
+  const Source& source = plan.source();
+  if (!plan.is_stem) return taps_in_order(source, plan.channels(), plan.row_bytes());
+  // Each row of the window in entries, padded to whole steps.
+  std::vector<Tap> taps;
+  for (std::int64_t y = 0; y < source.taps()[0]; ++y) {
+    for (std::int64_t i = 0; i < 8 * plan.entry_pixels() * plan.stem_row_steps(); ++i) {
+      const bool is_bytes = plan.entry_pixels() == 4;
+      const std::int64_t x = is_bytes ? i / 16 * 4 + i % 4 - plan.stem_lead() : i / 4,
+                         channel = (is_bytes ? i / 4 : i) % 4;
+      taps.push_back({x >= 0 && x < source.taps()[1] ? channel : source.channels(), y, x});
+    }
+  }
+  for (std::size_t i = 0, count = plan.is_precise() ? taps.size() : 0; i < count; ++i) {
+    taps.push_back({taps[i].channel, taps[i].y, taps[i].x, 1});
+  }
+  return taps;
+}
+
+class PatchKernel final : public OwnKernel {
  public:
   explicit PatchKernel(const Loading& loading)
-      : module_(loading.module),
-        function_(module_->function("convolve")),
-        task_(loading.task),
-        plan_(task_, from_tactic<Patching>(loading.tactic), loading.tactic.kernel == "stem"),
-        processors_(loading.gpu->target().processors),
-        weights_(loading, plan_.product, std::array{taps()}, plan_.patching.columns, plan_.run(), plan_.row_bytes()) {}
+      : PatchKernel(loading, {loading.task, from_tactic<Patching>(loading.tactic), loading.tactic.kernel == "stem"}) {}
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override { return input == 1; }
 
-  BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
-    const std::int64_t patches = plan_.patches().evaluate(symbols), tiles = plan_.column_tiles();
-    if (patches == 0) return {.launch = [](const Launch&) {}};
-    const Grid grid{{static_cast<unsigned>(tiles * std::clamp<std::int64_t>(processors_ / tiles, 1, patches)), 1, 1},
-                    static_cast<unsigned>(128 * plan_.patching.groups),
-                    static_cast<unsigned>(plan_.shared_bytes())};
-    return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
-      PatchFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
-      if (!plan_.is_stem)
-        feed.source = map_patches(plan_.source(), symbols, launch.buffers[0], plan_.row_bytes(), plan_.halo_size());
-      function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
-    }};
-  }
-
  private:
-  std::vector<Tap> taps() const {
-    const Source& source = plan_.source();
-    if (!plan_.is_stem) return taps_in_order(source, plan_.channels(), plan_.row_bytes());
-    // Each row of the window in entries, padded to whole steps.
-    std::vector<Tap> taps;
-    for (std::int64_t y = 0; y < source.taps()[0]; ++y) {
-      for (std::int64_t i = 0; i < 8 * plan_.entry_pixels() * plan_.stem_row_steps(); ++i) {
-        const bool is_bytes = plan_.entry_pixels() == 4;
-        const std::int64_t x = is_bytes ? i / 16 * 4 + i % 4 - plan_.stem_lead() : i / 4,
-                           channel = (is_bytes ? i / 4 : i) % 4;
-        taps.push_back({x >= 0 && x < source.taps()[1] ? channel : source.channels(), y, x});
-      }
-    }
-    for (std::size_t i = 0, count = plan_.is_precise() ? taps.size() : 0; i < count; ++i) {
-      taps.push_back({taps[i].channel, taps[i].y, taps[i].x, 1});
-    }
-    return taps;
+  PatchKernel(const Loading& loading, const PatchPlan& plan)
+      : OwnKernel(loading),
+        function_(function("convolve")),
+        threads_(128 * plan.patching.groups),
+        shared_bytes_(plan.shared_bytes()),
+        weights_(loading, plan.product, std::array{taps_of(plan)}, plan.patching.columns, plan.run(),
+                 plan.row_bytes()) {
+    const std::int64_t tiles = plan.column_tiles();
+    blocks_ = formula(tiles * min(max(loading.gpu->target().processors / tiles, 1), plan.patches()));
+    if (!plan.is_stem) source_ = TensorMapForm::patches(formulas(), plan.source(), plan.row_bytes(), plan.halo_size());
   }
 
-  std::shared_ptr<const Module> module_;
+  void run(const Queue& queue) const override {
+    if (queue.sizes[blocks_] == 0) return;
+    PatchFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(queue.launch)};
+    if (source_) feed.source = source_->encode(queue.sizes, queue.launch.buffers);
+    queue.add(function_, {{grid_extent(queue.sizes[blocks_]), 1, 1}, threads_, shared_bytes_}, feed);
+  }
+
   Function function_;
-  Task task_;
-  PatchPlan plan_;
-  int processors_;
+  unsigned threads_, shared_bytes_;
   PackedWeights weights_;
+  Formula blocks_;
+  std::optional<TensorMapForm> source_;
 };
 
 }  // namespace

@@ -47,7 +47,7 @@ PatchPlan::PatchPlan(const Task& task, const Patching& patching, bool is_stem)
 }
 
 std::int64_t PatchPlan::steps() const {
-  return source().taps()[0] * (is_stem ? stem_row_steps() : source().taps()[1] * channel_steps());
+  return source().taps_z() * source().taps()[0] * (is_stem ? stem_row_steps() : source().taps()[1] * channel_steps());
 }
 
 Yx PatchPlan::halo_size() const {
@@ -66,7 +66,7 @@ bool PatchPlan::is_precise() const {
 
 std::int64_t PatchPlan::stage_bytes() const {
   if (is_stem) return stem_trips() * 128 * 16 * (is_precise() ? 2 : 1);
-  return (halo_size()[0] * halo_size()[1] * row_bytes() + 1023) / 1024 * 1024 * channel_steps();
+  return (halo_size()[0] * halo_size()[1] * row_bytes() + 1023) / 1024 * 1024 * channel_steps() * source().taps_z();
 }
 
 std::int64_t PatchPlan::shared_bytes() const {

@@ -45,7 +45,8 @@ bool complete(Tiling& t, const Workload& w, const Target& target) {
 std::optional<Product> banded(const Product& product) {
   constexpr std::int64_t kMostHaloRows = 256;
   const Source& source = product.sources[0];
-  if (product.sources.size() > 1 || source.strides() != Yx{1, 1} || source.taps() == Yx{1, 1}) return std::nullopt;
+  if (product.sources.size() > 1 || source.depth || source.strides() != Yx{1, 1} || source.taps() == Yx{1, 1})
+    return std::nullopt;
   for (const int axis : {0, 1}) {
     const std::int64_t before = source.pads_before()[axis], after = source.pads_after()[axis];
     if (after < 0 || after > before || after > (source.taps()[axis] - 1) * source.dilations()[axis])

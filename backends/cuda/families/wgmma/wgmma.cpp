@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <climits>
 
-#include "cuda/device/gpu.h"
 #include "cuda/families/wgmma/tiling.h"
-#include "cuda/family/family.h"
+#include "cuda/family/own_kernel.h"
 #include "cuda/hopper/tensor_map.h"
 #include "cuda/hopper/text.h"
 #include "cuda/hopper/weights.h"
@@ -97,55 +96,54 @@ extern "C" __global__ __launch_bounds__({}, {}) void product(const __grid_consta
                      t.threads(), t.blocks);
 }
 
-class WgmmaKernel final : public Kernel {
+class WgmmaKernel final : public OwnKernel {
  public:
   explicit WgmmaKernel(const Loading& loading)
-      : module_(loading.module),
-        function_(module_->function("product")),
-        task_(loading.task),
+      : OwnKernel(loading),
+        function_(function("product")),
         tiling_(from_tactic<Tiling>(loading.tactic)),
-        product_(as_tiled(task_, tiling_)),
-        row_bytes_(row_bytes_for(product_)),
-        halo_rows_(tiling_.bands > 0 ? halo_rows(product_) : 0),
-        grid_{.threads = static_cast<unsigned>(tiling_.threads()),
-              .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(row_bytes_, halo_rows_)),
-              .cluster = static_cast<unsigned>(tiling_.pair() * tiling_.split)},
-        most_blocks_(
-            has_one_tile(product_, tiling_, loading.gpu->target())
-                ? INT_MAX
-                : std::min(function_.resident_blocks(grid_), tiling_.blocks * loading.gpu->target().processors)),
-        weights_(loading, product_, taps_in_order(product_), tiling_.columns, run_of(product_, tiling_), row_bytes_) {}
+        product_(as_tiled(loading.task, tiling_)),
+        rows_(formula(product_.images * product_.height * product_.width)),
+        result_rows_(formula(product_.view.rows)),
+        weights_(loading, product_, taps_in_order(product_), tiling_.columns, run_of(product_, tiling_),
+                 row_bytes_for(product_)) {
+    const Target& target = loading.gpu->target();
+    const int row_bytes = row_bytes_for(product_), halo = tiling_.bands > 0 ? halo_rows(product_) : 0;
+    grid_ = {.threads = static_cast<unsigned>(tiling_.threads()),
+             .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(row_bytes, halo)),
+             .cluster = static_cast<unsigned>(tiling_.pair() * tiling_.split)};
+    if (!has_one_tile(product_, tiling_, target)) {
+      most_blocks_ = std::min(function_.resident_blocks(grid_), tiling_.blocks * target.processors);
+    }
+    const auto form = tiling_.bands > 0 ? TensorMapForm::band : TensorMapForm::rows;
+    for (const Source& source : product_.sources) {
+      sources_.push_back(form(formulas(), source, row_bytes, tiling_.rows() / tiling_.across + halo));
+    }
+  }
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override { return product_.has_weights_in(input); }
 
-  BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
-    const std::int64_t rows = rows_within_limit(product_, symbols);
-    if (product_.view.rows.evaluate(symbols) == 0) return {.launch = [](const Launch&) {}};
-    const std::int64_t clusters = tiling_.clusters(rows, product_.columns);
+ private:
+  void run(const Queue& queue) const override {
+    if (queue.sizes[result_rows_] == 0) return;
+    const std::int64_t clusters = tiling_.clusters(rows_within_limit(queue.sizes[rows_]), product_.columns);
     Grid grid = grid_;
     grid.blocks[0] = grid.cluster * std::min<std::int64_t>(clusters, most_blocks_ / grid.cluster);
-    return {.launch = [this, grid, symbols, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
-      ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(launch)};
-      for (const Source& source : product_.sources) {
-        const auto map = tiling_.bands > 0 ? map_band : map_rows;
-        feed.sources[source.slot / 2] =
-            map(source, symbols, launch.buffers[source.slot], row_bytes_, tiling_.rows() / tiling_.across + halo_rows_);
-      }
-      function_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
-    }};
+    ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(queue.launch)};
+    for (std::size_t i = 0; i < sources_.size(); ++i)
+      feed.sources[i] = sources_[i].encode(queue.sizes, queue.launch.buffers);
+    queue.add(function_, grid, feed);
   }
 
- private:
-  std::shared_ptr<const Module> module_;
   Function function_;
-  Task task_;
   Tiling tiling_;
   Product product_;
-  int row_bytes_, halo_rows_;
-  Grid grid_;
-  int most_blocks_;
+  Formula rows_, result_rows_;
   PackedWeights weights_;
+  Grid grid_;
+  int most_blocks_ = INT_MAX;
+  std::vector<TensorMapForm> sources_;
 };
 
 }  // namespace

@@ -7,9 +7,8 @@
 
 #include "base/fail.h"
 #include "cuda/attention/problem.h"
-#include "cuda/device/gpu.h"
 #include "cuda/emit/members.h"
-#include "cuda/family/family.h"
+#include "cuda/family/own_kernel.h"
 #include "cuda/family/speeds.h"
 #include "cuda/hopper/tensor_map.h"
 #include "cuda/hopper/text.h"
@@ -47,7 +46,7 @@ struct Layout : Tiling {
   /// A known length needs no work for keys past its end.
   std::int64_t last_keys() const {
     const std::int64_t count = problem.keys.constant().value_or(0);
-    return count > keys && surveys == 0 ? round_up((count - 1) % keys + 1, 16) : keys;
+    return count > keys && surveys == 0 && !problem.horizon ? round_up((count - 1) % keys + 1, 16) : keys;
   }
   std::int64_t shared_bytes() const {
     const std::int64_t key_bytes = 2 * round_up(problem.depth, 64), value_bytes = 2 * round_up(problem.value_depth, 64);
@@ -72,16 +71,16 @@ struct Layout : Tiling {
 };
 
 /// TMA sees q, k or v as images whose rows are heads, whose pixels are tokens, and whose channels are contiguous.
-Source as_image(Operand operand) {
+Source as_image(Operand operand, int slot = 0) {
   for (Shape* axes : {&operand.shape, &operand.strides}) std::rotate(axes->begin() + 1, axes->end() - 1, axes->end());
-  return {.x = std::move(operand)};
+  return {slot, std::move(operand)};
 }
 
 double estimate(const Layout& layout, const Bindings& typical, const Target& target) {
   const auto typically = [&typical](const Expr& expr) { return static_cast<double>(expr.evaluate(typical)); };
   const AttentionProblem& problem = layout.problem;
   const double share = layout.surveys != 0 ? 0.6 : 1, depths = typically(problem.depth + problem.value_depth);
-  const double steps = share * typically(ceil_div(problem.keys, layout.keys));
+  const double steps = share * typically(ceil_div(problem.mean_keys_seen(), layout.keys));
   const double keys = steps * typically(layout.keys) - typically(layout.keys - layout.last_keys());
   // In cycles, for one group. Groups fill each other's waits.
   const double multiplying = keys * depths / 32, weighing = keys * (problem.bias_varies_along(2) ? 8 : 5);
@@ -115,7 +114,9 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     for (const std::int64_t most_keys : {256, 192, 128, 96, 64, 32}) {
       if (offered == 2 || (most_keys > 128 && (surveys || (most_keys > 192 && keys > most_keys)))) continue;
       const std::int64_t even_keys = round_up(divide_up(keys, divide_up(keys, most_keys)), 16);
-      Layout layout(task, {groups, blocks, surveys ? most_keys : even_keys, 2, 2, surveys});
+      Layout layout(
+          task, {groups, blocks, surveys || problem.horizon ? std::min(most_keys, round_up(keys, 16)) : even_keys, 2, 2,
+                 surveys});
       const std::int64_t turns = divide_up(layout.items().evaluate(typical), target.processors);
       if (turns < blocks || (groups * blocks == 1 && turns > 1) || !layout.fits(target)) continue;
       // Rings are as deep as is useful. A small block starts beside the kernel before it.
@@ -151,7 +152,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
   std::string text = problem.print() + print_settings(tiling) + score(layout.keys) + print_wgmma(mix);
   if (ends_short) text += score(layout.last_keys());
   const bool is_ragged = problem.keys.range().min == 0 || problem.keys % (ends_short ? 16 : layout.keys) != 0;
-  text += print_ints({{"kLastKeys", layout.last_keys()}, {"kRegisters", layout.registers()}}) +
+  text += print_ints({{"kLastKeys", layout.last_keys()}, {"kRegisters", layout.registers()}, {"kParts", 1}}) +
           print_bools({{"kKeysAreRagged", is_ragged},
                        {"kLoadsBiasEarly", layout.loads_bias_early()},
                        {"kMaskVariesByBatch", problem.bias_varies_along(0)}}) +
@@ -165,10 +166,7 @@ extern "C" __global__ __launch_bounds__({}, {}) void attend(const __grid_constan
 }}
 )",
                       layout.threads(), layout.blocks);
-  if (tiling.surveys != 0) {
-    text += R"(extern "C" __global__ void survey(const __grid_constant__ Arguments a) { survey_mask<Problem>(a); })";
-  }
-  return text;
+  return tiling.surveys == 0 ? text : text + print_kernel("survey", 32 * kSurveyedRows, "survey_mask<Problem>");
 }
 
 /// As in wgmma_attention.cuh.
@@ -177,51 +175,52 @@ struct AttentionFeed {
   int backwards;
 };
 
-class AttentionKernel final : public Kernel {
+class AttentionKernel final : public OwnKernel {
  public:
   explicit AttentionKernel(const Loading& loading)
-      : module_(loading.module),
-        task_(loading.task),
-        layout_(task_, from_tactic<Tiling>(loading.tactic)),
-        attend_(module_->function("attend")),
-        survey_(layout_.surveys != 0 ? module_->function("survey") : Function()),
-        most_blocks_(layout_.blocks * loading.gpu->target().processors) {}
-
-  BoundKernel bind(const Bindings& symbols, int /*threads*/) const override {
-    const std::int64_t items = layout_.items().evaluate(symbols), reaches = layout_.reaches().evaluate(symbols);
-    if (items == 0) return {.launch = [](const Launch&) {}};
-    if (std::max(items, layout_.problem.keys.evaluate(symbols)) > INT32_MAX / 2) {
-      fail(ErrorCode::unsupported, "An attention is too large for one kernel. Use smaller shapes.");
-    }
-    const Grid survey{{static_cast<unsigned>(reaches), 1, 1}, 32 * kSurveyedRows};
-    const Grid grid{{static_cast<unsigned>(std::min(items, most_blocks_)), 1, 1},
-                    static_cast<unsigned>(layout_.threads()),
-                    static_cast<unsigned>(layout_.shared_bytes())};
-    return {static_cast<std::size_t>(reaches) * 2 * sizeof(int),
-            [=, this, arguments = Arguments(task_, symbols)](const Launch& launch) mutable {
-              AttentionFeed feed = feed_for(symbols, launch);
-              survey_.launch(survey, std::array{arguments.with(launch)}, launch.stream);
-              attend_.launch(grid, std::array<void*, 2>{arguments.with(launch), &feed}, launch.stream);
-            }};
-  }
+      : AttentionKernel(loading, {loading.task, from_tactic<Tiling>(loading.tactic)}) {}
 
  private:
-  AttentionFeed feed_for(const Bindings& symbols, const Launch& launch) const {
-    AttentionFeed feed{.backwards = launch.backwards ? 1 : 0};
-    for (int input = 0; input < 3; ++input) {
-      // TMA cannot describe an empty tensor. The queries stand in, as keys that all lie past the end.
-      const int from = layout_.problem.keys.evaluate(symbols) == 0 ? 0 : input;
-      feed.operands[input] = map_patches(as_image(task_.inputs[from]), symbols, launch.buffers[from], kPanelBytes,
-                                         {1, input == 0 ? layout_.rows() : layout_.keys});
+  AttentionKernel(const Loading& loading, const Layout& layout)
+      : OwnKernel(loading),
+        attend_(function("attend")),
+        survey_(layout.surveys != 0 ? function("survey") : Function()),
+        items_(formula(layout.items())),
+        reaches_(formula(layout.reaches())),
+        keys_(formula(layout.problem.keys)),
+        threads_(layout.threads()),
+        shared_bytes_(layout.shared_bytes()),
+        most_blocks_(layout.blocks * loading.gpu->target().processors) {
+    for (const auto& [slot, rows] :
+         {std::pair{0, layout.rows()}, {1, layout.keys}, {2, layout.keys}, {0, layout.keys}}) {
+      forms_.push_back(
+          TensorMapForm::patches(formulas(), as_image(loading.task.inputs[slot], slot), kPanelBytes, {1, rows}));
     }
-    return feed;
   }
 
-  std::shared_ptr<const Module> module_;
-  Task task_;
-  Layout layout_;
+  std::size_t workspace_bytes(const Sizes& sizes) const override { return sizes[reaches_] * 2 * sizeof(int); }
+
+  void run(const Queue& queue) const override {
+    const std::int64_t items = queue.sizes[items_], keys = queue.sizes[keys_];
+    if (items == 0) return;
+    if (std::max(items, keys) > INT32_MAX / 2) {
+      fail(ErrorCode::unsupported, "An attention is too large for one kernel. Use smaller shapes.");
+    }
+    AttentionFeed feed{.backwards = queue.launch.backwards ? 1 : 0};
+    for (int input = 0; input < 3; ++input) {
+      // TMA cannot describe an empty tensor. The queries stand in, as keys that all lie past the end.
+      feed.operands[input] =
+          (input > 0 && keys == 0 ? forms_.back() : forms_[input]).encode(queue.sizes, queue.launch.buffers);
+    }
+    queue.add(survey_, {{grid_extent(queue.sizes[reaches_]), 1, 1}, 32 * kSurveyedRows});
+    queue.add(attend_, {{grid_extent(std::min(items, most_blocks_)), 1, 1}, threads_, shared_bytes_}, feed);
+  }
+
   Function attend_, survey_;
+  Formula items_, reaches_, keys_;
+  unsigned threads_, shared_bytes_;
   std::int64_t most_blocks_;
+  std::vector<TensorMapForm> forms_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// softmax(scale q k' + bias) v on Hopper. tactics/wgmma_attention.cpp prints the problem, P.
+// softmax(scale q k' + bias) v on Hopper. wgmma_attention.cpp prints the problem, P.
 //
 // Blocks persist and stride over items, each some queries of one head. One thread keeps TMA loading queries, keys and
 // values into three rings, well into the next item. Each warpgroup takes 64 of the queries. While it weighs one step's
@@ -97,10 +97,16 @@ struct WgmmaAttention {
   DEVICE u32 heads() const { return P::batches(a) * P::heads(a); }
   DEVICE int all_steps() const { return max(int((P::keys(a) + kKeys - 1) / kKeys), 1); }
 
+  DEVICE int steps_of(const Item& item) const {
+    return max(int((keys_in_sight<P>(a, item.first_row + kRows) + kKeys - 1) / kKeys), 1);
+  }
+
   DEVICE Item item_at(u32 index) const {
     const u32 head = index / row_blocks();
     // Under a causal mask later rows cost more, so a block takes the next rows on each of its turns.
-    const u32 shift = P::kSurveys ? head * row_blocks() / gridDim.x * (row_blocks() + 1 - gridDim.x % row_blocks()) : 0;
+    const u32 shift = P::kSurveys || P::kIsCausal
+                          ? head * row_blocks() / gridDim.x * (row_blocks() + 1 - gridDim.x % row_blocks())
+                          : 0;
     return {feed.backwards ? heads() - 1 - head : head, Index((index + shift) % row_blocks()) * kRows};
   }
 
@@ -114,7 +120,8 @@ struct WgmmaAttention {
       const Reach part = all[min(first + i, count - 1)];
       reach = {min(reach.plain, part.plain), max(reach.end, part.end)};
     }
-    return {reach.plain == P::keys(a) ? all_steps() : reach.plain / kKeys, (reach.end + kKeys - 1) / kKeys};
+    return {reach.plain == P::keys(a) ? all_steps() : reach.plain / kKeys,
+            min((reach.end + kKeys - 1) / kKeys, steps_of(item))};
   }
 
   DEVICE void produce() {
@@ -123,7 +130,7 @@ struct WgmmaAttention {
       const Item item = item_at(index);
       const u32 batch = item.head / u32(P::heads(a)), head = item.head % u32(P::heads(a));
       const u32 group = head / u32(P::heads_per_group(a));
-      const Reach reach = P::kSurveys ? reach_of(item) : Reach{0, all_steps()};
+      const Reach reach = P::kSurveys ? reach_of(item) : Reach{0, steps_of(item)};
       queries.wait_for_room();
       if (P::kSurveys) reaches[queries.stage] = reach;
       queries.fill(feed.queries, item.first_row, head, batch);
@@ -144,14 +151,13 @@ struct WgmmaAttention {
     for (u32 index = blockIdx.x; index < heads() * row_blocks(); index += gridDim.x) {
       const Item item = item_at(index);
       Rows rows(a, item.head, item.first_row + 16 * warp);
-      attend(rows, warp / 4);
+      attend(rows, warp / 4, {0, steps_of(item)});
       rows.add_up_totals();
       rows.store([&](auto... at) { return staging + Staging{0}.at(at...); });
     }
   }
 
-  DEVICE void attend(Rows& rows, int group) {
-    Reach reach{0, all_steps()};
+  DEVICE void attend(Rows& rows, int group, Reach reach) {
     if constexpr (P::kSurveys) {
       queries.wait();
       // The shuffles tell the compiler that whole warps take the same branches.

@@ -1,0 +1,90 @@
+// Combines updates into rows with no atomics, so that every run gives the same bits. ranking.cuh has sorted the updates
+// by row, which makes those of each row a segment. So that a long one does not fall to a single thread, each aligned
+// span of 32, 32^2 or 32^3 updates within one segment is combined first.
+#pragma once
+
+#include "ranking.cuh"
+
+/// As in scatter.cpp.
+struct Segments {
+  u32* starts;     ///< Of each row, and then of the updates that have none.
+  void* spans[3];  ///< For each level, [span][width].
+  int level;       ///< That this launch makes, from 1.
+};
+
+template <class P>
+class Scatter {
+  using Item = typename P::Item;
+  using Sum = typename P::Sum;
+  using Sums = Vector<Sum, P::kLanes>;
+
+ public:
+  static DEVICE void find_starts(const Arguments& a, const Segments& segments) {
+    const i64 row = begin();
+    if (row > P::rows(a)) return;
+    u32 low = 0, high = P::length(a);
+    while (low < high) {
+      const u32 middle = (low + high) / 2;
+      sorted(a)[middle].key < row ? low = middle + 1 : high = middle;
+    }
+    segments.starts[row] = low;
+  }
+
+  static DEVICE void combine_spans(const Arguments& a, const Segments& segments) {
+    const i64 thread = begin(), first = thread / groups(a) << 5 * segments.level,
+              end = first + (1 << 5 * segments.level);
+    if (end > P::length(a) || sorted(a)[first].key != sorted(a)[end - 1].key) return;
+    Sums sums;
+    EACH_LANE(P::kLanes) sums.lanes[lane] = P::identity();
+    add(a, segments, sums, segments.level - 1, first, end, thread % groups(a));
+    static_cast<Sums*>(segments.spans[segments.level - 1])[thread] = sums;
+  }
+
+  static DEVICE void combine_rows(const Arguments& a, const Segments& segments) {
+    const i64 thread = begin();
+    if (thread >= i64(P::rows(a)) * groups(a)) return;
+    const Index row = Index(thread) / groups(a), group = Index(thread) % groups(a);
+    Sums sums = reinterpret_cast<const Sums*>(a.in0)[thread];
+    u32 next = segments.starts[row];
+    const u32 end = segments.starts[row + 1];
+    // Up through the levels for as long as whole spans fit, and down again.
+    int level = 0;
+    for (; level < 3; ++level) {
+      const u32 span = 32u << 5 * level, aligned = (next + span - 1) / span * span;
+      if (aligned + span > end) break;
+      add(a, segments, sums, level, next, aligned, group), next = aligned;
+    }
+    for (; level >= 0; --level) {
+      const u32 aligned = end >> 5 * level << 5 * level;
+      add(a, segments, sums, level, next, aligned, group), next = aligned;
+    }
+    if constexpr (kIsFloat<Sum>) {
+      if (segments.starts[P::rows(a)] < P::length(a))
+        EACH_LANE(P::kLanes) sums.lanes[lane] = __uint_as_float(0x7fc00000);
+    }
+    reinterpret_cast<Sums*>(a.out0)[thread] = sums;
+  }
+
+ private:
+  static DEVICE i64 begin() {
+    release_next_kernel();
+    wait_for_previous_kernel();
+    return i64(blockIdx.x) * blockDim.x + threadIdx.x;
+  }
+  static DEVICE const Item* sorted(const Arguments& a) { return static_cast<const Item*>(a.workspace); }
+  static DEVICE Index groups(const Arguments& a) { return P::width(a) / P::kLanes; }
+
+  /// Takes in the updates from `first` to `end` as spans of one level. Level 0 is the updates themselves.
+  static DEVICE void add(const Arguments& a, const Segments& segments, Sums& sums, int level, u32 first, u32 end,
+                         Index group) {
+    const void* const spans = level == 0   ? a.in2
+                              : level == 1 ? segments.spans[0]
+                              : level == 2 ? segments.spans[1]
+                                           : segments.spans[2];
+#pragma unroll 8
+    for (u32 i = first >> 5 * level; i < end >> 5 * level; ++i) {
+      const Sums more = static_cast<const Sums*>(spans)[i64(level == 0 ? sorted(a)[i].index : i) * groups(a) + group];
+      EACH_LANE(P::kLanes) sums.lanes[lane] = P::combine(sums.lanes[lane], more.lanes[lane]);
+    }
+  }
+};

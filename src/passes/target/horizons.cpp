@@ -1,0 +1,153 @@
+// Causal masks, however they are spelled, as the one number that they amount to. They are then never stored.
+#include <algorithm>
+
+#include "ir/scalar.h"
+#include "ir/views.h"
+#include "passes/constants.h"
+#include "passes/match.h"
+#include "passes/simplify/rules.h"
+#include "passes/target/target.h"
+
+namespace ingot {
+namespace passes {
+namespace {
+
+/// Beside a key that is seen, one with this bias has no weight. FP16's lowest value counts.
+constexpr double kHiding = -6e4;
+
+/// An element that is one of two numbers, by a condition on its position.
+struct Choice {
+  Expr condition = 1;
+  Number yes, no;
+};
+using Choices = std::optional<Choice>;
+
+/// `change` of the numbers that some elements have together, if they all hang on one condition.
+Choices combined(std::vector<Choices> args, const std::function<Number(std::span<const Number>)>& change) {
+  Expr condition = 1;
+  std::vector<Number> yes, no;
+  for (Choices& arg : args) {
+    if (!arg) return std::nullopt;
+    if (condition == 1) condition = arg->condition;
+    if (arg->condition != 1 && arg->condition != condition) {
+      if (arg->condition != negate(condition)) return std::nullopt;
+      std::swap(arg->yes, arg->no);
+    }
+    yes.push_back(arg->yes);
+    no.push_back(arg->no);
+  }
+  return Choice{condition, change(yes), change(no)};
+}
+
+Choice truth_of(const Expr& condition) {
+  if (const auto known = condition.constant()) return {1, {.integer = *known}, {.integer = *known}};
+  return {condition, {.integer = 1}, {.integer = 0}};
+}
+
+class ChoiceFinder {
+ public:
+  Choices of(Value value, const Coords& at) {
+    if (--nodes_left_ < 0) return std::nullopt;
+    if (const auto number = uniform(value)) {
+      const Number same = to_number(*number, value.dtype());
+      return Choice{1, same, same};
+    }
+    if (const auto formula = value.dtype() == DType::boolean ? formula_of(value, at) : std::nullopt)
+      return truth_of(*formula);
+    const Op& op = value.node().op;
+    if (is_view(op)) return of(value.input(0), source_of(op, value.input(0).shape(), value.shape(), at));
+    if (const auto* custom = value.as<op::Custom>()) return of_nest(custom->nest, value, at);
+    if (!value.as<op::Map>() || is_map(value, Fn::saturate)) return std::nullopt;
+    std::vector<Choices> args;
+    for (const Value input : inputs_of(value))
+      args.push_back(of(input, broadcast_source(input.shape(), value.shape(), at)));
+    return combined(args, [&](std::span<const Number> numbers) {
+      return apply(value.as<op::Map>()->fn, inputs_of(value).back().dtype(), value.dtype(), numbers);
+    });
+  }
+
+ private:
+  /// Such as Trilu's.
+  Choices of_nest(const Nest& nest, Value value, const Coords& at) {
+    if (nest.stages.size() != 1 || !nest.stages[0].axes.empty() || extents_of(nest.axes) != value.shape()) return {};
+    const auto placed = [&](Coords exprs) {
+      for (Expr& expr : exprs) expr = expr.substitute(nest.axes, at);
+      return exprs;
+    };
+    std::vector<Choices> values;
+    for (const Instruction& step : nest.code) {
+      std::vector<Choices> args;
+      for (const int arg : step.args) args.push_back(values[arg]);
+      Choices& next = values.emplace_back();
+      if (step.opcode == Opcode::constant) {
+        next = Choice{1, {.integer = step.bits}, {.integer = step.bits}};
+      } else if (step.opcode == Opcode::index && step.at[0].range() == Interval{0, 1}) {
+        next = truth_of(placed(step.at)[0]);
+      } else if (step.opcode == Opcode::load) {
+        next = combined({truth_of(placed({step.guard})[0]), of(value.input(step.slot), placed(step.at))},
+                        [](std::span<const Number> both) { return both[0].integer != 0 ? both[1] : Number{}; });
+      } else if (step.opcode == Opcode::apply) {
+        next = combined(args, [&](std::span<const Number> numbers) {
+          return apply(step.fn, nest.code[step.args.back()].dtype, step.dtype, numbers);
+        });
+      } else {
+        const bool fills =
+            step.opcode == Opcode::store && &step == &nest.code.back() && step.guard == 1 && placed(step.at) == at;
+        return fills ? args[0] : std::nullopt;
+      }
+    }
+    return std::nullopt;
+  }
+
+  int nodes_left_ = 32;
+};
+
+/// Whether a stored matrix hides exactly the keys past the horizon.
+bool is_causal(const Tensor& stored, std::int64_t horizon) {
+  const Tensor matrix = stored.to(DType::f32);
+  const std::int64_t keys = matrix.shape().back();
+  for (std::int64_t at = 0; const float bias : matrix.values<float>()) {
+    if (at % keys <= at / keys + horizon ? bias != 0 : !(bias < kHiding)) return false;
+    ++at;
+  }
+  return true;
+}
+
+bool is_causal(Value bias, const Expr& horizon) {
+  if (is_constant(bias)) {
+    return product(bias.shape()) == bias.dim(2) * bias.dim(3) && horizon.constant() &&
+           is_causal(contents(bias.builder->graph(), bias.id), horizon.offset());
+  }
+  Coords at;
+  for (const Expr& extent : bias.shape())
+    at.push_back(extent == 1 ? 0 : Expr::variable(static_cast<int>(at.size()), extent));
+  Choices choice = ChoiceFinder().of(bias, at);
+  if (!choice) return false;
+  if (choice->yes.real != 0) choice = Choice{negate(choice->condition), choice->no, choice->yes};
+  return choice->yes.real == 0 && choice->no.real < kHiding && choice->condition == less_equal(at[3], at[2] + horizon);
+}
+
+Replacement find_horizon(Value value, const Sweep& /*sweep*/) {
+  if (!value.as<op::Attention>() || value.node().inputs.size() != 4) return std::nullopt;
+  const Value bias = value.input(3);
+  const Expr &queries = value.dim(2), &keys = value.input(1).dim(2);
+  if (bias.dim(2) != queries || bias.dim(3) != keys) return std::nullopt;
+  // PyTorch lines the first query up with the first key, and decoders with a cache the last with the last.
+  for (const Expr& horizon : {Expr(0), keys - queries}) {
+    if (!provably(less_equal(0, horizon)) || !is_causal(bias, horizon)) continue;
+    const op::Attention causal{.scale = value.as<op::Attention>()->scale, .horizon = {horizon}};
+    return value.builder->add(causal, {value.input(0), value.input(1), value.input(2)}, {value.type()})[0];
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+}  // namespace passes
+
+Graph find_horizons(Graph graph) {
+  return passes::at_every_level(std::move(graph), [](Graph level) {
+    return passes::sweep_for<op::Attention>(std::move(level), {passes::find_horizon});
+  });
+}
+
+}  // namespace ingot
