@@ -8,17 +8,6 @@
 namespace ingot {
 namespace {
 
-struct Known {
-  const Type& type;
-  std::vector<Expr> values;
-
-  std::optional<Expr> at(const Coords& position) const {
-    const auto index = dot(position, dense_strides(type.shape)).constant();
-    if (!index || *index < 0 || *index >= std::ssize(values)) return std::nullopt;
-    return values[*index];
-  }
-};
-
 /// Works out one element of the result.
 struct Element {
   const std::vector<Known>& inputs;
@@ -78,6 +67,12 @@ struct Element {
 
 }  // namespace
 
+std::optional<Expr> Known::at(const Coords& position) const {
+  const auto index = dot(position, dense_strides(type.shape)).constant();
+  if (!index || *index < 0 || *index >= std::ssize(values)) return std::nullopt;
+  return values[*index];
+}
+
 std::optional<std::vector<Expr>> fold_dims(const Op& op, const std::vector<Value>& inputs, const Type& result) {
   if (is_float(result.dtype) || !(is_view(op) || is<op::Map, op::Concat, op::Gather, op::Reduce>(op))) return {};
   std::vector<Known> known;
@@ -86,6 +81,10 @@ std::optional<std::vector<Expr>> fold_dims(const Op& op, const std::vector<Value
     if (!values) return std::nullopt;
     known.push_back({input.type(), std::move(*values)});
   }
+  return fold_elements(op, known, result);
+}
+
+std::optional<std::vector<Expr>> fold_elements(const Op& op, const std::vector<Known>& known, const Type& result) {
   const std::optional<std::int64_t> count = product(result.shape).constant();
   if (!static_extents(result.shape) || *count > Builder::kMaxDims) return std::nullopt;
   std::vector<Expr> values;

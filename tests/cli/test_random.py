@@ -31,7 +31,8 @@ def test_each_run_draws_afresh():
 
 def test_trips_and_nodes_are_independent_and_normal():
     body = """step (int64 i, bool go) => (bool on, float[256] a, float[256] b) {
-        on = Identity(go) a = RandomNormal<shape = [256], seed = 1.0>() b = RandomNormal<shape = [256], seed = 2.0>() }"""
+        on = Identity(go)
+        a = RandomNormal<shape = [256], seed = 1.0>() b = RandomNormal<shape = [256], seed = 2.0>() }"""
     found = outputs(
         model(f"""(float[1] x) => (float[40, 256] y, float[40, 256] z) <int64 n = {{40}}, bool yes = {{1}}> {{
             y, z = Loop<body = {body}>(n, yes) }}""")
@@ -48,7 +49,8 @@ def test_a_draw_is_one_value_for_all_its_readers():
     )
     found = outputs(
         model(f"""(float[64] x) => (float[64] y, float[64] z, float[64] w) <int64 n = {{3}}, bool yes = {{1}}> {{
-            noise = RandomUniformLike(x) y = Neg(noise) w = Loop<body = {body}>(n, yes, y) none = Sub(w, w) z = Add(noise, none) }}""")
+            noise = RandomUniformLike(x) y = Neg(noise) w = Loop<body = {body}>(n, yes, y)
+            none = Sub(w, w) z = Add(noise, none) }}""")
     )
     assert found["z"] == [-value for value in found["y"]]
 

@@ -32,7 +32,8 @@ CORNERS = {
         "w b",
     ),
     "a recurrence over an empty row": (
-        """(float[3, 2, 5] x, float[1, 12, 5] w, float[1, 12, 4] r, int32[2] n, float[1, 2, 4] h) => (float[1, 2, 4] y) {
+        """(float[3, 2, 5] x, float[1, 12, 5] w, float[1, 12, 4] r, int32[2] n, float[1, 2, 4] h)
+        => (float[1, 2, 4] y) {
             all, y = GRU<hidden_size = 4>(x, w, r, "", n, h) }""",
         [{"n": [2, 0]}],
         "w r",

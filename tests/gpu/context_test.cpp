@@ -145,13 +145,11 @@ TEST_P(CallerTest, NewShapesOfALibrarysLayersTakeNoMoreOfItsMemory) {
 
 TEST_P(CallerTest, ItsTensorsMayHaveMoreThan2To31Elements) {
   const auto attention = [](Builder& b, Value x) { return b.attention(x, x, x, {}, {0.125}); };
-  const auto product = [](Builder& b, Value x) {
-    return b.matmul(x, b.cast(b.constant(floats({128, 128})), x.dtype()));
-  };
+  const auto dense = [](Builder& b, Value x) { return b.matmul(x, b.cast(b.constant(floats({128, 128})), x.dtype())); };
   for (const Graph& graph :
        {layers_over(
             {1024}, [](Builder& b, Value x) { return b.norm(x, {{1}, 1e-5}); }, DType::f16),
-        layers_over({128}, product, DType::f16), layers_over({4, 128, 64}, attention, DType::f16),
+        layers_over({128}, dense, DType::f16), layers_over({4, 128, 64}, attention, DType::f16),
         layers_over({64, 56, 56}, [](Builder& b, Value x) { return convolved(b, convolved(b, x), 64); }, DType::f16)}) {
     Extents one = evaluate(graph.type(graph.inputs[0].value).shape, {{0, 1}}), all = one;
     all[0] = (std::int64_t{1} << 31) / product(to_shape(one)).offset() + 2;

@@ -82,7 +82,7 @@ constexpr const char* kTwoLayers =
 
 TEST_F(Runtime, ActivationsGoInTheMemoryThatTheProgramGives) {
   ASSERT_TRUE(parse(kTwoLayers));
-  add_profile(Dims2(1, 2), Dims2(2, 2));
+  add_profile(Dims2(2, 2), Dims2(2, 2));
   const auto engine = build();
   const auto floats = static_cast<std::size_t>(engine->getDeviceMemorySizeV2()) / sizeof(float);
   ASSERT_GE(floats, 4);
@@ -110,7 +110,7 @@ TEST_F(Runtime, AllDeviceMemoryComesFromTheProgramsAllocator) {
     std::atomic<int> live = 0;
   } allocator;
   ASSERT_TRUE(parse(kTwoLayers));
-  add_profile(Dims2(1, 2), Dims2(2, 2));
+  add_profile(Dims2(2, 2), Dims2(2, 2));
   const unique_ptr<IHostMemory> plan(build()->serialize());
   const unique_ptr<IRuntime> runtime(createInferRuntime(logger));
   runtime->setGpuAllocator(&allocator);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "onnx/rule/float_detours.h"
 #include "onnx/rule/limits.h"
 #include "reference/evaluate.h"
 
@@ -98,7 +97,7 @@ std::optional<Tensor> Region::constant(Value value) {
 Value Region::fold(Value value) {
   if (is_float(value.dtype()) || !is_small(value) || builder_.known(value)) return value;
   if (const auto elements = constant(value)) return builder_.constant(*elements);
-  if (auto elements = resolve_float_detour(*this, value)) {
+  if (auto elements = ratios_.integers(value)) {
     return builder_.dims(std::move(*elements), evaluate(value.shape(), {}), value.dtype());
   }
   return value;
@@ -138,7 +137,9 @@ std::vector<Expr> Region::work_out_integers(Value value, int depth) {
 }
 
 Expr Region::bind(Value value, Interval range) {
-  const Expr symbol = new_symbol(range);
+  if (const auto known = bound_.find(value.id); known != bound_.end() && known->second.range() == range)
+    return known->second;
+  const Expr symbol = bound_[value.id] = new_symbol(range);
   if (!symbol.constant()) builder_.add(op::BindDims{{symbol}}, {value}, {});
   return symbol;
 }

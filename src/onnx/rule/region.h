@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/builder.h"
+#include "onnx/rule/ratios.h"
 
 namespace ingot::importer {
 
@@ -60,6 +61,8 @@ class Region {
   std::vector<bool> constant_nodes_;
   std::map<int, std::vector<Tensor>> evaluated_;
   std::map<ValueId, std::vector<Expr>> integers_;
+  std::map<ValueId, Expr> bound_;
+  Ratios ratios_{*this};
 };
 
 }  // namespace ingot::importer
