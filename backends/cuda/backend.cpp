@@ -47,6 +47,8 @@ class CudaBackend final : public Backend {
 
   bool defers_norms(DType dtype, const Target& target) const override { return has_wgmma(dtype, target) && may_pair(); }
 
+  bool looks_up_rows() const override { return true; }
+
   double estimate(const Task& task, const Bindings& typical, const Target& target) const override {
     const HostSizes sizes(task);
     return estimate_best(sizes.task(), sizes.extend(typical), target);

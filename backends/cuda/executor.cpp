@@ -93,6 +93,7 @@ class CudaExecutor final : public Executor {
   Queueing capture(Queueing work) override { return cuda::record(*gpu_, std::move(work)); }
 
   bool is_capturing(Handle stream) override {
+    if (is_recording(stream)) return true;
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     check(driver().cuStreamIsCapturing(as_stream(stream), &status), "querying a stream");
     return status != CU_STREAM_CAPTURE_STATUS_NONE;

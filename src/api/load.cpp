@@ -55,9 +55,9 @@ std::optional<std::string> difference_from(const Model& stored, const Target& ta
 // From the cache, or else from the graph. `why` follows the file's name.
 void plan_again(Engine::State& state, const EngineFile& file, Severity severity, std::string_view why) {
   const Target& target = state.model.target;
-  if (!try_install(state, file.cached_plans(target))) {
-    return log(Severity::info, "{} {}. Using the plan that was cached for this device.", file.name(), why);
-  }
+  const std::optional<std::string> fault = try_install(state, file.cached_plans(target));
+  if (!fault) return log(Severity::info, "{} {}. Using the plan that was cached for this device.", file.name(), why);
+  log(Severity::verbose, "The cache {}.", *fault);
   log(severity, "{} {}. Specialising it for this device, which later loads will not need to repeat.", file.name(), why);
   install(state, make_plans(state, state.model.options));
   try {

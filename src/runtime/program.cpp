@@ -119,6 +119,7 @@ std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, cons
       loaded.bodies.push_back(load_program(*body, executor, allocator, std::move(names), scope, fault_steps));
     }
     if (step.host_op) {
+      if (!runs_on_host(*step.host_op)) fail(ErrorCode::invalid_engine, "'{}' cannot run on the host", loaded.name);
       Signature results = results_of(plan, step, scope, static_cast<int>(segments.size()));
       segments.push_back({.host_step = i, .begin = i + 1, .results = std::move(results)});
     } else if (indexes_by_data(plan.routines[step.routine].task)) {

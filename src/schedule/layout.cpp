@@ -97,6 +97,21 @@ class LayoutChooser {
 
 }  // namespace
 
+bool is_sampled(const Analysis& analysis, int id) {
+  constexpr std::int64_t kFewestChannels = 8;
+  const Shape& shape = analysis.node(id).results[0].shape;
+  if (shape.size() < 3 || shape[1].constant() < kFewestChannels || analysis.users(id).empty()) return false;
+  return std::ranges::all_of(analysis.users(id), [&](int user) {
+    if (user == kGraphOutput || !is<op::Custom>(analysis.node(user).op)) return false;
+    const auto samples = [&](const Instruction& load) {
+      if (load.opcode != Opcode::load || analysis.node(user).inputs[load.slot].node != id) return false;
+      const Atom *channel = load.at[1].atom(), *position = load.at.back().atom();
+      return channel && position && channel->id < kFirstDataVariable && position->id >= kFirstDataVariable;
+    };
+    return std::ranges::count_if(analysis.nest(user).code, samples) > 1;
+  });
+}
+
 std::vector<Layout> choose_layouts(const Analysis& analysis, const Precisions& precisions) {
   return LayoutChooser(analysis, precisions).choose();
 }

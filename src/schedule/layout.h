@@ -18,6 +18,9 @@ struct Layout {
   bool needs_copy = false;
 };
 
+/// Whether all that read a value take many channels of it at once from places that depend on data, as GridSample does.
+bool is_sampled(const Analysis& analysis, int id);
+
 /// By node. Heavy nodes set the layout of what they read and write, and other nodes pass on that of their inputs.
 std::vector<Layout> choose_layouts(const Analysis& analysis, const Precisions& precisions);
 

@@ -64,6 +64,7 @@ class Scheduler {
     for (int id = 0; id < analysis_.size(); ++id) {
       if (roles_[id].stored && !roles_[id].rides) add_steps(id);
       written_ = id + 1;
+      if (roles_[id].stored && options_.backend.looks_up_rows()) put_channels_last_if_sampled(id);
     }
     for (const auto& [value, place] : copied) write(value, place);
     if (draws_) count_run(*draws_);
@@ -92,6 +93,15 @@ class Scheduler {
     } else {
       add_chain_step(role.chain.empty() ? std::vector{id} : role.chain);
     }
+  }
+
+  void put_channels_last_if_sampled(int id) {
+    if (analysis_.node(id).results.size() != 1 || roles_[id].rides || !is_sampled(analysis_, id)) return;
+    const Operand operand = places_.at({id}).operand;
+    if (operand.strides[1] == 1 || operand.constant) return;
+    const Place copy = add_scratch(operand.dtype, operand.shape, {channels_last(operand.shape.size())});
+    write({id}, copy);
+    places_[{id}] = copy;
   }
 
   /// On the device, so that a graph that is only replayed draws afresh too.

@@ -42,8 +42,10 @@ def test_an_engine_from_a_gpu_runs_on_the_cpu_and_so_does_its_cached_plan(answer
     flags = f"--loadEngine={VERSION_1}/h100.engine", *answers, "--atol=0.02", "--rtol=0.02"
     assert "Specialising it for this device" in ingotexec(*flags)
     (cached,) = (tmp_path / "cache/plans").iterdir()
-    shutil.copyfile(VERSION_1 / "plan.cache", cached)
     assert "Using the plan that was cached" in ingotexec(*flags)
+    shutil.copyfile(VERSION_1 / "plan.cache", cached)  # It sorts on the host, so is read and then replaced.
+    log = ingotexec(*flags, "--verbose")
+    assert "cannot run on the host" in log and "Specialising it for this device" in log
     cached.chmod(0o666)  # Another user could have written it.
     assert "Specialising it for this device" in ingotexec(*flags)
 

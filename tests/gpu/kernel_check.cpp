@@ -72,8 +72,8 @@ class Bench {
       expected_.emplace_back(reach_bytes(output, symbols) / size_of(output.dtype));
     }
     constexpr double kMostFlops = 4e6;  // The reference is slow, except for attention.
-    const bool is_large =
-        !(task.anchor && is<op::Attention>(*task.anchor)) && cost_of(task, symbols).flops > kMostFlops;
+    const bool is_large = !task.algorithm && !(task.anchor && is<op::Attention>(*task.anchor)) &&
+                          cost_of(task, symbols).flops > kMostFlops;
     is_large ? expect_samples() : expect_all();
   }
 

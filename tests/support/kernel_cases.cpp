@@ -453,6 +453,8 @@ std::vector<KernelCase> make_cases() {
       {"instance_norm", kF16, group_norm({1, 16, 40, 30, 24}, 16)},
       {"embedding", kF16, embedding},
       {"transpose", kF16, unary({n, 50, 72}, [](Builder&, Value x) { return swap_last(gelu(x)); })},
+      {"transpose_ragged", kF16,
+       unary({n, 3 * s, 37, 2}, [](Builder& b, Value x) { return b.transpose(x, {0, 2, 1, 3}); })},
       {"pad_and_concat", DType::f64, unary({n, 5, 9}, pad_and_concat)},
 
       {"sort_short", kF16, sort({n, 50, 33}, {2, true}, 2)},

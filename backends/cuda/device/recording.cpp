@@ -89,6 +89,8 @@ Queueing record(Gpu& gpu, Queueing work) {
   };
 }
 
+bool is_recording(Handle stream) { return Recording::behind(stream) != nullptr; }
+
 void queue_outside_graphs(Queueing work, Handle stream) {
   if (Recording* recording = Recording::behind(stream)) return recording->add(std::move(work));
   work(stream);

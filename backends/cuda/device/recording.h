@@ -14,6 +14,9 @@ using Queueing = std::function<void(Handle stream)>;
 /// As Executor::capture.
 Queueing record(Gpu& gpu, Queueing work);
 
+/// Whether `stream` is the one that record() has given to its work.
+bool is_recording(Handle stream);
+
 /// For what cannot be a node, such as a library's kernels: calls `work` now or, in a recording, on every replay.
 void queue_outside_graphs(Queueing work, Handle stream);
 

@@ -70,15 +70,19 @@ Tactic to_tactic(const Settings& settings) {
   return to_tactic(std::string(Settings::kName), settings);
 }
 
-/// Where a result is too small to keep every multiprocessor busy, so many blocks share each of its sums. They leave
-/// their parts in the workspace for a later kernel, which combines them in a fixed order.
-inline Tactic in_parts(Tactic tactic, std::int64_t parts) {
-  if (parts > 1) tactic.settings["parts"] = parts;
+/// A setting that is usually 1 is written only where it is not.
+inline Tactic with_count(Tactic tactic, const char* name, std::int64_t count) {
+  if (count > 1) tactic.settings[name] = count;
   return tactic;
 }
-inline std::int64_t parts_of(const Tactic& tactic) {
-  return tactic.settings.contains("parts") ? tactic.settings.at("parts") : 1;
+inline std::int64_t count_in(const Tactic& tactic, const char* name) {
+  return tactic.settings.contains(name) ? tactic.settings.at(name) : 1;
 }
+
+/// Where a result is too small to keep every multiprocessor busy, so many blocks share each of its sums. They leave
+/// their parts in the workspace for a later kernel, which combines them in a fixed order.
+inline Tactic in_parts(Tactic tactic, std::int64_t parts) { return with_count(std::move(tactic), "parts", parts); }
+inline std::int64_t parts_of(const Tactic& tactic) { return count_in(tactic, "parts"); }
 
 template <HasFields Settings>
 Settings from_tactic(const Tactic& tactic) {

@@ -87,6 +87,15 @@ Shape batches_and_heads(const Path& path) {
   return source.as<op::Transpose>() ? Shape{1, product(lead)} : Shape{product(lead), 1};
 }
 
+/// `x` in the narrower type that it was cast from, if that lies just behind some views.
+Value before_widening(Value x, DType narrow, int depth = 0) {
+  if (x.dtype() == narrow || depth > 4) return x;
+  if (is_map(x, Fn::cast) && x.input(0).dtype() == narrow) return x.input(0);
+  if (!is_view(x.node().op)) return x;
+  const Value input = before_widening(x.input(0), narrow, depth + 1);
+  return input == x.input(0) ? x : x.builder->add(Op(x.node().op), {input}, {{narrow, x.shape()}})[0];
+}
+
 class AttentionWriter {
  public:
   AttentionWriter(Value root, Path path)
@@ -98,19 +107,24 @@ class AttentionWriter {
   Replacement write() {
     const Value first = path_.back();
     const bool regroups = std::ranges::any_of(path_, [](Value value) { return value.as<op::Reshape>(); });
-    if (leading(path_[0].shape()) != leading(root_.shape()) || first.dtype() != root_.dtype()) return std::nullopt;
+    // One product may be of operands that were only just widened, as PyTorch writes a causal attention in FP16.
+    const DType dtype = size_of(first.dtype()) < size_of(root_.dtype()) ? first.dtype() : root_.dtype();
+    const Value q = before_widening(first.input(0), dtype), k = transposed(before_widening(first.input(1), dtype));
+    const Value v = before_widening(root_.input(1), dtype);
+    if (leading(path_[0].shape()) != leading(root_.shape()) || compute_type(dtype) != compute_type(root_.dtype()) ||
+        q.dtype() != dtype || k.dtype() != dtype || v.dtype() != dtype) {
+      return std::nullopt;
+    }
     for (std::size_t i = path_.size() - 1; i-- > 0;) {
       const bool stretches = path_[i].as<op::Broadcast>() && leading(path_[i].shape()) != leading(path_[i + 1].shape());
       if ((regroups && stretches) || !follow(path_[i], path_[i + 1])) return std::nullopt;
     }
     const Shape lead = leading(regroups ? first.shape() : root_.shape());
-    const Expr size = first.input(0).dim(-1);
-    const Value k = transposed(first.input(1));
-    std::vector<Value> inputs{operand(first.input(0), lead, scores_[2], size), operand(k, lead, scores_[3], k.dim(-1)),
-                              operand(root_.input(1), leading(root_.shape()), scores_[3], root_.dim(-1))};
+    std::vector<Value> inputs{operand(q, lead, scores_[2], q.dim(-1)), operand(k, lead, scores_[3], k.dim(-1)),
+                              operand(v, leading(root_.shape()), scores_[3], root_.dim(-1))};
     if (bias_) inputs.push_back(*bias_);
-    const Type type{root_.dtype(), matrices(leading(scores_), scores_[2], root_.dim(-1))};
-    return reshaped(builder_.add(op_, inputs, {type})[0], root_.shape());
+    const Type type{dtype, matrices(leading(scores_), scores_[2], root_.dim(-1))};
+    return builder_.cast(reshaped(builder_.add(op_, inputs, {type})[0], root_.shape()), root_.dtype());
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/rounding.h"
 #include "cuda/emit/body.h"
 #include "cuda/emit/members.h"
 #include "cuda/emit/reader.h"
@@ -20,6 +21,8 @@ struct Patch {
   std::int64_t rows, columns;
   std::int64_t width;  ///< In channels.
   INGOT_FIELDS("depthwise", rows, columns, width)
+
+  std::int64_t held = 1;  ///< Rows of pixels that it has asked for at once.
 
   std::int64_t sums() const { return rows * columns * width; }
 };
@@ -73,7 +76,13 @@ struct Filter {
   /// A generous guess.
   std::int64_t registers(const Patch& patch) const {
     const std::int64_t live_taps = std::max(early_taps(patch), std::min(y.taps, (patch.rows - 1) * y.stride + 1));
-    return patch.sums() + (live_taps * x.taps + x.reads(patch.columns) * 3 / 2) * patch.width + 32;
+    const std::int64_t words = divide_up(patch.width * static_cast<std::int64_t>(size_of(task.inputs[0].dtype)), 4);
+    return patch.sums() + (live_taps * x.taps + x.reads(patch.columns) * 3 / 2) * patch.width +
+           (patch.held - 1) * x.reads(patch.columns) * words + 32;
+  }
+
+  std::int64_t residents(const Patch& patch) const {
+    return std::clamp<std::int64_t>(512 / (registers(patch) + 8), 2, 6);
   }
 
   Task task;  ///< With its weights as they are once packed.
@@ -91,7 +100,10 @@ double estimate(const Filter& filter, const Patch& patch, const Bindings& typica
   const double warps = std::ceil(typically(filter.threads(patch)) / kThreads / target.processors);  // Of a scheduler.
   const double issuing = std::max(instructions, 4 * cache_cycles) * (warps + 1) / Speeds::kCycles;
   const double memory_time = cost_of(filter.task, typical).bytes / speeds_of(target).memory_bytes;
-  return Speeds::kLaunchMicroseconds - 1 + std::max(memory_time, issuing) + 0.3 * issuing;
+  const double resident = typically(filter.residents(patch));
+  const double waiting =
+      std::ceil(warps / resident) * (0.6 + 0.4 * typically(divide_up(filter.y.reads(patch.rows), patch.held)));
+  return Speeds::kLaunchMicroseconds - 1 + 0.5 * waiting + std::max(memory_time, issuing) + 0.3 * issuing;
 }
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
@@ -99,8 +111,19 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
   if (!Filter::is_one(task)) return {};
   const Filter filter(task);
   std::vector<Candidate> all;
-  for (const auto& [rows, columns] :
-       {std::pair{1, 1}, {1, 2}, {2, 2}, {1, 4}, {2, 4}, {4, 2}, {4, 4}, {1, 7}, {2, 7}, {7, 2}, {4, 7}, {2, 8}}) {
+  for (const auto& [rows, columns] : {std::pair{1, 1},
+                                      {1, 2},
+                                      {2, 2},
+                                      {1, 4},
+                                      {2, 4},
+                                      {4, 2},
+                                      {4, 4},
+                                      {1, 7},
+                                      {2, 7},
+                                      {7, 2},
+                                      {4, 7},
+                                      {2, 8},
+                                      {1, 16}}) {
     if (rows > max(filter.y.output, 1).evaluate(typical)) continue;
     for (const std::int64_t width : {8, 4, 2, 1}) {
       const Patch patch{rows, columns, width};
@@ -110,6 +133,11 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
         continue;
       }
       all.push_back({to_tactic(patch), estimate(filter, patch, typical, target)});
+      Patch eager = patch;
+      eager.held = filter.y.span(rows);
+      while (eager.held > 1 && filter.registers(eager) > kMostRegisters) eager.held = divide_up(eager.held, 2);
+      if (eager.held > 1)
+        all.push_back({with_count(to_tactic(patch), "held", eager.held), estimate(filter, eager, typical, target)});
     }
   }
   return all;
@@ -117,7 +145,8 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
 
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
   const Filter filter(task);
-  const auto patch = from_tactic<Patch>(tactic);
+  auto patch = from_tactic<Patch>(tactic);
+  patch.held = count_in(tactic, "held");
   const Axis &y = filter.y, &x = filter.x;
   const Operand& image = task.inputs[0];
   const MatrixView view{filter.result[0] * y.output, x.output, filter.channels(),
@@ -135,7 +164,9 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
                      {"pad_y", y.pad},
                      {"pad_x", x.pad},
                      {"pixel_stride", x.step}}) +
-      print_ints({{"kChannels", filter.channels()}, {"kEarlyTapsY", filter.early_taps(patch)}}) +
+      print_ints({{"kChannels", filter.channels()},
+                  {"kRowsAhead", patch.held - 1},
+                  {"kEarlyTapsY", filter.early_taps(patch)}}) +
       print_ints({{"kTapsY", y.taps},
                   {"kTapsX", x.taps},
                   {"kStrideY", y.stride},
@@ -162,7 +193,7 @@ extern "C" __global__ __launch_bounds__({threads}, {blocks}) void run(const __gr
                      arg("element", storage_type(image.dtype)), arg("members", members),
                      arg("offset", print(image.offset)), arg("image_stride", print(image.strides[0])),
                      arg("line_stride", print(y.step)), arg("threads", kThreads),
-                     arg("blocks", std::clamp<std::int64_t>(512 / (filter.registers(patch) + 8), 2, 6)));
+                     arg("blocks", filter.residents(patch)));
 }
 
 std::unique_ptr<Kernel> load(const Loading& loading) {

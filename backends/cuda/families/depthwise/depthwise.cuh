@@ -35,8 +35,12 @@ class Depthwise {
     for (int tap = 0; tap < P::kEarlyTapsY; ++tap) load_weights(tap);
     Epilogue::prefetch(a, channel_);
     wait_for_previous_kernel();
+    // Rows are fetched well before they are needed, or a thread would wait for memory once for each.
 #pragma unroll
-    for (int row = 0; row < kSpanY; ++row) {
+    for (int row = -P::kRowsAhead; row < kSpanY; ++row) {
+      if (row + P::kRowsAhead < kSpanY) fetch(row + P::kRowsAhead);
+      if (row < 0) continue;
+      if (P::kRowsAhead > 0) asm volatile("" ::: "memory");
       const int tap = row / P::kDilationY;
       if (row % P::kDilationY == 0 && tap >= P::kEarlyTapsY && tap < P::kTapsY) load_weights(tap);
       take_in(row);
@@ -54,18 +58,20 @@ class Depthwise {
     }
   }
 
-  /// Adds one row of pixels to the outputs whose windows hold it. The compiler drops the loads of pixels
-  /// that a stride or dilation skips.
-  DEVICE void take_in(int row) {
+  /// The compiler drops the loads of pixels that a stride or dilation skips.
+  DEVICE void fetch(int row) {
     const Index y = y_ * P::kStrideY - P::pad_y(a) + row, first_x = x_ * P::kStrideX - P::pad_x(a);
     const auto* const from = P::pixel(a, image_, y, first_x) + channel_;
-    Vector<typename P::Element, kWidth> pixels[kSpanX] = {};
 #pragma unroll
     for (int x = 0; x < kSpanX; ++x) {
       if (is_within(y, P::input_height(a)) && is_within(first_x + x, P::input_width(a))) {
-        pixels[x] = load_vector<kWidth, kWidth, false>(from + x * P::pixel_stride(a));
+        pixels_[row][x] = load_vector<kWidth, kWidth, false>(from + x * P::pixel_stride(a));
       }
     }
+  }
+
+  /// Adds one row of pixels to the outputs whose windows hold it.
+  DEVICE void take_in(int row) {
 #pragma unroll
     for (int output = 0; output < P::kRows; ++output) {
       const int distance = row - output * P::kStrideY, tap_y = distance / P::kDilationY;
@@ -73,7 +79,7 @@ class Depthwise {
 #pragma unroll
       for (int i = 0; i < P::kTapsX * P::kColumns; ++i) {
         const int tap_x = i / P::kColumns, x = i % P::kColumns;
-        const auto& pixel = pixels[x * P::kStrideX + tap_x * P::kDilationX];
+        const auto& pixel = pixels_[row][x * P::kStrideX + tap_x * P::kDilationX];
         EACH_LANE(kWidth) sums_[output][x][lane] += as_float(pixel, lane) * weights_[tap_y][tap_x].lanes[lane];
       }
     }
@@ -96,5 +102,6 @@ class Depthwise {
   const Arguments& a;
   const Index image_, y_, x_, channel_;
   Vector<float, kWidth> weights_[P::kTapsY][P::kTapsX];
+  Vector<typename P::Element, kWidth> pixels_[kSpanY][kSpanX] = {};
   float sums_[P::kRows][P::kColumns][kWidth] = {};
 };

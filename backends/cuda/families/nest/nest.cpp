@@ -57,6 +57,17 @@ std::vector<NestSchedule> schedules(const Task& task, const Bindings& typical) {
       if (order != main) all.push_back({.order = order, .width = parallel_width(task, order)});
     }
   }
+  if (nest.stages.size() == 1 && all.size() > 1) {
+    const int along_stores = widest(task, {extents_of(nest.axes)[memory_order(task, nest.axes, false).back()]});
+    const auto bytes = static_cast<std::int64_t>(along_stores * size_of(task.outputs[0].dtype));
+    for (const std::int64_t run : {64, 128, 32}) {
+      if (run > bytes)
+        all.push_back({.order = Order::lanes_by_stores_threads_by_loads,
+                       .width = along_stores,
+                       .threads = 256,
+                       .abreast = std::min<std::int64_t>(run / bytes, 16)});
+    }
+  }
   if (longest < 16) return all;
 
   if (!reads_along_stages(task)) {
@@ -90,16 +101,22 @@ std::int64_t most_trips(const Nest& nest, const NestSchedule& schedule, const Bi
 }
 
 /// The parts that would fill the GPU, if each still has enough to do.
-std::int64_t parts_for(const Nest& nest, const NestSchedule& schedule, const Bindings& typical, const Target& target) {
+std::int64_t parts_for(const Task& task, const NestSchedule& schedule, const Bindings& typical, const Target& target) {
   constexpr std::int64_t kThreadsToFill = 1024, kFewestTrips = 4, kMostParts = 1024;
   if (schedule.team == 1) return 1;
-  const std::int64_t threads = std::max<std::int64_t>(schedule.blocks(nest).evaluate(typical), 1) * schedule.threads;
-  return std::min(
-      {kThreadsToFill * target.processors / threads, most_trips(nest, schedule, typical) / kFewestTrips, kMostParts});
+  const std::int64_t threads = std::max<std::int64_t>(schedule.blocks(task).evaluate(typical), 1) * schedule.threads;
+  return std::min({kThreadsToFill * target.processors / threads,
+                   most_trips(task.nest, schedule, typical) / kFewestTrips, kMostParts});
 }
 
-/// How much more than it uses a schedule fetches.
+/// How much longer than usual a schedule takes to move the same bytes.
 double overfetch(const Task& task, const NestSchedule& schedule, const Bindings& typical) {
+  if (schedule.abreast > 1) {
+    const Expr points = max(product(extents_of(task.nest.axes)), 1);
+    const double padding = static_cast<double>(schedule.teams(task).evaluate(typical) * schedule.width) /
+                           static_cast<double>(points.evaluate(typical));
+    return 0.7 + 0.25 * padding;
+  }
   if (!reads_along_stages(task)) return 1;
   if (!schedule.inner_lanes) return 4;
   const Expr run = run_along_stages(task);
@@ -118,10 +135,10 @@ double estimate(const Task& task, const NestSchedule& schedule, const Bindings& 
     trips += std::ceil(count / schedule.team / parts / (schedule.inner_lanes ? schedule.width : 1));
     if (count > schedule.team && parts > 1) passes += 1 + 0.02 * parts / schedule.team;
   }
-  const double blocks = std::max(1.0, static_cast<double>(schedule.blocks(task.nest).evaluate(typical)));
+  const double blocks = std::max(1.0, static_cast<double>(schedule.blocks(task).evaluate(typical)));
   const double busy = std::min<double>(blocks * parts, target.processors);
   // Spare teams repeat the work of others.
-  const double teams = std::max(1.0, static_cast<double>(schedule.teams(task.nest).evaluate(typical)));
+  const double teams = std::max(1.0, static_cast<double>(schedule.teams(task).evaluate(typical)));
   const double repeats = schedule.team > 1 ? blocks * schedule.threads / schedule.team / teams : 1;
   const double bytes = cost_of(task, typical).bytes * overfetch(task, schedule, typical);
   const double memory = bytes / std::min(2.5e6, busy * Speeds::kFetchedBytes);
@@ -141,11 +158,11 @@ std::vector<Candidate> candidates(const Task& given, const Bindings& typical, co
   std::vector<Candidate> all;
   for (NestSchedule schedule : schedules(task, typical)) {
     const auto offer = [&] {
-      all.push_back({in_parts(to_tactic("nest", schedule), schedule.parts),
+      all.push_back({with_count(in_parts(to_tactic("nest", schedule), schedule.parts), "abreast", schedule.abreast),
                      estimate(task, schedule, typical, target) * (is_product ? 4 : 1)});
     };
     offer();
-    if ((schedule.parts = parts_for(task.nest, schedule, typical, target)) > 1) offer();
+    if ((schedule.parts = parts_for(task, schedule, typical, target)) > 1) offer();
   }
   return all;
 }
@@ -153,6 +170,7 @@ std::vector<Candidate> candidates(const Task& given, const Bindings& typical, co
 NestSchedule schedule_of(const Tactic& tactic) {
   auto schedule = from_tactic<NestSchedule>(tactic);
   schedule.parts = parts_of(tactic);
+  schedule.abreast = count_in(tactic, "abreast");
   return schedule;
 }
 
@@ -162,7 +180,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
 
 std::unique_ptr<Kernel> load(const Loading& loading) {
   const Task task = as_nest(loading.task);
-  return load_plain(loading, task, launches_of(task.nest, schedule_of(loading.tactic)));
+  return load_plain(loading, task, launches_of(task, schedule_of(loading.tactic)));
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ std::pair<Expr, const Stage*> main_access(const Task& task, bool of_loads) {
       if (instruction.opcode != (of_loads ? Opcode::load : Opcode::store)) continue;
       const Operand& operand = (of_loads ? task.inputs : task.outputs)[instruction.slot];
       const double size = rough_value(product(operand.shape));
-      if (size > largest) {
+      if (size > largest || (size == largest && best.second->axes.empty() && !stage.axes.empty())) {
         largest = size;
         best = {operand.address(instruction.at), &stage};
       }
@@ -61,6 +61,21 @@ Coords spread(const Expr& group, const Expr& lane, int width, Shape extents, con
   if (lanes_fit && width > 1) at[lane_axis] = width * at[lane_axis] + lane;
   return at;
 }
+
+/// The parallel axes in units of a thread's lanes, as a schedule with threads abreast deals them.
+struct Tiles {
+  Tiles(const Task& task, const NestSchedule& schedule) : extents(extents_of(task.nest.axes)), whole(extents) {
+    std::vector<int> order = memory_order(task, task.nest.axes, false);
+    lane_axis = order.back();
+    extents[lane_axis] = extents[lane_axis] / schedule.width;
+    while (order.size() > 1 && extents[order.back()] == 1) order.pop_back();
+    axis = order.back();
+    extents[axis] = ceil_div(extents[axis], schedule.abreast);
+  }
+
+  Shape extents, whole;  ///< The second is in elements.
+  int lane_axis, axis;
+};
 
 bool reduces(const Nest& nest, const Stage& stage) {
   const auto code = std::span(nest.code).subspan(stage.begin, stage.end - stage.begin);
@@ -126,17 +141,29 @@ extern "C" __global__ __launch_bounds__({threads}) void {name}(const __grid_cons
                        arg("name", pass_.name), arg("threads", schedule_.threads), arg("team", schedule_.team),
                        arg("stride", schedule_.is_close_knit() ? 1 : schedule_.threads / schedule_.team),
                        arg("part", pass_.parts > 1 ? "blockIdx.y" : "0"), arg("point", kPoint),
-                       arg("teams", cuda::print(schedule_.teams(nest_))), arg("early", early_), arg("body", body_));
+                       arg("teams", cuda::print(schedule_.teams(task_))), arg("early", early_), arg("body", body_));
   }
 
  private:
   void place_parallel_axes() {
     using Order = NestSchedule::Order;
     if (nest_.axes.empty()) return;
+    if (schedule_.abreast > 1) return place_in_tiles();
     const int lane_axis = memory_order(task_, nest_.axes, schedule_.order == Order::loads).back();
-    lanes_.place(nest_.axes, spread(Expr::variable(kPoint, schedule_.teams(nest_)), lanes_.lane(),
+    lanes_.place(nest_.axes, spread(Expr::variable(kPoint, schedule_.teams(task_)), lanes_.lane(),
                                     schedule_.inner_lanes ? 1 : schedule_.width, extents_of(nest_.axes),
                                     memory_order(task_, nest_.axes, schedule_.order != Order::stores), lane_axis));
+  }
+
+  void place_in_tiles() {
+    const Tiles tiles(task_, schedule_);
+    const Expr point = Expr::variable(kPoint, schedule_.teams(task_));
+    Coords at = spread(point / schedule_.abreast, 0, 1, tiles.extents, memory_order(task_, nest_.axes, true), 0);
+    at[tiles.axis] = at[tiles.axis] * schedule_.abreast + point % schedule_.abreast;
+    at[tiles.lane_axis] = at[tiles.lane_axis] * schedule_.width;
+    early_ += fmt::format("  if ({} == 0) return;\n", cuda::print(less(at[tiles.axis], tiles.whole[tiles.axis])));
+    at[tiles.lane_axis] = at[tiles.lane_axis] + lanes_.lane();
+    lanes_.place(nest_.axes, at);
   }
 
   void print_stage(const Stage& stage) {
@@ -250,7 +277,10 @@ extern "C" __global__ __launch_bounds__({threads}) void {name}(const __grid_cons
 
 }  // namespace
 
-Expr NestSchedule::teams(const Nest& nest) const { return product(extents_of(nest.axes)) / (inner_lanes ? 1 : width); }
+Expr NestSchedule::teams(const Task& task) const {
+  if (abreast > 1) return product(Tiles(task, *this).extents) * abreast;
+  return product(extents_of(task.nest.axes)) / (inner_lanes ? 1 : width);
+}
 
 std::vector<int> memory_order(const Task& task, std::span<const Expr> axes, bool of_loads) {
   const Expr address = main_access(task, of_loads).first;
@@ -289,10 +319,11 @@ std::string print_nest_kernels(const Task& task, const NestSchedule& schedule) {
   return text;
 }
 
-PlainLaunches launches_of(const Nest& nest, const NestSchedule& schedule) {
+PlainLaunches launches_of(const Task& task, const NestSchedule& schedule) {
+  const Nest& nest = task.nest;
   PlainLaunches step{.workspace_bytes = partials_offset(nest, schedule, nest.code.size())};
   for (const Pass& pass : passes_of(nest, schedule)) {
-    step.launches.push_back({schedule.blocks(nest), schedule.threads, 0, pass.parts, pass.name});
+    step.launches.push_back({schedule.blocks(task), schedule.threads, 0, pass.parts, pass.name});
   }
   return step;
 }

@@ -22,12 +22,15 @@ struct NestSchedule {
   INGOT_FIELDS("nest", order, width, inner_lanes, team, threads)
 
   std::int64_t parts = 1;  ///< Teams in different blocks that share one point.
+  /// Threads that lie side by side along the axis that is stored fastest, before they follow the loads. A transposition
+  /// then moves whole sectors on both sides.
+  std::int64_t abreast = 1;
 
   /// Whether the members of a team are neighbouring threads.
   bool is_close_knit() const { return team == 1 || (inner_lanes && order != Order::loads_of_other_teams); }
   /// The number of teams that the Nest needs.
-  Expr teams(const Nest& nest) const;
-  Expr blocks(const Nest& nest) const { return ceil_div(teams(nest), threads / team); }
+  Expr teams(const Task& task) const;
+  Expr blocks(const Task& task) const { return ceil_div(teams(task), threads / team); }
 };
 
 /// The indices of `axes` from the slowest to the fastest in the memory that the Nest stores to, or mostly loads from.
@@ -41,6 +44,6 @@ Expr run_along_stages(const Task& task);
 /// The width must divide the number of points of whatever the lanes lie along.
 std::string print_nest_kernels(const Task& task, const NestSchedule& schedule);
 /// One kernel, and before it one for each stage that reduces if there are several parts.
-PlainLaunches launches_of(const Nest& nest, const NestSchedule& schedule);
+PlainLaunches launches_of(const Task& task, const NestSchedule& schedule);
 
 }  // namespace ingot::cuda
