@@ -10,7 +10,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -120,8 +120,11 @@ def export(name: str, folder: Path) -> Exported:
     torch.set_num_threads(max(1, CORES // 4))
     torch.manual_seed(0)
     folder.mkdir(parents=True, exist_ok=True)
-    with torch.no_grad():
-        return CASES[name](folder)
+    record = folder / "exported.json"
+    if not record.exists():
+        with torch.no_grad():
+            record.write_text(json.dumps(astuple(CASES[name](folder))))
+    return Exported(*map(tuple, json.loads(record.read_text())))
 
 
 def eager_ms(folder: Path) -> float:

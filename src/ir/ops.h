@@ -212,8 +212,9 @@ struct Scan {
   INGOT_FIELDS("scan", reduction, exclusive, reverse)
 };
 
-/// Combines each row of updates [n, width] into a copy of data [rows, width], in a compute type. The inputs are the
-/// data, the i64 row of each update, and the updates. A row that is not there makes all of a float result NaN.
+/// Combines each row of updates [n, width] into a copy of data [rows, width], of a compute type or 16-bit floats. The
+/// inputs are the data, the i64 row of each update, and the updates. A row that is not there makes all of a float
+/// result NaN.
 struct Scatter {
   Reduction reduction = Reduction::sum;
   INGOT_FIELDS("scatter", reduction)

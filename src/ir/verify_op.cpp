@@ -234,7 +234,8 @@ class OpVerifier {
 
   void operator()(const op::Scatter& scatter) const {
     counts(3, 3);
-    expect(result() == inputs_[0] && rank() == 2 && is_wide(result().dtype), "a matrix of numbers");
+    const bool is_half = is_float(result().dtype) && size_of(result().dtype) == 2;
+    expect(result() == inputs_[0] && rank() == 2 && (is_wide(result().dtype) || is_half), "a matrix of numbers");
     expect(inputs_[1].dtype == DType::i64 && shape(1).size() == 1, "a vector of rows");
     expect(inputs_[2] == Type{result().dtype, {shape(1)[0], shape()[1]}}, "an update for each");
     expect(scatter.reduction <= Reduction::max, "a known reduction");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -62,7 +63,7 @@ class Scheduler {
       }
     }
     for (int id = 0; id < analysis_.size(); ++id) {
-      if (roles_[id].stored && !roles_[id].rides) add_steps(id);
+      if (roles_[id].stored && !roles_[id].rides && !done_early_.contains(id)) add_steps(id);
       written_ = id + 1;
       if (roles_[id].stored && options_.backend.looks_up_rows()) put_channels_last_if_sampled(id);
     }
@@ -114,6 +115,10 @@ class Scheduler {
   void add_chain_step(const std::vector<int>& chain) {
     const Node& root = analysis_.node(chain[0]);
     std::vector<Place> operands, results;
+    if (const int cast = widening_after_attention(chain[0]); cast >= 0) {
+      places_[{chain[0]}] = place({cast});
+      done_early_.insert(cast);
+    }
     for (int input = 0; is_heavy(root.op) && input < std::ssize(root.inputs); ++input) {
       operands.push_back(heavy_operand(chain[0], input));
     }
@@ -132,6 +137,15 @@ class Scheduler {
       fused.task.meaning = root.op;
     }
     add_step(std::move(fused));
+  }
+
+  /// An attention takes no epilogue, but can store its result in the wider type of an output. -1 if there is none.
+  int widening_after_attention(int id) const {
+    if (!is<op::Attention>(analysis_.node(id).op) || analysis_.users(id).size() != 1) return -1;
+    const int user = analysis_.users(id)[0];
+    if (user == kGraphOutput || !analysis_.is_output(user)) return -1;
+    const auto* map = std::get_if<op::Map>(&analysis_.node(user).op);
+    return map != nullptr && map->fn == Fn::cast && analysis_.node(user).results[0].dtype == DType::f32 ? user : -1;
   }
 
   /// A value that repeats along an axis, as an attention mask does, is stored once and read with a stride of zero.
@@ -301,6 +315,7 @@ class Scheduler {
   Plan plan_;
   std::map<ValueId, Place> places_;
   std::map<ValueId, Place> copies_;  ///< Second copies, in the form that a heavy node needed.
+  std::set<int> done_early_;
   std::optional<Place> draws_;
   int written_ = 0;  ///< The nodes before this one have had their steps.
   const Memory memory_ = [this](ValueId value) {

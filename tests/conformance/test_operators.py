@@ -305,3 +305,22 @@ def test_dynamically_quantised_layers(agree):
         y = MatMulInteger(codes, w, zero)
     }"""
     agree(graph, *(sizes | {"w": below(60)} for sizes in TOKENS), weights="w")
+
+
+@pytest.mark.parametrize("scales, window", [("2, 2", "pads = [1, 1, 1, 1]"), ("3, 1", "pads = [0, 2, 1, 0]")])
+def test_a_convolution_after_upsampling(agree, scales, window):
+    graph = f"""(float[B, 8, H, W] x, float[5, 8, 3, 3] w) => (float[B, 5, P, Q] y) <float[4] s = {{1, 1, {scales}}}> {{
+        big = Resize<mode = "nearest", coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , s)
+        y = Conv<{window}>(big, w) }}"""
+    agree(graph, *IMAGES, weights="w")
+
+
+def test_padding_that_is_worked_out_in_floats(agree):
+    graph = """(float[B, 8, H, W] x, float[8, 1, 5, 5] w) => (float[B, 8, P, Q] y)
+        <float two = {2}, float three = {3}, float[2] none = {0, 0}> {
+        sides = Shape<start = 2>(x) real = Cast<to = 1>(sides) halves = Div(real, two) steps = Ceil(halves)
+        span = Mul(steps, two) reach = Add(span, three) total = Sub(reach, real)
+        half = Div(total, two) before = Floor(half) after = Sub(total, before)
+        all = Concat<axis = 0>(none, before, none, after) pads = Cast<to = 7>(all)
+        padded = Pad(x, pads) y = Conv<group = 8, strides = [2, 2]>(padded, w) }"""
+    agree(graph, *IMAGES, weights="w")

@@ -471,7 +471,7 @@ std::vector<KernelCase> make_cases() {
       {"scan_long", DType::f64, scan({}, {n, 401 * s, 1})},
       {"scan_columns", DType::i32, scan({Reduction::sum, true, true}, {n, 3 * s, 21})},
       {"scan_short", kF32, scan({Reduction::product}, {50 * s, 9, 1})},
-      with_ranges("scatter_rows", kF32, scatter(Reduction::sum, 90, 9 * s, 24), {{1, {0, 89.9F}}}),
+      with_ranges("scatter_rows", kF16, scatter(Reduction::sum, 90, 9 * s, 24), {{1, {0, 89.9F}}}),
       with_ranges("scatter_crowded", DType::i64, scatter(Reduction::sum, 3, 1500 * s, 1), {{1, {0, 2.1F}}}),
       with_ranges("scatter_bad_row", kF32, scatter(Reduction::max, 5, 200, 3), {{1, {0, 6}}}),
       {"fourier_real", kF32, algorithm(op::Fourier{}, {{{s, 400, 1}}}, {{{s, 201, 2}}})},

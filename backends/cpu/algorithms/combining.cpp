@@ -82,7 +82,22 @@ BoundKernel bind_scan(const Task& task, const Bindings& symbols, int threads) {
   });
 }
 
-BoundKernel bind_scatter(const Task& task, const Bindings& symbols, int /*threads*/) {
+BoundKernel bind_scatter(const Task& task, const Bindings& symbols, int threads) {
+  if (const DType stored = task.inputs[0].dtype; size_of(stored) == 2) {
+    Task wide = task;
+    wide.inputs[0].dtype = DType::f32;
+    return {0, [=, bound = bind_scatter(wide, symbols, threads)](const Launch& launch) {
+              const auto widened = [&](int slot) {
+                return Tensor::borrow(launch.buffers[slot], stored, evaluate(task.inputs[slot].shape, symbols))
+                    .to(DType::f32);
+              };
+              const Tensor data = widened(0), updates = widened(2), sums(DType::f32, data.shape());
+              bound.launch({std::array{data.data(), launch.buffers[1], updates.data(), sums.data()}});
+              const Tensor result = sums.to(stored);
+              std::copy_n(static_cast<const std::byte*>(result.data()), result.bytes(),
+                          static_cast<std::byte*>(launch.buffers[3]));
+            }};
+  }
   const Reduction reduction = task.runs<op::Scatter>()->reduction;
   const Extents shape = evaluate(task.inputs[0].shape, symbols);
   const std::int64_t rows = shape[0], width = shape[1], updates = task.inputs[1].shape[0].evaluate(symbols);

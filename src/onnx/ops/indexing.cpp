@@ -70,7 +70,8 @@ Value combine(std::string_view how, Value data, Value updates, int axes, const A
     return where(is_there, nest.index(place), nest.index(-1));
   });
   const auto as_matrix = [&](Value x, int first_column) {
-    const Value numbers = x.dtype() == DType::boolean ? cast(x, DType::i32) : widen(x);
+    const bool is_half = x.dtype() == DType::f16 || x.dtype() == DType::bf16;
+    const Value numbers = x.dtype() == DType::boolean ? cast(x, DType::i32) : is_half ? x : widen(x);
     return b.reshape(numbers, {product(part(x.shape(), 0, first_column)), product(part(updates.shape(), axes))});
   };
   const Reduction reduction = how == "add"   ? Reduction::sum

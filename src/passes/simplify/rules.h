@@ -18,6 +18,8 @@ std::optional<Expr> formula_of(Value value, const Coords& at);
 /// Makes one read of the two Slices and the Concat that rotate an axis.
 Replacement recognise_rotation(Value value, const Sweep& sweep);
 Replacement fold_padding(Value value, const Sweep& sweep);
+/// A nearest-neighbour upsampling into the convolution that follows.
+Replacement fold_upsampling(Value value, const Sweep& sweep);
 
 // ---- Recognition
 

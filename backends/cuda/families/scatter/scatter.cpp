@@ -33,7 +33,7 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
 
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
   const Operand& data = task.inputs[0];
-  const std::string members = print_combiner(task.runs<op::Scatter>()->reduction, data.dtype) +
+  const std::string members = print_combiner(task.runs<op::Scatter>()->reduction, compute_type(data.dtype)) +
                               print_ints({{"kLanes", lanes_of(data)}}) +
                               print_extents({{"rows", data.shape[0]}, {"width", max(data.shape[1], lanes_of(data))}}) +
                               R"(static DEVICE Item item(const Arguments& a, Index, u32 index) {
@@ -64,7 +64,7 @@ class ScatterKernel final : public RankingKernel {
       const Expr threads = loading.task.inputs[1].shape[0] / (1 << 5 * level) * groups;
       threads_[level] = formula(threads);
       offsets_[level - 1] = formula(bytes);
-      bytes = bytes + 16 * threads;
+      bytes = bytes + 32 * threads;
     }
     offsets_[kLevels] = formula(bytes);
   }

@@ -44,7 +44,7 @@ class Scatter {
     const i64 thread = begin();
     if (thread >= i64(P::rows(a)) * groups(a)) return;
     const Index row = Index(thread) / groups(a), group = Index(thread) % groups(a);
-    Sums sums = reinterpret_cast<const Sums*>(a.in0)[thread];
+    Sums sums = widened(a.in0, thread);
     u32 next = segments.starts[row];
     const u32 end = segments.starts[row + 1];
     // Up through the levels for as long as whole spans fit, and down again.
@@ -62,7 +62,7 @@ class Scatter {
       if (segments.starts[P::rows(a)] < P::length(a))
         EACH_LANE(P::kLanes) sums.lanes[lane] = __uint_as_float(0x7fc00000);
     }
-    reinterpret_cast<Sums*>(a.out0)[thread] = sums;
+    store_vector<P::kLanes>(a.out0 + thread * P::kLanes, sums.lanes, true);
   }
 
  private:
@@ -74,16 +74,23 @@ class Scatter {
   static DEVICE const Item* sorted(const Arguments& a) { return static_cast<const Item*>(a.workspace); }
   static DEVICE Index groups(const Arguments& a) { return P::width(a) / P::kLanes; }
 
+  static DEVICE Sums widened(const auto* from, i64 group) {
+    const auto stored = load_vector<P::kLanes, P::kLanes, false>(from + group * P::kLanes);
+    Sums sums;
+    EACH_LANE(P::kLanes) sums.lanes[lane] = Sum(stored.lanes[lane]);
+    return sums;
+  }
+
   /// Takes in the updates from `first` to `end` as spans of one level. Level 0 is the updates themselves.
   static DEVICE void add(const Arguments& a, const Segments& segments, Sums& sums, int level, u32 first, u32 end,
                          Index group) {
-    const void* const spans = level == 0   ? a.in2
-                              : level == 1 ? segments.spans[0]
-                              : level == 2 ? segments.spans[1]
-                                           : segments.spans[2];
-#pragma unroll 8
+    const auto* const spans = static_cast<const Sums*>(level == 1   ? segments.spans[0]
+                                                       : level == 2 ? segments.spans[1]
+                                                                    : segments.spans[2]);
+#pragma unroll 4
     for (u32 i = first >> 5 * level; i < end >> 5 * level; ++i) {
-      const Sums more = static_cast<const Sums*>(spans)[i64(level == 0 ? sorted(a)[i].index : i) * groups(a) + group];
+      const Sums more =
+          level == 0 ? widened(a.in2, i64(sorted(a)[i].index) * groups(a) + group) : spans[i64(i) * groups(a) + group];
       EACH_LANE(P::kLanes) sums.lanes[lane] = P::combine(sums.lanes[lane], more.lanes[lane]);
     }
   }
