@@ -43,7 +43,7 @@ def trace(net: nn.Module, image: Tensor, folder: Path, axes: dict[int, str] | No
         dynamo=False,
         opset_version=18,
         input_names=["image"],
-        dynamic_axes=axes and {"image": axes},
+        dynamic_axes={"image": axes} if axes else None,
     )
 
 

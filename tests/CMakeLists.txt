@@ -38,7 +38,8 @@ foreach(target test_cuda test_onnx)
 endforeach()
 
 add_library(mock_driver SHARED driver/mock_driver.cpp)
-target_include_directories(mock_driver PRIVATE . ${CUDA_INCLUDE_DIR})
+target_include_directories(mock_driver PRIVATE .)
+target_include_directories(mock_driver SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 set_target_properties(mock_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock_driver)
 ingot_add_test(test_launches tests/driver/launches mock_driver)

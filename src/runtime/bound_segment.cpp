@@ -43,9 +43,10 @@ void BoundSegment::prepare(std::optional<ArenaOrder>& order, std::size_t room) {
 
   if (segment_.symbols.empty()) {
     layout_ = plan_arena(blocks);
-  } else if (!order || (layout_ = order->lay_out(blocks)).bytes > room) {
-    layout_ = order.emplace(blocks).lay_out(blocks);
+    return;
   }
+  if (order) layout_ = order->lay_out(blocks);
+  if (!order || layout_.bytes > room) layout_ = order.emplace(blocks).lay_out(blocks);
 }
 
 void BoundSegment::find_upcoming_weights() {

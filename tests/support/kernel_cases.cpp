@@ -151,7 +151,7 @@ Build self_attention(const Expr& batches, const Expr& tokens, std::int64_t depth
 }
 
 Build cross_attention(const Shape& queries, const Shape& keys, std::int64_t value_depth, const Shape& mask,
-                      op::Attention attention, std::optional<DType> mask_type = {}) {
+                      const op::Attention& attention, std::optional<DType> mask_type = {}) {
   return [=](Builder& b, DType dtype) {
     const Value q = input(b, dtype, queries), k = input(b, dtype, keys);
     const Value v = input(b, dtype, {keys[0], keys[1], keys[2], value_depth});

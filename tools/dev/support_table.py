@@ -19,7 +19,8 @@ def support_table(conformance: str) -> str:
     lines = subprocess.run([conformance, "--operators"], capture_output=True, text=True, check=True).stdout.splitlines()
     notes = dict(line.split("\t") for line in lines)
     schemas = [schema for schema in onnx.defs.get_all_schemas() if schema.domain == "" and schema.name not in notes]
-    inlined = {schema.name for schema in schemas if schema.has_function or schema.has_context_dependent_function}
+    kinds = ("has_function", "has_context_dependent_function")  # ONNX's type stubs lack them.
+    inlined = {schema.name for schema in schemas if any(getattr(schema, kind) for kind in kinds)}
     fused = {name for name in notes if name.startswith("com.microsoft.")}
     rows = [
         "| Support | Operators |",

@@ -16,7 +16,7 @@ std::atomic<int> claimants = 0;
 int core_count() {
   static const int count = [] {
     const char* given = std::getenv("OMP_NUM_THREADS");
-    const int wanted = given != nullptr ? std::atoi(given) : 0;
+    const int wanted = given != nullptr ? static_cast<int>(std::strtol(given, nullptr, 10)) : 0;
     return wanted > 0 ? wanted : static_cast<int>(usable_cores());
   }();
   return count;

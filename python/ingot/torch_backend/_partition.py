@@ -70,7 +70,8 @@ class _Partition:
         )
 
     def _take_turns(self) -> dict[Node, int]:
-        turns, last_ordered = {}, 0
+        turns: dict[Node, int] = {}
+        last_ordered = 0
         for node in self._nodes:
             turn = max((turns[each] for each in node.all_input_nodes), default=0)
             if node in self._engine_nodes:

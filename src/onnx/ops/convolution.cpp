@@ -73,7 +73,7 @@ struct Pooling {
   Expr count(int axis) const {
     const Expr extent = x.dim(axis + 2), stride = window.strides[axis];
     const Expr filling = reach(window, axis) - window.pads_before[axis] - window.pads_after[axis];
-    const Expr whole = shortest_form((extent - filling) / stride + 1);
+    Expr whole = shortest_form((extent - filling) / stride + 1);
     x.builder->require(less_equal(0, whole), "the window is larger than the padded input");
     if (stride == 1 || !provably(less(1, filling))) return whole;
     return max(whole, less(max(filling - stride, 0), extent));

@@ -162,7 +162,8 @@ std::vector<Candidate> candidates(const Task& given, const Bindings& typical, co
                      estimate(task, schedule, typical, target) * (is_product ? 4 : 1)});
     };
     offer();
-    if ((schedule.parts = parts_for(task, schedule, typical, target)) > 1) offer();
+    schedule.parts = parts_for(task, schedule, typical, target);
+    if (schedule.parts > 1) offer();
   }
   return all;
 }
