@@ -160,9 +160,9 @@ Build cross_attention(const Shape& queries, const Shape& keys, std::int64_t valu
   };
 }
 
-Build attention_with_horizon(const Expr& queries, const Expr& past) {
+Build attention_with_horizon(const Expr& queries, const Expr& past, std::int64_t heads = 2) {
   return [=](Builder& b, DType dtype) {
-    const Value q = input(b, dtype, {1, 2, queries, 64}), k = input(b, dtype, {1, 2, past + queries, 64});
+    const Value q = input(b, dtype, {1, heads, queries, 64}), k = input(b, dtype, {1, heads, past + queries, 64});
     return b.attention(q, k, input(b, dtype, k.shape()), {}, {.scale = 0.5, .horizon = {past}});
   };
 }
@@ -433,6 +433,7 @@ std::vector<KernelCase> make_cases() {
       {"attention_few_queries", kF16,
        cross_attention({1, 2, 3, 64}, {1, 2, 30 * s, 64}, 40, {1, 1, 1, 30 * s}, {0.25})},
       {"attention_with_horizon", kF16, attention_with_horizon(3 * s, 0)},
+      {"attention_with_horizon_in_turns", kF16, attention_with_horizon(260, 0, 71)},
       {"attention_after_a_past", kBf16, attention_with_horizon(70, 5 * s)},
       causal_attention(),
       masked_attention("attention_empty_rows", false),

@@ -114,7 +114,7 @@ class AttentionRows {
     for (int row = 0; row < kOwnRows; ++row) factors_[row] = share_of(a, totals[row]);
     rescale();
     const auto is_wanted = [&](Index row, int column) { return row < P::queries(a) && column < P::kColumns; };
-    if constexpr (P::kOutputIsChunked) {
+    if constexpr (P::kOutputHasVectors && sizeof(Output) == 2) {
       __syncwarp();
       for_each(sums, [&](const float& sum, int row, int block, int column) {
         u32* const chunk = reinterpret_cast<u32*>(place(lane_ / 4, 0, 8 * row, block));
@@ -127,6 +127,11 @@ class AttentionRows {
         if (is_wanted(query, 8 * chunk)) *reinterpret_cast<uint4*>(P::output(a, head_, query, 8 * chunk)) = words;
       };
       for_each_chunk<16 * kTiles, kValueBlocks, 32>(copy_out, lane_);
+    } else if constexpr (P::kOutputHasVectors && kSame<Output, float>) {
+      for_each(sums, [&](const float& sum, int row, int block, int column) {
+        if (column > 0 || !is_wanted(row_of(row), 8 * block)) return;
+        *reinterpret_cast<float2*>(P::output(a, head_, row_of(row), column_of(block))) = {sum, (&sum)[1]};
+      });
     } else {
       for_each(sums, [&](float sum, int row, int block, int column) {
         const int at = column_of(block) + column;

@@ -79,7 +79,7 @@ using Bias = {bias_type};
 using Output = {output_type};
 static constexpr int kDepth = {depth}, kValueDepth = {value_depth}, kColumns = {columns};
 static constexpr bool kHasBias = {has_bias}, kBiasVariesByRow = {by_row}, kBiasIsPaired = {paired};
-static constexpr bool kOutputIsChunked = {chunked}, kZeroEmptyRows = {zero};
+static constexpr bool kOutputHasVectors = {vectors}, kZeroEmptyRows = {zero};
 static constexpr float kScale = __builtin_bit_cast(float, {scale:#x}u);
 static DEVICE auto bias(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.in{bias_input} + ({bias}); }}
 static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.out0 + ({output}); }}
@@ -88,8 +88,7 @@ static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ r
       arg("bias_type", storage_type(task.inputs[bias_input].dtype)),
       arg("output_type", storage_type(task.outputs[0].dtype)), arg("depth", depth), arg("value_depth", value_depth),
       arg("columns", columns), arg("has_bias", has_bias), arg("by_row", bias_varies_along(2)),
-      arg("paired", bias.has_vectors), arg("chunked", output.has_vectors && size_of(task.outputs[0].dtype) == 2),
-      arg("zero", attention.zero_empty_rows),
+      arg("paired", bias.has_vectors), arg("vectors", output.has_vectors), arg("zero", attention.zero_empty_rows),
       arg("scale", std::bit_cast<std::uint32_t>(static_cast<float>(attention.scale))), arg("bias_input", bias_input),
       arg("bias", bias.address), arg("output", output.address), arg("extents", extents));
 }

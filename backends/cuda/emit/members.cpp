@@ -29,10 +29,11 @@ std::string print_extents(Named<Expr> members) {
   return lines;
 }
 
+// With no least count of blocks, the assembler would make loads wait for each other to save registers.
 std::string print_kernel(std::string_view name, std::int64_t threads, std::string_view body,
                          std::string_view parameter) {
   return fmt::format(
-      "\nextern \"C\" __global__ __launch_bounds__({}) void {}(const __grid_constant__ Arguments a{}) {{\n  "
+      "\nextern \"C\" __global__ __launch_bounds__({}, 1) void {}(const __grid_constant__ Arguments a{}) {{\n  "
       "{}(a{});\n}}\n",
       threads, name, parameter.empty() ? "" : fmt::format(", {} more", parameter), body,
       parameter.empty() ? "" : ", more");

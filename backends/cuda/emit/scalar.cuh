@@ -198,7 +198,11 @@ DEVICE float divide(float a, float b) {
   asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
-DEVICE float sigmoid(float x) { return __fdividef(1.f, 1.f + __expf(-x)); }
+DEVICE float sigmoid(float x) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(-1.44269504f * x));
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(1.f + x));
+  return x;
+}
 DEVICE float gelu_tanh(float x) {
   const float half = 0.5f * x;
   return half + half * tanh(x * (0.79788456f + 0.035677408f * x * x));

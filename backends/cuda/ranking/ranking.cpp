@@ -65,7 +65,7 @@ std::vector<Candidate> RankingProblem::candidates(std::string_view family, const
     const double turns = std::ceil(static_cast<double>(count * divide_up(items, chunk)) / target.processors);
     const double sorting = sorts * std::pow(std::log2(held), 2) * std::max(0.02, 2e-5 * turns * held);
     const double reading = streamed * std::max(0.3 / static_cast<double>(capacity), turns * 2e-4);
-    const double merging = merges_after(runs, wanted) * (4 + 4e-5 * static_cast<double>(count * runs.total));
+    const double merging = merges_after(runs, wanted) * (4 + 2e-5 * static_cast<double>(count * runs.total));
     all.push_back(
         {{std::string(family), {{kCapacity, capacity}}}, Speeds::kLaunchMicroseconds + sorting + reading + merging});
     if (capacity >= length.range().max) break;

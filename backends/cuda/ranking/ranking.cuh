@@ -130,24 +130,27 @@ class Ranking {
     const u32 total = round.from.total, length = round.from.length;
     const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x, line = thread / total;
     if (line >= P::lines(a)) return;
-    const Item* const items = static_cast<const Item*>(round.from.items) + line * total;
+    const Item* items = static_cast<const Item*>(round.from.items) + line * total;
     const u32 place = thread % total, run = place / length, group = run / P::kFan;
     const Item own = items[place];
-    // The searches advance together, so that their loads overlap.
-    u32 starts[P::kFan - 1], before[P::kFan - 1] = {};
+    // The searches advance together, so that their loads overlap. Without the empty statements, the compiler would save
+    // registers by working each address out afresh, at four times the cost.
+    u32 places[P::kFan - 1], ends[P::kFan - 1], rank = place - run * length;
 #pragma unroll
-    for (u32 i = 0; i < P::kFan - 1; ++i) starts[i] = (group * P::kFan + i + (i >= run % P::kFan)) * length;
-    for (u32 step = 1u << (31 - __clz(length)); step > 0; step /= 2) {
-#pragma unroll
-      for (int i = 0; i < P::kFan - 1; ++i) {
-        const u32 tried = before[i] + step;
-        const bool is_there = tried <= length && starts[i] + tried <= total;
-        if (is_there & items[is_there ? starts[i] + tried - 1 : place] < own) before[i] = tried;
-      }
+    for (u32 i = 0; i < P::kFan - 1; ++i) {
+      places[i] = min((group * P::kFan + i + (i >= run % P::kFan)) * length, total);
+      ends[i] = min(places[i] + length, total), rank -= places[i];
+      asm volatile("" : "+r"(ends[i]), "+l"(items));
     }
-    u32 rank = place - run * length;
+    for (u32 step = 1u << (31 - __clz(length)); step > 0; step /= 2) {
+      Item tried[P::kFan - 1];
 #pragma unroll
-    for (const u32 count : before) rank += count;
+      for (int i = 0; i < P::kFan - 1; ++i) tried[i] = (items - 1)[min(places[i] + step, ends[i])];
+#pragma unroll
+      for (int i = 0; i < P::kFan - 1; ++i) places[i] = tried[i] < own ? min(places[i] + step, ends[i]) : places[i];
+    }
+#pragma unroll
+    for (const u32 found : places) rank += found;
     if (rank < round.to.length) put(a, round, line, group * round.to.length + rank, own);
   }
 

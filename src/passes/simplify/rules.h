@@ -17,6 +17,8 @@ Replacement resolve_positions(Value value, const Sweep& sweep);
 std::optional<Expr> formula_of(Value value, const Coords& at);
 /// Makes one read of the two Slices and the Concat that rotate an axis.
 Replacement recognise_rotation(Value value, const Sweep& sweep);
+/// Makes one Slice of a Concat's neighbours that were neighbours in their source too.
+Replacement join_slices(Value value, const Sweep& sweep);
 Replacement fold_padding(Value value, const Sweep& sweep);
 /// A nearest-neighbour upsampling into the convolution that follows.
 Replacement fold_upsampling(Value value, const Sweep& sweep);

@@ -228,6 +228,29 @@ Replacement recognise_rotation(Value value, const Sweep& /*sweep*/) {
   });
 }
 
+Replacement join_slices(Value value, const Sweep& /*sweep*/) {
+  if (!value.as<op::Concat>()) return std::nullopt;
+  const int axis = value.as<op::Concat>()->axis;
+  const auto continues = [axis](Value first, Value second) {
+    if (!first.as<op::Slice>() || !second.as<op::Slice>() || first.input(0) != second.input(0)) return false;
+    op::Slice next = *first.as<op::Slice>();
+    next.starts[axis] = next.starts[axis] + first.dim(axis) * next.steps[axis];
+    return next.fields() == second.as<op::Slice>()->fields();
+  };
+  std::vector<Value> parts;
+  for (const Value part : inputs_of(value)) {
+    if (parts.empty() || !continues(parts.back(), part)) {
+      parts.push_back(part);
+      continue;
+    }
+    Shape shape = part.shape();
+    shape[axis] = shape[axis] + parts.back().dim(axis);
+    parts.back() = sliced(part.input(0), *parts.back().as<op::Slice>(), std::move(shape));
+  }
+  if (parts.size() == value.node().inputs.size()) return std::nullopt;
+  return reshaped(value.builder->concat(parts, axis), value.shape());
+}
+
 Replacement tidy_views(Value value, const Sweep& /*sweep*/) {
   if (!is_view(value.node().op)) return std::nullopt;
   const Value x = value.input(0);

@@ -42,6 +42,18 @@ TEST(RandomGraphs, KeepTheirMeaningWhenSimplifiedAndCompiled) {
   }
 }
 
+TEST(Slices, ThatMeetAgainInAConcatAreOne) {
+  Graph graph;
+  Builder b(graph);
+  const Value x = b.input("x", {DType::f32, {2, 6}});
+  const auto columns = [&](int first, int count) { return b.slice(x, {0, first}, {1, 1}, {2, count}); };
+  b.output("y", b.concat({columns(0, 1), columns(1, 5), columns(3, 2), columns(0, 3)}, 1));
+  const Graph simple = simplify(graph);
+  EXPECT_EQ(count<op::Slice>(simple), 2);
+  const std::vector<Tensor> inputs{floats({2, 6})};
+  EXPECT_EQ(relative_error(reference::evaluate(simple, inputs)[0], reference::evaluate(graph, inputs)[0]), 0);
+}
+
 TEST(Norms, BetweenProductsAreDeferredWithoutChangingTheResult) {
   const Block block = blocks().back();
   const Graph simple = simplify(block.graph), deferred = defer_norms(fold_norms(simple), {});

@@ -1,7 +1,8 @@
 // A convolution with one filter for each channel, over channels-last pixels. depthwise.cpp prints P.
 //
 // A thread sums a small patch of outputs for a few neighbouring channels in registers, so that it reads each pixel
-// once for all the windows that hold it. Neighbouring threads take neighbouring channels.
+// once for all the windows that hold it. Neighbouring threads take neighbouring channels. With a slab, a block first
+// copies that many channels of the pixels under all its patches to shared memory, where neighbours share them.
 #pragma once
 
 #include "tile.cuh"
@@ -13,41 +14,81 @@ class Depthwise {
   static constexpr int kSpanY = (P::kRows - 1) * P::kStrideY + (P::kTapsY - 1) * P::kDilationY + 1;
   static constexpr int kSpanX = (P::kColumns - 1) * P::kStrideX + (P::kTapsX - 1) * P::kDilationX + 1;
 
+  static constexpr bool kIsStaged = P::kSlab > 1;
+  static constexpr int kStagedRows = kSpanY + (P::kDown - 1) * P::kRows * P::kStrideY;
+  static constexpr int kStagedColumns = kSpanX + (P::kAcross - 1) * P::kColumns * P::kStrideX;
+  using Element = typename P::Element;
+
  public:
   static DEVICE void run(const Arguments& a) {
     release_next_kernel();
-    const Index across = (P::width(a) + P::kColumns - 1) / P::kColumns, down = (P::height(a) + P::kRows - 1) / P::kRows;
-    const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
-    const Index patch = expr::divide(thread, Index(P::kChannels / kWidth)), line = expr::divide(patch, across);
+    constexpr int kChannels = kIsStaged ? P::kSlab : kWidth, kRows = P::kDown * P::kRows;
+    constexpr int kColumns = P::kAcross * P::kColumns;
+    const Index across = (P::width(a) + kColumns - 1) / kColumns, down = (P::height(a) + kRows - 1) / kRows;
+    const Index number = kIsStaged ? Index(blockIdx.x) : Index(blockIdx.x) * blockDim.x + threadIdx.x;
+    const Index area = expr::divide(number, Index(P::kChannels / kChannels)), line = expr::divide(area, across);
     const Index image = expr::divide(line, down);
     if (image >= P::images(a)) return wait_for_previous_kernel();
-    Depthwise(a, image, (line - image * down) * P::kRows, (patch - line * across) * P::kColumns,
-              (thread - patch * (P::kChannels / kWidth)) * kWidth)
+    Depthwise(a, image, (line - image * down) * kRows, (area - line * across) * kColumns,
+              (number - area * (P::kChannels / kChannels)) * kChannels)
         .convolve();
   }
 
  private:
+  /// With a slab, the place is the block's.
   DEVICE Depthwise(const Arguments& arguments, Index image, Index y, Index x, Index channel)
       : a(arguments), image_(image), y_(y), x_(x), channel_(channel) {}
 
   DEVICE void convolve() {
+    const Index first_y = y_, first_x = x_, first_channel = channel_;
+    if constexpr (kIsStaged) {
+      const u32 channel = threadIdx.x % (P::kSlab / kWidth) * kWidth, patch = threadIdx.x / (P::kSlab / kWidth);
+      const u32 y = patch / P::kAcross * P::kRows, x = patch % P::kAcross * P::kColumns;
+      y_ += y, x_ += x, channel_ += channel;
+      staged_ = shared() + (y * P::kStrideY * kStagedColumns + x * P::kStrideX) * P::kSlab + channel;
+    }
 #pragma unroll
     for (int tap = 0; tap < P::kEarlyTapsY; ++tap) load_weights(tap);
     Epilogue::prefetch(a, channel_);
     wait_for_previous_kernel();
-    // Rows are fetched well before they are needed, or a thread would wait for memory once for each.
+    if constexpr (kIsStaged) {
+      stage(first_y * P::kStrideY - P::pad_y(a), first_x * P::kStrideX - P::pad_x(a), first_channel);
+      if (y_ >= P::height(a) || x_ >= P::width(a)) return;
+    }
 #pragma unroll
-    for (int row = -P::kRowsAhead; row < kSpanY; ++row) {
-      if (row + P::kRowsAhead < kSpanY) fetch(row + P::kRowsAhead);
-      if (row < 0) continue;
-      if (P::kRowsAhead > 0) asm volatile("" ::: "memory");
+    for (int row = 0; row < kSpanY; ++row) {
       const int tap = row / P::kDilationY;
       if (row % P::kDilationY == 0 && tap >= P::kEarlyTapsY && tap < P::kTapsY) load_weights(tap);
+      fetch(row);
       take_in(row);
     }
     // No load could pass an earlier store, so these come last.
 #pragma unroll
     for (int output = 0; output < P::kRows; ++output) store(output);
+  }
+
+  static DEVICE Element* shared() {
+    extern __shared__ __align__(16) u8 bytes[];
+    return reinterpret_cast<Element*>(bytes);
+  }
+
+  DEVICE void stage(Index top, Index left, Index channel) const {
+    constexpr u32 kChunks = P::kSlab / kPerChunk<Element>,
+                  kAtOnce = P::kSlab / kWidth * P::kDown * P::kAcross / kChunks;
+    const u32 first = threadIdx.x / kChunks;
+    const Element* const from = P::pixel(a, image_, 0, 0) + channel + threadIdx.x % kChunks * kPerChunk<Element>;
+#pragma unroll
+    for (u32 more = 0; more < kStagedRows * kStagedColumns; more += kAtOnce) {
+      const u32 pixel = first + more;
+      if (more + kAtOnce > kStagedRows * kStagedColumns && pixel >= kStagedRows * kStagedColumns) break;
+      const Index y = top + int(pixel / kStagedColumns), x = left + int(pixel % kStagedColumns);
+      const bool is_inside = is_within(y, P::input_height(a)) && is_within(x, P::input_width(a));
+      copy_async<16>(shared_address(shared()) + 16 * (threadIdx.x + more * kChunks),
+                     from + (is_inside ? y * P::line_stride(a) + x * P::pixel_stride(a) : 0), is_inside ? 16 : 0);
+    }
+    close_copy_group();
+    wait_for_copy_groups<0>();
+    __syncthreads();
   }
 
   DEVICE void load_weights(int tap_y) {
@@ -64,7 +105,9 @@ class Depthwise {
     const auto* const from = P::pixel(a, image_, y, first_x) + channel_;
 #pragma unroll
     for (int x = 0; x < kSpanX; ++x) {
-      if (is_within(y, P::input_height(a)) && is_within(first_x + x, P::input_width(a))) {
+      if constexpr (kIsStaged) {
+        pixels_[row][x] = load_vector<kWidth, kWidth, false>(staged_ + (row * kStagedColumns + x) * P::kSlab);
+      } else if (is_within(y, P::input_height(a)) && is_within(first_x + x, P::input_width(a))) {
         pixels_[row][x] = load_vector<kWidth, kWidth, false>(from + x * P::pixel_stride(a));
       }
     }
@@ -100,8 +143,9 @@ class Depthwise {
   }
 
   const Arguments& a;
-  const Index image_, y_, x_, channel_;
+  Index image_, y_, x_, channel_;
+  const Element* staged_ = nullptr;
   Vector<float, kWidth> weights_[P::kTapsY][P::kTapsX];
-  Vector<typename P::Element, kWidth> pixels_[kSpanY][kSpanX] = {};
+  Vector<Element, kWidth> pixels_[kSpanY][kSpanX] = {};
   float sums_[P::kRows][P::kColumns][kWidth] = {};
 };

@@ -101,13 +101,19 @@ struct WgmmaAttention {
     return max(int((keys_in_sight<P>(a, item.first_row + kRows) + kKeys - 1) / kKeys), 1);
   }
 
+  /// Under a causal mask later rows cost more, so a block takes two items at a time, from a head's two ends.
+  DEVICE bool takes_pairs() const {
+    return (P::kSurveys || P::kIsCausal) && row_blocks() > 1 && heads() * row_blocks() > gridDim.x;
+  }
+  DEVICE u32 first_index() const { return takes_pairs() ? 2 * blockIdx.x : blockIdx.x; }
+  DEVICE u32 index_after(u32 index) const {
+    return index + (!takes_pairs() ? gridDim.x : index % 2 == 0 ? 1 : 2 * gridDim.x - 1);
+  }
+
   DEVICE Item item_at(u32 index) const {
-    const u32 head = index / row_blocks();
-    // Under a causal mask later rows cost more, so a block takes the next rows on each of its turns.
-    const u32 shift = P::kSurveys || P::kIsCausal
-                          ? head * row_blocks() / gridDim.x * (row_blocks() + 1 - gridDim.x % row_blocks())
-                          : 0;
-    return {feed.backwards ? heads() - 1 - head : head, Index((index + shift) % row_blocks()) * kRows};
+    const u32 head = index / row_blocks(), place = index % row_blocks();
+    const u32 block = !takes_pairs() ? place : place % 2 == 0 ? row_blocks() - 1 - place / 2 : place / 2;
+    return {feed.backwards ? heads() - 1 - head : head, Index(block) * kRows};
   }
 
   DEVICE Reach reach_of(const Item& item) const {
@@ -126,7 +132,7 @@ struct WgmmaAttention {
 
   DEVICE void produce() {
     wait_for_previous_kernel();
-    for (u32 index = blockIdx.x; index < heads() * row_blocks(); index += gridDim.x) {
+    for (u32 index = first_index(); index < heads() * row_blocks(); index = index_after(index)) {
       const Item item = item_at(index);
       const u32 batch = item.head / u32(P::heads(a)), head = item.head % u32(P::heads(a));
       const u32 group = head / u32(P::heads_per_group(a));
@@ -148,7 +154,7 @@ struct WgmmaAttention {
     u8* const staging = static_cast<u8*>(__cvta_shared_to_generic(values.end() + warp * Staging::kBytes));
     wait_for_previous_kernel();
 #pragma unroll 1
-    for (u32 index = blockIdx.x; index < heads() * row_blocks(); index += gridDim.x) {
+    for (u32 index = first_index(); index < heads() * row_blocks(); index = index_after(index)) {
       const Item item = item_at(index);
       Rows rows(a, item.head, item.first_row + 16 * warp);
       attend(rows, warp / 4, {0, steps_of(item)});
