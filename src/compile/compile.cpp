@@ -47,6 +47,7 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   });
   if (backend.defers_norms(narrow, target)) graph = defer_norms(graph, options.fp32_nodes);
   graph = rework_spatial_norms(std::move(graph), profile.typical);
+  graph = merge_readbacks(std::move(graph));
   return schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes});
 }
 

@@ -11,4 +11,17 @@ std::vector<std::vector<int>> users_of(const Graph& graph) {
   return users;
 }
 
+std::set<int> symbols_of(const Node& node) {
+  Graph alone;
+  alone.nodes.push_back(node);
+  std::set<int> ids;
+  map_exprs(alone, [&](const Expr& expr) {
+    expr.for_each_leaf([&](const Atom& leaf) {
+      if (leaf.kind == Atom::Kind::symbol) ids.insert(leaf.id);
+    });
+    return expr;
+  });
+  return ids;
+}
+
 }  // namespace ingot

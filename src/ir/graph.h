@@ -3,6 +3,7 @@
 #include <compare>
 #include <deque>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -65,6 +66,9 @@ inline constexpr int kGraphOutput = -1;
 /// A copy with `change` applied to every Expr, in nested graphs and Nests too.
 Graph map_exprs(const Graph& graph, const std::function<Expr(const Expr&)>& change);
 Nest map_exprs(const Nest& nest, const std::function<Expr(const Expr&)>& change);
+
+/// The ids of the symbols that a node's op and results use.
+std::set<int> symbols_of(const Node& node);
 
 /// Throws unless every reference, attribute and type is consistent, so that a graph from a file is safe to compile.
 void verify(const Graph& graph);

@@ -270,7 +270,8 @@ struct If {
 /// Inputs: the i64 trip limit, the boolean condition, `carried` initial values, then values that stay the same.
 /// The body takes the same with the trip number in place of the limit, and gives the next condition, the next carried
 /// values, then values to stack. Results: the final carried values, then the stacks. A dimension of a body input that
-/// is a symbol not bound outside the loop is bound afresh on each trip.
+/// is a symbol not bound outside the loop is bound afresh on each trip. A stack with the rank of its values joins them
+/// along their first axis, on which they may differ.
 struct Loop {
   std::shared_ptr<const Graph> body;
   int carried = 0;

@@ -301,7 +301,9 @@ class OpVerifier {
     ports(results_.first(carried), inputs_.subspan(2, carried));
     for (std::size_t i = carried; i < results_.size(); ++i) {
       expect(!results_[i].shape.empty(), "an axis to stack along");
-      given[1 + i].shape.insert(given[1 + i].shape.begin(), results_[i].shape[0]);
+      Shape& shape = given[1 + i].shape;
+      if (shape.size() == results_[i].shape.size()) shape.erase(shape.begin());
+      shape.insert(shape.begin(), results_[i].shape[0]);
     }
     ports(std::span(given).subspan(1), results_);
   }

@@ -51,15 +51,19 @@ void bind_to(const Type& type, const Tensor& tensor, Bindings& symbols) {
 }
 
 Tensor stack(const TensorList& parts, const Type& type, const Bindings& symbols) {
-  Extents shape{std::ssize(parts)};
+  const auto row_of = [&](const Tensor& part) {
+    return Extents(part.shape().end() - std::ssize(type.shape) + 1, part.shape().end());
+  };
+  Extents shape{0};
+  for (const Tensor& part : parts) shape[0] += part.shape().size() < type.shape.size() ? 1 : part.shape()[0];
   for (std::size_t axis = 1; axis < type.shape.size(); ++axis) {
     const Expr& dim = type.shape[axis];
-    shape.push_back(!parts.empty() ? parts[0].shape()[axis - 1] : is_bound(dim, symbols) ? dim.evaluate(symbols) : 0);
+    shape.push_back(!parts.empty() ? row_of(parts[0])[axis - 1] : is_bound(dim, symbols) ? dim.evaluate(symbols) : 0);
   }
   const Tensor result(type.dtype, shape);
   auto* cursor = static_cast<char*>(result.data());
   for (const Tensor& part : parts) {
-    if (part.shape() != parts[0].shape()) fail(ErrorCode::invalid_argument, "a loop stacks values of different shapes");
+    if (row_of(part) != row_of(parts[0])) fail(ErrorCode::invalid_argument, "a loop stacks values of different shapes");
     cursor = std::copy_n(static_cast<const char*>(part.data()), part.bytes(), cursor);
   }
   return result;

@@ -27,7 +27,8 @@ struct Sample {
 };
 
 /// What the task would store at about `count` seeded points of its parallel axes, the first and last among them. It
-/// checks a kernel at a size where run() would take minutes. Each element comes once, in order of slot and address.
+/// checks a kernel at a size where run() would take minutes. They come in order of slot and address. An element that
+/// several points store to, as in a scatter, comes with each value that it may be left with.
 /// One that is reloaded before it is stored reads as all ones. With a `noise_seed`, each FP32 result is moved by a few
 /// units in its last place, which shows how far rounding alone can take the values.
 std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs, const Bindings& symbols, int count,

@@ -1,4 +1,5 @@
 // Running whole tasks, and samples of them.
+#include <algorithm>
 #include <atomic>
 #include <random>
 #include <set>
@@ -21,11 +22,30 @@ std::set<std::int64_t> some_of(std::int64_t points, int count) {
   return chosen;
 }
 
+/// The parallel axes along which points may store to one element, because the data says where they store.
+std::vector<int> colliding_axes(const Nest& nest) {
+  std::vector<int> axes;
+  for (const Instruction& store : nest.code) {
+    if (store.opcode != Opcode::store) continue;
+    bool follows_data = false;
+    for (const Expr& coordinate : store.at) {
+      coordinate.for_each_leaf([&](const Atom& leaf) {
+        follows_data |= leaf.kind == Atom::Kind::variable && leaf.id >= kFirstDataVariable;
+      });
+    }
+    for (int axis = 0; follows_data && axis < std::ssize(nest.axes); ++axis) {
+      if (std::ranges::count(store.at, nest.axes[axis]) + std::ranges::count(axes, axis) == 0) axes.push_back(axis);
+    }
+  }
+  return axes;
+}
+
 /// A task made ready to run. Outputs have no buffer when only samples are taken.
 struct Prepared {
   Nest nest;
   Memory memory;
   Work work;
+  Extents extents;  ///< Of the nest's parallel axes.
 
   /// With `first`, the task is the second of a pair.
   Prepared(const Task& task, std::span<const void* const> buffers, const Bindings& symbols, Prepared* first = nullptr) {
@@ -43,6 +63,7 @@ struct Prepared {
     } else {
       nest = without_anchor(task).nest;
       work = prepare_nest(nest, memory, symbols);
+      extents = ingot::evaluate(extents_of(nest.axes), symbols);
     }
   }
 
@@ -58,7 +79,28 @@ struct Prepared {
 
   std::vector<Sample> sample(int count, std::minstd_rand* noise) {
     memory.noise = noise;
-    return samples_at(some_of(work.points, count));
+    const std::vector<int> free = colliding_axes(nest);
+    if (free.empty()) return samples_at(some_of(work.points, count));
+
+    // Any point that differs only on those axes may be the one whose store lasts.
+    constexpr std::int64_t kUsualPoints = 100'000;
+    const Shape strides = dense_strides(to_shape(extents));
+    Extents free_extents;
+    for (const int axis : free) free_extents.push_back(extents[axis]);
+    count = static_cast<int>(
+        std::clamp<std::int64_t>(kUsualPoints / std::max<std::int64_t>(count_of(free_extents), 1), 1, count));
+    std::vector<Sample> samples;
+    for (std::int64_t point : some_of(work.points, count)) {
+      for (const int axis : free) point -= point / strides[axis].offset() % extents[axis] * strides[axis].offset();
+      Extents at(free.size());
+      do {
+        std::int64_t rival = point;
+        for (std::size_t i = 0; i < at.size(); ++i) rival += at[i] * strides[free[i]].offset();
+        std::ranges::copy(samples_at({rival}), std::back_inserter(samples));
+      } while (reference::advance(free_extents, at.data()));
+    }
+    std::ranges::stable_sort(samples, {}, [](const Sample& one) { return std::pair(one.slot, one.address); });
+    return samples;
   }
 };
 

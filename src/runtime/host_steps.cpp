@@ -1,4 +1,5 @@
 // The steps that the host drives: plugins, sizes taken from data, If and Loop.
+#include <cstring>
 #include <utility>
 
 #include "base/fail.h"
@@ -11,11 +12,16 @@
 namespace ingot {
 namespace {
 
-Tensor on_host(const Tensor& tensor, const RunState& state) {
+Tensor on_host(const Tensor& tensor, RunState& state) {
   if (tensor.device() == Device::cpu()) return tensor;
   Tensor copy(tensor.dtype(), tensor.shape());
-  state.copy(copy.data(), tensor.data(), copy.bytes());
+  // The driver is slower to copy into pageable memory.
+  Reserve& pinned = state.pinned;
+  if (pinned.bytes <= copy.bytes())
+    pinned = {state.executor.allocate_pinned(2 * copy.bytes() + 256), 2 * copy.bytes() + 256};
+  state.copy(pinned.memory.get(), tensor.data(), copy.bytes());
   state.executor.synchronize(state.stream);
+  std::memcpy(copy.data(), pinned.memory.get(), copy.bytes());
   return copy;
 }
 
@@ -36,34 +42,40 @@ std::int64_t scalar_of(const Tensor& tensor, const Step& step) {
 // The values that one output of a loop's body has had so far, end to end.
 class Stack {
  public:
-  Stack(Reserve& memory, RunState& state) : memory_(memory), state_(state) {}
+  Stack(const Type& type, Reserve& memory, RunState& state) : type_(type), memory_(memory), state_(state) {}
 
   void push(const Tensor& value, const Step& step) {
-    if (count_ > 0 && value.shape() != element_) {
+    const Extents& shape = value.shape();
+    const Extents row(shape.end() - std::ssize(type_.shape) + 1, shape.end());
+    if (row_ && row != *row_) {
       fail(ErrorCode::invalid_argument, "{} stacks values of different shapes, {} and {}", summary(step.origins),
-           extents_text(element_), extents_text(value.shape()));
+           extents_text(*row_), extents_text(row));
     }
-    element_ = value.shape();
-    const std::size_t used = count_++ * value.bytes();
-    if (used + value.bytes() > memory_.bytes) {
+    row_ = row;
+    rows_ += shape.size() > row.size() ? shape[0] : 1;
+    const std::size_t used = std::exchange(bytes_, bytes_ + value.bytes());
+    if (bytes_ > memory_.bytes) {
       Reserve larger;
-      state_.copy(state_.reserve(larger, 2 * used + value.bytes()), memory_.memory.get(), used);
+      state_.copy(state_.reserve(larger, used + bytes_), memory_.memory.get(), used);
       state_.retire(std::exchange(memory_, larger).memory);
     }
     state_.copy(state_.reserve(memory_, 0) + used, value.data(), value.bytes());
   }
 
-  Tensor tensor(DType dtype) const {
-    Extents shape = element_;
-    shape.insert(shape.begin(), static_cast<std::int64_t>(count_));
-    return Tensor::borrow(memory_.memory.get(), dtype, shape, state_.device);
+  std::optional<Tensor> tensor() const {
+    if (!row_) return std::nullopt;
+    Extents shape = *row_;
+    shape.insert(shape.begin(), rows_);
+    return Tensor::borrow(memory_.memory.get(), type_.dtype, shape, state_.device);
   }
 
  private:
+  const Type& type_;
   Reserve& memory_;
   RunState& state_;
-  Extents element_;
-  std::size_t count_ = 0;
+  std::optional<Extents> row_;
+  std::int64_t rows_ = 0;
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace
@@ -106,7 +118,10 @@ std::vector<Tensor> Frame::run_loop(const Step& step, const Segment& segment, Se
   const std::vector<Type>& parameters = body.program_.plan.inputs;
   own.loop_memory.resize(step.outputs.size() - carried);
   std::vector<Stack> stacks;
-  for (Reserve& memory : own.loop_memory) stacks.emplace_back(memory, state_);
+  const auto type_of = [&](std::size_t result) -> const Type& {
+    return program_.plan.buffers[step.outputs[result]].type;
+  };
+  for (Reserve& memory : own.loop_memory) stacks.emplace_back(type_of(carried + stacks.size()), memory, state_);
 
   const std::int64_t limit = scalar_of(host_tensor(step.inputs[0]), step);
   bool going = scalar_of(host_tensor(step.inputs[1]), step) != 0;
@@ -115,8 +130,7 @@ std::vector<Tensor> Frame::run_loop(const Step& step, const Segment& segment, Se
   for (const int i : {0, 1}) inputs[i] = Tensor(parameters[i].dtype, Extents(parameters[i].shape.size(), 1));
   store_number(inputs[1].data(), inputs[1].dtype(), 0, {.integer = 1});
 
-  std::int64_t trip = 0;
-  for (; going && trip < limit; ++trip) {
+  for (std::int64_t trip = 0; going && trip < limit; ++trip) {
     if (state_.keep_going && !state_.keep_going()) fail(ErrorCode::cancelled, "the run was cancelled");
     store_number(inputs[0].data(), inputs[0].dtype(), 0, {.integer = trip});
     body.run(inputs);
@@ -127,10 +141,11 @@ std::vector<Tensor> Frame::run_loop(const Step& step, const Segment& segment, Se
 
   std::vector<Tensor> results(inputs.begin() + 2, inputs.begin() + 2 + static_cast<std::ptrdiff_t>(carried));
   for (const Stack& stack : stacks) {
-    const DType dtype = program_.plan.buffers[step.outputs[results.size()]].type.dtype;
+    const std::optional<Tensor> whole = stack.tensor();
     // With no trips, nothing says how large the elements would have been.
-    results.push_back(trip > 0 ? stack.tensor(dtype)
-                               : Tensor(dtype, segment.results.smallest(results.size(), state_.symbols)));
+    results.push_back(
+        whole ? *whole
+              : Tensor(type_of(results.size()).dtype, segment.results.smallest(results.size(), state_.symbols)));
   }
   return results;
 }

@@ -28,6 +28,7 @@ struct RunState {
   bool capturing = false;   ///< The caller is recording `stream` into a graph of their own.
   /// What the caller's graphs refer to. They may be launched at any time, so it stays for the life of the context.
   std::set<std::shared_ptr<void>> captured;
+  Reserve pinned;               ///< Of the host, for sizes and conditions that are read back.
   std::vector<void*> operands;  ///< Of the step that is being launched; here only to save allocating it.
 
   /// Notes that this run's work uses `resource`.

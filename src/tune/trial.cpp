@@ -127,13 +127,22 @@ double Trial::error_of(std::span<void* const> outputs) const {
   executor.synchronize(workbench_->stream());
 
   std::vector<Discrepancy> discrepancies(outputs.size());
-  for (std::size_t i = 0; i < samples_.size(); ++i) {
-    const DType dtype = problem_.task.outputs[samples_[i].slot].dtype;
-    const double expected = convert(samples_[i].value, dtype, DType::f64).real;
-    const double actual = real_at(copied + positions_[i], dtype, 0), leeway = leeway_.empty() ? 0 : leeway_[i];
+  for (std::size_t first = 0, end = 0; first < samples_.size(); first = end) {
+    const DType dtype = problem_.task.outputs[samples_[first].slot].dtype;
+    const double actual = real_at(copied + positions_[first], dtype, 0);
+    const auto value_of = [&](std::size_t i) { return convert(samples_[i].value, dtype, DType::f64).real; };
+    const auto distance = [&](std::size_t i) {
+      const double gap = std::abs(value_of(i) - actual);
+      return !std::isnan(gap) ? gap : std::isnan(actual) && std::isnan(value_of(i)) ? 0 : INFINITY;
+    };
+    std::size_t nearest = first;
+    for (; end < samples_.size() && positions_[end] == positions_[first]; ++end) {
+      if (distance(end) < distance(nearest)) nearest = end;
+    }
+    const double expected = value_of(nearest), leeway = leeway_.empty() ? 0 : leeway_[nearest];
     // Where random data has left a function's domain, or has come to its edge, nothing is proved.
     if (!std::isfinite(expected) || std::isinf(leeway)) continue;
-    discrepancies[samples_[i].slot].add(expected, actual - std::clamp(actual - expected, -leeway, leeway));
+    discrepancies[samples_[first].slot].add(expected, actual - std::clamp(actual - expected, -leeway, leeway));
   }
   return std::ranges::max(discrepancies, {}, &Discrepancy::error).error();
 }

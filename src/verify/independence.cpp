@@ -113,7 +113,7 @@ class GraphProof {
   /// Plugins, and any kind that is not named here, may do anything.
   AllRows after_other(const Node& node, const std::vector<Rows>& inputs) const {
     if (const auto* branches = std::get_if<op::If>(&node.op)) return after_if(*branches, inputs);
-    if (const auto* loop = std::get_if<op::Loop>(&node.op)) return after_loop(*loop, inputs);
+    if (const auto* loop = std::get_if<op::Loop>(&node.op)) return after_loop(*loop, inputs, node.results);
     if (!is_algorithm(node.op) && !is<op::Attention, op::BindDims>(node.op)) return std::nullopt;
     if (all_shared(inputs)) return std::vector<Rows>(node.results.size());
     if (is<op::Recurrent>(node.op)) return after_recurrent(inputs);
@@ -145,13 +145,18 @@ class GraphProof {
   }
 
   /// By induction: a trip must hand on its condition and carried values as it took them.
-  AllRows after_loop(const op::Loop& loop, std::span<const Rows> inputs) const {
+  AllRows after_loop(const op::Loop& loop, std::span<const Rows> inputs, std::span<const Type> results) const {
     if (!all_shared(inputs.first(2))) return std::nullopt;
     AllRows rows = GraphProof(*loop.body, batch_).outputs(inputs);
     const std::span<const Rows> state = inputs.subspan(1, 1 + loop.carried);
     if (!rows || !std::equal(state.begin(), state.end(), rows->begin())) return std::nullopt;
     rows->erase(rows->begin());
-    for (Rows& stack : std::span(*rows).subspan(loop.carried)) stack.axis += stack.is_shared() ? 0 : 1;
+    for (std::size_t i = loop.carried; i < rows->size(); ++i) {
+      Rows& stack = (*rows)[i];
+      if (stack.is_shared()) continue;
+      if (results[i].shape.size() > loop.body->type(loop.body->outputs[1 + i].value).shape.size()) ++stack.axis;
+      if (stack.axis == 0) return std::nullopt;  // The trips' rows are joined end to end.
+    }
     return rows;
   }
 

@@ -14,17 +14,6 @@ bool is_small(Value value) {
   return count && *count <= Builder::kMaxDims;
 }
 
-bool uses_symbols(const Node& node) {
-  Graph alone;
-  alone.nodes.push_back(node);
-  bool found = false;
-  map_exprs(alone, [&](const Expr& expr) {
-    expr.for_each_leaf([&](const Atom& leaf) { found |= leaf.kind == Atom::Kind::symbol; });
-    return expr;
-  });
-  return found;
-}
-
 }  // namespace
 
 Region::Region(Region* outer)
@@ -67,7 +56,7 @@ bool Region::is_constant(int node) {
         is<op::Constant>(next.op) ||
         (!is<op::Input, op::Draws, op::Plugin, op::BindDims, op::If, op::Loop>(next.op) &&
          std::ranges::all_of(next.inputs, [&](ValueId input) { return constant_nodes_[input.node]; }) &&
-         !uses_symbols(next)));
+         symbols_of(next).empty()));
   }
   return constant_nodes_[node];
 }

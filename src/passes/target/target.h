@@ -21,6 +21,9 @@ Graph find_horizons(Graph graph);
 /// over many elements becomes a scale and a shift for each channel, and a multiply-add.
 Graph rework_spatial_norms(Graph graph, const Bindings& typical);
 
+/// Reads the sizes that depend on data back together, wherever they do not depend on each other.
+Graph merge_readbacks(Graph graph);
+
 /// Merges the sum of a convolution and a 1x1 convolution into one Conv with a shortcut, where `accept` takes the pair.
 Graph merge_shortcuts(Graph graph,
                       const std::function<bool(const Graph&, const Node& main, const Node& shortcut)>& accept);
