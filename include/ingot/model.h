@@ -29,6 +29,10 @@ struct TensorInfo {
   std::string name;
   DType dtype = DType::f32;
   Extents shape;  ///< -1 where a dimension is dynamic.
+
+  /// The whole shape of an input that its model declares none for. A build's profile must give it one.
+  static constexpr std::int64_t kAnyRank = -2;
+  bool has_rank() const { return shape != Extents{kAnyRank}; }
 };
 
 struct ModelInfo {

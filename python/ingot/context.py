@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ingot import _core
+from ingot import _core, _sequences
 from ingot._arrays import DEFAULT_STREAM, NUMPY, by_name, export_all, export_finished, library_of
 from ingot.errors import ArgumentError
 
@@ -30,25 +30,19 @@ class Context:
     def __init__(self, engine: _core.Engine, profile: int, threads: int) -> None:
         self._session = _core.Session(engine, profile, threads)
         self._output_types = {name: dtype for name, dtype, _ in engine.outputs()}
+        self._sequence_ports = engine.inputs() if _sequences.names_of_sequences(engine.inputs()) else []
+        self._sequence_outputs = _sequences.names_of_sequences(engine.outputs())
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Returns new outputs by name, in the model's order, as arrays of the inputs' own library and device.
 
         With PyTorch's CUDA tensors the run is queued on PyTorch's current stream, like any of its own operations, and
         an index out of range is reported by wait() or a later run. With all other arrays it has finished on return.
-        Ctrl-C stops a Loop between two trips.
+        Ctrl-C stops a Loop between two trips. A sequence is a list of arrays.
         """
-        library = NUMPY
-        for array in by_name(inputs).values():
-            candidate = library_of(array)
-            if candidate.is_torch and array.is_cuda:
-                return self._enqueue(inputs, array)
-            if library is NUMPY:
-                library = candidate
-        if library is NUMPY:
-            self._check_numpy_has_types()
-        results = self._session.run(export_all(inputs))
-        return {name: library.adopt(results[name]) for name in self._output_types}
+        if self._sequence_ports:
+            inputs = _sequences.pack(by_name(inputs), self._sequence_ports)
+        return _sequences.unpack(self._run(inputs), self._sequence_outputs)
 
     def wait(self) -> None:
         """Waits for the runs that were queued, and raises if their data held an index out of range."""
@@ -62,6 +56,19 @@ class Context:
     def memory_bytes(self) -> int:
         """Activations and workspace that the context now holds on its device."""
         return self._session.memory_bytes()
+
+    def _run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        library = NUMPY
+        for array in by_name(inputs).values():
+            candidate = library_of(array)
+            if candidate.is_torch and array.is_cuda:
+                return self._enqueue(inputs, array)
+            if library is NUMPY:
+                library = candidate
+        if library is NUMPY:
+            self._check_numpy_has_types()
+        results = self._session.run(export_all(inputs))
+        return {name: library.adopt(results[name]) for name in self._output_types}
 
     def _enqueue(self, inputs: Mapping[str, Any], like: Any) -> dict[str, Any]:
         torch = sys.modules["torch"]

@@ -8,19 +8,25 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 import onnx
 from ingot import Engine, Error, _core
+from ingot._sequences import SHAPES
+from ingot.engine import TensorInfo
 from ingot.errors import ArgumentError
+
+
+def _names(ports: list[TensorInfo]) -> list[str]:
+    return [port.name for port in ports if not port.name.endswith(SHAPES)]
 
 
 class IngotRep(BackendRep):
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._context = engine.context()
-        self._outputs = namedtupledict("Outputs", [output.name for output in engine.outputs])
+        self._outputs = namedtupledict("Outputs", _names(engine.outputs))
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes arrays by name or in the model's order, or its only one. Outputs are found by name or position."""
         if not isinstance(inputs, Mapping):
-            names = [each.name for each in self.engine.inputs]
+            names = _names(self.engine.inputs)
             arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(arrays) != len(names):
                 raise ArgumentError(f"the model takes {len(names)} inputs, {names}, but was given {len(arrays)}")

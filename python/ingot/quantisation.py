@@ -10,7 +10,7 @@ from ingot._arrays import export_finished
 from ingot.errors import ArgumentError
 
 _DTYPES = {"int8": "int8", "fp8": "float8_e4m3fn"}
-_METHODS = ("entropy", "min_max", "percentile")
+_METHODS = {"entropy": 0, "min_max": 1, "minmax": 1, "percentile": 2}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Quantisation:
     """A calibration cache in TensorRT's format. It is read if it exists, and otherwise written from the samples."""
     ranges: Mapping[str, float] = field(default_factory=dict)
     """By tensor name, the largest magnitude to hold. These take the place of what the samples or the cache say."""
-    method: Literal["entropy", "min_max", "percentile"] = "min_max"
+    method: Literal["entropy", "min_max", "minmax", "percentile"] = "min_max"
     percentile: float | None = None
     max_error: float | None = None
     """Layers go back to floats, the most sensitive first, until the relative error over the samples is within this."""
@@ -77,7 +77,7 @@ def settings_of(quantisation: Quantisation) -> dict[str, Any]:
         "dtype": _DTYPES[quantisation.dtype],
         "samples": _samples_of(quantisation),
         "ranges": {name: float(each) for name, each in quantisation.ranges.items()},
-        "method": _METHODS.index(method),
+        "method": _METHODS[method],
         "placeholder_scales": bool(quantisation.placeholder_scales),
         "float_nodes": [nodes] if isinstance(nodes, str) else list(nodes),
     }

@@ -9,6 +9,8 @@
 #include "calibrate/quantised_graph.h"
 #include "calibrate/ranges.h"
 #include "calibrate/report.h"
+#include "ingot/text.h"
+#include "ir/companions.h"
 #include "ir/node_names.h"
 #include "onnx/import.h"
 #include "onnx/weight_files.h"
@@ -25,6 +27,24 @@ void check_options(const BuildOptions& options) {
   }
   if (options.quantisation) check_quantisation(*options.quantisation);
   if (options.device.ordinal >= backend_for(options.device.kind).device_count()) executor_for(options.device);
+}
+
+/// A name with a * stands for each input that it matches and that has no range of its own.
+BuildOptions with_inputs_named(BuildOptions options, const Onnx& onnx) {
+  for (Profile& profile : options.profiles) {
+    for (const auto& [pattern, range] : Profile(profile)) {
+      if (pattern.find('*') == std::string::npos) continue;
+      bool is_used = false;
+      profile.erase(pattern);
+      for (const TensorInfo& input : read_onnx_inputs(onnx)) {
+        if (!matches(pattern, input.name)) continue;
+        profile.emplace(input.name, range);
+        is_used = true;
+      }
+      if (!is_used) fail(ErrorCode::invalid_argument, "the profile's pattern '{}' matches no input", pattern);
+    }
+  }
+  return options;
 }
 
 Model model_with(BuildOptions options) {
@@ -106,13 +126,14 @@ ModelInfo model_info(const Onnx& onnx) {
     const Graph& graph = imported.graph;
     std::vector<Port> all;
     for (const auto& [name, value] : imported.tensors) all.push_back({name, value});
-    return ModelInfo{describe(graph, graph.inputs), describe(graph, graph.outputs), describe(graph, all),
+    return ModelInfo{describe(graph, graph.inputs), describe(graph, seen_outputs(graph)), describe(graph, all),
                      node_names(graph)};
   });
 }
 
-Engine Engine::build(const Onnx& onnx, const BuildOptions& options) {
+Engine Engine::build(const Onnx& onnx, const BuildOptions& given) {
   return Engine(translating_errors("building the engine", [&] {
+    const BuildOptions options = with_inputs_named(given, onnx);
     check_options(options);
     Model model = model_with(options);
     if (options.refitting != Refitting::none) model.recipe = recipe_of(onnx);

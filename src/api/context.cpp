@@ -4,6 +4,7 @@
 #include "api/state.h"
 #include "base/fail.h"
 #include "base/memory.h"
+#include "ir/companions.h"
 #include "plan/profile.h"
 #include "runtime/profiler.h"
 
@@ -107,7 +108,7 @@ Context::State::State(std::shared_ptr<const Engine::State> shared, const Context
     : engine(std::move(shared)),
       profile(options.profile),
       inputs(engine->inputs.size()),
-      outputs(engine->outputs.size()),
+      outputs(engine->model.graph.outputs.size()),
       input_is_bound(inputs.size()),
       runner(*engine->programs[profile], engine->device, options.threads, options.keep_going, options.allocator) {
   std::random_device entropy;
@@ -125,7 +126,10 @@ Tensors Context::run(const Tensors& inputs) {
   return translating_errors("running the engine", [&] {
     const std::vector<Tensor> results = state.runner.run(checked_inputs(engine, state.profile, inputs));
     Tensors outputs;
-    for (std::size_t i = 0; i < results.size(); ++i) outputs.emplace(engine.outputs[i].name, results[i]);
+    for (std::size_t i = 0; i < engine.outputs.size(); ++i) {
+      outputs.emplace(engine.outputs[i].name,
+                      as_seen(engine.model.graph, i, [&](std::size_t j) { return results[j]; }));
+    }
     return outputs;
   });
 }
@@ -175,7 +179,8 @@ Tensor Context::output(std::string_view name) const {
   const std::vector<TensorInfo>& outputs = state.engine->outputs;
   const auto index = index_of(outputs, name);
   if (!index) fail(ErrorCode::invalid_argument, "'{}' is not an output. The outputs are {}", name, names_text(outputs));
-  return state.runner.output(*index);
+  return as_seen(state.engine->model.graph, *index,
+                 [&runner = state.runner](std::size_t i) { return runner.output(i); });
 }
 
 std::vector<StepTiming> Context::profile(const Stream& stream) {

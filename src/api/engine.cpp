@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "calibrate/quantised_graph.h"
 #include "format/engine_file.h"
+#include "ir/companions.h"
 #include "onnx/import.h"
 #include "plan/layer_info.h"
 #include "plan/profile.h"
@@ -61,7 +62,7 @@ std::vector<ShapeRange> Engine::output_shapes(const std::map<std::string, Extent
   Bindings symbols;
   for (const auto& [id, range] : symbol_profile(graph, fixed).ranges) symbols[id] = range.min;
   std::vector<ShapeRange> shapes;
-  for (const Port& output : graph.outputs) {
+  for (const Port& output : seen_outputs(graph)) {
     Type type = graph.type(output.value);
     for (Expr& extent : type.shape) extent = extent.substitute(symbols);
     shapes.push_back(range_of(type, {}));
@@ -118,7 +119,7 @@ Verification Engine::verify(const Tensors& inputs, const Onnx& onnx, int profile
                                     : state_->whole_model().graph;
     const auto same = [](const TensorInfo& a, const TensorInfo& b) { return a.name == b.name && a.dtype == b.dtype; };
     if (!std::ranges::equal(describe(original, original.inputs), state_->inputs, same) ||
-        !std::ranges::equal(describe(original, original.outputs), state_->outputs, same)) {
+        !std::ranges::equal(describe(original, seen_outputs(original)), state_->outputs, same)) {
       fail(ErrorCode::invalid_argument, "the engine was not built from '{}': their inputs or outputs differ",
            onnx.file.string());
     }

@@ -130,14 +130,18 @@ Engine Engine::load(const std::filesystem::path& file, const LoadOptions& option
   return Engine(translating_errors("loading the engine", [&] {
     const Timer timer;
     const auto image = std::make_shared<FileImage>(file);
-    return load_file(timer, EngineFile(image->contents(), fmt::format("'{}'", file.string())), options, image);
+    const std::string name = fmt::format("'{}'", file.string());
+    const std::span<const std::byte> bytes = image->contents().bytes;
+    // What follows metadata is not aligned.
+    if (after_metadata(bytes).size() < bytes.size()) return load_file(timer, EngineFile::copy_of(bytes, name), options);
+    return load_file(timer, EngineFile(image->contents(), name), options, image);
   }));
 }
 
 Engine Engine::load(std::span<const std::byte> bytes, const LoadOptions& options) {
   return Engine(translating_errors("loading the engine", [&] {
     const Timer timer;
-    return load_file(timer, EngineFile::copy_of(bytes), options);
+    return load_file(timer, EngineFile::copy_of(bytes, "the engine's data"), options);
   }));
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/progress.h"
 #include "format/engine_file.h"
+#include "ir/companions.h"
 #include "plan/profile.h"
 #include "runtime/modules.h"
 #include "tune/timing_cache.h"
@@ -61,6 +62,7 @@ std::shared_ptr<Engine::State> make_state(Model model, Device device) {
   if (state->profiles.empty()) state->profiles.push_back(symbol_profile(graph, {}));
   state->inputs = describe_within(graph, graph.inputs, state->profiles);
   state->outputs = describe_within(graph, graph.outputs, state->profiles);
+  state->outputs.resize(seen_outputs(graph).size());
   for (const Recipe::Weight& output : state->model.stripped_outputs) {
     state->outputs.push_back({output.name, output.dtype, output.shape});
   }
@@ -99,7 +101,8 @@ void install(Engine::State& state, std::vector<Plan> plans) {
   }
   for (const Plan& plan : state.plans) {
     state.programs.push_back(Program::load(plan, executor_for(state.device), names_of(state.inputs),
-                                           names_of(state.outputs), set_aside, state.model.options.allocator));
+                                           names_of(describe(state.model.graph, state.model.graph.outputs)), set_aside,
+                                           state.model.options.allocator));
   }
 }
 

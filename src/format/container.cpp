@@ -101,6 +101,14 @@ std::vector<SharedBytes> pack_sections(std::span<const Section> sections) {
   return pieces;
 }
 
+std::span<const std::byte> after_metadata(std::span<const std::byte> bytes) {
+  std::uint32_t length = 0;
+  if (bytes.size() <= sizeof length) return bytes;
+  std::memcpy(&length, bytes.data(), sizeof length);
+  const std::span<const std::byte> rest = bytes.subspan(sizeof length);
+  return rest[0] == std::byte{'{'} && length < rest.size() ? rest.subspan(length) : bytes;
+}
+
 std::size_t container_bytes(std::span<const std::byte> bytes) { return read_header(bytes).file_bytes; }
 
 std::vector<Section> unpack_sections(const SharedBytes& file) {

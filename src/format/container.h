@@ -27,6 +27,9 @@ std::vector<Section> unpack_sections(const SharedBytes& file);
 /// How many of these bytes belong to the engine that they start with, which may be followed by others.
 std::size_t container_bytes(std::span<const std::byte> bytes);
 
+/// Without the JSON that Ultralytics writes before an engine, after four bytes that give its length.
+std::span<const std::byte> after_metadata(std::span<const std::byte> bytes);
+
 /// Takes over a container of bytes.
 template <class Container>
 SharedBytes share(Container bytes) {

@@ -83,8 +83,8 @@ EngineFile::EngineFile(const SharedBytes& bytes, std::string name)
   });
 }
 
-EngineFile EngineFile::copy_of(std::span<const std::byte> bytes) {
-  const std::string name = "the engine's data";
+EngineFile EngineFile::copy_of(std::span<const std::byte> bytes, const std::string& name) {
+  bytes = after_metadata(bytes);
   const std::size_t size = blaming(name, [&] { return container_bytes(bytes); });
   const std::shared_ptr<void> copy = allocate_host(size);
   std::memcpy(copy.get(), bytes.data(), size);

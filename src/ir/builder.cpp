@@ -68,6 +68,8 @@ Builder::Builder(Graph& graph) : state_(std::make_unique<State>(graph)) {}
 Builder::~Builder() = default;
 
 Graph& Builder::graph() const { return state_->graph; }
+const std::vector<std::string>& Builder::origins() const { return state_->origins; }
+
 void Builder::set_origins(std::vector<std::string> origins) { state_->origins = std::move(origins); }
 
 void Builder::require(const Expr& condition, std::string_view message) {

@@ -58,6 +58,7 @@ class Builder {
   Graph& graph() const;
   /// Recorded on the nodes and checks that are added from now on.
   void set_origins(std::vector<std::string> origins);
+  const std::vector<std::string>& origins() const;
   void require(const Expr& condition, std::string_view message);
 
   /// Adds a node whose result types the caller knows, with the same sharing and folding as the functions below.

@@ -14,7 +14,7 @@ namespace ingot {
 struct ImportOptions {
   std::map<std::string, DType> io_types;  ///< As in BuildOptions.
   Tensors weights;                        ///< Initialisers to add to the model's own.
-  std::vector<Profile> profiles;          ///< Plugins are told of them. They do not narrow the graph.
+  std::vector<Profile> profiles;          ///< For plugins, and for ranks that the model leaves open.
   std::function<void()> on_node;          ///< Called before each weight and node. It may throw ErrorCode::cancelled.
 };
 

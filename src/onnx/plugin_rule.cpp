@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 #include "plugin/description.h"
 
 namespace ingot::importer {

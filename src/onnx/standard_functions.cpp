@@ -17,6 +17,7 @@ onnx::TypeProto type_of(const Item& item) {
       if (extent.constant()) dimension.set_dim_value(*extent.constant());
     }
   }
+  if (std::holds_alternative<Sequence>(item)) type.mutable_sequence_type()->mutable_elem_type()->mutable_tensor_type();
   return type;
 }
 

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "onnx/ops/operators.h"
+#include "onnx/flow/branches.h"
 #include "onnx/plugin_rule.h"
 #include "onnx/rule/limits.h"
+#include "onnx/rule/operators.h"
 #include "onnx/standard_functions.h"
 #include "plugin/registry.h"
 
@@ -33,8 +34,14 @@ class Deeper {
 std::string canonical_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
 std::string qualified(const std::string& domain, const std::string& name) {
-  // TensorRT finds its own operators in any domain.
-  return canonical_domain(domain).empty() || name.ends_with("_TRT") ? name : domain + "." + name;
+  return canonical_domain(domain).empty() ? name : domain + "." + name;
+}
+
+/// TensorRT finds its stock plugins in any domain. The user's own plugin of that name comes first.
+const Operator* row_of(const onnx::NodeProto& node) {
+  const Operator* stock = find_operator("trt." + node.op_type());
+  if (stock == nullptr) return find_operator(qualified(node.domain(), node.op_type()));
+  return find_plugin(node.op_type()) ? nullptr : stock;
 }
 
 std::string function_key(const std::string& domain, const std::string& name, const std::string& overload) {
@@ -55,14 +62,19 @@ void add_opsets(std::map<std::string, int>& opsets, const auto& imports) {
 int opset_of(const onnx::NodeProto& node, const std::map<std::string, int>& opsets) {
   const auto found = opsets.find(canonical_domain(node.domain()));
   if (found != opsets.end()) return found->second;
-  if (node.op_type().ends_with("_TRT")) return 1;  // The tools that add such nodes seldom declare their domain.
+  if (row_of(node) != nullptr && !canonical_domain(node.domain()).empty())
+    return 1;  // Tools that add such nodes seldom declare their domain.
   invalid("the model imports no opset for the domain '{}'", node.domain());
 }
 
 bool is_built_in(const onnx::NodeProto& node, const std::map<std::string, int>& opsets) {
   const std::string domain = canonical_domain(node.domain());
-  return find_operator(qualified(domain, node.op_type())) != nullptr ||
+  return row_of(node) != nullptr ||
          has_standard_function(domain, node.op_type(), opsets.contains(domain) ? opsets.at(domain) : kNewestOpset);
+}
+
+Error too_many_nodes() {
+  return {ErrorCode::unsupported, fmt::format("the model has over {} nodes, the limit", kMaxNodes)};
 }
 
 bool is_quantisation(std::string_view op) {
@@ -78,13 +90,15 @@ Translator::Translator(onnx::ModelProto& model, const std::filesystem::path& fil
   }
 }
 
-Items Translator::translate(Region& region, const std::vector<std::pair<std::string, Value>>& inputs) {
+Items Translator::translate(Region& region, const std::vector<std::pair<std::string, Item>>& inputs) {
   Frame frame;
   add_opsets(frame.opsets, model_.opset_import());
   if (frame.opsets.contains("") && frame.opsets[""] > kNewestOpset) {
     unsupported("the model uses opset {}, and this release reads up to {}: export it with an older opset",
                 frame.opsets[""], kNewestOpset);
   }
+  if (count_inlined(model_.graph().node(), [&](const auto& node) { return function_of(node); }) > kMaxNodes)
+    throw too_many_nodes();
   Scope scope{frame};
   scope.names.insert(inputs.begin(), inputs.end());
   for (onnx::TensorProto& weights : *model_.mutable_graph()->mutable_initializer()) {
@@ -124,7 +138,10 @@ Items Translator::translate_subgraph(const onnx::GraphProto& graph, Region& regi
     list(scope);
   }
   Items outputs;
-  for (const auto& output : graph.output()) outputs.push_back(look_up(output.name(), region, scope));
+  for (const auto& output : graph.output()) {
+    const Item item = look_up(output.name(), region, scope);
+    outputs.push_back(&graph == &model_.graph() ? item : unforked(item));
+  }
   return outputs;
 }
 
@@ -135,11 +152,11 @@ void Translator::list(const Scope& scope) {
   }
 }
 
-void Translator::translate_nodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, Region& region,
-                                 Scope& scope) {
-  for (const onnx::NodeProto& node : nodes) {
+void Translator::translate_nodes(const NodeProtos& nodes, Region& region, Scope& scope) {
+  for (const onnx::NodeProto* next : in_order(nodes)) {
+    const onnx::NodeProto& node = *next;
     if (++node_count_ > kMaxNodes) {
-      problems_ = {Error(ErrorCode::unsupported, fmt::format("the model has over {} nodes, the limit", kMaxNodes))};
+      problems_ = {too_many_nodes()};
       throw Skipped{};
     }
     if (on_node_) on_node_();
@@ -153,7 +170,8 @@ void Translator::translate_nodes(const google::protobuf::RepeatedPtrField<onnx::
       report(node, scope.frame, error);
     }
     for (int i = 0; i < node.output_size(); ++i) {
-      if (!node.output(i).empty()) scope.names[node.output(i)] = outputs ? std::optional((*outputs)[i]) : std::nullopt;
+      if (!node.output(i).empty())
+        scope.names[node.output(i)] = outputs ? std::optional(std::move((*outputs)[i])) : std::nullopt;
     }
   }
 }
@@ -163,9 +181,47 @@ Items Translator::translate_node(const onnx::NodeProto& node, Region& region, co
   found_quantisation |= is_quantisation(node.op_type());
   Items inputs;
   for (const std::string& name : node.input()) inputs.push_back(name.empty() ? Item{} : look_up(name, region, scope));
+  const onnx::FunctionProto* function = function_of(node);
+  Items outputs = function ? inline_call(*function, {scope.frame.opsets, attributes_of(node, scope)}, region, inputs)
+                           : apply_forked(node, region, scope, std::move(inputs));
+  for (int i = static_cast<int>(outputs.size()); i < node.output_size(); ++i) {
+    if (!node.output(i).empty()) unsupported("output {} ('{}') is not supported", i, node.output(i));
+    outputs.emplace_back();
+  }
+  return outputs;
+}
+
+Items Translator::apply_forked(const onnx::NodeProto& node, Region& region, const Scope& scope, Items inputs) {
+  const auto first =
+      std::ranges::find_if(inputs, [](const Item& item) { return std::holds_alternative<Forked>(item); });
+  if (first == inputs.end()) return apply(node, region, scope, std::move(inputs));
+  const std::shared_ptr<Branches> branches = std::get<Forked>(*first).branches;
+  std::array<Items, 2> outputs;
+  for (const bool side : {false, true}) {
+    Items own;
+    for (const Item& input : inputs) {
+      const auto* forked = std::get_if<Forked>(&input);
+      own.push_back(forked && forked->branches == branches ? forked->sides[side ? 1 : 0]
+                                                           : adopt(branches->side(side), unforked(input)));
+    }
+    try {
+      outputs[side ? 1 : 0] = apply(node, branches->side(side), scope, std::move(own));
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::cancelled) throw;
+      branches->settle(!side);  // The node takes only the other rank.
+    }
+    if (branches->is_open_in(region)) continue;
+    std::ranges::transform(inputs, inputs.begin(), unforked);
+    return apply(node, region, scope, std::move(inputs));
+  }
+  for (Items& items : outputs) items.resize(std::min<std::size_t>(items.size(), node.output_size()));
+  region.builder().set_origins(branches->side(false).builder().origins());
+  return branches->join(outputs[0], outputs[1]);
+}
+
+Items Translator::apply(const onnx::NodeProto& node, Region& region, const Scope& scope, Items inputs) {
   const std::string name = scope.frame.caller.empty() ? name_of(node) : scope.frame.caller;
   region.builder().set_origins({name});
-
   const auto define = [&] {
     NodeContext::Definition definition{.name = name, .inputs = inputs};
     for (const std::string& output : node.output()) definition.wanted.push_back(!output.empty());
@@ -176,12 +232,9 @@ Items Translator::translate_node(const onnx::NodeProto& node, Region& region, co
   };
 
   Items outputs;
-  if (const auto local = functions_.find(function_key(node.domain(), node.op_type(), node.overload()));
-      local != functions_.end()) {
-    outputs = inline_call(*local->second, {scope.frame.opsets, attributes_of(node, scope)}, region, inputs);
-  } else if (!is_built_in(node, scope.frame.opsets)) {
+  if (!is_built_in(node, scope.frame.opsets)) {
     outputs = apply_plugin(region.builder(), node.op_type(), define(), profile_sizes);
-  } else if (const Operator* row = find_operator(qualified(node.domain(), node.op_type()))) {
+  } else if (const Operator* row = row_of(node)) {
     NodeContext::Definition definition = define();
     definition.opset = opset_of(node, scope.frame.opsets);
     definition.inline_function = [&] { return inline_standard(node, region, scope, inputs); };
@@ -191,11 +244,6 @@ Items Translator::translate_node(const onnx::NodeProto& node, Region& region, co
   } else {
     outputs = inline_standard(node, region, scope, inputs);
   }
-
-  for (int i = static_cast<int>(outputs.size()); i < node.output_size(); ++i) {
-    if (!node.output(i).empty()) unsupported("output {} ('{}') is not supported", i, node.output(i));
-    outputs.emplace_back();
-  }
   for (Item& output : outputs) {
     if (auto* value = std::get_if<Value>(&output)) {
       if (value->rank() > kMaxRank) unsupported("rank {} is over the limit of {}", value->rank(), kMaxRank);
@@ -203,6 +251,12 @@ Items Translator::translate_node(const onnx::NodeProto& node, Region& region, co
     }
   }
   return outputs;
+}
+
+const onnx::FunctionProto* Translator::function_of(const onnx::NodeProto& node) const {
+  if (functions_.empty()) return nullptr;
+  const auto found = functions_.find(function_key(node.domain(), node.op_type(), node.overload()));
+  return found == functions_.end() ? nullptr : found->second;
 }
 
 Items Translator::inline_standard(const onnx::NodeProto& node, Region& region, const Scope& scope,
@@ -246,11 +300,14 @@ Items Translator::inline_call(const onnx::FunctionProto& function, Frame frame, 
 Item Translator::look_up(const std::string& name, Region& region, const Scope& scope) {
   const auto found = scope.names.find(name);
   if (found == scope.names.end()) {
-    if (!scope.outer) invalid("'{}' is not an input, an initialiser or the output of an earlier node", name);
+    if (!scope.outer)
+      invalid("'{}' is not an input, an initialiser or the output of a node that can come before", name);
     return look_up(name, region, *scope.outer);
   }
   if (!found->second) throw Skipped{};
-  return adopt(region, *found->second);
+  const auto* forked = std::get_if<Forked>(&*found->second);
+  if (forked == nullptr) return adopt(region, *found->second);
+  return forked->branches->is_open_in(region) ? *found->second : Item(region.adopt(forked->branches->resolve(*forked)));
 }
 
 Translator::AttributeProtos Translator::attributes_of(const onnx::NodeProto& node, const Scope& scope) {
@@ -295,9 +352,13 @@ Attribute Translator::read_attribute(const onnx::AttributeProto& attribute, cons
 }
 
 void Translator::require_operator(const onnx::NodeProto& node, const Frame& frame) const {
-  if (functions_.contains(function_key(node.domain(), node.op_type(), node.overload()))) return;
+  if (function_of(node) != nullptr) return;
   if (!is_built_in(node, frame.opsets)) {
     if (find_plugin(node.op_type())) return;
+    if (node.domain() == "com.microsoft.nchwc") {
+      unsupported(
+          "its weights are laid out for one kind of CPU: have ONNX Runtime save the model at ORT_ENABLE_EXTENDED");
+    }
     unsupported("this operator is not supported, and no plugin for it is loaded");
   }
   const int opset = opset_of(node, frame.opsets);

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "onnx/files.h"
+#include "onnx/node_order.h"
 #include "onnx/rule/node_context.h"
 #include "plugin/profile_sizes.h"
 
@@ -19,7 +20,7 @@ class Translator {
   Translator(onnx::ModelProto& model, const std::filesystem::path& file, std::function<void()> on_node);
 
   /// Imports the main graph, whose inputs are already in `region`. One error lists every node that failed.
-  Items translate(Region& region, const std::vector<std::pair<std::string, Value>>& inputs);
+  Items translate(Region& region, const std::vector<std::pair<std::string, Item>>& inputs);
   /// Those of the main graph, once it is imported.
   std::map<std::string, ValueId> tensors;
   /// Whether any node quantises, dequantises or works on what is quantised.
@@ -45,11 +46,15 @@ class Translator {
   };
 
   Items translate_subgraph(const onnx::GraphProto& graph, Region& region, const Scope& outer, const Items& arguments);
-  void translate_nodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, Region& region, Scope& scope);
+  void translate_nodes(const NodeProtos& nodes, Region& region, Scope& scope);
   Items translate_node(const onnx::NodeProto& node, Region& region, const Scope& scope);
+  /// Imports the node on both sides of the fork among its inputs, if there is one.
+  Items apply_forked(const onnx::NodeProto& node, Region& region, const Scope& scope, Items inputs);
+  Items apply(const onnx::NodeProto& node, Region& region, const Scope& scope, Items inputs);
   Items inline_standard(const onnx::NodeProto& node, Region& region, const Scope& scope, const Items& inputs);
   Items inline_call(const onnx::FunctionProto& function, Frame frame, Region& region, const Items& inputs);
 
+  const onnx::FunctionProto* function_of(const onnx::NodeProto& node) const;
   void list(const Scope& scope);
   static Item look_up(const std::string& name, Region& region, const Scope& scope);
   static AttributeProtos attributes_of(const onnx::NodeProto& node, const Scope& scope);

@@ -45,7 +45,7 @@ void guess_the_rest(const Graph& graph, Bindings& typical) {
 
 }  // namespace
 
-std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& ports) {
+std::vector<TensorInfo> describe(const Graph& graph, std::span<const Port> ports) {
   std::vector<TensorInfo> tensors;
   for (const Port& port : ports) {
     const Type& type = graph.type(port.value);

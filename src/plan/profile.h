@@ -15,7 +15,7 @@ struct SymbolProfile {
 };
 
 /// A graph's inputs or outputs, as the user sees them.
-std::vector<TensorInfo> describe(const Graph& graph, const std::vector<Port>& ports);
+std::vector<TensorInfo> describe(const Graph& graph, std::span<const Port> ports);
 /// Such as "'ids', 'mask'".
 std::string names_text(std::span<const TensorInfo> tensors);
 

@@ -48,13 +48,15 @@ GATES = """(float[N, 8, H, 6] x) => (float[N, 8, ?, 6] y) <float threshold = {0.
     y = ConvTranspose<strides = [2, 2]>(shares, w_8_8_2_2)
 }"""
 U8, I8 = q.QuantType.QUInt8, q.QuantType.QInt8
+# Without VNNI, ONNX Runtime saturates the products of unsigned codes and signed weights of eight bits.
+SEVEN_BITS = {"reduce_range": True}
 STYLES = {
     "symmetric": {"activation_type": I8, "per_channel": True, "extra_options": {"ActivationSymmetric": True}},
     "signed": {"activation_type": I8, "per_channel": True},
     "unsigned": {"activation_type": U8, "per_channel": True},
     "unsigned_weights": {"activation_type": U8, "weight_type": U8},
     "float_weights": {"activation_type": U8, "per_channel": True, "extra_options": {"AddQDQPairToWeight": True}},
-    "operators": {"activation_type": U8, "per_channel": True, "quant_format": q.QuantFormat.QOperator},
+    "operators": {"activation_type": U8, "per_channel": True, "quant_format": q.QuantFormat.QOperator} | SEVEN_BITS,
     "unsigned_operators": {"activation_type": U8, "weight_type": U8, "quant_format": q.QuantFormat.QOperator},
 }
 
@@ -162,5 +164,5 @@ def test_a_model_in_fp8_keeps_its_weights_in_fp8():
 
 @pytest.mark.parametrize("weights", [I8, U8])
 def test_a_dynamically_quantised_model_runs_on_integers(weights):
-    q.quantize_dynamic(float_model(DENSE), "quantised.onnx", weight_type=weights, per_channel=True)
+    q.quantize_dynamic(float_model(DENSE), "quantised.onnx", weight_type=weights, per_channel=True, **SEVEN_BITS)
     assert precisions_of_products(layers_after_checking((2, 17, 64))) == {"u8"}

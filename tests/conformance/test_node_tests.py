@@ -1,26 +1,69 @@
 """ONNX's own tests, read from the installed onnx package."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 import onnx
-from onnx_folders import check
+from onnx import numpy_helper
+from onnx_folders import check, save_data_set
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 EXPECTED = f"--expected={Path(__file__).with_name('expected_failures.txt')}"
 
 
+def holds_only_tensors(graph):
+    return all(port.type.HasField("tensor_type") for port in (*graph.input, *graph.output))
+
+
+def load_value(file, declared):
+    kind = declared.WhichOneof("value")
+    if kind == "tensor_type":
+        return numpy_helper.to_array(onnx.load_tensor(file))
+    if kind == "sequence_type":
+        return numpy_helper.to_list(onnx.SequenceProto.FromString(file.read_bytes()))
+    return numpy_helper.to_optional(onnx.OptionalProto.FromString(file.read_bytes()))
+
+
+def fits_an_engine(value):
+    """An optional must be there, and a sequence's items must have one rank."""
+    return len({item.ndim for item in value}) == 1 if isinstance(value, list) else value is not None
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    """Sequences and optionals are saved again as the tensors that hold them."""
+    found, copies = [], tmp_path_factory.mktemp("sequences")
+    for source in (*(DATA / "node").iterdir(), *(DATA / "simple").iterdir()):
+        graph = onnx.load(source / "model.onnx").graph
+        if holds_only_tensors(graph):
+            found.append(source)
+            continue
+        sides = [
+            {
+                port.name: load_value(source / f"test_data_set_0/{kind}_{i}.pb", port.type)
+                for i, port in enumerate(ports)
+            }
+            for kind, ports in (("input", graph.input), ("output", graph.output))
+        ]
+        if all(fits_an_engine(value) for side in sides for value in side.values()):
+            (copy := copies / source.name).mkdir()
+            shutil.copy(source / "model.onnx", copy)
+            save_data_set(copy, *sides)
+    return *found, copies
+
+
 @pytest.mark.parametrize("mode", ["--reference", "--effort=0"])
-def test_node_tests(mode):
-    check(DATA / "node", DATA / "simple", mode, EXPECTED)
+def test_node_tests(folders, mode):
+    check(*folders, mode, EXPECTED)
 
 
 def write_as_exported(source, folder):
     """The same test as an exporter would write it: the first input has dynamic dimensions, and the rest are weights."""
     model, data_set = onnx.load(source / "model.onnx"), source / "test_data_set_0"
     graph = model.graph
-    if not graph.input or not all(each.type.HasField("tensor_type") for each in graph.input):
+    if not graph.input or not holds_only_tensors(graph):
         return
     for index, declared in enumerate(graph.input[1:], 1):
         graph.initializer.append(onnx.load_tensor(data_set / f"input_{index}.pb"))

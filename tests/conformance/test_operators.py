@@ -3,16 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx_folders import below, check, scaled, write
-
-
-@pytest.fixture
-def agree(tmp_path):
-    def run(graph, *data_sets, **options):
-        check(write(tmp_path, graph, *data_sets, **options), "--rtol=1e-4", "--atol=1e-4")
-
-    return run
-
+from onnx_folders import below, scaled
 
 IMAGES = {"B": 1, "H": 9, "W": 12}, {"B": 3, "H": 16, "W": 7}
 TOKENS = {"B": 1, "S": 1}, {"B": 3, "S": 7}

@@ -38,6 +38,24 @@ def named_files(data_set, kind):
     return ",".join(f"{onnx.load_tensor(file).name}:{file}" for file in data_set.glob(f"{kind}_*.pb"))
 
 
+def as_ports(name, value):
+    """A sequence is its elements and its shapes, and a ZipMap's maps are a matrix."""
+    if not isinstance(value, list):
+        return {name: value}
+    if value and isinstance(value[0], dict):
+        return {name: np.array([list(row.values()) for row in value], np.float32)}
+    shapes = np.array([item.shape for item in value], np.int64)
+    return {name: np.concatenate([item.ravel() for item in value]), f"{name}[shapes]": shapes}
+
+
+def save_data_set(folder, inputs, outputs):
+    (data_set := folder / f"test_data_set_{len(list(folder.glob('test_data_set_*')))}").mkdir()
+    for kind, values in ("input", inputs), ("output", outputs):
+        ports = [port for name, value in values.items() for port in as_ports(name, value).items()]
+        for index, (name, array) in enumerate(ports):
+            onnx.save_tensor(onnx.numpy_helper.from_array(array, name), data_set / f"{kind}_{index}.pb")
+
+
 def oracle(folder, threads=1):
     """ONNX Runtime with its rewrites off, as a function from named inputs to named outputs."""
     options = onnxruntime.SessionOptions()
@@ -46,16 +64,13 @@ def oracle(folder, threads=1):
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
     inputs, outputs = ([port.name for port in ports] for ports in (session.get_inputs(), session.get_outputs()))
+    lists = {port.name for port in session.get_inputs() if port.type.startswith("seq")}
 
     def run(feeds):
         """Also saves the run as the folder's next data set. Feeds that the model does not take are left out."""
-        feeds = {name: np.asarray(feeds[name]) for name in inputs}
+        feeds = {name: feeds[name] if name in lists else np.asarray(feeds[name]) for name in inputs}
         results = dict(zip(outputs, session.run(None, feeds), strict=True))
-        data_set = folder / f"test_data_set_{len(list(folder.glob('test_data_set_*')))}"
-        data_set.mkdir()
-        for kind, tensors in ("input", feeds), ("output", results):
-            for index, (name, array) in enumerate(tensors.items()):
-                onnx.save_tensor(onnx.numpy_helper.from_array(array, name), data_set / f"{kind}_{index}.pb")
+        save_data_set(folder, feeds, results)
         return results
 
     return run
@@ -63,12 +78,14 @@ def oracle(folder, threads=1):
 
 def parse(graph, opset=21):
     """A model from a graph in ONNX's text syntax, which functions of the domain "local" may follow."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1, "local" : 1]>'
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1, "ai.onnx.ml" : 3, "local" : 1]>'
     return onnx.parser.parse_model(f"{header} g {graph}")
 
 
 def draw(declared, given, generator):
     """The array or the function of (generator, shape) that `given` has for an input, or else random values."""
+    if declared.type.HasField("sequence_type"):
+        return given[declared.name]
     tensor = declared.type.tensor_type
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
     if declared.name in given and not callable(given[declared.name]):
@@ -122,10 +139,7 @@ def write_with_answers(folder, graph, *data_sets, opset=21):
     """For what ONNX Runtime cannot run. Each data set has an array for every input and output."""
     model = parse(graph, opset)
     onnx.save(model, folder / "model.onnx")
-    for number, arrays in enumerate(data_sets):
-        (data_set := folder / f"test_data_set_{number}").mkdir()
-        for kind, ports in ("input", model.graph.input), ("output", model.graph.output):
-            for index, port in enumerate(ports):
-                tensor = onnx.numpy_helper.from_array(draw(port, arrays, None), port.name)
-                onnx.save_tensor(tensor, data_set / f"{kind}_{index}.pb")
+    for arrays in data_sets:
+        sides = model.graph.input, model.graph.output
+        save_data_set(folder, *({port.name: draw(port, arrays, None) for port in ports} for ports in sides))
     return folder

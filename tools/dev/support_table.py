@@ -21,13 +21,16 @@ def support_table(conformance: str) -> str:
     schemas = [schema for schema in onnx.defs.get_all_schemas() if schema.domain == "" and schema.name not in notes]
     kinds = ("has_function", "has_context_dependent_function")  # ONNX's type stubs lack them.
     inlined = {schema.name for schema in schemas if any(getattr(schema, kind) for kind in kinds)}
-    fused = {name for name in notes if name.startswith("com.microsoft.")}
+    by_domain: dict[str, list[str]] = {}
+    for domain, _, name in (each.rpartition(".") for each in notes):
+        by_domain.setdefault(domain, []).append(name)
     rows = [
         "| Support | Operators |",
         "|---|---|",
-        f"| By a rule of their own | {listed(notes.keys() - fused)} |",
+        f"| By a rule of their own | {listed(by_domain[''])} |",
         f"| By the function body in the specification | {listed(inlined)} |",
-        f"| In the domain `com.microsoft` | {listed(name.removeprefix('com.microsoft.') for name in fused)} |",
+        *(f"| In the domain `{domain}` | {listed(by_domain[domain])} |" for domain in ("com.microsoft", "ai.onnx.ml")),
+        f"| TensorRT's stock plugins and nodes, in any domain | {listed(by_domain['trt'])} |",
         f"| Refused | {listed({schema.name for schema in schemas} - inlined)} |",
         "",
         "| Operators | Note |",

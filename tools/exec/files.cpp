@@ -13,7 +13,8 @@
 namespace ingot_tools::exec {
 
 bool is_tensor_file(const std::filesystem::path& path) {
-  return path.extension() == ".npy" || path.extension() == ".pb";
+  const std::string extension = lower_case(path.extension().string());
+  return extension == ".npy" || extension == ".pb";
 }
 
 ingot::Tensor read_raw_tensor(const std::filesystem::path& path, std::string_view name, ingot::DType dtype,

@@ -96,7 +96,7 @@ std::map<std::string, ingot::Extents> resolve_shapes(const NamedValues& values,
 }
 
 void check_shape(const ingot::TensorInfo& input, const ingot::Extents& shape, std::string_view source) {
-  if (fits(shape, input.shape)) return;
+  if (!input.has_rank() || fits(shape, input.shape)) return;
   fail("{} gives input \"{}\" the shape {} (rank {}), but the model takes {} (rank {})", source, input.name,
        shape_text(shape), shape.size(), shape_text(input.shape), input.shape.size());
 }

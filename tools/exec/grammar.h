@@ -18,7 +18,14 @@ struct NamedValues {
   std::vector<std::string> items;
 
   void add(std::string_view list) {
-    for (const std::string& item : split(list, ',')) items.push_back(item);
+    const std::size_t earlier = items.size();
+    for (const std::string& piece : split(list, ',')) {
+      const bool is_rest_of_path = items.size() > earlier && piece.find(':') == std::string::npos;
+      if (is_rest_of_path)
+        items.back() += ',' + piece;
+      else
+        items.push_back(piece);
+    }
   }
 };
 

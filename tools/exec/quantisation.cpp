@@ -10,9 +10,11 @@ void set_best(Options& options, std::string_view) { options.int8 = options.fp16 
 void set_method(Options& options, std::string_view value) {
   using enum ingot::Calibration;
   const std::size_t colon = value.find(':');
-  options.calibration = parse_choice<ingot::Calibration>(
-      value.substr(0, colon),
-      {{"entropy", entropy}, {"minmax", min_max}, {"min-max", min_max}, {"percentile", percentile}});
+  options.calibration = parse_choice<ingot::Calibration>(value.substr(0, colon), {{"entropy", entropy},
+                                                                                  {"minmax", min_max},
+                                                                                  {"min_max", min_max},
+                                                                                  {"min-max", min_max},
+                                                                                  {"percentile", percentile}});
   if (colon == std::string_view::npos) return;
   if (options.calibration != percentile) fail("only percentile takes a number, as in percentile:99.99");
   options.calibration_percentile = parse_number(value.substr(colon + 1), 0.0, 100.0);

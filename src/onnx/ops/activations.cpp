@@ -1,6 +1,6 @@
 #include "onnx/ops/activations.h"
 
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 

@@ -1,5 +1,5 @@
 // Elementwise arithmetic, comparisons and logic.
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {

@@ -2,8 +2,8 @@
 #include <array>
 #include <cmath>
 
-#include "onnx/ops/common.h"
 #include "onnx/ops/heads.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 
@@ -41,9 +41,33 @@ std::pair<Value, double> scaled_queries(NodeContext& n, Value q) {
   return {q / call(Fn::sqrt, to_value(n.b, q.dim(3), q.dtype())), 1};
 }
 
-Value is_hidden(Value score) { return call(Fn::equal, score, like(score, -kInfinity)); }
+/// [batch, heads, tokens, n] times [batch, groups, n, m], where the heads of a group share its matrix.
+Value grouped_product(Value x, Value shared) {
+  Builder& b = *x.builder;
+  const Value rows = b.reshape(x, {x.dim(0), shared.dim(1), x.dim(1) / shared.dim(1) * x.dim(2), x.dim(3)});
+  return b.reshape(b.matmul(rows, shared), with(x.shape(), 3, shared.dim(3)));
+}
 
 }  // namespace
+
+Value is_hidden(Value score) { return call(Fn::equal, score, like(score, -kInfinity)); }
+
+void ScoreBias::add_sink(Value scores, const Expr& keys) {
+  Builder& b = *scores.builder;
+  const Shape shape = with(sum_->shape(), 1, scores.dim(0));
+  const Value sinks = b.broadcast(along(cast(scores, sum_->dtype()), 1, 4), with(shape, 3, 1));
+  sum_ = b.concat({b.broadcast(*sum_, with(shape, 3, keys)), sinks}, 3);
+}
+
+ScoreBias::Stages ScoreBias::attend_in_stages(NodeContext& n, Value q, Value k, Value v) const {
+  const auto [queries, scale] = scaled_queries(n, q);
+  const double cap = n.real("softcap", 0);
+  const Value scores = widen(grouped_product(queries * scale, transposed(k)));
+  const Value capped = cap > 0 ? call(Fn::tanh, scores / cap) * cap : scores, biased = added_to(capped);
+  const Value sees_nothing = is_hidden(n.b.reduce(biased, {Reduction::max, {3}}));
+  const Value shares = where(sees_nothing, like(biased, 0), n.b.softmax(biased, {3}));
+  return {scores, capped, biased, shares, grouped_product(cast(shares, v.dtype()), v)};
+}
 
 Value ScoreBias::added_to(Value scores) const {
   if (!sum_) return scores;
@@ -82,28 +106,6 @@ Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
 
 namespace {
 
-/// [batch, heads, tokens, n] times [batch, groups, n, m], where the heads of a group share its matrix.
-Value grouped_product(Value x, Value shared) {
-  Builder& b = *x.builder;
-  const Value rows = b.reshape(x, {x.dim(0), shared.dim(1), x.dim(1) / shared.dim(1) * x.dim(2), x.dim(3)});
-  return b.reshape(b.matmul(rows, shared), with(x.shape(), 3, shared.dim(3)));
-}
-
-/// For a node that needs the scores themselves, which a fused kernel never stores. Gives the result, and the scores at
-/// the stage that the node asks for.
-std::pair<Value, Value> attend_in_stages(NodeContext& n, const ScoreBias& bias, Value q, Value k, Value v) {
-  const auto [queries, scale] = scaled_queries(n, q);
-  const double cap = n.real("softcap", 0);
-  const Value scores = widen(grouped_product(queries * scale, transposed(k)));
-  const Value capped = cap > 0 ? call(Fn::tanh, scores / cap) * cap : scores, biased = bias.added_to(capped);
-  const Value sees_nothing = is_hidden(n.b.reduce(biased, {Reduction::max, {3}}));
-  const Value shares = where(sees_nothing, like(biased, 0), n.b.softmax(biased, {3}));
-  const std::array stages{scores, capped, biased, shares};
-  const std::int64_t stage = n.integer("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages)) invalid("qk_matmul_output_mode must be from 0 to 3, not {}", stage);
-  return {grouped_product(cast(shares, v.dtype()), v), cast(stages[stage], q.dtype())};
-}
-
 Items attention(NodeContext& n) {
   n.ignore({"qk_matmul_output_mode", "softmax_precision", "q_num_heads", "kv_num_heads"});
   const bool merged = n.input(0, 3, 4).rank() == 3;
@@ -131,8 +133,11 @@ Items attention(NodeContext& n) {
   if (n.has(6)) bias.allow(call(Fn::less, iota(n.b, k.dim(2)), along(n.input(6), 0, 4)), -kInfinity);
   const auto as_given = [&](Value y) { return merged ? merge_heads(y) : y; };
   if (n.real("softcap", 0) == 0 && !n.wants(3)) return {as_given(bias.attend(n, q, k, v)), k, v};
-  const auto [y, scores] = attend_in_stages(n, bias, q, k, v);
-  return {as_given(y), k, v, scores};
+  const auto [scores, capped, biased, shares, y] = bias.attend_in_stages(n, q, k, v);
+  const std::array stages{scores, capped, biased, shares};
+  const std::int64_t stage = n.integer("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage >= std::ssize(stages)) invalid("qk_matmul_output_mode must be from 0 to 3, not {}", stage);
+  return {as_given(y), k, v, cast(stages[stage], q.dtype())};
 }
 
 Items rotary_embedding(NodeContext& n) {

@@ -1,7 +1,7 @@
 // Changes of element type.
 #include <cmath>
 
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 #include "onnx/rule/element_types.h"
 
 namespace ingot::importer {

@@ -1,6 +1,6 @@
 // Operators with a sliding window: convolutions and pools.
-#include "onnx/ops/common.h"
 #include "onnx/ops/products.h"
+#include "onnx/rule/common.h"
 #include "sym/periodic.h"
 
 namespace ingot::importer {

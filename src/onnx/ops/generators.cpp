@@ -1,5 +1,5 @@
 // Operators that make a tensor from nothing, or from a few numbers.
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {

@@ -12,6 +12,9 @@ Value merge_heads(Value x);
 /// The keys or values of input `past`, if the node has it, followed by the new ones.
 Value after_past(NodeContext& n, int past, Value x);
 
+/// Whether a score is minus infinity.
+Value is_hidden(Value score);
+
 /// The sum of everything that is added to the scores.
 class ScoreBias {
  public:
@@ -21,12 +24,22 @@ class ScoreBias {
   /// Lets query i see the keys up to i + `offset`.
   void make_causal(Value q, Value k, Value offset);
 
+  /// Makes the last of one more than `keys` a key with this score, for each head.
+  void add_sink(Value scores, const Expr& keys);
+
   /// Attends, with the node's attribute "scale" if it is there and not 0.
   Value attend(NodeContext& n, Value q, Value k, Value v) const;
+
+  struct Stages {
+    Value scores, capped, biased, shares, result;
+  };
+  /// For a node that has the attribute "softcap" or gives its scores, which a fused kernel never stores.
+  Stages attend_in_stages(NodeContext& n, Value q, Value k, Value v) const;
+
+ private:
   /// The biased scores. Where the bias is minus infinity so are they, whatever the key holds.
   Value added_to(Value scores) const;
 
- private:
   std::optional<Value> sum_;
 };
 

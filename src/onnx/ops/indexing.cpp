@@ -1,5 +1,5 @@
 // Gathers and scatters. An index out of range is an error of the run, never a bad access.
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {

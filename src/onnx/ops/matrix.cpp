@@ -1,9 +1,9 @@
 // Matrix products, Einsum and determinants.
 #include <cctype>
 
-#include "onnx/ops/common.h"
-#include "onnx/ops/loop.h"
+#include "onnx/flow/loop.h"
 #include "onnx/ops/products.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {
@@ -148,7 +148,8 @@ Items einsum(NodeContext& n) {
   return {result->arranged(output)};
 }
 
-/// One step of Gaussian elimination with partial pivoting, on [batch, size, size] and the determinants so far.
+/// One step of Gauss-Jordan elimination with partial pivoting, on [batch, size, size or more] and the determinants so
+/// far.
 Trip eliminate(Region& body, Value column, const std::vector<Value>& carried) {
   Builder& b = body.builder();
   const Value matrices = carried[0], positions = iota(b, matrices.dim(1));
@@ -159,18 +160,33 @@ Trip eliminate(Region& body, Value column, const std::vector<Value>& carried) {
       where(call(Fn::equal, positions, column), best, where(call(Fn::equal, positions, best), column, positions));
   const Shape rows = with(matrices.shape(), 2, 1);
   const Value swapped = gather_elements(matrices, b.broadcast(b.reshape(order, rows), matrices.shape()), 1);
-  const Value factors = where(call(Fn::equal, pivot, like(pivot, 0)), pivot, b.gather(swapped, column, 2) / pivot);
-  const Value next = swapped - b.reshape(factors, rows) * b.gather(swapped, flatten(column), 1);
+  const Value divisor = where(call(Fn::equal, pivot, like(pivot, 0)), like(pivot, 1), pivot);
+  const Value unit = b.gather(swapped, flatten(column), 1) / b.reshape(divisor, {rows[0], 1, 1});
+  const Value next = where(along(call(Fn::equal, positions, column), 1, 3), unit,
+                           swapped - b.reshape(b.gather(swapped, column, 2), rows) * unit);
   return {{next, carried[1] * where(call(Fn::equal, best, column), pivot, -pivot)}};
 }
 
-Items determinant(NodeContext& n) {
+/// Of the node's matrices, as [batch, size, size]: their determinants, and with `inverts` their inverses.
+std::pair<Value, Value> reduce_rows(NodeContext& n, bool inverts) {
   const Value x = widen(n.input(0, 2, kMaxRank));
   n.b.require(equal(x.dim(-1), x.dim(-2)), "the matrices must be square");
-  const Shape leading = part(x.shape(), 0, x.rank() - 2);
-  const std::vector<Value> initial = {n.b.reshape(x, {product(leading), x.dim(-1), x.dim(-1)}),
-                                      filled(n.b, {product(leading), 1}, x.dtype(), 1)};
-  return {cast(n.b.reshape(build_loop(n, n.region, x.dim(-1), initial, eliminate)[1], leading), n.input(0).dtype())};
+  const Expr size = x.dim(-1), batch = product(part(x.shape(), 0, x.rank() - 2));
+  Value matrices = n.b.reshape(x, {batch, size, size});
+  const Value identity = cast(call(Fn::equal, along(iota(n.b, size), 0, 2), iota(n.b, size)), x.dtype());
+  if (inverts) matrices = n.b.concat({matrices, n.b.broadcast(identity, matrices.shape())}, 2);
+  const std::vector<Value> results =
+      build_loop(n.region, size, {matrices, filled(n.b, {batch, 1}, x.dtype(), 1)}, eliminate);
+  return {results[1], n.b.slice(results[0], 2, matrices.dim(2) - size, size)};
+}
+
+Items determinant(NodeContext& n) {
+  const Value x = n.input(0, 2, kMaxRank);
+  return {cast(n.b.reshape(reduce_rows(n, false).first, part(x.shape(), 0, x.rank() - 2)), x.dtype())};
+}
+
+Items inverse(NodeContext& n) {
+  return {cast(n.b.reshape(reduce_rows(n, true).second, n.input(0).shape()), n.input(0).dtype())};
 }
 
 }  // namespace
@@ -191,6 +207,7 @@ Operators matrix_operators() {
       {"Einsum", einsum},
       {"Gemm", gemm},
       {"MatMul", [](NodeContext& n) -> Items { return {matrix_product(n.input(0), n.input(1))}; }},
+      {"com.microsoft.Inverse", inverse, "A singular matrix gives no meaningful result."},
   };
 }
 

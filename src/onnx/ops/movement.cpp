@@ -1,5 +1,5 @@
 // Operators that rearrange, cut, join and pad.
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {

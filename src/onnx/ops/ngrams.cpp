@@ -1,5 +1,5 @@
 // TfIdfVectorizer on integer tokens.
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {

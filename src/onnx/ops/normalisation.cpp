@@ -1,5 +1,5 @@
 // Normalisations. Most become one Norm, and then a gain and a bias.
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {
@@ -29,7 +29,8 @@ Items batch_norm(NodeContext& n) {
   };
   Value mean = parameter(3), variance = parameter(4);
   Items outputs(1);
-  if (n.flag("training_mode")) {
+  const bool has_old_outputs = n.opset() < 14 && n.wants(1);
+  if (n.flag("training_mode") || has_old_outputs) {
     Ints axes = axes_between(0, x.rank());
     std::erase(axes, 1);
     mean = mean_over(x, axes);
@@ -38,6 +39,10 @@ Items batch_norm(NodeContext& n) {
       const Value running = parameter(input) * momentum + current * (1 - momentum);
       outputs.emplace_back(cast(flatten(running), n.input(input).dtype()));
     }
+  }
+  if (has_old_outputs) {  // The last is the inverse of the deviation, as in ONNX Runtime.
+    for (const Value saved : {mean, like(mean, 1) / call(Fn::sqrt, variance + epsilon_of(n))})
+      outputs.emplace_back(cast(flatten(saved), x.dtype()));
   }
   const Value scale = parameter(1) / call(Fn::sqrt, variance + epsilon_of(n)), shift = parameter(2) - mean * scale;
   outputs[0] = x * cast(scale, x.dtype()) + cast(shift, x.dtype());
@@ -78,9 +83,11 @@ Items layer_norm(NodeContext& n) {
 
 Items mean_variance_norm(NodeContext& n) {
   const Value x = n.input(0);
-  Ints axes = checked_axes(n.get("axes", Ints{0, 2, 3}), x.rank());
+  Ints axes = checked_axes(n.get("axes", n.flag("across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3}), x.rank());
   std::ranges::sort(axes);
-  return {cast((widen(x) - mean_over(x, axes)) / (call(Fn::sqrt, variance_over(x, axes)) + 1e-9), x.dtype())};
+  const Value centred = widen(x) - mean_over(x, axes);
+  return {cast(n.flag("normalize_variance", true) ? centred / (call(Fn::sqrt, variance_over(x, axes)) + 1e-9) : centred,
+               x.dtype())};
 }
 
 Items lp_norm(NodeContext& n) {
@@ -111,7 +118,7 @@ Items local_response_norm(NodeContext& n) {
 
 Operators normalisation_operators() {
   return {
-      {"BatchNormalization", batch_norm, "Training mode needs opset 14."},
+      {"BatchNormalization", batch_norm},
       {"GroupNormalization", group_norm},
       {"InstanceNormalization", instance_norm},
       {"LRN", local_response_norm},

@@ -1,6 +1,7 @@
 // Quantised operators, exactly as ONNX defines them.
-#include "onnx/ops/common.h"
+#include "onnx/ops/codes.h"
 #include "onnx/ops/products.h"
+#include "onnx/rule/common.h"
 #include "onnx/rule/element_types.h"
 
 namespace ingot::importer {
@@ -61,14 +62,8 @@ Items dequantize_linear(NodeContext& n) {
 }
 
 Items dynamic_quantize_linear(NodeContext& n) {
-  const Value x = n.input(0);
-  const auto extreme = [&](Reduction reduction, Fn fn) {
-    return call(fn, n.b.reshape(n.b.reduce(flatten(x), {reduction, {0}}), {}), like(x, 0));
-  };
-  const Value lowest = extreme(Reduction::min, Fn::min), span = extreme(Reduction::max, Fn::max) - lowest;
-  const Value scale = where(call(Fn::equal, span, like(x, 0)), like(x, 1), span / 255);
-  const Value zero = quantise(-lowest / scale, std::nullopt, DType::u8);
-  return {quantise(x / scale, zero, DType::u8), scale, zero};
+  const auto [values, scale, zero] = quantise_dynamically(n.input(0));
+  return {values, scale, *zero};
 }
 
 /// A parameter that is one number, or a vector along the axis `from_end` places from the end (1 is the last).
@@ -118,15 +113,28 @@ Value dequantised(NodeContext& n, int first, int from_end = 1) {
 
 /// The result's scale and zero point start at input `scale`.
 Items as_plain(NodeContext& n, std::string_view name, Items inputs, int scale, DType dtype) {
-  if (n.flag("channels_last")) unsupported("attribute 'channels_last' must be 0");
   const Value step = n.scalar(scale);
   const std::optional<Value> zero = n.has(scale + 1) ? std::optional(n.scalar(scale + 1)) : std::nullopt;
-  n.replace_inputs(std::move(inputs));
-  return {quantise(as_tensor(find_operator(name)->rule(n)[0]) / step, zero, dtype)};
+  return {quantise(as_tensor(go_on_as(n, name, std::move(inputs))[0]) / step, zero, dtype)};
 }
 
 Items unary(NodeContext& n, std::string_view name) {
   return as_plain(n, name, {dequantised(n, 0)}, 3, n.input(0).dtype());
+}
+
+/// For a rule that takes the channels of input 0 first, on a node that may have them last.
+Items in_either_layout(NodeContext& n, Rule rule) {
+  if (!n.flag("channels_last")) return rule(n);
+  Items inputs{channels_first(n.input(0, 3, kMaxRank))};
+  for (int input = 1; input < n.input_count(); ++input) inputs.push_back(n.item(input));
+  n.replace_inputs(std::move(inputs));
+  return {channels_last(as_tensor(rule(n)[0]))};
+}
+
+template <bool is_global>
+Items qlinear_pool(NodeContext& n) {
+  return in_either_layout(
+      n, [](NodeContext& first) { return unary(first, is_global ? "GlobalAveragePool" : "AveragePool"); });
 }
 
 Items binary(NodeContext& n, std::string_view name) {
@@ -163,6 +171,24 @@ Items qgemm(NodeContext& n) {
 
 }  // namespace
 
+Codes quantise_dynamically(Value x) {
+  Builder& b = *x.builder;
+  const auto extreme = [&](Reduction reduction, Fn fn) {
+    return call(fn, b.reshape(b.reduce(flatten(x), {reduction, {0}}), {}), like(x, 0));
+  };
+  const Value lowest = extreme(Reduction::min, Fn::min), span = extreme(Reduction::max, Fn::max) - lowest;
+  const Value scale = where(call(Fn::equal, span, like(x, 0)), like(x, 1), span / 255);
+  const Value zero = quantise(-lowest / scale, std::nullopt, DType::u8);
+  return {quantise(x / scale, zero, DType::u8), scale, zero};
+}
+
+Value scaled_product(const Codes& a, const Codes& b) {
+  const auto plain = [](Value x) { return product(x.shape()) == 1 ? x.builder->reshape(x, {}) : x; };
+  const auto steps = [&](const Codes& x) { return x.zero ? widen(x.values) - widen(plain(*x.zero)) : widen(x.values); };
+  const Value sums = cast(matrix_product(steps(a), steps(b)), DType::f32);
+  return cast(sums * (widen(plain(a.scale)) * widen(plain(b.scale))), b.scale.dtype());
+}
+
 Operators quantisation_operators() {
   constexpr std::string_view kGeneral = "Exact, and so on the general kernel, unless a Cast to FP32 follows.";
   return {
@@ -174,11 +200,13 @@ Operators quantisation_operators() {
       {"QLinearMatMul", qlinear_matmul},
       {"QuantizeLinear", quantize_linear},
       {"com.microsoft.DequantizeLinear", dequantize_linear},
+      {"com.microsoft.MatMulInteger16", matmul_integer},
       {"com.microsoft.QGemm", qgemm},
       {"com.microsoft.QLinearAdd", [](NodeContext& n) { return binary(n, "Add"); }},
-      {"com.microsoft.QLinearAveragePool", [](NodeContext& n) { return unary(n, "AveragePool"); }},
+      {"com.microsoft.QLinearAveragePool", qlinear_pool<false>},
       {"com.microsoft.QLinearConcat", qlinear_concat},
-      {"com.microsoft.QLinearGlobalAveragePool", [](NodeContext& n) { return unary(n, "GlobalAveragePool"); }},
+      {"com.microsoft.QLinearConv", [](NodeContext& n) { return in_either_layout(n, qlinear_conv); }},
+      {"com.microsoft.QLinearGlobalAveragePool", qlinear_pool<true>},
       {"com.microsoft.QLinearLeakyRelu", [](NodeContext& n) { return unary(n, "LeakyRelu"); }},
       {"com.microsoft.QLinearMul", [](NodeContext& n) { return binary(n, "Mul"); }},
       {"com.microsoft.QLinearSigmoid", [](NodeContext& n) { return unary(n, "Sigmoid"); }},

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "base/system.h"
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {

@@ -2,9 +2,10 @@
 // for each direction.
 #include <cctype>
 
+#include "onnx/flow/loop.h"
 #include "onnx/ops/activations.h"
-#include "onnx/ops/common.h"
-#include "onnx/ops/loop.h"
+#include "onnx/ops/codes.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {
@@ -50,6 +51,12 @@ std::vector<Activation> read_activations(NodeContext& n, const std::vector<std::
   return activations;
 }
 
+/// What the operands of the products are in a cell that quantises them.
+Value through_codes(Value x) {
+  const auto [codes, scale, zero] = quantise_dynamically(x);
+  return (cast(codes, x.dtype()) - cast(*zero, x.dtype())) * scale;
+}
+
 /// One step of one direction. Gates lie side by side on the last axis.
 struct Step {
   NodeContext& n;
@@ -74,6 +81,7 @@ struct Cell {
   int gates, states;
   std::vector<std::string> activations;
   std::vector<Value> (*next_state)(const Step&, const std::vector<Value>& state);
+  bool quantises = false;
 };
 
 std::vector<Value> rnn_step(const Step& step, const std::vector<Value>& state) {
@@ -130,13 +138,13 @@ std::vector<Value> run_direction(NodeContext& n, const Cell& cell, Value x, int 
     const auto current = [&](Value series) { return body.builder().gather(body.adopt(series), number, 0); };
     Step step{n, current(from_inputs), body.adopt(weights), body.adopt(state_bias), std::nullopt, activations};
     if (peepholes) step.peepholes = body.adopt(*peepholes);
-    Trip trip{cell.next_state(step, state)};
+    Trip trip{cell.next_state(step, cell.quantises ? std::vector{through_codes(state[0]), state[1]} : state)};
     trip.stacked = {active ? where(current(*active), trip.carried[0], like(state[0], 0)) : trip.carried[0]};
     for (int i = 0; active && i < cell.states; ++i)
       trip.carried[i] = where(current(*active), trip.carried[i], state[i]);
     return trip;
   };
-  std::vector<Value> results = build_loop(n, n.region, x.dim(0), initial, build_trip);
+  std::vector<Value> results = build_loop(n.region, x.dim(0), initial, build_trip);
   for (int i = 0; lengths && i < cell.states; ++i) {  // A row with no steps ends in zeros, as in ONNX Runtime.
     results[i] = where(call(Fn::less, like(*lengths, 0), *lengths), results[i], like(x, 0));
   }
@@ -149,6 +157,7 @@ std::optional<op::Recurrent::Cell> usual_cell(NodeContext& n, const Cell& cell, 
   using Kind = op::Recurrent::Cell;
   constexpr std::int64_t kWidest = 1024;  // The products of wider layers outweigh what a Loop costs.
   const std::int64_t hidden = n.input(2, 3, 3).dim(2).constant().value_or(0);
+  if (cell.quantises) return {};
   if (hidden < 1 || hidden > kWidest || n.input(0).dtype() == DType::f64 || n.has("clip") || n.has(7)) return {};
   if (cell.gates == 4 ? n.flag("input_forget") : cell.gates == 3 && !n.flag("linear_before_reset")) return {};
   const auto names = n.get("activations", cell.activations);
@@ -214,6 +223,22 @@ Items recur(NodeContext& n, const Cell& cell) {
   return outputs;
 }
 
+Items quantised_lstm(NodeContext& n) {
+  constexpr int kPlainInputs = 8;
+  Items inputs{through_codes(n.input(0))};
+  for (const int input : {1, 2}) {
+    const Value codes = cast(transposed(n.input(input, 3, 3)), DType::f32);
+    const auto by_gate = [&](int offset) {
+      const Value given = cast(n.input(kPlainInputs + 2 * (input - 1) + offset, 1, 2), DType::f32);
+      return n.b.reshape(given, {codes.dim(0), given.rank() == 2 ? codes.dim(1) : 1, 1});
+    };
+    inputs.emplace_back((codes - by_gate(1)) * by_gate(0));
+  }
+  for (int input = 3; input < kPlainInputs; ++input) inputs.push_back(n.item(input));
+  n.replace_inputs(std::move(inputs));
+  return recur(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, true});
+}
+
 }  // namespace
 
 Operators recurrent_operators() {
@@ -221,6 +246,7 @@ Operators recurrent_operators() {
       {"GRU", [](NodeContext& n) { return recur(n, {3, 1, {"Sigmoid", "Tanh"}, gru_step}); }},
       {"LSTM", [](NodeContext& n) { return recur(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}); }},
       {"RNN", [](NodeContext& n) { return recur(n, {1, 1, {"Tanh"}, rnn_step}); }},
+      {"com.microsoft.DynamicQuantizeLSTM", quantised_lstm},
   };
 }
 

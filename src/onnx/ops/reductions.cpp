@@ -1,5 +1,5 @@
 // Reductions, and running sums and products.
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {

@@ -1,6 +1,6 @@
 // Resize. For each axis, small tables say which inputs make each output, and with what weights.
-#include "onnx/ops/common.h"
 #include "onnx/ops/taps.h"
+#include "onnx/rule/common.h"
 #include "onnx/rule/element_types.h"
 
 namespace ingot::importer {

@@ -1,7 +1,7 @@
 // Operators that read an image at positions given by other data.
-#include "onnx/ops/common.h"
 #include "onnx/ops/products.h"
 #include "onnx/ops/taps.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {
@@ -9,23 +9,6 @@ namespace {
 Scalar clamp_to_axis(Scalar position, const Expr& extent) {
   return call(Fn::min, call(Fn::max, position, like(position, 0)),
               real_index(*position.builder, extent - 1, position.dtype));
-}
-
-/// Whether a position is on the axis, or at most `slack` beyond either end.
-Scalar lies_within(Scalar position, const Expr& extent, int slack = 0) {
-  const Scalar last = real_index(*position.builder, extent - 1 + slack, position.dtype);
-  return call(Fn::bit_and, call(Fn::less_equal, like(position, -slack), position),
-              call(Fn::less_equal, position, last));
-}
-
-/// A tap at a whole position, which counts for nothing if that is outside the axis.
-Tap zero_padded(Scalar position, Scalar weight, const Expr& extent) {
-  return {clamped_index(position, extent), where(lies_within(position, extent), weight, like(weight, 0))};
-}
-
-Taps linear_taps(Scalar position, const Expr& extent) {
-  const Scalar below = call(Fn::floor, position), fraction = position - below;
-  return {zero_padded(below, -fraction + 1, extent), zero_padded(below + 1, fraction, extent)};
 }
 
 class GridSampler {
@@ -196,6 +179,32 @@ Items deform_conv(NodeContext& n) {
   return {n.has(3) ? y + along(n.input(3), 1, y.rank()) : y};
 }
 
+/// TensorFlow's: each region is (top, left, bottom, right) as shares of the image, and its corners are sampled.
+Items crop_and_resize(NodeContext& n) {
+  const Value x = n.input(0, 4, 4), images = n.input(2, 1, 1),
+              regions = widen(n.b.reshape(n.input(1), {images.dim(0), 4}));
+  const Shape size = n.sizes(3);
+  if (size.size() != 2) invalid("crop_size must hold 2 numbers");
+  const bool is_nearest = n.choice("mode", {"bilinear", "nearest"}) == "nearest";
+  const double outside = n.real("extrapolation_value", 0);
+  return {n.b.generate(joined({images.dim(0), x.dim(1)}, size), [&](CustomBuilder& nest, const Coords& at) {
+    std::vector<Taps> taps = exact_taps({nest.as_index(nest.read(images, {at[0]}), x.dim(0)), at[1]});
+    Scalar inside = nest.condition(1);
+    for (int axis = 0; axis < 2; ++axis) {
+      const Scalar first = nest.read(regions, {at[0], axis}), last = nest.read(regions, {at[0], axis + 2});
+      const auto real = [&](const Expr& number) { return real_index(nest, number, first.dtype); };
+      const Expr extent = x.dim(axis + 2);
+      const Scalar share =
+          select(less(1, size[axis]), real(at[axis + 2]) / real(max(size[axis] - 1, 1)), like(first, 0.5));
+      const Scalar position = (first * (-share + 1) + last * share) * real(extent - 1);
+      inside = call(Fn::bit_and, inside, lies_within(position, extent));
+      taps.push_back(linear_taps(is_nearest ? call(Fn::floor, position + 0.5) : position, extent));
+    }
+    const Scalar sample = interpolate(nest, x, taps);
+    return cast(where(inside, sample, like(sample, outside)), x.dtype());
+  })};
+}
+
 Items affine_grid(NodeContext& n) {
   const Shape size = n.sizes(1), places = part(size, 2);
   const int rank = static_cast<int>(places.size());
@@ -220,7 +229,7 @@ Items affine_grid(NodeContext& n) {
 Operators sampling_operators() {
   return {
       {"AffineGrid", affine_grid},  {"DeformConv", deform_conv}, {"GridSample", grid_sample},
-      {"MaxRoiPool", max_roi_pool}, {"RoiAlign", roi_align},
+      {"MaxRoiPool", max_roi_pool}, {"RoiAlign", roi_align},     {"com.microsoft.CropAndResize", crop_and_resize},
   };
 }
 

@@ -1,6 +1,6 @@
 // Operators that sort, or whose output sizes depend on the data.
-#include "onnx/ops/common.h"
-#include "onnx/ops/loop.h"
+#include "onnx/flow/loop.h"
+#include "onnx/rule/common.h"
 #include "reference/evaluate.h"
 
 namespace ingot::importer {
@@ -68,7 +68,7 @@ Value row_order(NodeContext& n, Value rows) {
     const Value keys = b.gather(b.gather(body.adopt(columns), number, 0), order[0], 0);
     return Trip{{b.gather(order[0], sort_order(keys), 0)}};
   };
-  return build_loop(n, n.region, rows.dim(1), {iota(n.b, rows.dim(0))}, pass)[0];
+  return build_loop(n.region, rows.dim(1), {iota(n.b, rows.dim(0))}, pass)[0];
 }
 
 Items unique(NodeContext& n) {

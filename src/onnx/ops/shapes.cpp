@@ -2,7 +2,8 @@
 #include <numeric>
 
 #include "ir/views.h"
-#include "onnx/ops/common.h"
+#include "onnx/flow/branches.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {
@@ -80,12 +81,24 @@ Items squeeze(NodeContext& n) {
     }
     return {n.b.reshape(x, drop_axes(x.shape(), dropped))};
   }
-  Shape kept = x.shape();
-  std::erase(kept, 1);
-  for (const Expr& extent : kept) {
-    n.b.require(negate(equal(extent, 1)), "a dynamic dimension of 1 would change the rank: give Squeeze its axes");
+  Shape kept;
+  std::optional<int> open;  // The first axis that may or may not be 1.
+  for (const Expr& extent : x.shape()) {
+    const std::optional<bool> is_one = n.region.fixed_by_profiles(equal(extent, 1));
+    if (is_one == true) continue;
+    if (!is_one && open)
+      n.b.require(negate(equal(extent, 1)), "only one dynamic dimension may be 1: give Squeeze its axes");
+    if (!is_one && !open) open = static_cast<int>(kept.size());
+    kept.push_back(extent);
   }
-  return {n.b.reshape(x, kept)};
+  if (!open) return {n.b.reshape(x, kept)};
+  const auto branches = std::make_shared<Branches>(n.region, n.b.dims({equal(kept[*open], 1)}, {}, DType::boolean));
+  const auto squeezed = [&](bool is_one) {
+    Region& side = branches->side(is_one);
+    side.builder().set_origins({n.name()});
+    return Items{side.builder().reshape(side.adopt(x), is_one ? without(kept, *open) : kept)};
+  };
+  return branches->join(squeezed(false), squeezed(true));
 }
 
 Items unsqueeze(NodeContext& n) {
@@ -119,7 +132,7 @@ Operators shape_operators() {
       {"Reshape", reshape, "An empty input's own dimension of 0 stays 0 wherever the new shape puts it."},
       {"Shape", shape},
       {"Size", size},
-      {"Squeeze", squeeze, "Without axes, dynamic dimensions must not be 1."},
+      {"Squeeze", squeeze, "Without axes, of the dimensions that the profiles leave open only the first may be 1."},
       {"Unsqueeze", unsqueeze},
   };
 }

@@ -1,5 +1,5 @@
 // Fourier transforms, and what goes with them.
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {

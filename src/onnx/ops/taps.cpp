@@ -1,6 +1,6 @@
 #include "onnx/ops/taps.h"
 
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 
@@ -43,6 +43,21 @@ Scalar cubic_weight(Scalar distance, double a) {
   const Scalar d = call(Fn::abs, distance);
   const Scalar near = (d * (a + 2) - (a + 3)) * d * d + 1, far = (((d - 5) * d + 8) * d - 4) * a;
   return where(call(Fn::less_equal, d, like(d, 1)), near, where(call(Fn::less, d, like(d, 2)), far, like(d, 0)));
+}
+
+Scalar lies_within(Scalar position, const Expr& extent, int slack) {
+  const Scalar last = real_index(*position.builder, extent - 1 + slack, position.dtype);
+  return call(Fn::bit_and, call(Fn::less_equal, like(position, -slack), position),
+              call(Fn::less_equal, position, last));
+}
+
+Tap zero_padded(Scalar position, Scalar weight, const Expr& extent) {
+  return {clamped_index(position, extent), where(lies_within(position, extent), weight, like(weight, 0))};
+}
+
+Taps linear_taps(Scalar position, const Expr& extent) {
+  const Scalar below = call(Fn::floor, position), fraction = position - below;
+  return {zero_padded(below, -fraction + 1, extent), zero_padded(below + 1, fraction, extent)};
 }
 
 }  // namespace ingot::importer

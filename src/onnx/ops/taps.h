@@ -24,4 +24,11 @@ Scalar linear_weight(Scalar distance);
 /// The same for Keys's cubic with the coefficient `a`.
 Scalar cubic_weight(Scalar distance, double a);
 
+/// Whether a position is on the axis, or at most `slack` beyond either end.
+Scalar lies_within(Scalar position, const Expr& extent, int slack = 0);
+/// A tap at a whole position, which counts for nothing if that is outside the axis.
+Tap zero_padded(Scalar position, Scalar weight, const Expr& extent);
+/// The two such taps around a position.
+Taps linear_taps(Scalar position, const Expr& extent);
+
 }  // namespace ingot::importer

@@ -8,22 +8,6 @@
 
 namespace ingot::importer {
 
-Value as_tensor(const Item& item) {
-  if (const auto* value = std::get_if<Value>(&item)) return *value;
-  unsupported("expected a tensor, not {}", std::holds_alternative<Sequence>(item) ? "a sequence" : "an empty optional");
-}
-
-Item adopt(Region& region, Item item) {
-  if (auto* value = std::get_if<Value>(&item)) *value = region.adopt(*value);
-  if (auto* sequence = std::get_if<Sequence>(&item)) {
-    for (Value& value : sequence->items) value = region.adopt(value);
-    if (sequence->stack) sequence->stack = region.adopt(*sequence->stack);
-    if (auto& ragged = sequence->ragged)
-      ragged = {region.adopt(ragged->joined), region.adopt(ragged->bounds), ragged->axis};
-  }
-  return item;
-}
-
 int checked_axis(std::int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) invalid("axis {} is out of range for rank {}", axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
@@ -122,6 +106,20 @@ template std::vector<double> NodeContext::get(std::string_view);
 template std::vector<std::string> NodeContext::get(std::string_view);
 template Tensor NodeContext::get(std::string_view);
 template Subgraph NodeContext::get(std::string_view);
+
+std::vector<double> NodeContext::numbers(std::string_view attribute) {
+  if (!has(attribute)) return {};
+  const Attribute& given = node_.attributes.find(attribute)->second;
+  if (std::holds_alternative<std::int64_t>(given)) return {static_cast<double>(get<std::int64_t>(attribute))};
+  if (std::holds_alternative<double>(given)) return {get<double>(attribute)};
+  if (std::holds_alternative<Ints>(given)) {
+    const auto whole = get<Ints>(attribute);
+    return {whole.begin(), whole.end()};
+  }
+  if (!std::holds_alternative<Tensor>(given)) return get<std::vector<double>>(attribute);
+  const Tensor wide = get<Tensor>(attribute).to(DType::f64);
+  return {wide.values<double>().begin(), wide.values<double>().end()};
+}
 
 std::int64_t NodeContext::positive(std::string_view attribute) {
   const auto number = get<std::int64_t>(attribute);

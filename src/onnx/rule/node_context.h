@@ -11,40 +11,16 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "onnx/rule/region.h"
+#include "onnx/rule/item.h"
 
 namespace ingot::importer {
-
-/// Tensors that differ in size on one axis, joined along it. Tensor i lies from bounds[i] up to bounds[i + 1].
-struct Ragged {
-  Value joined, bounds;
-  int axis = 0;
-};
-
-/// An ONNX sequence, which exists only during import. If its length is known only at run time, it has one of the other
-/// two forms in place of `items`.
-struct Sequence {
-  std::vector<Value> items;
-  std::optional<Value> stack;  ///< Items of one shape, along axis 0.
-  std::optional<Ragged> ragged;
-
-  bool is_list() const { return !stack && !ragged; }
-};
-
-/// What a name in a model stands for. An optional is its content, or nothing.
-using Item = std::variant<std::monostate, Value, Sequence>;
-using Items = std::vector<Item>;
-
-/// Throws unless the item is a tensor.
-Value as_tensor(const Item& item);
-/// Region::adopt() for all that an item holds.
-Item adopt(Region& region, Item item);
 
 /// A graph attribute. It imports the graph's nodes into a region, with these arguments, and gives its outputs.
 using Subgraph = std::function<Items(Region&, const Items&)>;
 
 using Attribute = std::variant<std::monostate, std::int64_t, double, std::string, Ints, std::vector<double>,
                                std::vector<std::string>, Tensor, Subgraph>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 template <class... Args>
 [[noreturn]] void invalid(fmt::format_string<Args...> format, Args&&... args) {
@@ -69,7 +45,7 @@ class NodeContext {
     int opset = 0;
     Items inputs;
     std::vector<bool> wanted;  ///< Whether each output has a name.
-    std::map<std::string, Attribute, std::less<>> attributes;
+    Attributes attributes;
     std::function<Items()> inline_function;
   };
   NodeContext(Region& region, Definition definition);
@@ -104,6 +80,8 @@ class NodeContext {
 
   /// For a rule that goes on as another operator's.
   void replace_inputs(Items inputs) { node_.inputs = std::move(inputs); }
+  /// The input, or nothing if the node lacks it.
+  Item item_or_none(int input) const { return has(input) ? item(input) : Item{}; }
 
   // ---- Attributes. One that a rule neither reads nor ignores is an error.
 
@@ -115,6 +93,8 @@ class NodeContext {
   T get(std::string_view attribute, T otherwise) {
     return has(attribute) ? get<T>(attribute) : std::move(otherwise);
   }
+  /// The elements of a number, a list or a tensor, whichever it is. None if it is absent.
+  std::vector<double> numbers(std::string_view attribute);
   std::int64_t integer(std::string_view attribute, std::int64_t otherwise) { return get(attribute, otherwise); }
   /// A required integer of at least 1.
   std::int64_t positive(std::string_view attribute);

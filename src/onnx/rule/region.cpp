@@ -9,6 +9,8 @@
 namespace ingot::importer {
 namespace {
 
+constexpr int kMaxDepth = 8;
+
 bool is_small(Value value) {
   const auto count = product(value.shape()).constant();
   return count && *count <= Builder::kMaxDims;
@@ -17,12 +19,16 @@ bool is_small(Value value) {
 }  // namespace
 
 Region::Region(Region* outer)
-    : outer_(outer),
-      symbol_count_(outer ? outer->symbol_count_ : std::make_shared<int>(0)),
-      first_symbol_(*symbol_count_),
-      occurrences_(outer ? outer->occurrences_ : std::make_shared<std::map<std::string, int>>()) {}
+    : outer_(outer), whole_(outer ? outer->whole_ : std::make_shared<Whole>()), first_symbol_(whole_->symbol_count) {}
 
-Expr Region::new_symbol(Interval range) { return Expr::symbol((*symbol_count_)++, range); }
+std::optional<bool> Region::fixed_by_profiles(const Expr& condition) {
+  const Interval bounds = whole_->profiles(condition);
+  if (bounds.min != bounds.max) return std::nullopt;
+  builder_.require(equal(condition, bounds.min), "outside the profiles, a tensor would have another rank");
+  return bounds.min != 0;
+}
+
+Expr Region::new_symbol(Interval range) { return Expr::symbol(whole_->symbol_count++, range); }
 
 bool Region::is_local(const Expr& expr) const {
   bool local = false;
@@ -108,7 +114,6 @@ std::vector<Expr> Region::work_out_integers(Value value, int depth) {
   }
   std::vector<Expr> elements;
   if (*count == 0) return elements;
-  constexpr int kMaxDepth = 8;
   if (const auto tensor = constant(value)) {
     const Tensor wide = tensor->to(DType::i64);
     elements.assign(wide.values<std::int64_t>().begin(), wide.values<std::int64_t>().end());
@@ -118,11 +123,35 @@ std::vector<Expr> Region::work_out_integers(Value value, int depth) {
       const std::vector<Expr> piece = work_out_integers({&builder_, input}, depth + 1);
       elements.insert(elements.end(), piece.begin(), piece.end());
     }
+  } else if (auto mapped = map_integers(value, depth)) {
+    elements = std::move(*mapped);
   } else {
     while (std::ssize(elements) < *count) elements.push_back(new_symbol({std::numeric_limits<std::int64_t>::min()}));
     builder_.add(op::BindDims{elements}, {builder_.cast(value, DType::i64)}, {});
   }
   return integers_[value.id] = elements;
+}
+
+bool Region::is_partly_known(Value value, int depth) const {
+  if (depth == kMaxDepth || !is_small(value) || !is<op::Concat, op::Reshape, op::Map>(value.node().op)) return false;
+  return std::ranges::any_of(value.node().inputs, [&](ValueId id) {
+    const Value input{value.builder, id};
+    return (value.as<op::Concat>() && builder_.known(input)) || is_partly_known(input, depth + 1);
+  });
+}
+
+/// Exporters put a whole shape through one Where, when only one of its elements is real data.
+std::optional<std::vector<Expr>> Region::map_integers(Value value, int depth) {
+  const auto holds_floats = [&](ValueId id) { return is_float(graph_.type(id).dtype); };
+  const Node& node = value.node();
+  if (!value.as<op::Map>() || !is_partly_known(value, depth) || std::ranges::any_of(node.inputs, holds_floats))
+    return std::nullopt;
+  std::vector<Value> inputs;
+  for (const ValueId id : node.inputs) {
+    const Value input{&builder_, id};
+    inputs.push_back(builder_.dims(work_out_integers(input, depth + 1), evaluate(input.shape(), {}), input.dtype()));
+  }
+  return builder_.known(builder_.add(node.op, inputs, node.results)[0]);
 }
 
 Expr Region::bind(Value value, Interval range) {

@@ -17,6 +17,12 @@ class Region {
   /// A nested region may use the values and symbols of those around it.
   explicit Region(Region* outer = nullptr);
 
+  /// The bounds of a size or a condition over all of the build's profiles.
+  using Bounds = std::function<Interval(const Expr&)>;
+  void set_profiles(Bounds bounds) { whole_->profiles = std::move(bounds); }
+  /// A condition's value if the profiles fix it. The graph then requires it.
+  std::optional<bool> fixed_by_profiles(const Expr& condition);
+
   Builder& builder() { return builder_; }
   /// Ends the region.
   Graph finish() { return std::move(graph_); }
@@ -27,7 +33,7 @@ class Region {
 
   /// How often this has been asked of `node` before, anywhere in the model. The nodes of a function that is called
   /// twice have the same names.
-  int occurrence(const std::string& node) { return (*occurrences_)[node]++; }
+  int occurrence(const std::string& node) { return whole_->occurrences[node]++; }
 
   /// The stand-in here for a value of this region or an outer one.
   Value adopt(Value value);
@@ -46,15 +52,23 @@ class Region {
   Expr bind(Value value, Interval range);
 
  private:
+  /// What all the regions of a model share.
+  struct Whole {
+    int symbol_count = 0;
+    std::map<std::string, int> occurrences;
+    Bounds profiles = &Expr::range;
+  };
+
   bool is_constant(int node);
   std::vector<Expr> work_out_integers(Value value, int depth);
+  bool is_partly_known(Value value, int depth) const;
+  std::optional<std::vector<Expr>> map_integers(Value value, int depth);
 
   Region* outer_;
   Graph graph_;
   Builder builder_{graph_};
-  std::shared_ptr<int> symbol_count_;
+  std::shared_ptr<Whole> whole_;
   int first_symbol_;
-  std::shared_ptr<std::map<std::string, int>> occurrences_;
 
   std::vector<Value> captures_;
   std::map<ValueId, Value> stand_ins_;

@@ -11,6 +11,7 @@
 #include "base/number.h"
 #include "compile/compile.h"
 #include "ingot/ingot.h"
+#include "ir/companions.h"
 #include "onnx/import.h"
 #include "plan/profile.h"
 #include "reference/evaluate.h"
@@ -24,10 +25,16 @@ namespace {
 namespace fs = std::filesystem;
 using Model = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
-Model on_reference(const fs::path& file) {
-  Graph graph = import_onnx(file).graph;
+Model on_reference(const fs::path& file, const std::vector<Profile>& profiles) {
+  Graph graph = import_onnx(file, {.profiles = profiles}).graph;
   verify(graph);
-  return [graph = std::move(graph)](const std::vector<Tensor>& inputs) { return reference::evaluate(graph, inputs); };
+  return [graph = std::move(graph)](const std::vector<Tensor>& inputs) {
+    const std::vector<Tensor> results = reference::evaluate(graph, inputs);
+    std::vector<Tensor> outputs;
+    while (outputs.size() < seen_outputs(graph).size())
+      outputs.push_back(as_seen(graph, outputs.size(), [&](std::size_t i) { return results[i]; }));
+    return outputs;
+  };
 }
 
 BuildOptions build_options(Device device, const Settings& settings) {
@@ -43,10 +50,11 @@ void compile_for_h100(const fs::path& file, const Settings& settings) {
   tune(plan, profile.typical, options, backend, test::h100(), nullptr);
 }
 
-Model on_device(const fs::path& file, const Settings& settings) {
+Model on_device(const fs::path& file, const Settings& settings, const std::vector<Profile>& profiles) {
   const Device device = settings.device.empty() ? Device::best() : Device::parse(settings.device);
-  const Engine engine =
-      Engine::load(Engine::build(file, build_options(device, settings)).serialize(), {.device = device});
+  BuildOptions options = build_options(device, settings);
+  options.profiles = profiles;
+  const Engine engine = Engine::load(Engine::build(file, options).serialize(), {.device = device});
   const auto context = std::make_shared<Context>(engine.context({.threads = settings.threads}));
   return [engine, context](const std::vector<Tensor>& inputs) {
     Tensors named;
@@ -63,6 +71,19 @@ std::vector<Tensor> load_all(const fs::path& data_set, std::string_view prefix) 
   const auto next = [&] { return data_set / fmt::format("{}_{}.pb", prefix, tensors.size()); };
   while (fs::exists(next())) tensors.push_back(Tensor::load(next()));
   return tensors;
+}
+
+/// For a model that declares no rank for an input, the shape that the first data set has.
+std::vector<Profile> missing_ranks(const fs::path& folder) {
+  const std::vector<TensorInfo> inputs = model_inputs(folder / "model.onnx");
+  Profile profile;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const bool lacks_item_rank = inputs[i].name.ends_with(kShapesSuffix) && inputs[i].shape[1] < 0;
+    if (inputs[i].has_rank() && !lacks_item_rank) continue;
+    const Extents shape = load_all(folder / "test_data_set_0", "input").at(i).shape();
+    profile[inputs[i].name] = {shape, shape, shape};
+  }
+  return profile.empty() ? std::vector<Profile>{} : std::vector{profile};
 }
 
 /// ONNX's tests round every step to a 16-bit type, where Ingot rounds only what it stores.
@@ -137,7 +158,9 @@ Result check(const fs::path& folder, const Settings& settings) {
       compile_for_h100(file, settings);
       return {Outcome::passed, build_time()};
     }
-    const Model model = settings.mode == Mode::reference ? on_reference(file) : on_device(file, settings);
+    const std::vector<Profile> profiles = missing_ranks(folder);
+    const Model model =
+        settings.mode == Mode::reference ? on_reference(file, profiles) : on_device(file, settings, profiles);
     const std::string built = build_time();
     const Result result = check_data_sets(model, folder, settings);
     return {result.outcome, result.detail + ", " + built};

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "conformance/runner/workers.h"
-#include "onnx/ops/operators.h"
+#include "onnx/rule/operators.h"
 
 namespace ingot::conformance {
 namespace {

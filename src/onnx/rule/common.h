@@ -5,8 +5,8 @@
 #include <limits>
 #include <span>
 
-#include "onnx/ops/operators.h"
 #include "onnx/rule/limits.h"
+#include "onnx/rule/operators.h"
 
 namespace ingot::importer {
 
@@ -54,9 +54,9 @@ T softplus(T x) {
 Value widen(Value x);
 /// An Expr as a tensor of rank 0.
 Value to_value(Builder& b, const Expr& number, DType dtype = DType::i64);
-/// An attribute's list as a vector of i64 or f32.
+/// An attribute's list as a vector of i64 or of floats.
 Value list_constant(Builder& b, const Ints& numbers);
-Value list_constant(Builder& b, const std::vector<double>& numbers);
+Value list_constant(Builder& b, const std::vector<double>& numbers, DType dtype = DType::f32);
 Value filled(Builder& b, Shape shape, DType dtype, double number);
 /// Adds input `input` if the node has it.
 Value plus_optional(NodeContext& n, Value x, int input);
@@ -78,6 +78,9 @@ Value flatten(Value x);
 Value move_axis(Value x, int from, int to);
 /// The two last axes swapped.
 Value transposed(Value x);
+/// From [batch, spatial..., channels], and back.
+inline Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
+inline Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
 /// With its first axis backwards.
 Value reversed(Value x);
 /// x[..., position, ...] without that axis.

@@ -1,4 +1,4 @@
-#include "onnx/ops/appending.h"
+#include "onnx/flow/appending.h"
 
 #include <algorithm>
 

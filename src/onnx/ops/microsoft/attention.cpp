@@ -1,7 +1,7 @@
-// The fusions that ONNX Runtime's optimiser leaves in models, written out again in core operations.
-#include "onnx/ops/common.h"
+// ONNX Runtime's attention operators.
+#include "onnx/ops/codes.h"
 #include "onnx/ops/heads.h"
-#include "onnx/ops/products.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {
@@ -17,45 +17,6 @@ void refuse_inputs_from(NodeContext& n, int first) {
   }
 }
 
-template <Fn fn>
-Items gelu(NodeContext& n) {
-  return {call(fn, plus_optional(n, n.input(0), 1))};
-}
-
-Items quick_gelu(NodeContext& n) { return {n.input(0) * call(Fn::sigmoid, n.input(0) * n.real("alpha", 1.702F))}; }
-
-Items fused_matmul(NodeContext& n) {
-  const auto operand = [&](int input, std::string_view transpose, std::string_view transpose_batch) {
-    Value x = n.input(input);
-    if (n.flag(transpose_batch) && x.rank() > 2) x = move_axis(x, 0, x.rank() - 2);
-    return n.flag(transpose) && x.rank() > 1 ? transposed(x) : x;
-  };
-  const Value y = matrix_product(operand(0, "transA", "transBatchA"), operand(1, "transB", "transBatchB"));
-  return {n.real("alpha", 1) == 1 ? y : y * n.real("alpha", 1)};
-}
-
-Value normalise(NodeContext& n, Value x, int gain, bool centred) {
-  return n.b.norm(x, {{x.rank() - 1}, n.real("epsilon", 1e-12F), centred}) * cast(n.input(gain), x.dtype());
-}
-
-template <bool centred>
-Items skip_layer_norm(NodeContext& n) {
-  if (n.wants(1) || n.wants(2)) unsupported("the mean and the deviation, which are for training, are not supported");
-  const Value sum = plus_optional(n, n.input(0, 1, kMaxRank), centred ? 4 : 3) + n.input(1);
-  const Value y = normalise(n, sum, 2, centred);
-  return {centred ? plus_optional(n, y, 3) : y, Item{}, Item{}, sum};
-}
-
-Items embed_layer_norm(NodeContext& n) {
-  n.ignore({"mask_index_type"});
-  const Value ids = n.input(0, 2, 2);
-  Value sum = n.b.gather(n.input(2), ids, 0) + n.b.gather(n.input(3), n.has(8) ? n.input(8) : iota(n.b, ids.dim(1)), 0);
-  if (n.has(1)) sum = sum + n.b.gather(n.input(4), n.input(1), 0);
-  const Value mask = n.has(7) ? n.input(7, 2, 2) : filled(n.b, ids.shape(), DType::i32, 0);
-  const Value lengths = n.b.reduce(cast(call(Fn::equal, mask, like(mask, 1)), DType::i32), {Reduction::sum, {1}});
-  return {normalise(n, sum, 5, true) + n.input(6), flatten(lengths), sum};
-}
-
 /// Which keys lie within each row's bounds, given as ends [batch], or as ends and then starts [2 * batch].
 Value within_bounds(Value bounds, const Expr& batch, const Expr& keys) {
   Builder& b = *bounds.builder;
@@ -67,9 +28,9 @@ Value within_bounds(Value bounds, const Expr& batch, const Expr& keys) {
   });
 }
 
-/// Attends with a mask of bounds, of keys [batch, keys], or of pairs [batch, queries, keys]. The first `past` keys came
-/// before the first query.
-Value attend_masked(NodeContext& n, Value q, Value k, Value v, const Expr& past, int mask_input, int bias_input) {
+/// From a mask of bounds, of keys [batch, keys], or of pairs [batch, queries, keys]. The first `past` keys came before
+/// the first query.
+ScoreBias masks_of(NodeContext& n, Value q, Value k, const Expr& past, int mask_input, int bias_input) {
   ScoreBias bias;
   const double penalty = n.real("mask_filter_value", -10000);
   if (n.has(mask_input)) {
@@ -88,15 +49,15 @@ Value attend_masked(NodeContext& n, Value q, Value k, Value v, const Expr& past,
     }
     bias.make_causal(q, k, offset);
   }
-  return merge_heads(bias.attend(n, q, k, v));
+  return bias;
 }
 
-Items fused_attention(NodeContext& n) {
+/// `packed` holds the queries, keys and values side by side. The mask, the cache and the bias are inputs 3 to 5.
+Items attend_packed(NodeContext& n, Value packed) {
   refuse_inputs_from(n, 6);
   require_default(n, "do_rotary", 0);
   require_default(n, "past_present_share_buffer", 0);
   n.ignore({"rotary_embedding_dim"});
-  const Value packed = plus_optional(n, n.b.matmul(n.input(0, 3, 3), n.input(1, 2, 2)), 2);
   const Shape widths =
       n.has("qkv_hidden_sizes") ? to_shape(n.get<Ints>("qkv_hidden_sizes")) : Shape(3, packed.dim(2) / 3);
   if (widths.size() != 3) invalid("qkv_hidden_sizes must hold 3 numbers");
@@ -104,24 +65,46 @@ Items fused_attention(NodeContext& n) {
     const Value x = split_heads(n.b.slice(packed, 2, start, widths[i]), n.positive("num_heads"));
     return i > 0 && n.has(4) ? n.b.concat({pick(n.input(4, 5, 5), 0, i - 1), x}, 2) : x;
   };
-  const Value k = heads(widths[0], 1), v = heads(widths[0] + widths[1], 2);
-  return {attend_masked(n, heads(0, 0), k, v, k.dim(2) - packed.dim(1), 3, 5),
-          n.wants(1) ? Item(stack({k, v}, 0)) : Item{}};
+  const Value q = heads(0, 0), k = heads(widths[0], 1), v = heads(widths[0] + widths[1], 2);
+  const ScoreBias bias = masks_of(n, q, k, k.dim(2) - packed.dim(1), 3, 5);
+  return {merge_heads(bias.attend(n, q, k, v)), n.wants(1) ? Item(stack({k, v}, 0)) : Item{}};
+}
+
+Items fused_attention(NodeContext& n) {
+  return attend_packed(n, plus_optional(n, n.b.matmul(n.input(0, 3, 3), n.input(1, 2, 2)), 2));
+}
+
+Items quantised_attention(NodeContext& n) {
+  const Value packed =
+      scaled_product({n.input(0, 3, 3), n.input(3), n.optional(6)}, {n.input(1, 2, 2), n.input(4), n.optional(7)}) +
+      n.input(2);
+  n.replace_inputs({Item{}, Item{}, Item{}, n.item_or_none(5), n.item_or_none(8)});
+  return attend_packed(n, packed);
+}
+
+/// Queries, keys or values, which may be packed together as [batch, tokens, heads, 2 or 3, size].
+Value unpacked(NodeContext& n, int input) {
+  if (n.has(2) || (input == 0 && n.has(1))) return n.input(input, 3, input == 0 ? 3 : 4);
+  const int holder = n.has(1) ? 1 : 0;
+  const Value x = pick(n.input(holder, 5, 5), 3, input - holder);
+  return n.b.reshape(x, {x.dim(0), x.dim(1), x.dim(2) * x.dim(3)});
 }
 
 Items multi_head_attention(NodeContext& n) {
   refuse_inputs_from(n, 8);
-  if (!n.has(2)) unsupported("packed queries, keys and values are not supported");
   Expr start = 0;
   const auto heads = [&](int input) {
-    Value x = n.input(input, 3, input == 0 ? 3 : 4);
+    Value x = unpacked(n, input);
     if (x.rank() == 4) return x;  // Cached keys and values of cross attention, which have their bias already.
     if (n.has(3)) x = x + n.b.slice(n.input(3, 1, 1), 0, start, x.dim(2));
     start = start + x.dim(2);
     return split_heads(x, n.positive("num_heads"));
   };
   const Value q = heads(0), k = after_past(n, 6, heads(1)), v = after_past(n, 7, heads(2));
-  return {attend_masked(n, q, k, v, n.has(6) ? n.input(6).dim(2) : 0, 4, 5), k, v};
+  const ScoreBias bias = masks_of(n, q, k, n.has(6) ? n.input(6).dim(2) : 0, 4, 5);
+  if (!n.wants(3)) return {merge_heads(bias.attend(n, q, k, v)), k, v};
+  const ScoreBias::Stages stages = bias.attend_in_stages(n, q, k, v);
+  return {merge_heads(stages.result), k, v, cast(stages.biased, q.dtype())};
 }
 
 /// Rotates the first `width` features by the caches in inputs `cosines` and the next, at these positions. A width of 0
@@ -162,11 +145,42 @@ Value update_cache(NodeContext& n, int past, Value x, Value held, const Expr& to
   });
 }
 
+/// `held` is the number of keys that each sequence had before its first query.
+ScoreBias group_masks(NodeContext& n, Value q, Value k, Value held) {
+  ScoreBias bias;
+  const Value offset = along(held, 0, 4);
+  bias.make_causal(q, k, offset);
+  if (const std::int64_t window = n.integer("local_window_size", -1); window >= 0) {
+    const Value hidden_up_to = along(iota(n.b, q.dim(2)), 0, 2) + offset - static_cast<double>(window);
+    bias.allow(call(Fn::less, hidden_up_to, iota(n.b, k.dim(2))), -kInfinity);
+  }
+  if (n.has(10)) {
+    const Value given = n.input(10, 4, 4);
+    bias.add(n.b.pad(given, like(given, 0), Coords(4, 0), {0, 0, 0, k.dim(2) - given.dim(3)}));
+  }
+  return bias;
+}
+
+/// The result, and the scores if the node gives them.
+std::pair<Value, Item> attend_in_groups(NodeContext& n, ScoreBias bias, Value q, Value k, Value v) {
+  if (const bool is_smooth = n.integer("smooth_softmax", 0) > 0; is_smooth || n.has(11)) {
+    bias.add_sink(n.has(11) ? n.input(11, 1, 1) : filled(n.b, {1}, q.dtype(), 0), k.dim(2));
+    for (Value* x : {&k, &v}) *x = n.b.pad(*x, like(*x, 0), Coords(4, 0), {0, 0, 1, 0});
+  }
+  const std::int64_t stage = n.integer("qk_output", 0);
+  if (n.real("softcap", 0) == 0 && !n.wants(3)) return {bias.attend(n, q, k, v), Item{}};
+  const ScoreBias::Stages stages = bias.attend_in_stages(n, q, k, v);
+  const Value scores =
+      stage == 2 ? stages.shares : where(is_hidden(stages.biased), like(stages.biased, 0), stages.biased);
+  return {stages.result, n.b.slice(cast(scores, q.dtype()), 3, 0, n.size(6))};
+}
+
 Items group_query_attention(NodeContext& n) {
-  refuse_inputs_from(n, 9);
-  require_default(n, "local_window_size", -1);
-  if (n.real("softcap", 0) != 0 || n.integer("smooth_softmax", 0) > 0)
-    unsupported("only the plain softmax is supported");
+  refuse_inputs_from(n, 12);
+  for (const char* cache : {"k_quant_type", "v_quant_type"}) {
+    if (n.get(cache, std::string("NONE")) != "NONE") unsupported("quantised caches are not supported");
+  }
+  n.ignore({"kv_cache_bit_width"});
   const Expr heads = n.positive("num_heads"), groups = n.positive("kv_num_heads");
   const Value all = split_heads(n.input(0), n.has(1) ? heads : heads + 2 * groups);
   Value q = n.b.slice(all, 1, 0, heads);
@@ -175,58 +189,25 @@ Items group_query_attention(NodeContext& n) {
   const Value lengths = cast(n.b.reshape(n.input(5), {q.dim(0)}), DType::i64) + 1;
   const Value held = call(Fn::max, lengths - to_value(n.b, q.dim(2)), like(lengths, 0));
   if (const bool interleaved = n.flag("rotary_interleaved"); n.flag("do_rotary")) {
-    const Value positions = along(held, 0, 2) + iota(n.b, q.dim(2));
+    const Value positions = n.has(9) ? n.input(9, 2, 2) : along(held, 0, 2) + iota(n.b, q.dim(2));
     q = rotate_at(n, q, positions, 7, interleaved);
     k = rotate_at(n, k, positions, 7, interleaved);
   }
   k = update_cache(n, 3, k, held, n.size(6));
   v = update_cache(n, 4, v, held, n.size(6));
-  ScoreBias bias;
-  bias.make_causal(q, k, along(held, 0, 4));
-  return {merge_heads(bias.attend(n, q, k, v)), k, v};
-}
-
-Items matmul_n_bits(NodeContext& n) {
-  if (n.has(4)) unsupported("group indices are not supported");
-  n.ignore({"accuracy_level"});  // It only permits less precision.
-  const std::int64_t bits = n.integer("bits", 4), block = n.positive("block_size");
-  if (bits != 2 && bits != 4 && bits != 8) unsupported("weights of {} bits are not supported", bits);
-  const Expr depth = n.positive("K"), columns = n.positive("N"), blocks = ceil_div(depth, block);
-  const Value codes = n.b.reshape(n.input(1), {columns, ceil_div(blocks * block * bits, 8)});
-  const Value scales = n.b.reshape(n.input(2), {columns, blocks});
-  std::optional<Value> zeros = n.optional(3);
-  if (zeros) zeros = n.b.reshape(*zeros, {columns, is_float(zeros->dtype()) ? blocks : ceil_div(blocks * bits, 8)});
-  const Value weights = n.b.generate({depth, columns}, [&](CustomBuilder& nest, const Coords& at) {
-    const auto element = [&](Value table, const Expr& i) {
-      if (is_float(table.dtype())) return cast(nest.read(table, {at[1], i}), DType::f32);
-      const Scalar byte = cast(nest.read(table, {at[1], i * bits / 8}), DType::i32);
-      const Scalar shifted = call(Fn::shift_right, byte, real_index(nest, i * bits % 8, DType::i32));
-      return cast(call(Fn::bit_and, shifted, like(byte, (1 << bits) - 1)), DType::f32);
-    };
-    const Scalar code = element(codes, at[0]),
-                 zero = zeros ? element(*zeros, at[0] / block) : like(code, 1 << (bits - 1));
-    return cast((code - zero) * element(scales, at[0] / block), scales.dtype());
-  });
-  return {plus_optional(n, matrix_product(n.input(0), weights), 5)};
+  const auto [y, scores] = attend_in_groups(n, group_masks(n, q, k, held), q, k, v);
+  return {merge_heads(y), k, v, scores};
 }
 
 }  // namespace
 
-Operators microsoft_operators() {
+Operators microsoft_attention_operators() {
   return {
       {"com.microsoft.Attention", fused_attention, "No built-in rotary embedding or shared cache buffer."},
-      {"com.microsoft.BiasGelu", gelu<Fn::gelu>},
-      {"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
-      {"com.microsoft.FastGelu", gelu<Fn::gelu_tanh>},
-      {"com.microsoft.FusedMatMul", fused_matmul},
-      {"com.microsoft.Gelu", gelu<Fn::gelu>},
-      {"com.microsoft.GroupQueryAttention", group_query_attention, "No local window, soft cap or bias."},
-      {"com.microsoft.MatMulNBits", matmul_n_bits, "The weights are expanded to floats."},
-      {"com.microsoft.MultiHeadAttention", multi_head_attention, "No packed inputs or shared cache buffer."},
-      {"com.microsoft.QuickGelu", quick_gelu},
+      {"com.microsoft.GroupQueryAttention", group_query_attention, "No quantised cache."},
+      {"com.microsoft.MultiHeadAttention", multi_head_attention, "No shared cache buffer."},
+      {"com.microsoft.QAttention", quantised_attention},
       {"com.microsoft.RotaryEmbedding", fused_rotary_embedding},
-      {"com.microsoft.SkipLayerNormalization", skip_layer_norm<true>},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_norm<false>},
   };
 }
 

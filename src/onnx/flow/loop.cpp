@@ -1,9 +1,9 @@
-#include "onnx/ops/loop.h"
+#include "onnx/flow/loop.h"
 
 #include <utility>
 
-#include "onnx/ops/appending.h"
-#include "onnx/ops/common.h"
+#include "onnx/flow/appending.h"
+#include "onnx/rule/common.h"
 
 namespace ingot::importer {
 namespace {
@@ -27,7 +27,7 @@ struct Carried {
 
 class LoopBuilder {
  public:
-  LoopBuilder(NodeContext& n, Region& region, const std::vector<Value>& initial) : n_(n), region_(region) {
+  LoopBuilder(Region& region, const std::vector<Value>& initial) : region_(region) {
     for (const Value value : initial) carried_.push_back({value, std::vector(value.rank(), false)});
   }
 
@@ -36,7 +36,7 @@ class LoopBuilder {
     while (true) {
       Region body(&region_);
       Builder& inner = body.builder();
-      inner.set_origins({n_.name()});
+      inner.set_origins(region_.builder().origins());
       const Value number = inner.input("trip", {DType::i64, {}});
       inner.input("condition", {DType::boolean, {}});
       std::vector<Value> before;
@@ -136,7 +136,6 @@ class LoopBuilder {
     return results;
   }
 
-  NodeContext& n_;
   Region& region_;
   std::vector<Carried> carried_;
   bool has_looked_for_growth_ = false;
@@ -150,10 +149,10 @@ std::optional<bool> decided(Region& region, Value condition) {
   return known->front() != 0;
 }
 
-std::vector<Value> build_loop(NodeContext& n, Region& region, const Expr& limit, const std::vector<Value>& initial,
+std::vector<Value> build_loop(Region& region, const Expr& limit, const std::vector<Value>& initial,
                               const TripBuilder& build_trip, std::optional<Value> enter) {
   Builder& b = region.builder();
-  return LoopBuilder(n, region, initial)
+  return LoopBuilder(region, initial)
       .build(limit, build_trip, b.reshape(enter.value_or(b.scalar(DType::boolean, 1)), {}));
 }
 

@@ -15,7 +15,7 @@ using TripBuilder = std::function<Trip(Region& body, Value number, const std::ve
 
 /// Runs at most `limit` trips, if `enter` holds. Gives the last carried values, and then the stacks of the others.
 /// Carried values may change their sizes from trip to trip.
-std::vector<Value> build_loop(NodeContext& n, Region& region, const Expr& limit, const std::vector<Value>& initial,
+std::vector<Value> build_loop(Region& region, const Expr& limit, const std::vector<Value>& initial,
                               const TripBuilder& build_trip, std::optional<Value> enter = std::nullopt);
 
 /// The value of a boolean of one element, if it is known at import.

@@ -1,4 +1,4 @@
-#include "onnx/ops/common.h"
+#include "onnx/rule/common.h"
 
 #include <numeric>
 
@@ -14,10 +14,10 @@ Value list_constant(Builder& b, const Ints& numbers) {
   return b.constant(tensor);
 }
 
-Value list_constant(Builder& b, const std::vector<double>& numbers) {
+Value list_constant(Builder& b, const std::vector<double>& numbers, DType dtype) {
   const Tensor tensor(DType::f64, {std::ssize(numbers)});
   std::ranges::copy(numbers, tensor.values<double>().begin());
-  return b.constant(tensor.to(DType::f32));
+  return b.constant(tensor.to(dtype));
 }
 
 Value filled(Builder& b, Shape shape, DType dtype, double number) {
