@@ -141,7 +141,7 @@ Engine Engine::load(const std::filesystem::path& file, const LoadOptions& option
 Engine Engine::load(std::span<const std::byte> bytes, const LoadOptions& options) {
   return Engine(translating_errors("loading the engine", [&] {
     const Timer timer;
-    return load_file(timer, EngineFile::copy_of(bytes, "the engine's data"), options);
+    return load_file(timer, EngineFile::copy_of(bytes), options);
   }));
 }
 

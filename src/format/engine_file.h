@@ -23,7 +23,7 @@ class EngineFile {
  public:
   EngineFile(const SharedBytes& bytes, std::string name);
   /// Keeps no reference to `bytes`, which need no alignment and may go on past the engine's end.
-  static EngineFile copy_of(std::span<const std::byte> bytes, const std::string& name);
+  static EngineFile copy_of(std::span<const std::byte> bytes, const std::string& name = "the engine's data");
 
   const Model& model() const { return model_; }
   const std::string& name() const { return name_; }

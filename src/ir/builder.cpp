@@ -12,6 +12,7 @@
 #include "ir/reflect.h"
 #include "ir/scalar.h"
 #include "ir/views.h"
+#include "sym/periodic.h"
 
 namespace ingot {
 namespace {
@@ -35,6 +36,7 @@ struct Builder::State {
   std::pmr::monotonic_buffer_resource key_memory;
   std::pmr::unordered_map<std::pmr::string, int> shared{&key_memory};
   std::unordered_set<Expr, ExprHash> required;
+  Facts facts;
   /// The dimensions that each undecided broadcast stands for, so that broadcasting it again does not nest.
   std::unordered_map<Expr, Shape, ExprHash> broadcasts;
 
@@ -77,7 +79,10 @@ void Builder::require(const Expr& condition, std::string_view message) {
   if (condition.constant() || !state_->required.insert(condition).second) return;
   const std::string origin = state_->origins.empty() ? "" : state_->origins[0] + ": ";
   graph().checks.push_back({condition, origin + std::string(message)});
+  state_->facts.assume(condition);
 }
+
+Expr Builder::simplified(const Expr& size) const { return state_->facts.simplified(size); }
 
 std::vector<Value> Builder::add(Op op, const std::vector<Value>& inputs, std::vector<Type> results) {
   if (is_view(op) && is_identity(op, inputs[0].shape(), results[0].shape)) return {inputs[0]};

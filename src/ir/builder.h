@@ -60,6 +60,8 @@ class Builder {
   void set_origins(std::vector<std::string> origins);
   const std::vector<std::string>& origins() const;
   void require(const Expr& condition, std::string_view message);
+  /// The size, as it is wherever all that has been required so far holds.
+  Expr simplified(const Expr& size) const;
 
   /// Adds a node whose result types the caller knows, with the same sharing and folding as the functions below.
   std::vector<Value> add(Op op, const std::vector<Value>& inputs, std::vector<Type> results);

@@ -24,4 +24,14 @@ std::set<int> symbols_of(const Node& node) {
   return ids;
 }
 
+std::map<int, Expr> named_formulas(const Graph& graph, const Node& node) {
+  const auto* bind = std::get_if<op::BindDims>(&node.op);
+  const auto* dims = bind ? std::get_if<op::Dims>(&graph.producer(node.inputs[0]).op) : nullptr;
+  std::map<int, Expr> formulas;
+  for (std::size_t i = 0; dims != nullptr && i < dims->values.size(); ++i) {
+    if (const Atom* symbol = bind->symbols[i].atom()) formulas[symbol->id] = dims->values[i];
+  }
+  return formulas;
+}
+
 }  // namespace ingot

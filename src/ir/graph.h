@@ -70,6 +70,9 @@ Nest map_exprs(const Nest& nest, const std::function<Expr(const Expr&)>& change)
 /// The ids of the symbols that a node's op and results use.
 std::set<int> symbols_of(const Node& node);
 
+/// For a BindDims that only gives names to formulas, those by the ids of their symbols.
+std::map<int, Expr> named_formulas(const Graph& graph, const Node& node);
+
 /// Throws unless every reference, attribute and type is consistent, so that a graph from a file is safe to compile.
 void verify(const Graph& graph);
 

@@ -247,7 +247,7 @@ Items Translator::apply(const onnx::NodeProto& node, Region& region, const Scope
   for (Item& output : outputs) {
     if (auto* value = std::get_if<Value>(&output)) {
       if (value->rank() > kMaxRank) unsupported("rank {} is over the limit of {}", value->rank(), kMaxRank);
-      if (!value->as<op::Constant>()) *value = region.fold(*value);
+      if (!value->as<op::Constant>()) *value = region.with_short_extents(region.fold(*value));
     }
   }
   return outputs;

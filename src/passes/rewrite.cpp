@@ -20,8 +20,8 @@ bool is_source(const Op& op) { return is<op::Input, op::Constant, op::Dims, op::
 /// Inputs are ports, and control may bind symbols that matter even where its results do not.
 bool must_stay(const Node& node) {
   const auto is_dynamic = [](const Type& type) { return !static_extents(type.shape); };
-  return is<op::Input, op::BindDims>(node.op) ||
-         (is<op::If, op::Loop>(node.op) && std::ranges::any_of(node.results, is_dynamic));
+  if (const auto* bind = std::get_if<op::BindDims>(&node.op)) return !static_extents(bind->symbols);
+  return is<op::Input>(node.op) || (is<op::If, op::Loop>(node.op) && std::ranges::any_of(node.results, is_dynamic));
 }
 
 Graph without_unused(Graph graph) {

@@ -31,16 +31,39 @@ void check_range(std::string_view name, const ShapeRange& range, const Type& typ
   }
 }
 
-void guess_the_rest(const Graph& graph, Bindings& typical) {
+void guess_the_rest(const Graph& graph, Bindings& typical, std::int64_t length) {
   for (const Port& input : graph.inputs) {
     const Shape& shape = graph.type(input.value).shape;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (const Atom* symbol = shape[axis].atom()) {
         typical.emplace(symbol->id,
-                        std::clamp(axis == 0 ? kGuessedBatch : kGuessedLength, symbol->range.min, symbol->range.max));
+                        std::clamp(axis == 0 ? kGuessedBatch : length, symbol->range.min, symbol->range.max));
       }
     }
   }
+}
+
+/// With lengths at which the model can run, if a few doublings reach them.
+Bindings with_guesses(const Graph& graph, const Bindings& given) {
+  constexpr std::int64_t kLongestGuess = 8192;
+  const auto guessed = [&](std::int64_t length) {
+    Bindings typical = given;
+    guess_the_rest(graph, typical, length);
+    for (const Node& node : graph.nodes) {
+      for (const auto& [symbol, formula] : named_formulas(graph, node)) {
+        if (const auto size = formula.substitute(typical).constant())
+          typical[symbol] = std::max<std::int64_t>(*size, 0);
+      }
+    }
+    return typical;
+  };
+  for (std::int64_t length = kGuessedLength; length <= kLongestGuess; length *= 2) {
+    Bindings typical = guessed(length);
+    if (std::ranges::none_of(graph.checks,
+                             [&](const Check& check) { return check.condition.substitute(typical) == 0; }))
+      return typical;
+  }
+  return guessed(kGuessedLength);
 }
 
 }  // namespace
@@ -92,7 +115,7 @@ SymbolProfile symbol_profile(const Graph& graph, const Profile& profile) {
     if (check.condition.substitute(result.typical) != 0) continue;
     fail(ErrorCode::invalid_argument, "the model cannot run at the profile's opt shapes: {}", check.message);
   }
-  guess_the_rest(graph, result.typical);
+  result.typical = with_guesses(graph, result.typical);
   return result;
 }
 

@@ -77,4 +77,47 @@ Interval tightest_range(const Expr& size) {
   return {std::ranges::min(lines->offsets), std::ranges::max(lines->offsets)};
 }
 
+void Facts::assume(const Expr& condition) {
+  if (condition.terms().size() != 1 || condition.offset() != 0) return;
+  for (const Factor& atom : condition.terms()[0].factors) {
+    const auto lines = atom->kind == Atom::Kind::nonnegative ? lines_of(atom->a) : std::nullopt;
+    if (!lines || lines->slope <= 0) continue;
+    const auto period = std::ssize(lines->offsets);
+    std::int64_t first = INT64_MAX;
+    for (std::int64_t r = 0; r < period; ++r)
+      first = std::min(first, r - period * floor_divide(lines->offsets[r], lines->slope));
+    std::int64_t& least = least_[lines->symbol.atom()->id];
+    least = std::max(least, first);
+  }
+}
+
+Interval Facts::range_of(const Expr& size) const {
+  const std::optional<Lines> lines = lines_of(size);
+  if (!lines) return size.range();
+  const Atom& symbol = *lines->symbol.atom();
+  const std::int64_t least = std::max(symbol.range.min, least_.contains(symbol.id) ? least_.at(symbol.id) : 0);
+  const auto period = std::ssize(lines->offsets);
+  Interval range{INT64_MAX, INT64_MIN};  // Over the first period, after which each line only goes on.
+  for (std::int64_t value = least; value < least + period; ++value) {
+    const std::int64_t here = lines->slope * (value / period) + lines->offsets[value % period];
+    range = {std::min(range.min, here), std::max(range.max, here)};
+  }
+  return {lines->slope < 0 ? INT64_MIN : range.min, lines->slope > 0 ? INT64_MAX : range.max};
+}
+
+Expr Facts::simplified(const Expr& size) const {
+  using enum Atom::Kind;
+  if (least_.empty()) return size;
+  return size.replace_atoms([&](const Expr& whole) -> std::optional<Expr> {
+    const Atom& atom = *whole.atom();
+    if (atom.kind != min && atom.kind != max && atom.kind != nonnegative && atom.kind != zero) return std::nullopt;
+    const Expr a = simplified(atom.a), b = simplified(atom.b);
+    const auto [low, high] = range_of(a - b);
+    if (atom.kind == zero) return low > 0 || high < 0 ? 0 : equal(a, 0);
+    if (atom.kind == nonnegative) return low >= 0 ? 1 : high < 0 ? 0 : less_equal(0, a);
+    if (low >= 0 || high <= 0) return (low >= 0) == (atom.kind == max) ? a : b;
+    return atom.kind == max ? ingot::max(a, b) : ingot::min(a, b);
+  });
+}
+
 }  // namespace ingot

@@ -179,3 +179,22 @@ def test_batch_norm_in_training_before_opset_14(agree):
         y, m2, v2, m3, v3 = BatchNormalization<momentum = 0.8>(x, g, b, m, v)
     }"""
     agree(graph, {"B": 5}, opset=9)
+
+
+def test_skips_that_are_cropped_to_fit(agree):
+    blocks = "".join(
+        f"""c{i} = Conv<dilations = [{2**i}]>(x{i}, w) length{i} = Shape<start = 2>(c{i}) from{i} = Neg(length{i})
+            skip{i} = Slice(x{i}, from{i}, end, axis) x{i + 1} = Add(c{i}, skip{i}) """
+        for i in range(8)
+    )
+    constants = f"int64[1] end = {{{2**63 - 1}}}, int64[1] axis = {{2}}"
+    graph = f"(float[1, 2, T] x0, float[2, 2, 2] w) => (x8) <{constants}> {{ {blocks} }}"
+    agree(graph, {"T": 256}, {"T": 300}, weights="w", tolerance=1e-3)
+
+
+def test_many_dimensions_that_may_each_broadcast(tmp_path):
+    inputs = ", ".join(f"float[N{i}] x{i}" for i in range(30))
+    graph = f"({inputs}) => (s30) {{ s0 = Neg(x0) {''.join(f's{i + 1} = Max(s{i}, x{i}) ' for i in range(30))} }}"
+    check(write(tmp_path, graph, *({f"N{i}": 5 if i % 7 == k else 1 for i in range(30)} for k in (0, 6, 7))))
+    fixed = ingotexec(f"--onnx={tmp_path}/model.onnx", "--shapes=*:5", "--skipInference", "--dumpLayerInfo")
+    assert "bind_dims" not in fixed

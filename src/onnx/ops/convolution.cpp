@@ -231,7 +231,13 @@ Value convolve(NodeContext& n, Value x, Value weights) {
   }
   const Ints size = kernel_size(n, weights);
   weights = n.b.reshape(weights, joined(part(weights.shape(), 0, 2), to_shape(size)));
-  return n.b.conv(x, weights, {read_window(n, size, part(x.shape(), 2)), n.integer("group", 1)});
+  const op::Window window = read_window(n, size, part(x.shape(), 2));
+  const Value y = n.b.conv(x, weights, {window, n.integer("group", 1)});
+  for (int axis = 0; axis + 2 < x.rank(); ++axis) {
+    const bool shrinks = provably(less(window.pads_before[axis] + window.pads_after[axis] + 1, reach(window, axis)));
+    if (shrinks) n.b.require(less(0, y.dim(axis + 2)), "the input is smaller than the window");
+  }
+  return y;
 }
 
 Operators convolution_operators() {

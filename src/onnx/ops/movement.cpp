@@ -76,7 +76,7 @@ Expr slice_bound(Builder& b, const Expr& bound, const Expr& extent, const Expr& 
     if (narrow && !extent.constant()) b.require(less(extent, INT32_MAX), "a 32-bit slice bound is too small");
     if (std::abs(*number) == kBeyondAnySize || (narrow && !extent.constant())) return *number > 0 ? highest : lowest;
   }
-  return min(max(bound + less(bound, 0) * extent, lowest), highest);
+  return b.simplified(min(max(b.simplified(bound + less(bound, 0) * extent), lowest), highest));
 }
 
 Items slice(NodeContext& n) {
@@ -101,7 +101,7 @@ Items slice(NodeContext& n) {
     const Expr backward = less(step, 0), direction = 1 - 2 * backward;
     starts[axis] = slice_bound(n.b, starts[axis], extent, 0, extent - backward);
     const Expr end = slice_bound(n.b, ends[axis], extent, -backward, extent - backward);
-    shape.push_back(max(ceil_div((end - starts[axis]) * direction, max(step, -step)), 0));
+    shape.push_back(n.b.simplified(max(ceil_div((end - starts[axis]) * direction, max(step, -step)), 0)));
   }
   return {n.b.slice(x, starts, steps, shape)};
 }

@@ -11,6 +11,26 @@ namespace {
 
 constexpr int kMaxDepth = 8;
 
+/// Counts no further than `limit`.
+int atoms_in(const Expr& size, int limit) {
+  int count = 0;
+  for (const Term& term : size.terms()) {
+    for (const auto& atom : term.factors) {
+      if (++count >= limit) return count;
+      count += atoms_in(atom->a, limit - count);
+      count += atoms_in(atom->b, limit - count);
+    }
+  }
+  return count;
+}
+
+/// A name costs a step of the host, so the limits are above what hand-written models reach.
+bool is_long(const Expr& size) {
+  constexpr int kManyAtoms = 32, kManySymbols = 8, kMostAtoms = 1000;
+  const int atoms = atoms_in(size, kMostAtoms);
+  return atoms >= kMostAtoms || (atoms >= kManyAtoms && std::ssize(symbols_of({op::Dims{{size}}})) >= kManySymbols);
+}
+
 bool is_small(Value value) {
   const auto count = product(value.shape()).constant();
   return count && *count <= Builder::kMaxDims;
@@ -152,6 +172,17 @@ std::optional<std::vector<Expr>> Region::map_integers(Value value, int depth) {
     inputs.push_back(builder_.dims(work_out_integers(input, depth + 1), evaluate(input.shape(), {}), input.dtype()));
   }
   return builder_.known(builder_.add(node.op, inputs, node.results)[0]);
+}
+
+Value Region::with_short_extents(Value value) {
+  Shape shape = value.shape();
+  for (Expr& extent : shape) {
+    if (!is_long(extent)) continue;
+    if (!names_.contains(extent)) names_[extent] = bind(builder_.dims({extent}, {}), {0, extent.range().max});
+    extent = names_[extent];
+  }
+  return shape == value.shape() ? value
+                                : builder_.slice(value, Coords(shape.size(), 0), Coords(shape.size(), 1), shape);
 }
 
 Expr Region::bind(Value value, Interval range) {

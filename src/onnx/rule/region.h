@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <unordered_map>
 #include "ir/builder.h"
 #include "onnx/rule/ratios.h"
 
@@ -48,6 +49,9 @@ class Region {
   Value fold(Value value);
   /// The elements of an integer tensor of fixed size. Those that are real data are read when the model runs.
   std::vector<Expr> integers(Value value);
+  /// The same value, with a symbol in place of each extent whose formula has grown long. Otherwise each node's would
+  /// hold those of all the nodes before it.
+  Value with_short_extents(Value value);
   /// Reads a tensor of one element when the model runs.
   Expr bind(Value value, Interval range);
 
@@ -76,6 +80,7 @@ class Region {
   std::map<int, std::vector<Tensor>> evaluated_;
   std::map<ValueId, std::vector<Expr>> integers_;
   std::map<ValueId, Expr> bound_;
+  std::unordered_map<Expr, Expr, ExprHash> names_;
   Ratios ratios_{*this};
 };
 

@@ -35,12 +35,19 @@ Graph specialise_level(const Graph& graph) {
 
 Graph simplify(const Graph& graph) { return passes::at_every_level(graph, passes::simplify_level); }
 
-Graph specialise(const Graph& graph, const std::map<int, Interval>& ranges) {
+Graph specialise(const Graph& graph, const std::map<int, Interval>& given) {
+  std::map<int, Interval> ranges = given;
   const auto narrowed = [&](const Atom& leaf) -> std::optional<Expr> {
     const auto found = leaf.kind == Atom::Kind::symbol ? ranges.find(leaf.id) : ranges.end();
     if (found == ranges.end()) return std::nullopt;
     return Expr::symbol(leaf.id, found->second);
   };
+  for (const Node& node : graph.nodes) {
+    for (const auto& [symbol, formula] : named_formulas(graph, node)) {
+      const Interval range = formula.substitute(narrowed).range();
+      ranges[symbol] = {std::max<std::int64_t>(range.min, 0), std::max<std::int64_t>(range.max, 0)};
+    }
+  }
   return passes::at_every_level(map_exprs(graph, [&](const Expr& expr) { return expr.substitute(narrowed); }),
                                 passes::specialise_level);
 }

@@ -42,5 +42,24 @@ TEST(Periodic, AgreesWithPlainIntegers) {
   }
 }
 
+TEST(Facts, DecideOnlyWhatHoldsWhereverTheyDo) {
+  std::mt19937 random(2);
+  const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+  const auto line = [&] { return (Expr::symbol(0) - below(20)) / (1 + below(3)) * (1 + below(2)) - below(9); };
+  int decided = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    const Expr fact = less(0, line()), size = min(max(line(), 0), line()) + less(line(), 3) + equal(line(), 1);
+    Facts facts;
+    facts.assume(fact);
+    const Expr simple = facts.simplified(size);
+    decided += simple != size ? 1 : 0;
+    for (std::int64_t value = 0; value < 90; ++value) {
+      if (fact.evaluate({{0, value}}) == 0) continue;
+      ASSERT_EQ(simple.evaluate({{0, value}}), size.evaluate({{0, value}})) << size.text() << " if " << fact.text();
+    }
+  }
+  EXPECT_GT(decided, 100);
+}
+
 }  // namespace
 }  // namespace ingot::test
