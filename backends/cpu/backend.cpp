@@ -70,6 +70,7 @@ class CpuBackend final : public Backend {
                       const Target& /*target*/) const override {
     return false;
   }
+  bool multiplies_packed() const override { return true; }
 
   std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
                               const Target& /*target*/) const override {

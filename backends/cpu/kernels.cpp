@@ -21,6 +21,7 @@ struct Method {
   bool multiplies_floats = true;
 
   bool runs(const Task& task) const {
+    if (load == load_packed_product) return suits(task);
     if (task.algorithm || load == load_algorithm) return task.algorithm && load == load_algorithm;
     if (!suits) return !task.anchor || !is<op::Attention>(*task.anchor);
     return (!multiplies_floats || (task.anchor && compute_type(task.operand_type) == DType::f32)) && suits(task);
@@ -42,6 +43,7 @@ constexpr Method kMethods[] = {
     {"onednn", suits_onednn, load_onednn},
     {"integer", suits_integer, load_in_place, true, false},
     {"pool", suits_code_pool, load_code_pool, false, false},
+    {"packed", suits_packed_product, load_packed_product, true},
     {"algorithm", nullptr, load_algorithm},
     {"nest", nullptr, load_nest},
 };

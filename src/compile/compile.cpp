@@ -36,7 +36,7 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
                : backend.operand_type(declared, target);
   };
 
-  Graph graph = specialise(portable, profile.ranges);
+  Graph graph = specialise(backend.multiplies_packed() ? portable : unpack_products(portable), profile.ranges);
   graph = expand_attention(std::move(graph), [&](const Graph& scope, const Node& node) {
     return backend.fuses_attention(scope, node, operand_type(scope, node), target);
   });

@@ -244,6 +244,14 @@ struct Recurrent {
   int states() const { return cell == Cell::lstm ? 2 : 1; }
 };
 
+/// Multiplies f32 [M, K] by weights that stay packed: u8 [N, K * bits / 8] with the first code in the lowest bits, and
+/// f32 scales and zero points [N, K / block]. A back end that has no kernel for it gets a MatMul.
+struct PackedProduct {
+  static constexpr std::int64_t kLeastBlock = 16;  ///< Every block is a multiple of it.
+  std::int64_t bits = 4, block = 32;
+  INGOT_FIELDS("packed_product", bits, block)
+};
+
 // ---- What the runtime drives, so that back ends know nothing of it.
 
 /// An operator of the user's own. The host calls it, and it queues its work on dense buffers of the device.
@@ -280,11 +288,11 @@ struct Loop {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast, op::Map,
-                 op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm, op::Custom, op::MatMul,
-                 op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims, op::If, op::Loop, op::Moments,
-                 op::Detect, op::Plugin, op::Draws, op::Scan, op::Scatter, op::Fourier, op::Recurrent>;
+using Op = std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Transpose, op::Slice, op::Broadcast,
+                        op::Map, op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm,
+                        op::Custom, op::MatMul, op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims,
+                        op::If, op::Loop, op::Moments, op::Detect, op::Plugin, op::Draws, op::Scan, op::Scatter,
+                        op::Fourier, op::Recurrent, op::PackedProduct>;
 
 template <class... Kinds>
 bool is(const Op& op) {
@@ -300,7 +308,8 @@ inline bool multiplies_quantised(DType x, DType weights) {
 }
 inline bool is_heavy(const Op& op) { return is<op::MatMul, op::Conv, op::Attention>(op); }
 inline bool is_algorithm(const Op& op) {
-  return is<op::Sort, op::Compact, op::Nms, op::Detect, op::Scan, op::Scatter, op::Fourier, op::Recurrent>(op);
+  return is<op::Sort, op::Compact, op::Nms, op::Detect, op::Scan, op::Scatter, op::Fourier, op::Recurrent,
+            op::PackedProduct>(op);
 }
 inline bool runs_on_host(const Op& op) { return is<op::Plugin, op::BindDims, op::If, op::Loop>(op); }
 /// Nothing fuses with it: its operands are dense in memory, in their declared types.

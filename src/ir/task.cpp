@@ -49,6 +49,8 @@ Cost cost_of(const Task& task, const Bindings& symbols) {
   }
   Cost cost;
   if (task.anchor) cost.flops = 2 * multiply_adds(task, symbols);
+  if (task.runs<op::PackedProduct>())
+    cost.flops = 2 * count(task.inputs[0].shape, symbols) * count(std::span(task.outputs[0].shape).last(1), symbols);
   if (task.runs<op::Recurrent>()) {
     cost.flops = 2 * count(task.inputs[0].shape, symbols) * count(std::span(task.inputs[1].shape).last(1), symbols);
   }

@@ -248,6 +248,20 @@ class OpVerifier {
     for (const Expr& parts : {shape()[2], shape(0)[2]}) expect(within(parts - 1, 2) != 0, "one or two parts");
   }
 
+  void operator()(const op::PackedProduct& op) const {
+    counts(4, 4, 1);
+    expect(op.bits == 2 || op.bits == 4 || op.bits == 8, "codes of 2, 4 or 8 bits");
+    expect(op.block > 0 && op.block % op::PackedProduct::kLeastBlock == 0 && rank() == 2 && shape(0).size() == 2,
+           "blocks of matrices");
+    const Expr depth = shape(0)[1], columns = shape()[1];
+    const Type per_block{DType::f32, {columns, depth / op.block}};
+    expect(depth.constant() && columns.constant() && depth % op.block == 0, "whole blocks");
+    expect(inputs_[0] == Type{DType::f32, {shape()[0], depth}} && result().dtype == DType::f32, "f32 rows");
+    expect(inputs_[1] == Type{DType::u8, {columns, depth * op.bits / 8}} && inputs_[2] == per_block &&
+               inputs_[3] == per_block,
+           "codes, scales and zero points");
+  }
+
   void operator()(const op::Recurrent& layer) const {
     counts(4, 5, 2);
     expect(layer.cell <= op::Recurrent::Cell::lstm && rank() == 4 && is_float(result().dtype), "a known cell");

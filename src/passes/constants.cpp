@@ -51,7 +51,7 @@ double terms_of(Value value) {
   }
   if (const auto* pool = value.as<op::Pool>()) return count * count_of(to_shape(pool->window.size));
   if (value.as<op::Fourier>()) return count * count_of({value.input(0).dim(1)});
-  if (value.as<op::MatMul>()) return count * count_of({value.input(0).dim(-1)});
+  if (is<op::MatMul, op::PackedProduct>(value.node().op)) return count * count_of({value.input(0).dim(-1)});
   if (value.as<op::Attention>()) return count * count_of({value.input(1).dim(2)});
   if (value.as<op::Conv>()) return count * count_of(value.input(1).shape()) / count_of({value.dim(1)});
   return value.as<op::Reduce>() ? count_of(value.input(0).shape()) : 0;

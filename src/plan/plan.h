@@ -84,7 +84,10 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Routine> routines;
   std::vector<Step> steps;
-  INGOT_FIELDS("plan", inputs, outputs, checks, constants, buffers, routines, steps)
+  /// The steps that read only constants, if there are any. They run once, at load, and their outputs are the constants
+  /// that follow the last of `constants`.
+  std::shared_ptr<Plan> setup;
+  INGOT_FIELDS("plan", inputs, outputs, checks, constants, buffers, routines, steps, setup)
 };
 
 std::string text(const Plan& plan);

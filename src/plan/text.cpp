@@ -41,6 +41,10 @@ void print(const Plan& plan, const std::string& indent, std::string& out) {
   for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
     out += fmt::format("{}in{}: {}\n", indent, i, text(plan.inputs[i]));
   }
+  if (plan.setup) {
+    out += indent + "at load\n";
+    print(*plan.setup, indent + "  ", out);
+  }
   for (const Check& check : plan.checks) out += fmt::format("{}check {}\n", indent, check.condition);
   for (std::size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];

@@ -153,6 +153,11 @@ std::vector<Sample> sample_algorithm(const Task& task, std::span<const void* con
     for (const std::int64_t at : some_of(outputs[0].count(), count)) samples.push_back({0, at, {.real = spectrum[at]}});
     return samples;
   }
+  if (const auto* packed = task.runs<op::PackedProduct>()) {
+    for (const std::int64_t at : some_of(outputs[0].count(), count))
+      samples.push_back({0, at, {.real = packed_product_at(*packed, inputs, at)}});
+    return samples;
+  }
   const auto take = [&](int slot, std::int64_t first, std::int64_t among) {
     const Tensor& output = outputs[slot];
     for (const std::int64_t at : some_of(among, count))

@@ -120,7 +120,7 @@ void BoundSegment::observe(RunState& state, const std::vector<void*>& buffers, s
     const Routine& routine = plan.routines[plan.steps[i].routine];
     const std::size_t way = steps_[i - segment_.begin].way;
     observer.run({plan, plan.steps[i], way == 0 ? routine.tactic : routine.variants[way - 1].tactic, symbols_, buffers,
-                  state.executor, state.stream,
+                  program_.host_constants, state.executor, state.stream,
                   [&](Handle stream, bool flipped) { launch_step(i, state, buffers, arena, stream, flipped); }});
   }
 }

@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "base/system.h"
+#include "runtime/runner.h"
 
 namespace ingot {
 namespace {
@@ -139,6 +140,11 @@ void place_constants(Program& program) {
 
 void load_kernels_and_constants(Program& program, const Program::OnPacked& on_packed) {
   for (const Tensor& constant : program.plan.constants) program.host_constants.push_back(aligned(constant));
+  if (const Plan* setup = program.plan.setup.get()) {
+    const auto early = Program::load(*setup, program.executor, {}, std::vector<std::string>(setup->outputs.size()));
+    Runner runner(*early, is_host(program.executor) ? Device::cpu() : Device::cuda(), 0);
+    std::ranges::copy(runner.run({}), std::back_inserter(program.host_constants));
+  }
   load_kernels(program, on_packed);
   place_constants(program);
 }

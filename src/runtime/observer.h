@@ -12,7 +12,8 @@ struct ReadyStep {
   const Step& step;
   const Tactic& tactic;
   const Bindings& symbols;
-  std::span<void* const> addresses;  ///< Of each of the plan's buffers, on the device. A constant's may be null.
+  std::span<void* const> addresses;   ///< Of each of the plan's buffers, on the device. A constant's may be null.
+  std::span<const Tensor> constants;  ///< On the host.
   Executor& executor;
   Handle stream;
   Stopwatch::Work launch;

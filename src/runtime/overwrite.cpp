@@ -42,7 +42,7 @@ class Matcher {
       if (target.kind != Buffer::Kind::constant) continue;
       const auto packs = [slot](const auto& kernel) { return kernel->packs(static_cast<int>(slot)); };
       if (!old.host_op && std::ranges::all_of(to.steps[index].kernels, packs)) continue;
-      const std::size_t bytes = to.plan.constants[target.index].bytes();
+      const std::size_t bytes = to.host_constants[target.index].bytes();
       if (!pair({to.device_constants[target.index], from.device_constants[source.index], bytes})) return false;
     }
     return std::ranges::equal(from.steps[index].kernels, to.steps[index].kernels, [&](const auto& a, const auto& b) {

@@ -58,7 +58,7 @@ struct Program {
   std::vector<Segment> segments;
   std::vector<Lifetime> lifetimes;
 
-  std::vector<Tensor> host_constants;  ///< The plan's, aligned.
+  std::vector<Tensor> host_constants;  ///< The plan's, aligned, and then those that its setup made.
   std::shared_ptr<void> constant_memory;
   std::vector<void*> device_constants;  ///< Null for one that is only packed, or only read on the host.
   std::vector<LoadedStep> steps;

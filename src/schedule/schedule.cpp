@@ -9,6 +9,7 @@
 #include "ir/nest_builder.h"
 #include "schedule/fusion.h"
 #include "schedule/grouping.h"
+#include "schedule/setup.h"
 
 namespace ingot {
 namespace {
@@ -326,6 +327,8 @@ class Scheduler {
 
 }  // namespace
 
-Plan schedule(const Graph& graph, const ScheduleOptions& options) { return Scheduler(graph, options).run(); }
+Plan schedule(const Graph& graph, const ScheduleOptions& options) {
+  return with_setup(Scheduler(graph, options).run());
+}
 
 }  // namespace ingot

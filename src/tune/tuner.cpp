@@ -191,6 +191,7 @@ class Tuner {
     for (const Step& step : plan.steps) {
       for (const auto& body : step.bodies) enrol(*body, size, may_run && size_is_valid, is_typical);
     }
+    if (plan.setup) enrol(*plan.setup, size, may_run, is_typical);
   }
 
   Subject& subject_of(const Task& task) {
@@ -308,6 +309,7 @@ class Tuner {
     if (std::ranges::any_of(plan.steps, [](const Step& step) { return step.routine < 0; })) return;
     if (!checks_hold(plan, typical)) return;
     Plan cast = plan;
+    if (cast.setup) conclude(*cast.setup);
     std::vector<std::vector<const Contest::Entrant*>> finalists;
     std::multimap<double, int, std::greater<>> by_time;
     for (int i = 0; i < std::ssize(plan.routines); ++i) {
@@ -362,6 +364,7 @@ class Tuner {
     for (const Step& step : plan.steps) {
       for (const auto& body : step.bodies) conclude(*body);
     }
+    if (plan.setup) conclude(*plan.setup);
   }
 
   const BuildOptions& options_;

@@ -119,6 +119,8 @@ class GraphProof {
     if (is<op::Recurrent>(node.op)) return after_recurrent(inputs);
 
     const Rows& rows = inputs[0];
+    if (is<op::PackedProduct>(node.op) && rows.axis == 0 && all_shared(std::span(inputs).subspan(1)))
+      return std::vector{rows};
     const auto* sort = std::get_if<op::Sort>(&node.op);
     const bool is_parallel = sort                         ? rows.axis != sort->axis
                              : is<op::Scan>(node.op)      ? rows.axis != 1

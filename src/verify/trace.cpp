@@ -13,7 +13,7 @@ namespace {
 Tensor fetch(const ReadyStep& ready, int buffer, const Operand& operand) {
   const auto& [kind, index, type] = ready.plan.buffers[buffer];
   const auto count = static_cast<std::int64_t>(reach_bytes(operand, ready.symbols) / size_of(operand.dtype));
-  if (kind == Buffer::Kind::constant) return Tensor::borrow(ready.plan.constants[index].data(), operand.dtype, {count});
+  if (kind == Buffer::Kind::constant) return Tensor::borrow(ready.constants[index].data(), operand.dtype, {count});
   Tensor copy(operand.dtype, {count});
   if (count > 0) ready.executor.copy(copy.data(), ready.addresses[buffer], copy.bytes(), ready.stream);
   ready.executor.synchronize(ready.stream);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx_folders import below
+from onnx_folders import below, check, ingotexec, write
 
 
 def small_codes(generator, shape):
@@ -174,3 +174,32 @@ def test_the_scores_of_multi_head_attention(agree):
 )
 def test_fusions_that_it_runs_only_on_gpus(same_as, inputs, fused, plain):
     same_as(inputs, f"y = com.microsoft.{fused}", plain, "int64[2] middle = {1, 2}, int64[3] merged = {2, 5, 8}")
+
+
+@pytest.mark.parametrize(
+    "bits, block, depth, zeros", [(4, 32, 600, ""), (4, 16, 64, "z"), (8, 64, 320, "z"), (2, 16, 64, "")]
+)
+def test_products_with_packed_weights(agree, bits, block, depth, zeros):
+    blocks = -(-depth // block)
+    graph = f"""(float[B, S, {depth}] x, uint8[150, {blocks}, {block * bits // 8}] w, float[150, {blocks}] s,
+                 uint8[150, {-(-blocks * bits // 8)}] z) => (y) {{
+        y = com.microsoft.MatMulNBits<K = {depth}, N = 150, bits = {bits}, block_size = {block}>(x, w, s, "{zeros}")
+    }}"""
+    agree(
+        graph,
+        *({"B": b, "S": s, "s": steps} for b, s in ((1, 1), (1, 3), (2, 7), (1, 200))),
+        weights="w s z",
+        tolerance=1e-3,
+    )
+
+
+def test_weights_that_are_too_large_to_store_expanded_are_expanded_at_load(tmp_path):
+    graph = """(float[B, 1024] x, uint8[1048576] w, float[32768] s) => (y) {
+        y = com.microsoft.MatMulBnb4<K = 1024, N = 2048, block_size = 64, quant_type = 1>(x, w, s)
+    }"""
+    check(write(tmp_path, graph, {"B": 1, "s": steps}, {"B": 5}, weights="w s"), "--norm=1e-5")
+    log = ingotexec(
+        f"--onnx={tmp_path}/model.onnx", f"--saveEngine={tmp_path}/engine", "--dumpLayerInfo", "--skipInference"
+    )
+    assert "at load" in log and "Steps: 1," in log
+    assert (tmp_path / "engine").stat().st_size < 2e6

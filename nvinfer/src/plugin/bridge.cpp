@@ -6,6 +6,7 @@
 
 #include "plugin/registry.h"
 #include "plugin/resources.h"
+#include "plugin/stock.h"
 
 namespace ingot::nv {
 namespace {
@@ -109,8 +110,9 @@ int implements(void* /*user*/, const char* op) {
     return plugin && plugin->name() == op;
   };
   const std::lock_guard lock(objects().mutex);
-  return Registry::get().find(op, "", "") != nullptr || objects().unregistered.contains(op) ||
-         std::ranges::any_of(objects().by_ticket, is_it);
+  const auto* creator = Registry::get().find(op, "", "");
+  if (creator == &efficient_nms_creator()) return 0;  // It only carries fields to the importer's own rule.
+  return creator != nullptr || objects().unregistered.contains(op) || std::ranges::any_of(objects().by_ticket, is_it);
 }
 
 const char* describe_node(void* /*user*/, ingot_node* node) {

@@ -28,7 +28,7 @@ int atoms_in(const Expr& size, int limit) {
 bool is_long(const Expr& size) {
   constexpr int kManyAtoms = 32, kManySymbols = 8, kMostAtoms = 1000;
   const int atoms = atoms_in(size, kMostAtoms);
-  return atoms >= kMostAtoms || (atoms >= kManyAtoms && std::ssize(symbols_of({op::Dims{{size}}})) >= kManySymbols);
+  return atoms >= kMostAtoms || (atoms >= kManyAtoms && std::ssize(symbols_of(Node{op::Dims{{size}}})) >= kManySymbols);
 }
 
 bool is_small(Value value) {

@@ -1,4 +1,5 @@
 // Weights of a few bits each, with a scale for each block of them.
+#include <cmath>
 #include "onnx/ops/products.h"
 #include "onnx/rule/common.h"
 
@@ -25,17 +26,29 @@ Items matmul_n_bits(NodeContext& n) {
   n.ignore({"accuracy_level"});  // It only permits less precision.
   const std::int64_t bits = bits_of(n), block = n.positive("block_size");
   const Expr depth = n.positive("K"), columns = n.positive("N"), blocks = ceil_div(depth, block);
-  const Value codes = n.b.reshape(n.input(1), {columns, ceil_div(blocks * block * bits, 8)});
+  const Value codes = n.b.reshape(cast(n.input(1), DType::u8), {columns, ceil_div(blocks * block * bits, 8)});
   const Value scales = n.b.reshape(n.input(2), {columns, blocks});
   std::optional<Value> zeros = n.optional(3);
   if (zeros) zeros = n.b.reshape(*zeros, {columns, is_float(zeros->dtype()) ? blocks : ceil_div(blocks * bits, 8)});
-  const Value weights = n.b.generate({depth, columns}, [&](CustomBuilder& nest, const Coords& at) {
-    const Coords group{at[1], n.has(4) ? nest.as_index(nest.read(n.input(4, 1, 1), {at[0]}), blocks) : at[0] / block};
-    const Scalar code = read_code(nest, codes, {at[1], at[0]}, bits);
-    const Scalar zero = zeros ? read_code(nest, *zeros, group, bits) : like(code, 1 << (bits - 1));
-    return cast((code - zero) * cast(nest.read(scales, group), DType::f32), scales.dtype());
+  const Value offsets = n.b.generate(scales.shape(), [&](CustomBuilder& nest, const Coords& at) {
+    return zeros ? read_code(nest, *zeros, at, bits)
+                 : nest.constant(DType::f32, std::ldexp(1, static_cast<int>(bits) - 1));
   });
-  return {plus_optional(n, matrix_product(n.input(0), weights), 5)};
+  const Value x = n.input(0, 1, kMaxRank);
+  if (n.has(4) || block % op::PackedProduct::kLeastBlock != 0) {
+    const Value weights = n.b.generate({depth, columns}, [&](CustomBuilder& nest, const Coords& at) {
+      const Coords group{at[1], n.has(4) ? clamped_index(nest.read(n.input(4, 1, 1), {at[0]}), blocks) : at[0] / block};
+      const Scalar steps = read_code(nest, codes, {at[1], at[0]}, bits) - nest.read(offsets, group);
+      return cast(steps * cast(nest.read(scales, group), DType::f32), scales.dtype());
+    });
+    return {plus_optional(n, matrix_product(x, weights), 5)};
+  }
+  const Shape leading = part(x.shape(), 0, x.rank() - 1);
+  Value rows = n.b.reshape(x, {product(leading), depth});
+  if (depth != blocks * block) rows = n.b.pad(rows, like(x, 0), {0, 0}, {0, blocks * block - depth});
+  const std::vector<Value> inputs{cast(rows, DType::f32), codes, cast(scales, DType::f32), offsets};
+  const Value y = n.b.add(op::PackedProduct{bits, block}, inputs, {{DType::f32, {rows.dim(0), columns}}})[0];
+  return {plus_optional(n, n.b.reshape(cast(y, x.dtype()), joined(leading, {columns})), 5)};
 }
 
 /// What each of the sixteen codes stands for, as a share of its block's largest magnitude.
