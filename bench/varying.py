@@ -76,6 +76,7 @@ def fixed(net: nn.Module, side: int, folder: Path) -> Exported:
 
 def yolo_with_nms(folder: Path) -> Exported:
     net = yolo("yolo11n.yaml").eval()
+    torch.manual_seed(1)  # The image that is timed, so that it has 300 candidates.
     least = float(net(torch.rand(1, 3, 640, 640))[0, 4:].amax(0).topk(300).values[-1])
 
     def detect(net: nn.Module, x: Tensor) -> Tensor:

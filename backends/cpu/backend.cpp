@@ -70,6 +70,8 @@ class CpuBackend final : public Backend {
                       const Target& /*target*/) const override {
     return false;
   }
+  bool knows_softmax() const override { return true; }
+  bool looks_up_rows() const override { return true; }
   bool multiplies_packed() const override { return true; }
 
   std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,

@@ -43,6 +43,7 @@ constexpr Method kMethods[] = {
     {"onednn", suits_onednn, load_onednn},
     {"integer", suits_integer, load_in_place, true, false},
     {"pool", suits_code_pool, load_code_pool, false, false},
+    {"softmax", suits_softmax, load_softmax, false, false},
     {"packed", suits_packed_product, load_packed_product, true},
     {"algorithm", nullptr, load_algorithm},
     {"nest", nullptr, load_nest},

@@ -39,7 +39,7 @@ struct Task {
   DType operand_type = DType::f32;
   /// The anchor may round FP32 operands further, to TF32.
   bool tf32 = false;
-  /// The Pool or Moments that the Nest spells out, if it does nothing else.
+  /// The Pool, Moments or Softmax that the Nest spells out, if it does nothing else.
   std::optional<Op> meaning;
   /// A *pair* has no anchor or Nest, but two tasks here, of which the second reads the first one's result as its input
   /// 0. Its inputs are the first's and then the rest of the second's. Its outputs are the second's and then, if

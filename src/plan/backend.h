@@ -123,6 +123,8 @@ class Backend {
   virtual bool defers_norms(DType /*dtype*/, const Target& /*target*/) const { return false; }
   /// Whether it has a kernel for PackedProduct.
   virtual bool multiplies_packed() const { return false; }
+  /// Whether it has a kernel for a task whose meaning is a Softmax.
+  virtual bool knows_softmax() const { return false; }
   /// Whether sampling an image at positions that depend on data is worth a copy of it with its channels last.
   virtual bool looks_up_rows() const { return false; }
   /// A guess at the microseconds that the best tactic takes. Infinite if there is no telling, or for a pair that has no

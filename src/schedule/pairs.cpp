@@ -63,7 +63,8 @@ std::map<int, Task> find_pairs(const Plan& plan) {
     const Step &step = plan.steps[index], &next = plan.steps[index + 1];
     if (step.host_op || next.host_op) continue;
     const Task &first = plan.routines[step.routine].task, &second = plan.routines[next.routine].task;
-    if (!is_product(first) || !(is_product(second) || second.meaning) || !stores_at_its_axes(first)) continue;
+    const bool may_ride = second.meaning && is<op::Pool, op::Moments>(*second.meaning);
+    if (!is_product(first) || !(is_product(second) || may_ride) || !stores_at_its_axes(first)) continue;
     const int middle = step.outputs[0];
     if (next.inputs[0] != middle || std::ranges::count(next.inputs, middle) > 1) continue;
     if (!same_addresses(first.outputs[0], second.inputs[0])) continue;

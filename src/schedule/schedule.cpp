@@ -134,7 +134,9 @@ class Scheduler {
       fused.task.operand_type = precisions_.multiplied[chain[0]];
       fused.task.tf32 = precisions_.tf32[chain[0]];
     }
-    if (is<op::Pool, op::Moments>(root.op) && chain.size() == 1 && memory_(root.inputs[0]) != nullptr) {
+    const bool is_known =
+        is<op::Pool, op::Moments>(root.op) || (is<op::Softmax>(root.op) && options_.backend.knows_softmax());
+    if (is_known && chain.size() == 1 && memory_(root.inputs[0]) != nullptr) {
       fused.task.meaning = root.op;
     }
     add_step(std::move(fused));

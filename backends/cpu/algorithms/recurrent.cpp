@@ -46,7 +46,16 @@ class Recurrence {
     std::copy_n(first, count, hidden_.in(launch));
     if (layer_.cell == Cell::lstm) std::copy_n(first + count, count, memory_.in(launch));
     const int threads = thread_share(launch.threads, limit_);
-    for (std::int64_t step = 0; step < steps_; ++step) {
+    if (threads <= ways_) {  // Then each keeps one direction's weights in its cache, and waits for no other.
+      for_each_item(threads, ways_, [&](std::int64_t way, int thread) {
+        for (std::int64_t step = 0; step < steps_; ++step) {
+          // Back and forth, to start on the weights that were used last.
+          for (std::int64_t i = 0; i < panels; ++i)
+            advance(data, step, way, step % 2 == 0 ? i : panels - 1 - i, sums_.in(launch, thread));
+        }
+      });
+    }
+    for (std::int64_t step = 0; step < steps_ && threads > ways_; ++step) {
       for_each_item(threads, ways_ * panels, [&](std::int64_t item, int thread) {
         advance(data, step, item / panels, item % panels, sums_.in(launch, thread));
       });

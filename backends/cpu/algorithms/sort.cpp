@@ -9,6 +9,7 @@
 #include "cpu/algorithms/algorithms.h"
 #include "cpu/host/memory.h"
 #include "cpu/host/threads.h"
+#include "cpu/simd/rows.h"
 #include "reference/memory.h"
 
 namespace ingot::cpu {
@@ -36,7 +37,12 @@ void find_first(const float* line, std::int64_t length, std::int64_t stride, std
   const std::int64_t room = 2 * kept + 256;
   std::int64_t count = 0;
   std::uint64_t bar = UINT64_MAX;  // What is not before this has no chance.
+  const float sign = flip == 0 ? 1 : -1;
   for (std::int64_t i = 0; i < length; ++i) {
+    if (stride == 1 && bar != UINT64_MAX && i % 16 == 0) {
+      i += row_kernels().count_at_least(line + i, length - i, sign, sign * line[static_cast<std::uint32_t>(bar)]);
+      if (i == length) break;
+    }
     const std::uint64_t item = std::uint64_t{ordered_bits(line[i * stride]) ^ flip} << 32 | i;
     if (item >= bar) continue;
     items[count++] = item;

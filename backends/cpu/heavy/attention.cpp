@@ -6,13 +6,16 @@
 #include "cpu/heavy/methods.h"
 #include "cpu/host/threads.h"
 #include "cpu/simd/elementwise.h"
+#include "cpu/simd/rows.h"
 
 namespace ingot::cpu {
 namespace {
 
 constexpr std::int64_t kQueriesAtOnce = 24;
+/// So few queries read the keys and values where they are, since packing them would take longer.
+constexpr std::int64_t kFewQueries = 3;
 
-/// Packs matrix[depth, columns], which has any strides, into panels.
+/// Packs matrix[depth, columns], in which one of the strides is 1, into panels.
 void pack(const float* matrix, std::int64_t depth, std::int64_t depth_stride, std::int64_t columns,
           std::int64_t column_stride, int panel, float* to) {
   for (std::int64_t first = 0; first < columns; first += panel, to += depth * panel) {
@@ -22,11 +25,7 @@ void pack(const float* matrix, std::int64_t depth, std::int64_t depth_stride, st
       for (std::int64_t k = 0; k < depth; ++k) std::copy_n(matrix + k * depth_stride + first, width, to + k * panel);
       continue;
     }
-    for (std::int64_t column = 0; column < width; ++column) {
-      const float* from = matrix + (first + column) * column_stride;
-#pragma GCC unroll 4
-      for (std::int64_t k = 0; k < depth; ++k) to[k * panel + column] = from[k * depth_stride];
-    }
+    row_kernels().transpose({matrix + first * column_stride, width, depth, column_stride}, to, panel);
   }
 }
 
@@ -48,8 +47,9 @@ class Attention {
     const std::int64_t queries = epilogue_.shape()[2];
     queries_ = {queries, std::min(divide_up(2 * limit_, heads()), divide_up(queries, kQueriesAtOnce))};
     scores_stride_ = round_up(keys_, kWidestPanel) | 16;
-    packed_keys_ = workspace.reserve<float>(round_up(keys_, gemm_.panel) * key_size_, limit_);
-    packed_values_ = workspace.reserve<float>(round_up(value_size_, gemm_.panel) * keys_, limit_);
+    packs_ = queries > kFewQueries;
+    packed_keys_ = workspace.reserve<float>(packs_ ? round_up(keys_, gemm_.panel) * key_size_ : 0, limit_);
+    packed_values_ = workspace.reserve<float>(round_up(value_size_, gemm_.panel) * (packs_ ? keys_ : 1), limit_);
     scores_ = workspace.reserve<float>(kQueriesAtOnce * scores_stride_, limit_);
   }
 
@@ -73,14 +73,22 @@ class Attention {
     return data[input] + (at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2]);
   }
 
+  /// The first keys or values of a query's group.
+  Rows<const float> rows_of(const Data& data, Input input, const RowCoords& query, std::int64_t count) const {
+    const View& view = views_[input];
+    return {row_of(data, input, {query[0], query[1] / (epilogue_.shape()[1] / view.shape[1])}), count, view.shape[3],
+            view.strides[2]};
+  }
+
   void run(std::int64_t item, const Data& data, const Launch& launch, int thread) const {
     const std::int64_t heads = epilogue_.shape()[1], part = item % queries_.parts;
     const std::int64_t batch = item / queries_.parts / heads, head = item / queries_.parts % heads;
-    const RowCoords group{batch, head / (heads / views_[kKeys].shape[1])};
-    pack(row_of(data, kKeys, group), key_size_, 1, keys_, views_[kKeys].strides[2], gemm_.panel,
-         packed_keys_.in(launch, thread));
-    pack(row_of(data, kValues, group), keys_, views_[kValues].strides[2], value_size_, 1, gemm_.panel,
-         packed_values_.in(launch, thread));
+    if (packs_) {
+      const Rows<const float> keys = rows_of(data, kKeys, {batch, head}, keys_),
+                              values = rows_of(data, kValues, {batch, head}, keys_);
+      pack(keys.data, key_size_, 1, keys_, keys.stride, gemm_.panel, packed_keys_.in(launch, thread));
+      pack(values.data, keys_, values.stride, value_size_, 1, gemm_.panel, packed_values_.in(launch, thread));
+    }
     const std::int64_t count = queries_.size(part);
     for (std::int64_t done = 0; done < count; done += kQueriesAtOnce) {
       attend({batch, head, queries_.begin(part) + done}, std::min(kQueriesAtOnce, count - done), data, launch, thread);
@@ -91,7 +99,11 @@ class Attention {
     float* scores = scores_.in(launch, thread);
     const auto keys_seen = [&](std::int64_t row) { return std::min(keys_, first[2] + row + horizon_ + 1); };
     const std::int64_t keys = keys_seen(rows - 1);
-    for (std::int64_t key = 0; key < keys; key += gemm_.panel) {
+    for (std::int64_t row = 0; row < rows && !packs_; ++row) {
+      row_kernels().dots(row_of(data, kQueries, {first[0], first[1], first[2] + row}),
+                         rows_of(data, kKeys, first, keys), scores + row * scores_stride_);
+    }
+    for (std::int64_t key = 0; key < keys && packs_; key += gemm_.panel) {
       gemm_.multiply({.a = row_of(data, kQueries, first),
                       .a_stride = views_[kQueries].strides[2],
                       .b = packed_keys_.in(launch, thread) + key * key_size_,
@@ -123,7 +135,14 @@ class Attention {
     finish.count = 1;
     finish.ops[0] = {PostOp::Kind::multiply};
     finish.operands[0] = {scales, scale_offsets, 0};
-    for (std::int64_t column = 0; column < value_size_; column += gemm_.panel) {
+    for (std::int64_t row = 0; row < rows && !packs_; ++row) {
+      float* const sums = packed_values_.in(launch, thread);
+      std::fill_n(sums, round_up(value_size_, gemm_.panel), 0.F);
+      row_kernels().add_weighted(scores + row * scores_stride_, rows_of(data, kValues, first, keys), sums);
+      for (std::int64_t column = 0; column < value_size_; column += gemm_.panel)
+        gemm_.finish(finish, sums + column, row, 1, column);
+    }
+    for (std::int64_t column = 0; column < value_size_ && packs_; column += gemm_.panel) {
       gemm_.multiply({.a = scores,
                       .a_stride = scores_stride_,
                       .b = packed_values_.in(launch, thread) + column * keys_,
@@ -142,6 +161,7 @@ class Attention {
   std::vector<Source> inputs_;
   std::vector<View> views_;
   std::int64_t keys_, horizon_, key_size_, value_size_, scores_stride_;
+  bool packs_;
   Split queries_;  ///< Those of one head are shared out only if there are few heads.
   Region<float> packed_keys_, packed_values_, scores_;
 };

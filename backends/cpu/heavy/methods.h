@@ -34,6 +34,10 @@ Binder load_onednn(const Task& task, Constants constants);
 bool suits_attention(const Task& task);
 Binder load_attention(const Task& task, Constants constants);
 
+/// A Softmax along a long and contiguous last axis of FP32, with one exponential for each element.
+bool suits_softmax(const Task& task);
+Binder load_softmax(const Task& task, Constants constants);
+
 /// A max Pool of i8 or u8, with its channels last.
 bool suits_code_pool(const Task& task);
 Binder load_code_pool(const Task& task, Constants constants);

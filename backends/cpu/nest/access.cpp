@@ -1,6 +1,7 @@
 #include "cpu/nest/access.h"
 
 #include <cstring>
+#include "cpu/simd/rows.h"
 
 namespace ingot::cpu {
 namespace {
@@ -100,6 +101,13 @@ bool is_dense(const Address& address, Register guard, std::int64_t rows, std::in
          (rows == 1 || address.row_stride == columns);
 }
 
+/// Whether the block's columns are what lies contiguous in the tensor.
+template <class T>
+bool is_transposed(const Address& address, Register guard, std::int64_t rows, std::int64_t columns) {
+  return sizeof(T) == sizeof(float) && !guard && !address.by_row && !address.by_column && address.row_stride == 1 &&
+         address.column_stride != 1 && std::min(rows, columns) >= 4;
+}
+
 }  // namespace
 
 std::function<void(Frame&)> load_step(Register to, int buffer, const Address& address, Register guard, bool may_alias) {
@@ -114,6 +122,11 @@ std::function<void(Frame&)> load_step(Register to, int buffer, const Address& ad
       }
       T* home = reinterpret_cast<T*>(frame.storage + frame.homes[to.index]);
       frame.registers[to.index] = home;
+      if (is_transposed<T>(address, guard, rows, columns)) {
+        return row_kernels().transpose(
+            {reinterpret_cast<const float*>(tensor + origin), columns, rows, address.column_stride},
+            reinterpret_cast<float*>(home), columns);
+      }
       for (std::int64_t row = 0; row < rows; ++row) {
         read(home + row * columns, tensor, Row(frame, address, guard, origin, row, columns), columns);
       }
@@ -131,6 +144,10 @@ std::function<void(Frame&)> store_step(Register from, int buffer, const Address&
       if (is_dense(address, guard, rows, columns)) {
         std::memcpy(tensor + origin, values, rows * columns * sizeof(T));
         return;
+      }
+      if (is_transposed<T>(address, guard, rows, columns)) {
+        return row_kernels().transpose({reinterpret_cast<const float*>(values), rows, columns, columns},
+                                       reinterpret_cast<float*>(tensor + origin), address.column_stride);
       }
       for (std::int64_t row = 0; row < rows; ++row) {
         write(tensor, values + row * columns, Row(frame, address, guard, origin, row, columns));

@@ -106,13 +106,26 @@ Register Assembler::convert(Register value, DType to) {
   return value.dtype == to ? value : map(conversion_of(value.dtype, to), to, {value});
 }
 
-Register Assembler::reduce(Reduction reduction, Register value, bool across_lanes) {
+Register Assembler::reduce(Reduction reduction, Register value, Variation across) {
   const Register identity = constant(value.dtype, identity_of(reduction, value.dtype));
-  const Register total = fresh(value.dtype, across_lanes ? kUniform : value.variation);
+  const Register total = fresh(value.dtype, value.variation & ~across);
   lives_.back().begin = stage_begins_.back();
   lives_.back().lasts_through_stage = true;
   program_.stages.back().before.push_back(spread_step(total, identity));
-  if (across_lanes) {
+  if (across == kByRow && total.variation == kByColumn) {
+    const Register halves = fresh(value.dtype, value.variation);
+    emit({total, value, halves},
+         [=, combine = operation_of(function_of(reduction), value.dtype, value.dtype)](Frame& frame) {
+           const std::size_t row_bytes = frame.columns * size_of(value.dtype);
+           void* const at = frame.registers[total.index];
+           auto* const spare = frame.values<std::byte>(halves.index);
+           const auto* from = frame.values<const std::byte>(value.index);
+           for (std::int64_t rows = frame.rows; rows > 0; rows /= 2, from = spare) {
+             if (rows % 2 != 0) combine(at, {at, from + (rows - 1) * row_bytes}, frame.columns);
+             combine(spare, {from, from + rows / 2 * row_bytes}, rows / 2 * frame.columns);
+           }
+         });
+  } else if (across != kUniform) {
     emit({total, value}, [=, fold = folding_of(reduction, value.dtype)](Frame& frame) {
       fold(frame.registers[total.index], frame.registers[value.index], frame.count(value.variation));
     });

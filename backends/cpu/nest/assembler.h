@@ -31,8 +31,8 @@ class Assembler {
   Register apply(Fn fn, const std::vector<Register>& arguments);
   Register convert(Register value, DType to);
   Register spread(Register value, Variation variation);
-  /// Combines `value` over the current stage's loops. If `across_lanes`, the lanes are among those loops.
-  Register reduce(Reduction reduction, Register value, bool across_lanes);
+  /// Combines `value` over the current stage's loops. The directions `across` are among those loops.
+  Register reduce(Reduction reduction, Register value, Variation across);
 
   Program finish();
 

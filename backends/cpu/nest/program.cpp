@@ -21,7 +21,7 @@ std::int64_t lanes_of(const std::vector<Loop>& loops) {
 
 std::int64_t most_lanes(const Schedule& schedule) {
   std::int64_t lanes = lanes_of(schedule.parallel);
-  for (const auto& loops : schedule.stages) lanes = std::max(lanes, lanes_of(loops));
+  for (const auto& loops : schedule.stages) lanes = std::max(lanes, lanes_of(schedule.parallel) * lanes_of(loops));
   return lanes;
 }
 
@@ -98,7 +98,7 @@ class Translator {
       case Opcode::as_index:
         return as_index(instruction, args[0]);
       case Opcode::reduce:
-        return code_.reduce(instruction.reduction, code_.spread(args[0], stage_lanes_), stage_lanes_ != kUniform);
+        return code_.reduce(instruction.reduction, code_.spread(args[0], stage_lanes_), stage_lanes_);
       case Opcode::store:
         store(instruction, args[0]);
         return {};

@@ -10,10 +10,6 @@
 
 namespace ingot::cpu {
 
-/// The directions in which a value changes over a block. A register holds only its distinct values, densely.
-using Variation = unsigned;
-inline constexpr Variation kUniform = 0, kByRow = 1, kByColumn = 2;
-
 /// One thread's state.
 struct Frame {
   void** registers;    ///< Where each one's values are: at its home, or for a plain load still in the tensor.

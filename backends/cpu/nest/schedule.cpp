@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include <map>
 #include "cpu/host/threads.h"
 #include "cpu/nest/flatten.h"
 #include "cpu/nest/primitives.h"
@@ -39,10 +40,45 @@ std::optional<std::int64_t> distance(const Expr& address, const Expr* axis) {
   return stride ? std::optional(std::abs(*stride)) : std::nullopt;
 }
 
-double access_cost(const Instruction& access, const Block& block) {
-  const auto across = distance(access.at[0], block.column_axis), down = distance(access.at[0], block.row_axis);
-  const double columns = static_cast<double>(block.columns);
-  double cost = kRowStart * (down ? 1 : 2) / columns;
+/// For each instruction, the directions of a block in which its value varies.
+class Variations {
+ public:
+  Variations(const Nest& nest, const Block& block) : block_(block) {
+    for (const Instruction& instruction : nest.code) {
+      Variation variation = of(instruction.guard);
+      for (const int arg : instruction.args) variation |= values_[arg];
+      if (instruction.opcode == Opcode::as_index) {
+        data_[instruction.at[0].atom()->id] = variation;
+      } else if (!instruction.at.empty()) {
+        variation |= of(instruction.at[0]);
+      }
+      values_.push_back(variation);
+    }
+  }
+
+  Variation operator[](int instruction) const { return values_[instruction]; }
+  /// What the indices that come from data contribute.
+  Variation through_data(const Expr& expr) const {
+    Variation variation = kUniform;
+    expr.for_each_leaf([&](const Atom& leaf) { variation |= data_.contains(leaf.id) ? data_.at(leaf.id) : kUniform; });
+    return variation;
+  }
+
+ private:
+  Variation of(const Expr& expr) const {
+    return through_data(expr) | (distance(expr, block_.row_axis) != 0 ? kByRow : kUniform) |
+           (distance(expr, block_.column_axis) != 0 ? kByColumn : kUniform);
+  }
+
+  const Block& block_;
+  std::vector<Variation> values_;
+  std::map<int, Variation> data_;
+};
+
+double access_cost(const Instruction& access, const Block& block, Variation through_data) {
+  const auto across = (through_data & kByColumn) != 0 ? std::nullopt : distance(access.at[0], block.column_axis);
+  const auto down = (through_data & kByRow) != 0 ? std::nullopt : distance(access.at[0], block.row_axis);
+  double cost = kRowStart * (down ? 1 : 2) / static_cast<double>(block.columns);
   if (!across) {
     cost += kIrregularLane;
   } else if (*across > 1) {
@@ -54,11 +90,18 @@ double access_cost(const Instruction& access, const Block& block) {
   return cost + 1e-3 * std::log2(1.0 + static_cast<double>(down.value_or(0)));
 }
 
-double point_cost(Code code, const Block& block) {
+/// A value that repeats along a direction of the block is worked out only once for it.
+double point_cost(const Nest& nest, const Stage& stage, const Block& block) {
+  const Variations variations(nest, block);
+  const auto rows = static_cast<double>(block.rows), columns = static_cast<double>(block.columns);
   double cost = 0;
-  for (const Instruction& instruction : code) {
-    cost += kVectorLane + kDispatch / static_cast<double>(block.rows * block.columns);
-    if (is_access(instruction)) cost += access_cost(instruction, block);
+  for (int at = stage.begin; at < stage.end; ++at) {
+    const Instruction& instruction = nest.code[at];
+    const double lane =
+        is_access(instruction) ? access_cost(instruction, block, variations.through_data(instruction.at[0])) : 0;
+    const double repeats =
+        ((variations[at] & kByRow) != 0 ? 1 : rows) * ((variations[at] & kByColumn) != 0 ? 1 : columns);
+    cost += (kVectorLane + lane) / repeats + kDispatch / (rows * columns);
   }
   return cost;
 }
@@ -109,12 +152,32 @@ void follow_memory_order(std::vector<Loop>& loops, Code code) {
   });
 }
 
+/// Blocks whose columns are a parallel axis and whose rows are each stage's own, as in a mean over pixels whose
+/// channels are last.
+Schedule with_rows_in_stages(const Nest& nest, const Expr& column_axis) {
+  const Block outer = size_block(nest.code, nullptr, &column_axis);
+  Schedule schedule{loops_over(nest.axes, outer)};
+  for (const Stage& stage : nest.stages) {
+    Block best = outer;
+    best.cost = point_cost(nest, stage, best);
+    for (const Expr& row_axis : stage.ordered ? std::span<const Expr>() : stage.axes) {
+      Block block{&row_axis, &column_axis,
+                  std::clamp<std::int64_t>(extent_of(row_axis), 1, kBlockLanes / outer.columns), outer.columns};
+      block.cost = point_cost(nest, stage, block);
+      if (block.cost < best.cost) best = block;
+    }
+    schedule.stages.push_back(loops_over(stage.axes, best));
+    schedule.nanoseconds += point_count(nest.axes) * point_count(stage.axes) * best.cost;
+  }
+  return schedule;
+}
+
 }  // namespace
 
 Schedule choose_schedule(const Nest& nest) {
   const Block outer = cheapest_block(nest.code, nest.axes, [&](const Block& block) {
     double cost = 0;
-    for (const Stage& stage : nest.stages) cost += point_count(stage.axes) * point_cost(code_of(nest, stage), block);
+    for (const Stage& stage : nest.stages) cost += point_count(stage.axes) * point_cost(nest, stage, block);
     return cost;
   });
 
@@ -123,17 +186,23 @@ Schedule choose_schedule(const Nest& nest) {
   for (const Stage& stage : nest.stages) {
     const Code code = code_of(nest, stage);
     inner.push_back(cheapest_block(code, stage.ordered ? std::span<const Expr>() : stage.axes,
-                                   [&](const Block& block) { return point_cost(code, block); }));
+                                   [&](const Block& block) { return point_cost(nest, stage, block); }));
     inner_cost += point_count(stage.axes) * inner.back().cost;
   }
 
   const bool spans_stages = inner_cost < outer.cost;
   Schedule schedule{loops_over(nest.axes, spans_stages ? Block() : outer)};
-  follow_memory_order(schedule.parallel, nest.code);
   for (std::size_t i = 0; i < inner.size(); ++i) {
     schedule.stages.push_back(loops_over(nest.stages[i].axes, spans_stages ? inner[i] : Block()));
   }
   schedule.nanoseconds = point_count(nest.axes) * std::min(inner_cost, outer.cost);
+  const bool has_stages = std::ranges::any_of(nest.stages, [](const Stage& stage) { return !stage.axes.empty(); });
+  for (const Expr& axis : has_stages ? nest.axes : std::span<const Expr>()) {
+    constexpr double kClearGain = 0.8;
+    Schedule mixed = with_rows_in_stages(nest, axis);
+    if (mixed.nanoseconds < kClearGain * schedule.nanoseconds) schedule = std::move(mixed);
+  }
+  follow_memory_order(schedule.parallel, nest.code);
   return schedule;
 }
 

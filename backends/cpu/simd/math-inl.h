@@ -53,7 +53,21 @@ HWY_INLINE Vector at_most(Vector x, Vector high) {
 HWY_INLINE Vector keep_nan(Vector x, Vector result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
 HWY_INLINE Vector without_nan(Vector x) { return hn::IfThenElseZero(hn::Eq(x, x), x); }
 
-HWY_INLINE Vector exp(Vector x) { return keep_nan(x, hn::Exp(kFloats, at_most(x, splat(89)))); }
+/// exp(x - n ln 2), for the n nearest to x / ln 2.
+HWY_INLINE Vector exp_of_rest(Vector x, Vector n) {
+  const Vector r = axpy(2.12194440e-4f, n, axpy(-0.693359375f, n, x));
+  return polynomial(r, 1.f, 1.f, 0.49999994f, 0.16666521f, 0.04166839f, 0.00836871f, 0.00138146f);
+}
+
+HWY_INLINE Vector exp(Vector x) {
+  x = at_most(at_least(x, splat(-104)), splat(89));
+  const auto n = hn::NearestInt(hn::Mul(x, splat(1.44269504f))), half = hn::ShiftRight<1>(n);
+  // In two factors, since 2^n itself may be out of range.
+  const auto power = [](auto exponent) HWY_ATTR {
+    return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(kIntegers, 127))));
+  };
+  return hn::Mul(hn::Mul(exp_of_rest(x, hn::ConvertTo(kFloats, n)), power(half)), power(hn::Sub(n, half)));
+}
 
 /// A faster exp for x <= 0 that gives zero in place of the smallest results.
 HWY_INLINE Vector decay(Vector x) {
@@ -61,10 +75,8 @@ HWY_INLINE Vector decay(Vector x) {
   // Adding this rounds to an integer, and leaves it in the low bits as a biased exponent.
   constexpr float kShifter = 0x1.8p23f + 127;
   const Vector shifted = axpy(1.44269504f, x, splat(kShifter));
-  const Vector n = hn::Sub(shifted, splat(kShifter));
-  const Vector r = axpy(2.12194440e-4f, n, axpy(-0.693359375f, n, x));
-  const Vector scale = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), shifted)));
-  return hn::Mul(scale, polynomial(r, 1.f, 1.f, 0.49999994f, 0.16666521f, 0.04166839f, 0.00836871f, 0.00138146f));
+  const Vector scale = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted)));
+  return hn::Mul(scale, exp_of_rest(x, hn::Sub(shifted, splat(kShifter))));
 }
 
 HWY_INLINE Vector log(Vector x) {

@@ -1,4 +1,5 @@
 #include "cuda/families/nest/nest_kernel.h"
+#include "base/fail.h"
 
 #include <fmt/format.h>
 
@@ -17,11 +18,13 @@ constexpr int kPoint = 0, kShare = 1, kFirstLoop = 2;
 constexpr std::int64_t kMostUnrolled = 64, kMostKeptInRegisters = 64;
 
 /// Only to compare sizes: any symbol counts as 64, and any variable but `moved` as 0.
-double rough_value(const Expr& expr, int moved = -1, std::int64_t by = 0) {
+double rough_value(const Expr& expr, int moved = -1, std::int64_t by = 0) try {
   const Expr value = expr.substitute([&](const Atom& leaf) {
     return std::optional<Expr>(leaf.kind == Atom::Kind::symbol ? 64 : leaf.id == moved ? by : 0);
   });
   return static_cast<double>(value.offset());
+} catch (const Error&) {  // A product of a dozen symbols overflows.
+  return static_cast<double>(INT64_MAX);
 }
 
 /// Infinite if the address does not move. A step of 8 sees through the divisions of an upsampling.
