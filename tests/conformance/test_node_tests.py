@@ -7,7 +7,7 @@ import pytest
 
 import onnx
 from onnx import numpy_helper
-from onnx_folders import check, save_data_set
+from onnx_folders import check, conformance, save_data_set
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 EXPECTED = f"--expected={Path(__file__).with_name('expected_failures.txt')}"
@@ -57,6 +57,13 @@ def folders(tmp_path_factory):
 @pytest.mark.parametrize("mode", ["--reference", "--effort=0"])
 def test_node_tests(folders, mode):
     check(*folders, mode, EXPECTED)
+
+
+def test_layers_that_the_first_pytorch_exported():
+    """Those whose form changed before opset 7 are refused, as ONNX Runtime and TensorRT refuse them."""
+    *failures, total = conformance(*DATA.glob("pytorch-*"), "--atol=1e-5").stdout.splitlines()
+    assert total.startswith("83 of 117 passed")
+    assert all("too old" in line or line.endswith("cannot be imported:") for line in failures)
 
 
 def write_as_exported(source, folder):

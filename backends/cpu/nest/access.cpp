@@ -127,6 +127,13 @@ std::function<void(Frame&)> load_step(Register to, int buffer, const Address& ad
             {reinterpret_cast<const float*>(tensor + origin), columns, rows, address.column_stride},
             reinterpret_cast<float*>(home), columns);
       }
+      // The hardware cannot foresee where data sends each row.
+      for (std::int64_t row = 0; row < rows && address.by_row && address.column_stride == 1; ++row) {
+        const T* first =
+            tensor + (origin + row * address.row_stride + frame.values<std::int64_t>(address.by_row.index)[row]);
+        for (std::size_t at = 0; at < std::min<std::size_t>(columns * sizeof(T), 256); at += 64)
+          __builtin_prefetch(first + at / sizeof(T));
+      }
       for (std::int64_t row = 0; row < rows; ++row) {
         read(home + row * columns, tensor, Row(frame, address, guard, origin, row, columns), columns);
       }

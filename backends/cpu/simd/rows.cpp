@@ -75,6 +75,10 @@ void transpose_rows(Rows<const float> from, float* to, std::int64_t to_stride) {
   // The side whose rows lie far apart finishes with each cache line before the next can evict it.
   const bool reads_far = std::abs(from.stride) > std::abs(to_stride);
   for (std::int64_t outer = 0; outer < (reads_far ? rows : columns); outer += 4) {
+    for (std::int64_t line = outer; line < outer + 4; ++line) {  // What a later call will most likely want.
+      __builtin_prefetch(
+          reads_far ? from.data + line * from.stride + 2 * from.length : to + line * to_stride + 2 * from.count, 0, 2);
+    }
     for (std::int64_t inner = 0; inner < (reads_far ? columns : rows); inner += 4)
       reads_far ? move_square(outer, inner) : move_square(inner, outer);
   }

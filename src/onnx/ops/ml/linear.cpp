@@ -6,7 +6,14 @@ namespace ingot::importer {
 namespace {
 
 Value linear_scores(NodeContext& n, std::int64_t count) {
-  const Value scores = n.b.matmul(samples_of(n), transposed(matrix_of(n, "coefficients", count)));
+  const Value samples = samples_of(n);
+  Value coefficients = matrix_of(n, "coefficients", count);
+  // ONNX Runtime reads as many numbers as the samples need, and ships an example that holds more.
+  if (const Expr features = samples.dim(1); features.constant() && features.offset() < coefficients.dim(1).offset()) {
+    const Value needed = n.b.slice(n.b.reshape(coefficients, {coefficients.dim(1) * count}), 0, 0, features * count);
+    coefficients = n.b.reshape(needed, {count, features});
+  }
+  const Value scores = n.b.matmul(samples, transposed(coefficients));
   return n.has("intercepts") ? scores + list_constant(n.b, n.numbers("intercepts")) : scores;
 }
 
