@@ -124,10 +124,10 @@ def test_each_method_chooses_its_own_range():
     x[1, 0, 0] = -40
     save_samples(x)
     flags, found = build(CHAIN), {}
-    for method in ("minmax", "percentile:99", "entropy"):
+    for method in ("minmax", "min_max", "percentile:99", "entropy"):
         passes(*flags, *CALIBRATED, f"--calibMethod={method}", f"--calib={method}")
         found[method] = ranges_in(method)["x"]
-    assert found["minmax"] == pytest.approx(40)
+    assert found["minmax"] == found["min_max"] == pytest.approx(40)
     assert found["percentile:99"] == pytest.approx(np.percentile(abs(x), 99), abs=0.02)
     assert 3 < found["entropy"] < 9
 

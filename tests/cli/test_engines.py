@@ -45,6 +45,13 @@ def test_fp16_keeps_the_models_inputs_and_outputs():
     assert outputs(dense(), "--fp16", "--loadInputs=x:x.npy") == {"y": [[0, 2.25, 3]]}
 
 
+def test_an_engine_may_follow_the_metadata_that_ultralytics_writes():
+    passes(dense(), *RANGE, "--saveEngine=a.engine", "--skipInference")
+    metadata = b'{"task": "detect"}'
+    Path("b.engine").write_bytes(len(metadata).to_bytes(4, "little") + metadata + Path("a.engine").read_bytes())
+    assert outputs("--loadEngine=b.engine") == outputs("--loadEngine=a.engine")
+
+
 def test_a_damaged_engine_is_refused():
     passes(dense(), "--saveEngine=a.engine", "--skipInference")
     Path("short.engine").write_bytes(Path("a.engine").read_bytes()[:-100])

@@ -14,6 +14,8 @@ X = np.array([[1, 2], [3, 4], [5, 6]], np.float32)
 WRITERS = {
     "raw.bin": lambda file: X.tofile(file),
     "plain.npy": lambda file: np.save(file, X),
+    "CAPITALS.NPY": lambda file: Path(npy("plain.npy", X)).rename(file),
+    "one, two.npy": lambda file: np.save(file, X),
     "fortran.npy": lambda file: np.save(file, np.asfortranarray(X)),
     "big_endian.npy": lambda file: np.save(file, X.astype(">f4")),
     "double.npy": lambda file: np.save(file, X.astype(np.float64)),

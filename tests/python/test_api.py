@@ -91,6 +91,21 @@ time.sleep(0.1)
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
+def test_a_star_in_a_profile_covers_the_inputs_that_match():
+    context = ingot.Engine.build(model(POSITIVES), profiles={"*": [(1,), (2,), (3,)]}).context()
+    assert context.run({"x": np.ones(3, np.float32)})["y"].tolist() == [1, 1, 1]
+    with pytest.raises(ValueError, match="outside the profile"):
+        context.run({"x": np.ones(4, np.float32)})
+
+
+@pytest.mark.parametrize("items", [[], [[1, 2, 3], [], [4]]])
+def test_sequences_are_lists(items):
+    graph = "(seq(float[N]) list, float[M] x) => (seq(float[K]) longer) { longer = SequenceInsert(list, x) }"
+    inputs = {"list": [np.float32(item) for item in items], "x": np.float32([5, 6])}
+    outputs = ingot.Engine.build(model(graph)).context().run(inputs)
+    assert {name: [item.tolist() for item in value] for name, value in outputs.items()} == {"longer": [*items, [5, 6]]}
+
+
 def test_a_size_may_depend_on_the_data():
     context = ingot.Engine.build(model(POSITIVES)).context()
     for x, y in ([1, -2, 3], [1, 3]), ([], []), ([-1, 4], [4]), ([-1], []):

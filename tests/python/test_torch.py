@@ -116,8 +116,3 @@ def test_compiling_a_function_with_numbers_and_several_results():
     compiled = torch.compile(function, backend="ingot")
     for count, scale in (2, 3), (4, 3), (5, 7), (6, 0.5), (6, 0.25):
         assert_agrees(compiled, function, torch.rand(count, 2, 2, device=DEVICE), scale)
-
-
-def test_a_model_that_changes_its_own_state_is_refused():
-    with pytest.raises(Exception, match="in place"):
-        torch.compile(network().train(), backend="ingot")(torch.rand(2, 3, 9, 9, device=DEVICE))

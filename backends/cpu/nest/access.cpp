@@ -131,8 +131,8 @@ std::function<void(Frame&)> load_step(Register to, int buffer, const Address& ad
       for (std::int64_t row = 0; row < rows && address.by_row && address.column_stride == 1; ++row) {
         const T* first =
             tensor + (origin + row * address.row_stride + frame.values<std::int64_t>(address.by_row.index)[row]);
-        for (std::size_t at = 0; at < std::min<std::size_t>(columns * sizeof(T), 256); at += 64)
-          __builtin_prefetch(first + at / sizeof(T));
+        constexpr std::int64_t kLine = 64 / sizeof(T);
+        for (std::int64_t at = 0; at < std::min(columns, 4 * kLine); at += kLine) __builtin_prefetch(first + at);
       }
       for (std::int64_t row = 0; row < rows; ++row) {
         read(home + row * columns, tensor, Row(frame, address, guard, origin, row, columns), columns);
