@@ -1,4 +1,5 @@
 from importlib.util import find_spec
 
 # These need the larger environment that `./dev test --models` installs.
-collect_ignore = [] if find_spec("torch") else ["test_large_models.py", "test_producers.py", "test_public_files.py"]
+NEED_PEERS = ["test_frameworks.py", "test_large_models.py", "test_producers.py", "test_public_files.py"]
+collect_ignore = [] if find_spec("torch") else NEED_PEERS
