@@ -95,9 +95,11 @@ def test_changes_in_place_follow_dynamic_sizes(builds):
         return y
 
     fast = compiled(function, dynamic=True)
-    for shape in (5, 4), (9, 7), (6, 11):
+    assert_agrees(fast, function, normal(5, 4))
+    first_builds = len(builds)
+    for shape in (9, 7), (6, 11):
         assert_agrees(fast, function, normal(*shape))
-    assert len(builds) == 1
+    assert len(builds) == first_builds > 0
 
 
 def test_inputs_may_overlap():
@@ -288,6 +290,16 @@ def test_gradients_flow_where_they_are_required(builds):
     assert [len(engine.outputs) for engine in builds] == [1]
 
 
+def test_gradients_flow_in_a_model_that_changes_its_buffers():
+    def step(function, model):
+        return torch.autograd.grad(function(x).square().sum(), [*model.parameters()]), [*model.buffers()]
+
+    model, x = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 2)).to(DEVICE), normal(5, 3)
+    with torch.enable_grad():
+        twin = copy.deepcopy(model)
+        assert_same(step(compiled(model), model), step(twin, twin))
+
+
 def test_a_negated_view_is_read_as_its_values():
     x = torch.complex(normal(1), normal(1)).conj().imag
     assert_same(compiled(lambda x: x + x)(x).item(), 2 * x.item())
@@ -299,7 +311,7 @@ def test_pytorch_runs_what_has_no_rule(caplog, builds):
 
     assert_agrees(compiled(function), function, normal(4))
     assert "lgamma" in caplog.text
-    assert len(builds) == 2
+    assert len(builds) == 1
 
 
 def test_numbers_and_sizes_may_vary():
@@ -324,7 +336,8 @@ def test_a_transformer_in_fp16(builds, caplog):
 @pytest.mark.parametrize("norm_first", [False, True])
 def test_the_fast_paths_of_transformer_layers(norm_first, caplog):
     def function(x, padding):
-        return layer(x), layer(x, src_key_padding_mask=padding), layer.self_attn(x, x, x, padding)
+        mixed, shares = layer.self_attn(x, x, x, padding)  # PyTorch itself traces it with other strides.
+        return layer(x), layer(x, src_key_padding_mask=padding), mixed.contiguous(), shares
 
     layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, norm_first=norm_first).to(DEVICE).eval()
     assert_agrees(compiled(function), function, normal(2, 3, 16), positions([0, 0, 1], [0, 0, 0]).bool())

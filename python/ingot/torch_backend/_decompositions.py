@@ -83,6 +83,7 @@ def _encoder_layer(
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """Random operators are left whole, so that they draw the numbers that they draw without compiling."""
     table = {**core_aten_decompositions(), **get_decompositions(_BEYOND_THE_CORE)}
+    table[aten.celu.default] = lambda x, alpha=1.0: aten.elu(x, alpha, 1, 1 / alpha)
     table[aten._native_multi_head_attention.default] = _attention_layer
     table[aten._transformer_encoder_layer_fwd.default] = _encoder_layer
     return {

@@ -3,8 +3,8 @@
 from typing import Any
 
 import torch
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._functorch.partitioners import _extract_fwd_bwd_modules, default_partition
-from torch._guards import TracingContext
 from torch.fx import GraphModule, Node
 
 from ingot.torch_backend._draws import is_random
@@ -17,7 +17,8 @@ def _can_be_repeated(node: Node) -> bool:
 
 def recompute_in_backward(joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any) -> Any:
     """Keeps no activations, so a call outside no_grad() is fused as well as one inside it."""
-    if TracingContext.get().fw_metadata.mutated_inp_runtime_indices:  # The inputs will not be as they were.
+    results = joint.graph.output_node().meta["desc"]
+    if any(isinstance(each, InputMutationAOTOutput) for each in results):  # The inputs will not be as they were.
         return default_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
     kept = [
         node
