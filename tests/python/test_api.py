@@ -94,7 +94,7 @@ time.sleep(0.1)
 def test_a_star_in_a_profile_covers_the_inputs_that_match():
     context = ingot.Engine.build(model(POSITIVES), profiles={"*": [(1,), (2,), (3,)]}).context()
     assert context.run({"x": np.ones(3, np.float32)})["y"].tolist() == [1, 1, 1]
-    with pytest.raises(ValueError, match="takes .1 to 3"):
+    with pytest.raises(ValueError, match="1 to 3"):
         context.run({"x": np.ones(4, np.float32)})
 
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cpu/simd/targets.h"
+#include "ir/ops.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/elementwise.cpp"
