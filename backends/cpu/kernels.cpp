@@ -19,10 +19,10 @@ struct Method {
   Binder (*load)(const Task&, Constants);
   bool packs_weights = false;
   bool multiplies_floats = true;
+  bool runs_algorithms = false;
 
   bool runs(const Task& task) const {
-    if (load == load_packed_product) return suits(task);
-    if (task.algorithm || load == load_algorithm) return task.algorithm && load == load_algorithm;
+    if (task.algorithm || runs_algorithms) return task.algorithm && runs_algorithms && (!suits || suits(task));
     if (!suits) return !task.anchor || !is<op::Attention>(*task.anchor);
     return (!multiplies_floats || (task.anchor && compute_type(task.operand_type) == DType::f32)) && suits(task);
   }
@@ -44,8 +44,8 @@ constexpr Method kMethods[] = {
     {"integer", suits_integer, load_in_place, true, false},
     {"pool", suits_code_pool, load_code_pool, false, false},
     {"softmax", suits_softmax, load_softmax, false, false},
-    {"packed", suits_packed_product, load_packed_product, true},
-    {"algorithm", nullptr, load_algorithm},
+    {"packed", suits_packed_product, load_packed_product, true, false, true},
+    {"algorithm", nullptr, load_algorithm, false, false, true},
     {"nest", nullptr, load_nest},
 };
 

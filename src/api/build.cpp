@@ -31,12 +31,14 @@ void check_options(const BuildOptions& options) {
 
 /// A name with a * stands for each input that it matches and that has no range of its own.
 BuildOptions with_inputs_named(BuildOptions options, const Onnx& onnx) {
+  std::optional<std::vector<TensorInfo>> inputs;
   for (Profile& profile : options.profiles) {
     for (const auto& [pattern, range] : Profile(profile)) {
       if (pattern.find('*') == std::string::npos) continue;
       bool is_used = false;
       profile.erase(pattern);
-      for (const TensorInfo& input : read_onnx_inputs(onnx)) {
+      if (!inputs) inputs = read_onnx_inputs(onnx);
+      for (const TensorInfo& input : *inputs) {
         if (!matches(pattern, input.name)) continue;
         profile.emplace(input.name, range);
         is_used = true;
