@@ -92,6 +92,7 @@ set_source_files_properties(src/calibrate/histogram.cpp src/passes/target/deferr
   PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(nvinfer)
+add_subdirectory(provider)
 
 add_subdirectory(tools/common)
 add_subdirectory(tools/exec)

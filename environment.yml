@@ -23,6 +23,7 @@ dependencies:
   - fmt=12.2
   - nlohmann_json=3.12
   - nanobind=2.12
+  - onnxruntime-cpp 1.24.* *cpu*  # Only its headers, for the execution provider
   # NVIDIA's headers, and the libraries that the CUDA back end opens at run time
   - cuda-version=13.0
   - cuda-crt-dev_linux-64=13.0

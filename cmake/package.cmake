@@ -4,7 +4,13 @@ include(CMakePackageConfigHelpers)
 configure_file(cmake/package/IngotConfig.cmake lib/cmake/Ingot/IngotConfig.cmake COPYONLY)
 configure_file(cmake/package/ingot.pc.in lib/pkgconfig/ingot.pc @ONLY)
 write_basic_package_version_file(lib/cmake/Ingot/IngotConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${CMAKE_BINARY_DIR}/include SYMBOLIC)
+file(GLOB headers CONFIGURE_DEPENDS include/* nvinfer/include/*)
+file(REMOVE_RECURSE ${CMAKE_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/include)
+foreach(header ${headers})
+  cmake_path(GET header FILENAME name)
+  file(CREATE_LINK ${header} ${CMAKE_BINARY_DIR}/include/${name} SYMBOLIC)
+endforeach()
 
 install(CODE [[
   execute_process(COMMAND $<TARGET_PROPERTY:ingot,SOURCE_DIR>/dev bundle "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}"

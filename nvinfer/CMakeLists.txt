@@ -17,7 +17,7 @@ endforeach()
 set_target_properties(ingot_nvinfer8 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # clang-tidy need not read them twice.
 
 # Existing build files name these as well.
-foreach(name nvinfer_plugin nvonnxparser nvinfer_vc_plugin nvinfer_dispatch nvinfer_lean)
+foreach(name nvinfer_plugin nvonnxparser nvparsers nvcaffe_parser nvinfer_vc_plugin nvinfer_dispatch nvinfer_lean)
   add_custom_command(TARGET nvinfer POST_BUILD
     COMMAND ${CMAKE_COMMAND} -E create_symlink libnvinfer.so ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lib${name}.so)
 endforeach()

@@ -1,4 +1,4 @@
-# The extension module. It is a project of its own, built against a bundle, because each Python needs its own copy.
+# The extension modules. They are a project of their own, built against a bundle, because each Python needs its copies.
 cmake_minimum_required(VERSION 3.28)
 project(IngotPython LANGUAGES CXX)
 
@@ -13,7 +13,14 @@ find_package(nanobind REQUIRED)
 # Debian's Python.h includes a file from beside its own folder, where a compiler with its own sysroot does not look.
 add_compile_options(-idirafter${Python_INCLUDE_DIRS}/..)
 
-file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN ingot ${sources})
-target_link_libraries(_core PRIVATE Ingot::ingot)
-target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+function(add_module name folder library)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  nanobind_add_module(${name} STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN ingot ${sources})
+  target_link_libraries(${name} PRIVATE ${library})
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+add_module(_core extension Ingot::ingot)
+add_module(_bindings bindings Ingot::nvinfer)

@@ -20,6 +20,8 @@ struct Device {
   /// The device named by INGOT_DEVICE; failing that the first GPU, and the CPU where there is none. A GPU whose
   /// driver is at fault still counts, so that using it says what to mend.
   static Device best();
+  /// How many GPUs can be used. It starts none of them.
+  static int gpu_count();
 
   /// The form that parse() reads.
   std::string name() const;

@@ -112,6 +112,8 @@ class Context {
   /// Binds an input or output on the engine's device, until it is bound again. Unbound outputs belong to the context,
   /// as does one that has the name of an input.
   void bind(std::string_view name, const Tensor& tensor);
+  /// Gives an output back to the context.
+  void unbind(std::string_view name);
   /// Keeps activations in `memory`, on the engine's device and aligned to 256 bytes, from the next run on. Contexts
   /// whose runs never overlap may share it. It still allocates for shapes that do not fit, for the bodies of an If or
   /// Loop, and for sizes that depend on data. An empty tensor ends the loan.

@@ -22,6 +22,8 @@ struct Onnx {
 
   std::filesystem::path file;
   std::span<const std::byte> bytes;  ///< Read in place of the file, unless they are null.
+  /// Initialisers that the model leaves out, on the host. An engine may share their memory, which must never change.
+  Tensors weights;
 };
 
 /// A tensor of a model.
@@ -47,5 +49,7 @@ std::vector<TensorInfo> model_inputs(const Onnx& onnx);
 std::vector<std::filesystem::path> model_weight_files(const Onnx& onnx);
 /// Imports a model without building it, and so throws for any node that a build would refuse.
 ModelInfo model_info(const Onnx& onnx);
+/// Whether Ingot or a plugin has this operator. A node may still be refused for its attributes or its types.
+bool supports_operator(const std::string& op_type, const std::string& domain = {});
 
 }  // namespace ingot

@@ -3,12 +3,12 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <memory>
 #include "ingot/device.h"
 #include "ingot/quantisation.h"
 #include "ingot/tensor.h"
@@ -24,6 +24,9 @@ enum class Precision {
 /// The shapes that one input may take. Kernels are tuned at `opt`.
 struct ShapeRange {
   Extents min, opt, max;
+
+  /// A `max` that bounds nothing.
+  static constexpr std::int64_t kUnbounded = INT64_MAX;
 };
 
 /// Ranges by input name. A dynamic dimension that no range covers may take any size.
@@ -57,6 +60,9 @@ struct BuildOptions {
   int effort = 3;
   /// Tuning results are read from this file if it exists, and written back. Empty for none.
   std::filesystem::path timing_cache;
+  /// Keeps the engine in this folder, so that the next build of the same model with the same options only loads it. An
+  /// empty path stands for the user's cache, whose size is bounded. A build that calibrates is never kept.
+  std::optional<std::filesystem::path> engine_cache;
   /// Called on the building thread. Returning false stops the build with ErrorCode::cancelled.
   std::function<bool(const Progress&)> progress;
   /// ONNX nodes whose operands and results stay in FP32 whatever the precision. A * in a name stands for any text.

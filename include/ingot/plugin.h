@@ -59,6 +59,24 @@ typedef struct ingot_range {
 /// During describe(): bounds for one of the node's dimensions, or for a result of ingot_dimension().
 ingot_range ingot_dimension_range(ingot_node* node, int64_t dimension);
 
+/// During describe(): takes an input of integers out of the node, and writes its elements as dimensions. Later inputs
+/// move up, and run() is not given it. Returns how many there are, or -1 if they are floats or more than `most`.
+int32_t ingot_take_values(ingot_node* node, int32_t input, int64_t* values, int32_t most);
+
+/// During describe(): a dimension that run() writes into `output`, an integer of rank 0. The tensors that have it are
+/// written densely, into memory that is given to run() with the dimension `most` in its place.
+int64_t ingot_size_from_output(ingot_node* node, int32_t output, int64_t most);
+
+/// An order in memory for [..., channels, space...]. The channels are padded to a multiple of `lanes`.
+typedef struct ingot_layout {
+  int32_t space_rank, lanes;
+  int32_t channels_last;  ///< [..., space..., channels] if it is set, and else [..., channels / lanes, space..., lanes].
+} ingot_layout;
+
+/// During describe(): has an operand stored in this order, whose shape run() is then given. The inputs are numbered
+/// first, and then the outputs.
+void ingot_set_layout(ingot_node* node, int32_t operand, ingot_layout layout);
+
 /// During describe(): copies these bytes into the engine, for open().
 void ingot_save_state(ingot_node* node, const void* state, size_t bytes);
 

@@ -11,6 +11,7 @@ class Library final : public nvinfer1::detail::ILibrary {
  public:
   void useLogger(ILogger* logger) noexcept override { use_logger(logger); }
   ILogger* logger() noexcept override { return current_logger(); }
+  bool refuse(const char* reason) noexcept override { return report(Level::kERROR, reason), false; }
   void forget(const void* object) noexcept override { forget_listener(object), Registry::get().forget(object); }
   IPluginRegistry* registry() noexcept override { return &Registry::get(); }
 

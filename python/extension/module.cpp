@@ -39,9 +39,16 @@ nb::list describe(std::span<const TensorInfo> tensors) {
   return described;
 }
 
-Engine build(const Source& source, std::string_view device, int precision, const nb::dict& quantisation, bool tf32,
+Tensor private_copy(const Tensor& tensor) {
+  if (tensor.device() != Device::cpu()) return tensor.to(Device::cpu());
+  Tensor copy(tensor.dtype(), tensor.shape());
+  std::copy_n(static_cast<const std::byte*>(tensor.data()), tensor.bytes(), static_cast<std::byte*>(copy.data()));
+  return copy;
+}
+
+Engine build(const Source& source, const nb::dict& weights, std::string_view device, int precision, const nb::dict& quantisation, bool tf32,
              const std::vector<Shapes>& profiles, int effort, const std::optional<std::filesystem::path>& timing_cache,
-             const nb::callable& progress, std::vector<std::string> fp32_nodes,
+             const std::optional<std::string>& engine_cache, const nb::callable& progress, std::vector<std::string> fp32_nodes,
              const std::map<std::string, std::string>& io_types, int refitting,
              std::optional<std::size_t> workspace_limit, bool cublas, bool cudnn) {
   BuildOptions options{.device = Device::parse(device),
@@ -49,6 +56,7 @@ Engine build(const Source& source, std::string_view device, int precision, const
                        .tf32 = tf32,
                        .effort = effort,
                        .timing_cache = timing_cache.value_or(""),
+                       .engine_cache = engine_cache,
                        .fp32_nodes = std::move(fp32_nodes),
                        .refitting = static_cast<Refitting>(refitting),
                        .workspace_limit = workspace_limit,
@@ -73,8 +81,13 @@ Engine build(const Source& source, std::string_view device, int precision, const
   };
   if (!quantisation.empty())
     options.quantisation = quantisation_of(quantisation, [&] { return model_inputs(onnx_of(source)); }, raised);
+  Onnx onnx = onnx_of(source);
+  const Tensors given = finished_tensors_of(weights);
   try {
-    return without_gil([&] { return Engine::build(onnx_of(source), options); });
+    return without_gil([&] {
+      for (const auto& [name, tensor] : given) onnx.weights[name] = private_copy(tensor);
+      return Engine::build(onnx, options);
+    });
   } catch (const Error&) {
     if (raised) std::rethrow_exception(raised);
     throw;
@@ -192,6 +205,8 @@ void define(nb::module_& module) {
           Unlocked())
       .def("run", &Session::run)
       .def("enqueue", &Session::enqueue)
+      .def("enqueue_into", &Session::enqueue_into)
+      .def("output_shapes", &Session::shapes_for)
       .def("wait", &Session::wait, Unlocked())
       .def("profile", profile)
       .def("memory_bytes", &Session::memory_bytes, Unlocked());

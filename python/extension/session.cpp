@@ -22,6 +22,10 @@ Tensor unowned(const Tensor& tensor) {
   return Tensor::borrow(tensor.data(), tensor.dtype(), tensor.shape(), tensor.device());
 }
 
+[[noreturn]] void refuse_output(const std::string& name, const std::string& problem) {
+  throw Error(ErrorCode::invalid_argument, "the output '" + name + "' " + problem);
+}
+
 bool has_right_names(const Engine& engine, const Tensors& inputs) {
   return inputs.size() == engine.inputs().size() &&
          std::ranges::all_of(engine.inputs(), [&](const TensorInfo& input) { return inputs.contains(input.name); });
@@ -40,8 +44,7 @@ void bind_inputs(Context& context, const Engine& engine, const Tensors& inputs) 
 Session::Session(const Engine& engine, const ContextOptions& options)
     : engine_(engine),
       options_(options),
-      context_(engine.context(options)),
-      output_is_bound_(engine.outputs().size()) {}
+      context_(engine.context(options)) {}
 
 Session::Shapes Session::output_shapes(const Tensors& inputs) {
   std::vector<Extents> key;
@@ -68,17 +71,9 @@ Tensors Session::launch(const Tensors& inputs, const Destinations& destinations,
   const std::lock_guard lock(mutex_);
   const std::span<const TensorInfo> outputs = engine_.outputs();
   context_.check();
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!output_is_bound_[i] || destinations[i]) continue;
-    context_ = engine_.context(options_);  // Nothing else unbinds it from an earlier run's memory.
-    output_is_bound_.assign(outputs.size(), false);
-  }
   bind_inputs(context_, engine_, inputs);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!destinations[i]) continue;
-    context_.bind(outputs[i].name, unowned(*destinations[i]));
-    output_is_bound_[i] = true;
-  }
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    destinations[i] ? context_.bind(outputs[i].name, unowned(*destinations[i])) : context_.unbind(outputs[i].name);
   context_.enqueue(stream);
   if (wait) context_.wait();
 
@@ -123,6 +118,26 @@ nb::dict Session::enqueue(const nb::dict& arrays, std::uintptr_t stream, const n
     const auto& [name, dtype, declared] = engine_.outputs()[i];
     if (shapes[i]) destinations[i] = view_of(import_array(allocate(name, *shapes[i], type_name(dtype)), name), name);
   }
+  return export_all(without_gil([&] {
+    return launch(inputs, destinations, Stream::borrow(engine_.device(), reinterpret_cast<void*>(stream)), false);
+  }));
+}
+
+nb::dict Session::enqueue_into(const nb::dict& arrays, std::uintptr_t stream, const nb::dict& outputs) {
+  const Tensors inputs = tensors_of(arrays);
+  Tensors given = tensors_of(outputs);
+  const Shapes shapes = output_shapes(inputs);
+  Destinations destinations(shapes.size());
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const std::string& name = engine_.outputs()[i].name;
+    const auto entry = given.extract(name);
+    if (!shapes[i] && !entry) continue;
+    if (!shapes[i]) refuse_output(name, "has a size that only a run finds, or an input's name, so it must be left out");
+    if (!entry || entry.mapped().shape() != *shapes[i])
+      refuse_output(name, std::string("needs an array of shape ") + nb::repr(nb::cast(*shapes[i])).c_str());
+    destinations[i] = entry.mapped();
+  }
+  if (!given.empty()) refuse_output(given.begin()->first, "is not in the model");
   return export_all(without_gil([&] {
     return launch(inputs, destinations, Stream::borrow(engine_.device(), reinterpret_cast<void*>(stream)), false);
   }));

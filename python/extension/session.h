@@ -11,6 +11,8 @@ namespace ingot::python {
 /// A context whose every run has new outputs, as Python's callers expect.
 class Session {
  public:
+  using Shapes = std::vector<std::optional<Extents>>;
+
   Session(const Engine& engine, const ContextOptions& options);
 
   /// Runs and waits. The outputs are on the engine's device if any input is, and otherwise on the host.
@@ -18,12 +20,15 @@ class Session {
   /// Queues a run. `allocate(name, shape, type)` gives each output's memory, which must stay valid in the stream's
   /// order, as the inputs must. Returns only those outputs whose size depends on the data.
   nb::dict enqueue(const nb::dict& arrays, std::uintptr_t stream, const nb::callable& allocate);
+  /// The same into the caller's arrays, which must have the outputs' shapes.
+  nb::dict enqueue_into(const nb::dict& arrays, std::uintptr_t stream, const nb::dict& outputs);
+  /// In the model's order. None for an output that cannot be bound.
+  Shapes shapes_for(const nb::dict& arrays) { return output_shapes(tensors_of(arrays)); }
   void wait();
   std::vector<StepTiming> profile(const nb::dict& arrays) const;
   std::size_t memory_bytes();
 
  private:
-  using Shapes = std::vector<std::optional<Extents>>;  // Empty for an output that cannot be bound.
   using Destinations = std::vector<std::optional<Tensor>>;
 
   Shapes output_shapes(const Tensors& inputs);
@@ -34,7 +39,6 @@ class Session {
   std::map<std::vector<Extents>, Shapes> known_shapes_;  // Guarded by the GIL.
   std::mutex mutex_;                                     // Guards the rest. It is never taken with the GIL.
   Context context_;
-  std::vector<bool> output_is_bound_;
 };
 
 }  // namespace ingot::python

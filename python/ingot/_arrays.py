@@ -67,3 +67,26 @@ def export_finished(arrays: Mapping[str, Any]) -> dict[str, Any]:
     for device in {array.device for array in arrays.values() if library_of(array).is_torch and array.is_cuda}:
         sys.modules["torch"].cuda.current_stream(device).synchronize()
     return shared
+
+
+def export_targets(arrays: Mapping[str, Any], stream: int) -> dict[str, Any]:
+    """For writing, so none may be copied on the way."""
+    for name, array in arrays.items():
+        library = library_of(array)
+        if library is NUMPY:
+            is_direct = isinstance(array, np.ndarray) and array.flags.carray
+        else:
+            is_direct = not library.is_torch or as_stored(array) is array
+        if not is_direct:
+            raise ArgumentError(f"the array for the output '{name}' must be contiguous and writable")
+    return export_all(arrays, stream)
+
+
+def stream_handle(stream: Any, like: Any) -> int:
+    """The cudaStream_t of a library's stream. For None, that of the stream on which `like`'s library is working."""
+    if stream is not None:
+        return int(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
+    if not (library_of(like).is_torch and like.is_cuda):
+        return 0
+    # torch.cuda.current_stream() alone would take longer than all the rest of a run.
+    return int(sys.modules["torch"]._C._cuda_getCurrentRawStream(like.get_device()))

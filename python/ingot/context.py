@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ingot import _core, _sequences
-from ingot._arrays import DEFAULT_STREAM, NUMPY, by_name, export_all, export_finished, library_of
+from ingot._arrays import DEFAULT_STREAM, NUMPY, by_name, export_all, export_finished, export_targets, library_of, stream_handle
 from ingot.errors import ArgumentError
 
 
@@ -44,6 +44,24 @@ class Context:
             inputs = _sequences.pack(by_name(inputs), self._sequence_ports)
         return _sequences.unpack(self._run(inputs), self._sequence_outputs)
 
+    def enqueue(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any], stream: Any = None) -> dict[str, Any]:
+        """Queues a run that writes into `outputs`, which are contiguous arrays on the engine's device.
+
+        `stream` is PyTorch's or CuPy's, or a cudaStream_t as a number. By default it is PyTorch's current one for its
+        tensors, and otherwise the default stream. Keep every array alive and unchanged until the stream is done with it.
+        An output whose size depends on the data must be left out: it is returned, which waits for the run.
+        """
+        like = next(iter({**by_name(inputs), **by_name(outputs)}.values()), None)
+        handle = stream_handle(stream, like)
+        shared, targets = export_all(inputs, handle or DEFAULT_STREAM), export_targets(outputs, handle or DEFAULT_STREAM)
+        found = self._session.enqueue_into(shared, handle, targets)
+        return {name: library_of(like).adopt(result) for name, result in found.items()}
+
+    def output_shapes(self, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+        """Those of the arrays that enqueue() needs for these inputs."""
+        shapes = zip(self._output_types, self._session.output_shapes(export_all(by_name(inputs))), strict=True)
+        return {name: tuple(shape) for name, shape in shapes if shape is not None}
+
     def wait(self) -> None:
         """Waits for the runs that were queued, and raises if their data held an index out of range."""
         self._session.wait()
@@ -78,8 +96,7 @@ class Context:
             outputs[name] = tensor = like.new_empty(shape, dtype=getattr(torch, dtype))
             return torch.utils.dlpack.to_dlpack(tensor)
 
-        # torch.cuda.current_stream() alone would take longer than all the rest.
-        stream = torch._C._cuda_getCurrentRawStream(like.get_device())
+        stream = stream_handle(None, like)
         shared = export_all(inputs, stream or DEFAULT_STREAM)
         for name, result in self._session.enqueue(shared, stream, allocate).items():
             outputs[name] = torch.from_dlpack(result)

@@ -59,6 +59,7 @@ class Engine:
     def build(
         onnx: Source | ModelProto,
         *,
+        weights: Mapping[str, Any] | None = None,
         device: object = None,
         precision: Literal["as_model", "fp16", "bf16"] = "as_model",
         quantisation: Quantisation | None = None,
@@ -66,6 +67,7 @@ class Engine:
         profiles: Profile | Sequence[Profile] | None = None,
         effort: int = 3,
         timing_cache: Path | None = None,
+        engine_cache: Path | bool = False,
         progress: Callable[[str, int, int], object] | None = None,
         fp32_nodes: Sequence[str] = (),
         io_types: Mapping[str, Any] | None = None,
@@ -76,6 +78,7 @@ class Engine:
     ) -> "Engine":
         """Compiles and tunes a model, given as a path, as bytes or as an onnx.ModelProto. Ctrl-C stops it.
 
+        weights: arrays for initialisers that the model leaves out. They are copied.
         device: "cpu", "cuda", "cuda:N" or a torch.device. By default INGOT_DEVICE, else a GPU, else the CPU.
         precision: "fp16" and "bf16" are used wherever they are safe. Inputs and outputs keep their types.
         quantisation: runs products and convolutions in 8 bits. A model that quantises itself ignores it.
@@ -83,6 +86,7 @@ class Engine:
         profiles: for each input its one shape, or its (min, opt, max) shapes. Other dynamic dimensions take any size.
         effort: from 0, which times nothing, to 5.
         timing_cache: a file that tuning results are read from and written back to.
+        engine_cache: a folder, or True for the user's cache. The next build of the same model and options only loads.
         progress: called with (phase, done, total) in place of the status line. What it raises stops the build.
         fp32_nodes: ONNX nodes that stay in FP32. A * stands for any text.
         io_types: other types for inputs and outputs, such as {"image": "float16"}. "int8" for floats holds codes.
@@ -95,6 +99,7 @@ class Engine:
             return Engine(
                 _core.build(
                     _source(onnx),
+                    export_finished(weights or {}),
                     _core.best_device() if device is None else str(device),
                     _number("precision", precision, ("as_model", "fp16", "bf16")),
                     {} if quantisation is None else settings_of(quantisation),
@@ -102,6 +107,7 @@ class Engine:
                     [_ranges(each) for each in ([profiles] if isinstance(profiles, Mapping) else profiles or ())],
                     operator.index(effort),
                     timing_cache,
+                    ("" if engine_cache else None) if isinstance(engine_cache, bool) else os.fspath(engine_cache),
                     progress or status.show,
                     [fp32_nodes] if isinstance(fp32_nodes, str) else list(fp32_nodes),
                     {name: _type_name(dtype) for name, dtype in (io_types or {}).items()},

@@ -1,6 +1,7 @@
 // Making an engine from a model, and again with other weights.
 #include <future>
 
+#include "api/engine_cache.h"
 #include "api/workshop.h"
 #include "base/logging.h"
 #include "base/memory.h"
@@ -54,6 +55,7 @@ Model model_with(BuildOptions options) {
   options.quantisation.reset();
   options.progress = nullptr;
   options.timing_cache.clear();
+  options.engine_cache.reset();
   return {.options = std::move(options)};
 }
 
@@ -62,6 +64,12 @@ Recipe recipe_of(const Onnx& onnx) {
   Recipe recipe{std::move(split.skeleton)};
   for (const auto& [name, value] : split.weights) recipe.weights.push_back({name, value.dtype(), value.shape(), value});
   return recipe;
+}
+
+Onnx model_of(const Recipe& recipe, const std::filesystem::path& file) {
+  Onnx onnx(std::as_bytes(std::span(recipe.skeleton)), file);
+  for (const Recipe::Weight& weight : recipe.weights) onnx.weights[weight.name] = *weight.value;
+  return onnx;
 }
 
 // From the model's recipe if it has one, and otherwise from `onnx`.
@@ -74,11 +82,7 @@ std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const 
   in_phase(options, "Importing", [&](Phase& phase) {
     ImportOptions settings{
         .io_types = model.options.io_types, .profiles = model.options.profiles, .on_node = [&] { phase.poll(); }};
-    if (model.recipe) {
-      for (const Recipe::Weight& weight : model.recipe->weights) settings.weights[weight.name] = *weight.value;
-    }
-    imported =
-        import_onnx(model.recipe ? Onnx(std::as_bytes(std::span(model.recipe->skeleton)), onnx.file) : onnx, settings);
+    imported = import_onnx(model.recipe ? model_of(*model.recipe, onnx.file) : onnx, settings);
     model.metadata = std::move(imported.metadata);
   });
   for (const Profile& profile : options.profiles) symbol_profile(imported.graph, profile);  // Before any slow work.
@@ -133,7 +137,10 @@ ModelInfo model_info(const Onnx& onnx) {
   });
 }
 
+bool supports_operator(const std::string& op_type, const std::string& domain) { return can_import(op_type, domain); }
+
 Engine Engine::build(const Onnx& onnx, const BuildOptions& given) {
+  if (given.engine_cache) return translating_errors("building the engine", [&] { return build_cached(onnx, given); });
   return Engine(translating_errors("building the engine", [&] {
     const BuildOptions options = with_inputs_named(given, onnx);
     check_options(options);

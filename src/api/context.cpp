@@ -26,6 +26,11 @@ std::optional<std::size_t> index_of(const std::vector<TensorInfo>& tensors, std:
   return found == tensors.end() ? std::nullopt : std::optional<std::size_t>(found - tensors.begin());
 }
 
+std::size_t output_index(const Engine::State& engine, std::string_view name) {
+  if (const auto index = index_of(engine.outputs, name)) return *index;
+  fail(ErrorCode::invalid_argument, "'{}' is not an output. The outputs are {}", name, names_text(engine.outputs));
+}
+
 void check_dtype(const TensorInfo& info, const Tensor& tensor) {
   if (tensor.dtype() == info.dtype) return;
   fail(ErrorCode::invalid_argument, "'{}' is {} in the model, but the tensor is {}", info.name, name_of(info.dtype),
@@ -152,6 +157,11 @@ void Context::bind(std::string_view name, const Tensor& tensor) {
   }
 }
 
+void Context::unbind(std::string_view name) {
+  const auto [state, guard] = lock(state_);
+  state.outputs[output_index(*state.engine, name)] = {};
+}
+
 void Context::use_memory(const Tensor& memory) {
   const auto [state, guard] = lock(state_);
   if (memory.bytes() > 0) check_device(*state.engine, "activations", memory);
@@ -176,10 +186,7 @@ bool Context::was_captured() const { return lock(state_).state.runner.was_captur
 
 Tensor Context::output(std::string_view name) const {
   const auto [state, guard] = lock(state_);
-  const std::vector<TensorInfo>& outputs = state.engine->outputs;
-  const auto index = index_of(outputs, name);
-  if (!index) fail(ErrorCode::invalid_argument, "'{}' is not an output. The outputs are {}", name, names_text(outputs));
-  return as_seen(state.engine->model.graph, *index,
+  return as_seen(state.engine->model.graph, output_index(*state.engine, name),
                  [&runner = state.runner](std::size_t i) { return runner.output(i); });
 }
 

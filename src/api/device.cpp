@@ -28,6 +28,14 @@ Device Device::best() {
   }
 }
 
+int Device::gpu_count() {
+  try {
+    return backend_for(Kind::cuda).device_count();
+  } catch (const Error&) {
+    return 0;  // diagnose() says why.
+  }
+}
+
 std::string Device::model() const { return executor_for(*this).target().model; }
 
 std::vector<std::string> diagnose() {

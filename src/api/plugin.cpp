@@ -11,6 +11,18 @@ ingot_range ingot_dimension_range(ingot_node* node, int64_t dimension) {
   return static_cast<ingot::Description*>(node)->range_of(dimension);
 }
 
+int32_t ingot_take_values(ingot_node* node, int32_t input, int64_t* values, int32_t most) {
+  return static_cast<ingot::Description*>(node)->take_values(input, std::span(values, std::max(most, 0)));
+}
+
+int64_t ingot_size_from_output(ingot_node* node, int32_t output, int64_t most) {
+  return static_cast<ingot::Description*>(node)->size_from_output(output, most);
+}
+
+void ingot_set_layout(ingot_node* node, int32_t operand, ingot_layout layout) {
+  static_cast<ingot::Description*>(node)->layouts[operand] = layout;
+}
+
 void ingot_save_state(ingot_node* node, const void* state, size_t bytes) {
   static_cast<ingot::Description*>(node)->plugin_op.state.assign(static_cast<const char*>(state), bytes);
 }

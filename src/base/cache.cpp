@@ -23,7 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kBoundedFolders{"kernels", "plans", "saved"};
+constexpr std::array kBoundedFolders{"engines", "kernels", "plans", "saved"};
 constexpr std::uint32_t kDefaultLimitMib = 4096;
 
 std::string_view variable(const char* name) {

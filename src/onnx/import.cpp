@@ -5,6 +5,7 @@
 #include "onnx/ports.h"
 #include "onnx/rule/common.h"
 #include "onnx/translator.h"
+#include "plugin/registry.h"
 
 namespace ingot {
 namespace {
@@ -54,7 +55,7 @@ Imported import_onnx(const Onnx& onnx, const ImportOptions& options) {
   check_io_names(model.graph(), options.io_types);
   Region region;
   NamedItems named = add_inputs(region, model.graph(), options);
-  for (const auto& [name, weights] : options.weights) named.emplace_back(name, region.builder().constant(weights));
+  for (const auto& [name, weights] : onnx.weights) named.emplace_back(name, region.builder().constant(weights));
   Translator translator(model, onnx.file, options.on_node);
   translator.profile_sizes = {region.builder().graph(), options.profiles};
   region.set_profiles([&](const Expr& size) {
@@ -77,11 +78,18 @@ Imported import_onnx(const Onnx& onnx, const ImportOptions& options) {
 
 std::vector<TensorInfo> read_onnx_inputs(const Onnx& onnx) { return input_ports(read_model(onnx).graph()); }
 
+bool can_import(const std::string& op_type, const std::string& domain) {
+  onnx::NodeProto node;
+  node.set_op_type(op_type);
+  node.set_domain(domain);
+  return is_built_in(node, {}) || find_plugin(op_type);
+}
+
 SplitModel split_onnx(const Onnx& onnx) {
   onnx::ModelProto model = read_model(onnx);
   onnx::GraphProto& graph = *model.mutable_graph();
   TensorReader reader(onnx.file);
-  SplitModel split;
+  SplitModel split{.weights = onnx.weights};
   for (onnx::TensorProto& weights : *graph.mutable_initializer()) split.weights[weights.name()] = reader.take(weights);
   graph.clear_initializer();
   google::protobuf::erase_if(*graph.mutable_input(),

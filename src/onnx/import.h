@@ -13,7 +13,6 @@ namespace ingot {
 
 struct ImportOptions {
   std::map<std::string, DType> io_types;  ///< As in BuildOptions.
-  Tensors weights;                        ///< Initialisers to add to the model's own.
   std::vector<Profile> profiles;          ///< For plugins, and for ranks that the model leaves open.
   std::function<void()> on_node;          ///< Called before each weight and node. It may throw ErrorCode::cancelled.
 };
@@ -34,6 +33,9 @@ Imported import_onnx(const Onnx& onnx, const ImportOptions& options = {});
 std::vector<TensorInfo> read_onnx_inputs(const Onnx& onnx);
 /// Reads a serialised TensorProto.
 Tensor read_onnx_tensor(const std::filesystem::path& file);
+
+/// Whether some opset's form of the operator has a rule, a function body or a plugin.
+bool can_import(const std::string& op_type, const std::string& domain);
 
 /// A model in two parts, which import_onnx() can join again.
 struct SplitModel {

@@ -6,7 +6,7 @@
 namespace ingot::importer {
 
 /// The rule for a node that a plugin implements.
-Items apply_plugin(Builder& b, const std::string& op, const NodeContext::Definition& node,
+Items apply_plugin(Region& region, const std::string& op, const NodeContext::Definition& node,
                    const ProfileSizes& sizes = {});
 
 }  // namespace ingot::importer

@@ -67,12 +67,6 @@ int opset_of(const onnx::NodeProto& node, const std::map<std::string, int>& opse
   invalid("the model imports no opset for the domain '{}'", node.domain());
 }
 
-bool is_built_in(const onnx::NodeProto& node, const std::map<std::string, int>& opsets) {
-  const std::string domain = canonical_domain(node.domain());
-  return row_of(node) != nullptr ||
-         has_standard_function(domain, node.op_type(), opsets.contains(domain) ? opsets.at(domain) : kNewestOpset);
-}
-
 Error too_many_nodes() {
   return {ErrorCode::unsupported, fmt::format("the model has over {} nodes, the limit", kMaxNodes)};
 }
@@ -82,6 +76,12 @@ bool is_quantisation(std::string_view op) {
 }
 
 }  // namespace
+
+bool is_built_in(const onnx::NodeProto& node, const std::map<std::string, int>& opsets) {
+  const std::string domain = canonical_domain(node.domain());
+  return row_of(node) != nullptr ||
+         has_standard_function(domain, node.op_type(), opsets.contains(domain) ? opsets.at(domain) : kNewestOpset);
+}
 
 Translator::Translator(onnx::ModelProto& model, const std::filesystem::path& file, std::function<void()> on_node)
     : model_(model), tensors_(file), on_node_(std::move(on_node)) {
@@ -233,7 +233,7 @@ Items Translator::apply(const onnx::NodeProto& node, Region& region, const Scope
 
   Items outputs;
   if (!is_built_in(node, scope.frame.opsets)) {
-    outputs = apply_plugin(region.builder(), node.op_type(), define(), profile_sizes);
+    outputs = apply_plugin(region, node.op_type(), define(), profile_sizes);
   } else if (const Operator* row = row_of(node)) {
     NodeContext::Definition definition = define();
     definition.opset = opset_of(node, scope.frame.opsets);

@@ -13,6 +13,9 @@
 
 namespace ingot::importer {
 
+/// Whether it has a rule or a function body. A domain that `opsets` lacks counts at its newest.
+bool is_built_in(const onnx::NodeProto& node, const std::map<std::string, int>& opsets);
+
 /// Walks a model's graphs and function bodies, and applies each node's rule. A node that fails does not stop the walk.
 class Translator {
  public:

@@ -31,3 +31,14 @@ if find_spec("ray") is not None:
         """Fails each file of tests during which anything aimed beyond loopback, even if it hid the error."""
         yield ISOLATION
         assert ISOLATION.attempts() == []
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    """For the tensorrt module. A test fails if it leaves an error in the logger."""
+    from trt_bench import Bench
+
+    monkeypatch.setenv("INGOT_DEVICE", "cpu")
+    made = Bench()
+    yield made
+    assert made.error() == ""

@@ -204,3 +204,31 @@ def test_the_onnx_backend():
         == (-rows(1)).tolist()
     )
     assert not ingot.onnx_backend.is_compatible(model("(string[1] a) => (string[1] b) { b = StringNormalizer(a) }"))
+
+
+def test_enqueue_writes_into_the_callers_arrays():
+    context, x = ingot.Engine.build(model(DENSE), device="cpu", effort=0).context(), {"x": rows(4)}
+    assert context.output_shapes(x) == {"y": (4, 3), "best": (4,)}
+    outputs = {"y": np.zeros((4, 3), np.float32), "best": np.zeros(4, np.int64)}
+    assert context.enqueue(x, outputs) == {}
+    np.testing.assert_array_equal(outputs["y"], rows(4) @ WEIGHTS)
+    wrong = {"contiguous": np.zeros((3, 4), np.float32).T, r"shape \[4, 3\]": outputs["y"][:2], "f32": np.zeros((4, 3))}
+    for message, y in wrong.items():
+        with pytest.raises(ValueError, match=message):
+            context.enqueue(x, outputs | {"y": y})
+
+
+def test_enqueue_returns_outputs_that_are_sized_by_the_data():
+    context = ingot.Engine.build(model(POSITIVES), device="cpu", effort=0).context()
+    assert context.enqueue({"x": np.array([1, -2, 3], np.float32)}, {})["y"].tolist() == [1, 3]
+
+
+def test_weights_may_be_given_apart_and_a_damaged_cached_engine_is_built_again(tmp_path):
+    graph = model("(float[N, 2] x) => (float[N, 3] y) { y = MatMul(x, w) }")
+    for _ in range(2):
+        weights = WEIGHTS.copy()
+        engine = ingot.Engine.build(graph, weights={"w": weights}, effort=0, engine_cache=tmp_path)
+        weights[:] = 0
+        np.testing.assert_array_equal(engine.context().run({"x": rows(3)})["y"], rows(3) @ WEIGHTS)
+        (cached,) = tmp_path.iterdir()
+        cached.write_bytes(cached.read_bytes()[:-9])

@@ -11,7 +11,7 @@ from torch.nn import functional
 import ingot
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-OPTIONS = {"effort": 0, "tf32": False}
+OPTIONS = {"effort": 0, "tf32": False, "engine_cache": False}
 
 
 @pytest.fixture(autouse=True)
@@ -378,3 +378,47 @@ def test_each_rule_agrees_with_pytorch(family, caplog, builds):
     assert_agrees(compiled(family), family, normal(2, 4, 6, 7), positions(2, 0, 3))
     assert "PyTorch runs" not in caplog.text
     assert len(builds) == 1
+
+
+def test_a_part_that_does_not_build_runs_in_pytorch(monkeypatch, caplog):
+    def refuse(*_, **__):
+        raise ingot.Error("no such kernel")
+
+    monkeypatch.setattr(ingot.Engine, "build", refuse)
+
+    def function(x):
+        return (x.t() * x.shape[0]).softmax(0), x.view(-1)[: x.shape[1]] + 1
+
+    fast = compiled(function, dynamic=True)
+    for shape in (3, 4), (5, 2):
+        assert_agrees(fast, function, normal(*shape))
+    assert caplog.text.count("no such kernel") == 1
+
+
+def test_a_second_compilation_loads_the_engine_unless_a_weight_differs(tmp_path):
+    layer, x, phases = nn.Linear(4, 4).to(DEVICE), normal(2, 4), []
+
+    def is_built():
+        torch.compiler.reset()
+        phases.clear()
+        assert_agrees(compiled(layer, engine_cache=tmp_path, progress=lambda *now: phases.append(now)), layer, x)
+        return bool(phases)
+
+    assert is_built()
+    assert not is_built()
+    layer.bias[0] += 1
+    assert is_built()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_parts_of_a_language_model_and_an_fft(dtype, caplog):
+    norm = nn.RMSNorm(16).to(DEVICE, dtype)
+
+    def function(q, kv):
+        attended = functional.scaled_dot_product_attention(norm(q), kv, kv, is_causal=True, enable_gqa=True)
+        return attended, torch.fft.irfft(torch.fft.rfft(attended.float()) * 2)
+
+    assert_agrees(compiled(function), function, normal(1, 4, 8, 16, dtype=dtype), normal(1, 2, 8, 16, dtype=dtype), tolerance=1e-4 if dtype == torch.float32 else 5e-2)
+    assert "fft" in caplog.text
+    assert "norm" not in caplog.text
+    assert "attention" not in caplog.text

@@ -10,7 +10,7 @@ from pathlib import Path
 from binaries import Binaries
 
 ROOT = Path(__file__).resolve().parents[2]
-LIBRARIES = ["ingot", "ingot_core", "ingot_cuda", "ingot_nvinfer8", "ingot_nvinfer10", "nvinfer"]
+LIBRARIES = ["ingot", "ingot_core", "ingot_cuda", "ingot_nvinfer8", "ingot_nvinfer10", "ingot_onnxruntime", "nvinfer"]
 PRODUCT = ["bin/ingotexec", *(f"lib/lib{name}.so" for name in LIBRARIES)]
 HARNESS, HARNESS_SCRIPT = "bin/ingot-mlperf", "bin/ingot-mlperf-prepare"
 CPU_BACK_END = "lib/libingot_cpu.so"

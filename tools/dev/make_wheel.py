@@ -1,4 +1,4 @@
-"""Builds the extension module for one Python, and packs it with the package and its libraries into a wheel."""
+"""Builds the extension modules for one Python, and packs them with the package and its libraries into a wheel."""
 
 import argparse
 import shutil
@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import nanobind
 import tomllib
 
 from binaries import Binaries, output_of
@@ -17,8 +18,8 @@ PLATFORM = "manylinux_2_28_x86_64"
 NVIDIA_FOLDERS = ["nvidia/cu13/lib", "nvidia/cudnn/lib"]  # Where NVIDIA's wheels put their libraries.
 
 
-def build_extension(python: str, build: Path, environment: Path) -> tuple[Path, str]:
-    """Returns the module and its wheel's tag. From 3.12 on, one module serves every Python."""
+def build_extensions(python: str, build: Path, environment: Path) -> tuple[Path, str]:
+    """Returns their folder and the wheel's tag. From 3.12 on, one build serves every Python."""
     minor = int(output_of(python, "-c", "import sys; print(sys.version_info.minor)"))
     folder = build / f"python3.{minor}"
     settings = {
@@ -27,13 +28,20 @@ def build_extension(python: str, build: Path, environment: Path) -> tuple[Path, 
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "Ingot_DIR": build / "lib/cmake/Ingot",
         "Python_EXECUTABLE": python,
-        "nanobind_DIR": output_of(sys.executable, "-m", "nanobind", "--cmake_dir").strip(),
+        "nanobind_DIR": nanobind.cmake_dir(),
     }
     definitions = [f"-D{name}={value}" for name, value in settings.items()]
     output_of("cmake", "--fresh", "-S", ROOT / "python", "-B", folder, "-G", "Ninja", *definitions)
     subprocess.run(["cmake", "--build", folder], check=True, stdout=sys.stderr)
-    module = next(folder.glob("_core.*.so"))
-    return module, f"cp312-abi3-{PLATFORM}" if "abi3" in module.name else f"cp3{minor}-cp3{minor}-{PLATFORM}"
+    is_stable = any(folder.glob("_core.abi3.so"))
+    return folder, f"cp312-abi3-{PLATFORM}" if is_stable else f"cp3{minor}-cp3{minor}-{PLATFORM}"
+
+
+def write_stub(python: str, folder: Path, stub: Path) -> None:
+    """The generator is pure Python, so the wheel's own Python can borrow it from this one."""
+    generator = Path(nanobind.__file__).with_name("stubgen.py")
+    program = f"import runpy, sys; sys.path.append({str(generator.parents[1])!r}); runpy.run_path({str(generator)!r}, run_name='__main__')"
+    output_of(python, "-c", program, "--quiet", "--import", folder, "--module", stub.stem, "--output-file", stub)
 
 
 def write_metadata(folder: Path, project: dict[str, Any], tag: str) -> None:
@@ -62,13 +70,16 @@ def main() -> None:
     parser.add_argument("--environment", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    module, tag = build_extension(arguments.python, arguments.build, arguments.environment)
+    built, tag = build_extensions(arguments.python, arguments.build, arguments.environment)
 
     with tempfile.TemporaryDirectory() as scratch:
         site, package = Path(scratch), Path(scratch) / "ingot"
         shutil.copytree(ROOT / "python/ingot", package, ignore=shutil.ignore_patterns("__pycache__"))
         binaries = Binaries(arguments.environment, package / "lib")
-        binaries.add(module, package / module.name)
+        for pattern, place in {"_core.*.so": package, "_bindings.*.so": package / "tensorrt"}.items():
+            module = next(built.glob(pattern))
+            binaries.add(module, place / module.name)
+        write_stub(arguments.python, built, package / "tensorrt/_bindings.pyi")
         for file in [*PRODUCT, CPU_BACK_END]:
             binaries.add(arguments.build / file, package / file, [site / folder for folder in NVIDIA_FOLDERS])
         binaries.write()

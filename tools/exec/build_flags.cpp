@@ -126,6 +126,7 @@ FlagGroup build_flags(Options& o) {
           {"workspace", "SIZE", "The same as --memPoolSize=workspace:SIZE", call(set_workspace, o)},
           {"tacticSources", "-LIBRARY,...", "Leave out CUBLAS or CUDNN", call(set_sources, o)},
           {"stripWeights", "", "Save no weights; load with --refit and --onnx", set(o.strip_weights)},
+          {"weightless", "", "The same as --stripWeights", set(o.strip_weights)},
           {"stripAllWeights", "", "The same as --stripWeights", set(o.strip_weights)},
       },
       &o.build_arguments};

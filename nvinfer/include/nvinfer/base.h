@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>  // Programs count on these coming with the headers.
+#include <vector>
 
 #include "../NvInferVersion.h"
 
@@ -18,6 +20,26 @@ typedef struct CUevent_st* cudaEvent_t;
 #define TRTNOEXCEPT
 #define TRT_DEPRECATED
 #define TRT_DEPRECATED_API
+#define TRT_DEPRECATED_ENUM
+#define TRT_DEPRECATED_BECAUSE(reason)
+#define TRT_NODISCARD
+#define TRT_NODISCARD_BECAUSE(reason)
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+// A setting that nothing in Ingot depends on, which programs may still read back.
+#define INGOT_REMEMBERED(Type, Name, initial)               \
+ private:                                                   \
+  Type last##Name##_ = initial;                             \
+                                                            \
+ public:                                                    \
+  Type get##Name() const noexcept { return last##Name##_; } \
+  bool set##Name(Type value) noexcept { return last##Name##_ = value, true; }
+#define INGOT_ENUM_MAX(Enumeration, last)             \
+  template <>                                         \
+  constexpr int32_t EnumMax<Enumeration>() noexcept { \
+    return int32_t(Enumeration::last) + 1;            \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct cublasContext;
 struct cudnnContext;
@@ -34,6 +56,7 @@ namespace nvinfer1 {
 
 using char_t = char;
 using AsciiChar = char;
+using InterfaceKind = const char*;
 
 enum class DataType : int32_t { kFLOAT, kHALF, kINT8, kINT32, kBOOL, kUINT8, kFP8, kBF16, kINT64, kINT4, kFP4, kE8M0 };
 enum class TensorIOMode : int32_t { kNONE, kINPUT, kOUTPUT };
@@ -42,6 +65,7 @@ enum class OptProfileSelector : int32_t { kMIN, kOPT, kMAX };
 enum class ProfilingVerbosity : int32_t { kLAYER_NAMES_ONLY, kNONE, kDETAILED, kDEFAULT = 0, kVERBOSE = 2 };
 enum class EngineCapability : int32_t { kSTANDARD, kSAFETY, kDLA_STANDALONE, kDEFAULT = 0 };
 enum class HardwareCompatibilityLevel : int32_t { kNONE, kAMPERE_PLUS, kSAME_COMPUTE_CAPABILITY };
+enum class APILanguage : int32_t { kCPP, kPYTHON };
 enum class WeightsRole : int32_t { kKERNEL, kBIAS, kSHIFT, kSCALE, kCONSTANT, kANY };
 // clang-format off
 enum class TensorFormat : int32_t {
@@ -58,18 +82,13 @@ using PluginFormat = TensorFormat;
 /// How many values an enumeration has, for those that programs index arrays with.
 template <class Enumeration>
 constexpr int32_t EnumMax() noexcept;
-template <>
-constexpr int32_t EnumMax<OptProfileSelector>() noexcept {
-  return int32_t(OptProfileSelector::kMAX) + 1;
-}
-template <>
-constexpr int32_t EnumMax<DataType>() noexcept {
-  return int32_t(DataType::kE8M0) + 1;
-}
-template <>
-constexpr int32_t EnumMax<TensorFormat>() noexcept {
-  return int32_t(TensorFormat::kDHWC) + 1;
-}
+INGOT_ENUM_MAX(DataType, kE8M0)
+INGOT_ENUM_MAX(ErrorCode, kUNSUPPORTED_STATE)
+INGOT_ENUM_MAX(OptProfileSelector, kMAX)
+INGOT_ENUM_MAX(TensorFormat, kDHWC)
+INGOT_ENUM_MAX(TensorIOMode, kOUTPUT)
+INGOT_ENUM_MAX(TensorLocation, kHOST)
+INGOT_ENUM_MAX(WeightsRole, kANY)
 
 class Dims {
  public:
@@ -137,6 +156,8 @@ class ILibrary {
  public:
   virtual void useLogger(ILogger* logger) noexcept = 0;
   virtual ILogger* logger() noexcept = 0;
+  /// Logs an error, and returns false.
+  virtual bool refuse(const char* reason) noexcept = 0;
   /// The user's logger, recorder or plugin creator is being destroyed, and must not be called again.
   virtual void forget(const void* object) noexcept = 0;
   virtual IPluginRegistry* registry() noexcept = 0;
@@ -161,6 +182,8 @@ class Owned {
 
 }  // namespace detail
 
+using INoCopy = detail::Owned;
+
 struct InterfaceInfo {
   const char* kind;
   int32_t major, minor;
@@ -170,6 +193,7 @@ class IVersionedInterface {
  public:
   virtual ~IVersionedInterface() = default;
   virtual InterfaceInfo getInterfaceInfo() const { return {"", 1, 0}; }
+  virtual APILanguage getAPILanguage() const { return APILanguage::kCPP; }
 };
 
 /// Messages go to the latest logger that was given to the library and still exists.
@@ -244,6 +268,7 @@ class Reporting : public Owned {
   virtual void setErrorRecorder(IErrorRecorder* recorder) noexcept = 0;
   virtual IErrorRecorder* getErrorRecorder() const noexcept = 0;
   ILogger* getLogger() const noexcept { return library().logger(); }
+  INGOT_REMEMBERED(int32_t, MaxThreads, 1)
 };
 
 }  // namespace detail

@@ -12,7 +12,8 @@ enum class LayerType : int32_t {
   kPLUGIN_V2, kSLICE, kSHAPE, kPARAMETRIC_RELU, kRESIZE, kTRIP_LIMIT, kRECURRENCE, kITERATOR, kLOOP_OUTPUT, kSELECT,
   kFILL, kQUANTIZE, kDEQUANTIZE, kCONDITION, kCONDITIONAL_INPUT, kCONDITIONAL_OUTPUT, kSCATTER, kEINSUM, kASSERTION,
   kONE_HOT, kNON_ZERO, kGRID_SAMPLE, kNMS, kREVERSE_SEQUENCE, kNORMALIZATION, kPLUGIN_V3, kSQUEEZE, kUNSQUEEZE,
-  kCUMULATIVE, kFULLY_CONNECTED = 100, kRNN_V2
+  kCUMULATIVE, kDYNAMIC_QUANTIZE, kATTENTION_INPUT, kATTENTION_OUTPUT, kROTARY_EMBEDDING, kKVCACHE_UPDATE, kMOE,
+  kDIST_COLLECTIVE, kFULLY_CONNECTED = 100, kRNN_V2
 };
 enum class ActivationType : int32_t {
   kRELU, kSIGMOID, kTANH, kLEAKY_RELU, kELU, kSELU, kSOFTSIGN, kSOFTPLUS, kCLIP, kHARD_SIGMOID, kSCALED_TANH,
@@ -29,7 +30,7 @@ enum class UnaryOperation : int32_t {
 enum class PoolingType : int32_t { kMAX, kAVERAGE, kMAX_AVERAGE_BLEND };
 enum class PaddingMode : int32_t { kEXPLICIT_ROUND_DOWN, kEXPLICIT_ROUND_UP, kSAME_UPPER, kSAME_LOWER };
 enum class ScaleMode : int32_t { kUNIFORM, kCHANNEL, kELEMENTWISE };
-enum class ReduceOperation : int32_t { kSUM, kPROD, kMAX, kMIN, kAVG };
+enum class ReduceOperation : int32_t { kSUM, kPROD, kMAX, kMIN, kAVG, kNONE };
 enum class TopKOperation : int32_t { kMAX, kMIN };
 enum class MatrixOperation : int32_t { kNONE, kTRANSPOSE, kVECTOR };
 enum class GatherMode : int32_t { kDEFAULT, kELEMENT, kND };
@@ -39,8 +40,15 @@ enum class InterpolationMode : int32_t { kNEAREST, kLINEAR, kCUBIC };
 enum class ResizeCoordinateTransformation : int32_t { kALIGN_CORNERS, kASYMMETRIC, kHALF_PIXEL };
 enum class ResizeSelector : int32_t { kFORMULA, kUPPER };
 enum class ResizeRoundMode : int32_t { kHALF_UP, kHALF_DOWN, kFLOOR, kCEIL };
+enum class FillOperation : int32_t { kLINSPACE, kRANDOM_UNIFORM, kRANDOM_NORMAL };
+enum class BoundingBoxFormat : int32_t { kCORNER_PAIRS, kCENTER_SIZES };
+enum class CumulativeOperation : int32_t { kSUM };
 using SliceMode = SampleMode;
 using ResizeMode = InterpolationMode;
+INGOT_ENUM_MAX(LayerType, kRNN_V2)
+INGOT_ENUM_MAX(ActivationType, kGELU_TANH)
+INGOT_ENUM_MAX(ElementWiseOperation, kLESS)
+INGOT_ENUM_MAX(UnaryOperation, kISNAN)
 
 struct Permutation {
   int32_t order[Dims::MAX_DIMS];
@@ -58,11 +66,13 @@ class ITensor {
   virtual DataType getType() const noexcept = 0;
   virtual bool isNetworkInput() const noexcept = 0;
   virtual bool isNetworkOutput() const noexcept = 0;
-  /// The build fails unless these include TensorFormat::kLINEAR.
+  /// Of an input or output. The first is used whose rank suits it, and which is not the DLA's.
   virtual void setAllowedFormats(TensorFormats formats) noexcept = 0;
   virtual TensorFormats getAllowedFormats() const noexcept = 0;
   virtual void setDimensionName(int32_t index, const char* name) noexcept = 0;
-  TensorLocation getLocation() const noexcept { return TensorLocation::kDEVICE; }
+  virtual const char* getDimensionName(int32_t index) const noexcept = 0;
+  INGOT_REMEMBERED(TensorLocation, Location, TensorLocation::kDEVICE)
+  INGOT_REMEMBERED(bool, BroadcastAcrossBatch, false)
   bool isShapeTensor() const noexcept { return false; }
   bool isExecutionTensor() const noexcept { return true; }
 
@@ -101,6 +111,10 @@ struct LayerSettings {
   ResizeCoordinateTransformation transformation = ResizeCoordinateTransformation::kASYMMETRIC;
   ResizeSelector selector = ResizeSelector::kFORMULA;
   ResizeRoundMode rounding = ResizeRoundMode::kFLOOR;
+  Dims axisList{-1, {}};
+  bool secondFlag = false;
+  double first = 0, second = 1;  ///< A fill's alpha and beta. With `flag`, the next two count.
+  int64_t firstInteger = 0, secondInteger = 1;
 };
 
 }  // namespace detail
@@ -125,19 +139,29 @@ class ILayer {
   virtual DataType getOutputType(int32_t index) const noexcept = 0;
   virtual bool outputTypeIsSet(int32_t index) const noexcept = 0;
   virtual void resetOutputType(int32_t index) noexcept = 0;
-  void setMetadata(const char*) noexcept {}
+  virtual void setMetadata(const char* metadata) noexcept = 0;
+  virtual const char* getMetadata() const noexcept = 0;
+  int32_t getNbRanks() const noexcept { return 1; }
+  bool setNbRanks(int32_t n) noexcept { return n == 1 || detail::library().refuse("An engine runs on one device"); }
+  /// Ingot's own.
+  virtual INetworkDefinition& getNetwork() const noexcept = 0;
 
  protected:
   ~ILayer() = default;
   virtual const detail::LayerSettings& settings() const noexcept = 0;
   /// For a change, after which the shapes that depend on the layer are worked out again.
   virtual detail::LayerSettings& edit() noexcept = 0;
+  /// An equation or a message.
+  virtual const char* text() const noexcept = 0;
+  virtual void setText(const char* text) noexcept = 0;
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define INGOT_SETTING(Type, Name, member)                                          \
   Type get##Name() const noexcept { return static_cast<Type>(settings().member); } \
-  void set##Name(Type value) noexcept { edit().member = static_cast<decltype(detail::LayerSettings::member)>(value); }
+  bool set##Name(Type value) noexcept {                                            \
+    return edit().member = static_cast<decltype(detail::LayerSettings::member)>(value), true; \
+  }
 #define INGOT_SETTING_2D(Name, member)                                                           \
   DimsHW get##Name() const noexcept { return {settings().member.d[0], settings().member.d[1]}; } \
   void set##Name(DimsHW value) noexcept { edit().member = value; }
@@ -188,6 +212,7 @@ class QuantizationLayer : public ILayer {
  public:
   INGOT_SETTING(int32_t, Axis, axis)
   INGOT_SETTING(DataType, ToType, type)
+  INGOT_SETTING(Dims, BlockShape, size)  ///< The scales' shape must give the same blocks.
 };
 
 }  // namespace detail
@@ -200,10 +225,70 @@ class IIdentityLayer : public ILayer {};
 class IShapeLayer : public ILayer {};
 class ISelectLayer : public ILayer {};
 class IParametricReLULayer : public ILayer {};
-class IEinsumLayer : public ILayer {};
-class INonZeroLayer : public ILayer {};
+class IRaggedSoftMaxLayer : public ILayer {};
 class ISqueezeLayer : public ILayer {};
 class IUnsqueezeLayer : public ILayer {};
+
+class IEinsumLayer : public ILayer {
+ public:
+  const char* getEquation() const noexcept { return text(); }
+  bool setEquation(const char* equation) noexcept { return setText(equation), true; }
+};
+
+/// Its condition must follow from shapes alone.
+class IAssertionLayer : public ILayer {
+ public:
+  const char* getMessage() const noexcept { return text(); }
+  void setMessage(const char* message) noexcept { setText(message); }
+};
+
+class INonZeroLayer : public ILayer {
+ public:
+  INGOT_SETTING(DataType, IndicesType, type)
+};
+
+class INMSLayer : public ILayer {
+ public:
+  INGOT_SETTING(BoundingBoxFormat, BoundingBoxFormat, operation)
+  INGOT_SETTING(int32_t, TopKBoxLimit, count)
+  INGOT_SETTING(DataType, IndicesType, type)
+};
+
+class IReverseSequenceLayer : public ILayer {
+ public:
+  INGOT_SETTING(int32_t, BatchAxis, batchAxes)
+  INGOT_SETTING(int32_t, SequenceAxis, axis)
+};
+
+class ICumulativeLayer : public ILayer {
+ public:
+  INGOT_SETTING(CumulativeOperation, Operation, operation)
+  INGOT_SETTING(bool, Exclusive, flag)
+  INGOT_SETTING(bool, Reverse, secondFlag)
+};
+
+class IFillLayer : public detail::LayerWithOptionalInputs {
+ public:
+  INGOT_SETTING_OR_INPUT(Dims, Dimensions, size, 0, Dims{-1, {}})
+  INGOT_SETTING(FillOperation, Operation, operation)
+  INGOT_SETTING(DataType, ToType, type)
+  bool isAlphaBetaInt64() const noexcept { return settings().flag; }
+  double getAlpha() const noexcept { return getInput(1) != nullptr ? -1 : settings().first; }
+  double getBeta() const noexcept { return getInput(2) != nullptr ? -1 : settings().second; }
+  int64_t getAlphaInt64() const noexcept { return getInput(1) != nullptr ? -1 : settings().firstInteger; }
+  int64_t getBetaInt64() const noexcept { return getInput(2) != nullptr ? -1 : settings().secondInteger; }
+  void setAlpha(double alpha) noexcept { inPlaceOf(1, false).first = alpha; }
+  void setBeta(double beta) noexcept { inPlaceOf(2, false).second = beta; }
+  void setAlphaInt64(int64_t alpha) noexcept { inPlaceOf(1, true).firstInteger = alpha; }
+  void setBetaInt64(int64_t beta) noexcept { inPlaceOf(2, true).secondInteger = beta; }
+
+ private:
+  detail::LayerSettings& inPlaceOf(int32_t input, bool areIntegers) noexcept {
+    dropInput(input);
+    edit().flag = areIntegers;
+    return edit();
+  }
+};
 
 class IPoolingLayer : public detail::WindowLayer {
  public:
@@ -302,6 +387,7 @@ class ISliceLayer : public detail::LayerWithOptionalInputs {
   INGOT_SETTING_OR_INPUT(Dims, Start, start, 1, Dims{-1, {}})
   INGOT_SETTING_OR_INPUT(Dims, Size, size, 2, Dims{-1, {}})
   INGOT_SETTING_OR_INPUT(Dims, Stride, stride, 3, Dims{-1, {}})
+  INGOT_SETTING_OR_INPUT(Dims, Axes, axisList, 5, Dims{-1, {}})
   INGOT_SETTING(SampleMode, Mode, operation)
 };
 
@@ -389,6 +475,7 @@ class INormalizationLayer : public ILayer {
   INGOT_SETTING(uint32_t, Axes, axes)
   INGOT_SETTING(Dims::Extent, NbGroups, groups)
   INGOT_SETTING(DataType, ComputePrecision, type)
+  bool isV2() const noexcept { return settings().flag; }
 };
 
 class IPluginV2Layer : public ILayer {
@@ -400,9 +487,5 @@ class IPluginV3Layer : public ILayer {
  public:
   virtual IPluginV3& getPlugin() noexcept = 0;
 };
-
-#undef INGOT_SETTING
-#undef INGOT_SETTING_2D
-#undef INGOT_SETTING_OR_INPUT
 
 }  // namespace nvinfer1

@@ -10,7 +10,8 @@ enum class PluginFieldType : int32_t {
   kFLOAT16, kFLOAT32, kFLOAT64, kINT8, kINT16, kINT32, kCHAR, kDIMS, kUNKNOWN, kBF16, kINT64, kFP8, kINT4, kFP4
 };
 // clang-format on
-enum class PluginVersion : uint8_t { kV2, kV2_EXT, kV2_IOEXT, kV2_DYNAMICEXT };
+enum class PluginVersion : uint8_t { kV2, kV2_EXT, kV2_IOEXT, kV2_DYNAMICEXT, kV2_DYNAMICEXT_PYTHON };
+enum class PluginCreatorVersion : int32_t { kV1, kV1_PYTHON };
 enum class PluginCapabilityType : int32_t { kCORE, kBUILD, kRUNTIME };
 enum class TensorRTPhase : int32_t { kBUILD, kRUNTIME };
 enum class DimensionOperation : int32_t { kSUM, kPROD, kMAX, kMIN, kSUB, kEQUAL, kLESS, kFLOOR_DIV, kCEIL_DIV };
@@ -48,7 +49,7 @@ class IDimensionExpr {
  public:
   virtual bool isConstant() const noexcept = 0;
   virtual Dims::Extent getConstantValue() const noexcept = 0;
-  bool isSizeTensor() const noexcept { return false; }
+  virtual bool isSizeTensor() const noexcept = 0;
 
  protected:
   ~IDimensionExpr() = default;
@@ -59,7 +60,7 @@ class IExprBuilder {
   virtual const IDimensionExpr* constant(int64_t value) noexcept = 0;
   virtual const IDimensionExpr* operation(DimensionOperation op, const IDimensionExpr& first,
                                           const IDimensionExpr& second) noexcept = 0;
-  /// Refused when the engine is built.
+  /// A size that enqueue() writes into that output, which is a scalar. Its descriptors have `upper` in its place.
   virtual const IDimensionExpr* declareSizeTensor(int32_t outputIndex, const IDimensionExpr& opt,
                                                   const IDimensionExpr& upper) noexcept = 0;
 
@@ -207,7 +208,7 @@ class IPluginV3OneBuild : public IPluginCapability {
                                   int32_t) const {
     return 0;
   }
-  /// The first tactic is used, without timing.
+  /// The build times each at the kOPT shapes, on inputs of zeros.
   virtual int32_t getNbTactics() { return 0; }
   virtual int32_t getValidTactics(int32_t*, int32_t) { return 0; }
   virtual const char* getTimingCacheID() { return nullptr; }
@@ -217,7 +218,7 @@ class IPluginV3OneBuild : public IPluginCapability {
 
 class IPluginV3OneBuildV2 : public IPluginV3OneBuild {
  public:
-  /// Refused when the engine is built, unless it is -1.
+  /// enqueue() is then given one address for both, which holds the input.
   virtual int32_t getAliasedInput(int32_t) { return -1; }
   InterfaceInfo getInterfaceInfo() const override { return {"PLUGIN_V3ONE_BUILD", 2, 0}; }
 };
@@ -262,6 +263,12 @@ class IPluginCreatorV3One : public IPluginCreatorInterface {
   virtual IPluginV3* createPlugin(const char* name, const PluginFieldCollection* fc, TensorRTPhase phase) = 0;
 };
 
+class IPluginResource : public IVersionedInterface {
+ public:
+  virtual int32_t release() = 0;
+  virtual IPluginResource* clone() = 0;
+};
+
 /// There is one, for the whole process.
 class IPluginRegistry {
  public:
@@ -276,7 +283,14 @@ class IPluginRegistry {
   /// The library stays loaded for the rest of the process.
   virtual PluginLibraryHandle loadLibrary(const char* pluginPath) noexcept = 0;
   void deregisterLibrary(PluginLibraryHandle) noexcept {}
+  /// The first caller's resource is cloned. The clone is released when as many have released it as acquired it.
+  virtual IPluginResource* acquirePluginResource(const char* key, IPluginResource* resource) noexcept = 0;
+  virtual int32_t releasePluginResource(const char* key) noexcept = 0;
+  virtual void setErrorRecorder(IErrorRecorder* recorder) noexcept = 0;
+  virtual IErrorRecorder* getErrorRecorder() const noexcept = 0;
   void setParentSearchEnabled(bool) noexcept {}
+  bool isParentSearchEnabled() const noexcept { return true; }
+  IPluginCreatorInterface* const* getAllCreatorsRecursive(int32_t* count) noexcept { return getAllCreators(count); }
 
   IPluginCreator* getPluginCreator(const char* name, const char* version, const char* pluginNamespace = "") noexcept {
     IPluginCreatorInterface* creator = getCreator(name, version, pluginNamespace);

@@ -8,7 +8,13 @@ namespace nvinfer1 {
 enum class LayerInformationFormat : int32_t { kONELINE, kJSON };
 enum class ExecutionContextAllocationStrategy : int32_t { kSTATIC, kON_PROFILE_CHANGE, kUSER_MANAGED };
 enum class TempfileControlFlag : int32_t { kALLOW_IN_MEMORY_FILES, kALLOW_TEMPORARY_FILES };
+enum class SerializationFlag : int32_t { kEXCLUDE_WEIGHTS, kEXCLUDE_LEAN_RUNTIME, kINCLUDE_REFIT };
+enum class SeekPosition : int32_t { kSET, kCUR, kEND };
+enum class EngineStat : int32_t { kTOTAL_WEIGHTS_SIZE, kSTRIPPED_WEIGHTS_SIZE };
+enum class TacticSource : int32_t { kCUBLAS, kCUBLAS_LT, kCUDNN, kEDGE_MASK_CONVOLUTIONS, kJIT_CONVOLUTIONS };
 using TempfileControlFlags = uint32_t;
+using SerializationFlags = uint32_t;
+using TacticSources = uint32_t;
 
 class IProfiler {
  public:
@@ -31,11 +37,53 @@ class IStreamReader : public IVersionedInterface {
   virtual int64_t read(void* destination, int64_t nbBytes) = 0;
 };
 
+/// It is read from where it stands to its end, into host memory.
+class IStreamReaderV2 : public IVersionedInterface {
+ public:
+  virtual int64_t read(void* destination, int64_t nbBytes, cudaStream_t stream) = 0;
+  virtual bool seek(int64_t offset, SeekPosition where) = 0;
+};
+
+class IStreamWriter : public IVersionedInterface {
+ public:
+  virtual int64_t write(const void* data, int64_t nbBytes) = 0;
+};
+
+/// Called after each run, once its work is done, with the tensors that markDebug() named.
+class IDebugListener : public IVersionedInterface {
+ public:
+  virtual bool processDebugTensor(const void* addr, TensorLocation location, DataType type, const Dims& shape,
+                                  const char* name, cudaStream_t stream) = 0;
+};
+
+class IPlugin;
+
+/// Never called: plugins come from the registry.
+class IPluginFactory {
+ public:
+  virtual ~IPluginFactory() = default;
+  virtual IPlugin* createPlugin(const char* layerName, const void* serialData, size_t serialLength) = 0;
+};
+
+class ISerializationConfig : public detail::Owned {
+ public:
+  INGOT_REMEMBERED(SerializationFlags, Flags, 0)
+  bool setFlag(SerializationFlag flag) noexcept { return setFlags(getFlags() | 1U << int32_t(flag)); }
+  bool clearFlag(SerializationFlag flag) noexcept { return setFlags(getFlags() & ~(1U << int32_t(flag))); }
+  bool getFlag(SerializationFlag flag) const noexcept { return (getFlags() >> int32_t(flag) & 1) != 0; }
+};
+
+class IRuntimeConfig : public detail::Owned {
+ public:
+  INGOT_REMEMBERED(ExecutionContextAllocationStrategy, ExecutionContextAllocationStrategy, {})
+};
+
 class IExecutionContext;
 
 class IEngineInspector : public detail::Reporting {
  public:
   virtual bool setExecutionContext(const IExecutionContext* context) noexcept = 0;
+  virtual const IExecutionContext* getExecutionContext() const noexcept = 0;
   /// The text is valid until the next call.
   virtual const char* getLayerInformation(int32_t layerIndex, LayerInformationFormat format) const noexcept = 0;
   virtual const char* getEngineInformation(LayerInformationFormat format) const noexcept = 0;
@@ -47,8 +95,13 @@ class ICudaEngine : public detail::Reporting {
   IExecutionContext* createExecutionContextWithoutDeviceMemory() noexcept {
     return createExecutionContext(ExecutionContextAllocationStrategy::kUSER_MANAGED);
   }
+  inline IExecutionContext* createExecutionContext(IRuntimeConfig* config) noexcept;
+  IRuntimeConfig* createRuntimeConfig() { return new IRuntimeConfig; }
   virtual IEngineInspector* createEngineInspector() const noexcept = 0;
   virtual IHostMemory* serialize() const noexcept = 0;
+  ISerializationConfig* createSerializationConfig() { return new ISerializationConfig; }
+  /// Only an engine that was built with BuilderFlag::kSTRIP_PLAN, and has not been refitted, can leave out its weights.
+  virtual IHostMemory* serializeWithConfig(ISerializationConfig& config) const noexcept = 0;
 
   virtual const char* getName() const noexcept = 0;
   virtual int32_t getNbLayers() const noexcept = 0;
@@ -58,7 +111,12 @@ class ICudaEngine : public detail::Reporting {
   virtual int32_t getMaxBatchSize() const noexcept = 0;
   ProfilingVerbosity getProfilingVerbosity() const noexcept { return ProfilingVerbosity::kDETAILED; }
   EngineCapability getEngineCapability() const noexcept { return EngineCapability::kSTANDARD; }
+  HardwareCompatibilityLevel getHardwareCompatibilityLevel() const noexcept { return {}; }
+  TacticSources getTacticSources() const noexcept { return ~0U; }
   int32_t getNbAuxStreams() const noexcept { return 0; }
+  /// In bytes, as the network held them. -1 for an engine that no IBuilder made.
+  virtual int64_t getEngineStat(EngineStat stat) const noexcept = 0;
+  virtual bool isDebugTensor(const char* name) const noexcept = 0;
   /// Zero where a profile has no largest shape. A context that is given too little allocates its own.
   virtual int64_t getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept = 0;
   virtual int64_t getDeviceMemorySizeV2() const noexcept = 0;
@@ -66,6 +124,15 @@ class ICudaEngine : public detail::Reporting {
     return getDeviceMemorySizeForProfileV2(profile);
   }
   size_t getDeviceMemorySize() const noexcept { return getDeviceMemorySizeV2(); }
+
+  // ---- Weight streaming. Every weight stays on the device, so none counts against a budget.
+
+  INGOT_REMEMBERED(int64_t, WeightStreamingBudget, 0)
+  INGOT_REMEMBERED(int64_t, WeightStreamingBudgetV2, 0)
+  int64_t getStreamableWeightsSize() const noexcept { return 0; }
+  int64_t getMinimumWeightStreamingBudget() const noexcept { return 0; }
+  int64_t getWeightStreamingAutomaticBudget() const noexcept { return 0; }
+  int64_t getWeightStreamingScratchMemorySize() const noexcept { return 0; }
 
   // ---- By name. The inputs come first, then the outputs, each in the network's order.
 
@@ -79,10 +146,17 @@ class ICudaEngine : public detail::Reporting {
   TensorLocation getTensorLocation(const char* name) const noexcept {
     return isShapeInferenceIO(name) ? TensorLocation::kHOST : TensorLocation::kDEVICE;
   }
-  TensorFormat getTensorFormat(const char*, int32_t = 0) const noexcept { return TensorFormat::kLINEAR; }
-  const char* getTensorFormatDesc(const char*, int32_t = 0) const noexcept { return "Row major linear format"; }
-  int32_t getTensorVectorizedDim(const char*, int32_t = 0) const noexcept { return -1; }
-  int32_t getTensorComponentsPerElement(const char*, int32_t = 0) const noexcept { return 1; }
+  virtual TensorFormat getTensorFormat(const char* name, int32_t profileIndex = 0) const noexcept = 0;
+  virtual const char* getTensorFormatDesc(const char* name, int32_t profileIndex = 0) const noexcept = 0;
+  virtual int32_t getTensorVectorizedDim(const char* name, int32_t profileIndex = 0) const noexcept = 0;
+  virtual int32_t getTensorComponentsPerElement(const char* name, int32_t profileIndex = 0) const noexcept = 0;
+  /// Those that the profile gave a shape input. Null for any other tensor.
+  virtual const int32_t* getProfileTensorValues(const char* name, int32_t profileIndex,
+                                                OptProfileSelector select) const noexcept = 0;
+  virtual const int64_t* getProfileTensorValuesV2(const char* name, int32_t profileIndex,
+                                                  OptProfileSelector select) const noexcept = 0;
+  /// The cache that a KV cache update makes this output of, or null. The two may be given one address.
+  virtual const char* getAliasedInputTensor(const char* name) const noexcept = 0;
 
   // ---- By index. Each profile has a run of bindings of its own.
 
@@ -99,14 +173,19 @@ class ICudaEngine : public detail::Reporting {
     return getTensorBytesPerComponent(getBindingName(i));
   }
   TensorLocation getLocation(int32_t i) const noexcept { return getTensorLocation(getBindingName(i)); }
-  TensorFormat getBindingFormat(int32_t) const noexcept { return TensorFormat::kLINEAR; }
-  const char* getBindingFormatDesc(int32_t) const noexcept { return getTensorFormatDesc(""); }
-  int32_t getBindingVectorizedDim(int32_t) const noexcept { return -1; }
-  int32_t getBindingComponentsPerElement(int32_t) const noexcept { return 1; }
+  TensorFormat getBindingFormat(int32_t i) const noexcept { return getTensorFormat(getBindingName(i)); }
+  const char* getBindingFormatDesc(int32_t i) const noexcept { return getTensorFormatDesc(getBindingName(i)); }
+  int32_t getBindingVectorizedDim(int32_t i) const noexcept { return getTensorVectorizedDim(getBindingName(i)); }
+  int32_t getBindingComponentsPerElement(int32_t i) const noexcept {
+    return getTensorComponentsPerElement(getBindingName(i));
+  }
+  const int32_t* getProfileShapeValues(int32_t profileIndex, int32_t i, OptProfileSelector select) const noexcept {
+    return getProfileTensorValues(getBindingName(i), profileIndex, select);
+  }
   bool isShapeBinding(int32_t i) const noexcept { return isShapeInferenceIO(getBindingName(i)); }
   bool isExecutionBinding(int32_t) const noexcept { return true; }
 
-  /// Whether it is an input that a profile gave values for. It may be in host or device memory.
+  /// Whether a profile gave values for it, or markOutputForShapes() named it. It may be in host or device memory.
   virtual bool isShapeInferenceIO(const char* name) const noexcept = 0;
 };
 
@@ -127,10 +206,25 @@ class IExecutionContext : public detail::Reporting {
   virtual void setDeviceMemory(void* memory) noexcept = 0;
   virtual void setDeviceMemoryV2(void* memory, int64_t size) noexcept = 0;
   virtual size_t updateDeviceMemorySizeForShapes() noexcept = 0;
-  void setDebugSync(bool) noexcept {}
-  void setPersistentCacheLimit(size_t) noexcept {}
   void setAuxStreams(cudaStream_t*, int32_t) noexcept {}
-  bool setNvtxVerbosity(ProfilingVerbosity) noexcept { return true; }
+  bool setCommunicator(void*) noexcept { return detail::library().refuse("An engine runs on one device"); }
+  INGOT_REMEMBERED(bool, DebugSync, false)
+  INGOT_REMEMBERED(size_t, PersistentCacheLimit, 0)
+  INGOT_REMEMBERED(ProfilingVerbosity, NvtxVerbosity, ProfilingVerbosity::kDETAILED)
+  INGOT_REMEMBERED(IGpuAllocator*, TemporaryStorageAllocator, nullptr)
+  INGOT_REMEMBERED(IRuntimeConfig*, RuntimeConfig, nullptr)
+
+  // ---- Debug tensors. Each is on until it is turned off.
+
+  virtual bool setDebugListener(IDebugListener* listener) noexcept = 0;
+  virtual IDebugListener* getDebugListener() noexcept = 0;
+  virtual bool setTensorDebugState(const char* name, bool flag) noexcept = 0;
+  virtual bool setAllTensorsDebugState(bool flag) noexcept = 0;
+  virtual bool getDebugState(const char* name) const noexcept = 0;
+  bool getUnfusedTensorsDebugState() const noexcept { return false; }
+  bool setUnfusedTensorsDebugState(bool flag) noexcept {
+    return !flag || detail::library().refuse("Only the tensors that markDebug named can be watched");
+  }
 
   // ---- By name
 
@@ -152,6 +246,7 @@ class IExecutionContext : public detail::Reporting {
   virtual bool setOutputAllocator(const char* name, IOutputAllocator* allocator) noexcept = 0;
   virtual IOutputAllocator* getOutputAllocator(const char* name) const noexcept = 0;
   virtual bool setInputConsumedEvent(cudaEvent_t event) noexcept = 0;
+  virtual cudaEvent_t getInputConsumedEvent() const noexcept = 0;
   virtual bool enqueueV3(cudaStream_t stream) noexcept = 0;
 
   // ---- By index
@@ -172,22 +267,31 @@ class IExecutionContext : public detail::Reporting {
   virtual bool allInputShapesSpecified() const noexcept = 0;
 };
 
+inline IExecutionContext* ICudaEngine::createExecutionContext(IRuntimeConfig* config) noexcept {
+  IExecutionContext* context = createExecutionContext();
+  if (context != nullptr) context->setRuntimeConfig(config);
+  return context;
+}
+
 class IRuntime : public detail::Reporting {
  public:
   /// The bytes need no alignment, may be followed by others, and may be freed on return.
   virtual ICudaEngine* deserializeCudaEngine(const void* blob, size_t size, void* pluginFactory = nullptr) noexcept = 0;
   virtual ICudaEngine* deserializeCudaEngine(IStreamReader& reader) noexcept = 0;
+  virtual ICudaEngine* deserializeCudaEngine(IStreamReaderV2& reader) noexcept = 0;
+  /// This release loads the engines of all earlier ones, so the result is another runtime of its own.
+  virtual IRuntime* loadRuntime(const char* path) noexcept = 0;
   virtual void setGpuAllocator(IGpuAllocator* allocator) noexcept = 0;
   virtual void setDLACore(int32_t core) noexcept = 0;
   int32_t getDLACore() const noexcept { return -1; }
   int32_t getNbDLACores() const noexcept { return 0; }
   IPluginRegistry& getPluginRegistry() noexcept { return *detail::library().registry(); }
-  bool setMaxThreads(int32_t) noexcept { return true; }
   /// A plan holds compiled code. Unless this is set, that of a plan that another user saved is made again.
   virtual void setEngineHostCodeAllowed(bool allowed) noexcept = 0;
   virtual bool getEngineHostCodeAllowed() const noexcept = 0;
   void setTemporaryDirectory(const char*) noexcept {}
-  void setTempfileControlFlags(TempfileControlFlags) noexcept {}
+  const char* getTemporaryDirectory() const noexcept { return nullptr; }
+  INGOT_REMEMBERED(TempfileControlFlags, TempfileControlFlags, 0b11)
 };
 
 /// The weights of a layer are named "<layer> KERNEL", "<layer> BIAS" and so on; those of an ONNX model keep their
@@ -211,7 +315,15 @@ class IRefitter : public detail::Reporting {
   virtual Weights getNamedWeights(const char* name) const noexcept = 0;
   virtual TensorLocation getWeightsLocation(const char* name) const noexcept = 0;
   virtual bool unsetNamedWeights(const char* name) noexcept = 0;
-  void setWeightsValidation(bool) noexcept {}
+  INGOT_REMEMBERED(bool, WeightsValidation, true)
+
+  int32_t getTensorsWithDynamicRange(int32_t, const char**) const noexcept { return 0; }
+  bool setDynamicRange(const char*, float, float) noexcept { return refuseRanges(); }
+  float getDynamicRangeMin(const char*) const noexcept { return refuseRanges(), 0; }
+  float getDynamicRangeMax(const char*) const noexcept { return refuseRanges(), 0; }
+
+ private:
+  static bool refuseRanges() { return detail::library().refuse("A refit keeps the dynamic ranges. Build again"); }
 };
 
 static inline IRuntime* createInferRuntime(ILogger& logger) noexcept {

@@ -140,7 +140,7 @@ Name matrix_multiply(Writer& w) {
 Name einsum(Writer& w) {
   Names inputs;
   for (int i = 0; i < std::ssize(w.layer.inputs); ++i) inputs.push_back(w.in_like(i));
-  return w.op("Einsum", inputs, {{"equation", w.layer.equation}});
+  return w.op("Einsum", inputs, {{"equation", w.layer.words}});
 }
 
 // Scales of the input's rank that are shorter along just one axis are for blocks of it, whatever the layer's axis.

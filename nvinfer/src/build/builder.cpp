@@ -10,7 +10,7 @@
 #include "build/network.h"
 #include "build/quantisation.h"
 #include "plugin/bridge.h"
-#include "run/caller.h"
+#include "common/caller.h"
 #include "run/engine.h"
 
 namespace ingot::nv {
@@ -31,25 +31,32 @@ Refitting refitting_of(const Config& config) {
 std::vector<Profile> profiles_of(const Graph& graph, const Config& config, int max_batch) {
   std::vector<Profile> profiles;
   for (const auto& profile : config.profiles) profiles.push_back(profile->ranges);
-  if (!graph.has_implicit_batch) return profiles;
-  Profile batches;
+  if (graph.has_implicit_batch) profiles = {{}};
   for (const NetworkTensor* input : graph.inputs) {
-    ShapeRange& range = batches[input->name] = {input->info().shape, input->info().shape, input->info().shape};
-    range.min[0] = 1;
-    range.opt[0] = range.max[0] = max_batch;
+    if (graph.has_implicit_batch) {
+      const Extents& shape = input->info().shape;
+      ShapeRange& range = profiles[0][input->name] = {shape, shape, shape};
+      range.min[0] = 1;
+      range.opt[0] = range.max[0] = max_batch;
+    }
+    const Format format = input->format();
+    for (Profile& profile : profiles) {
+      const auto given = profile.extract(input->name);
+      if (!given) continue;
+      const auto& [min, opt, max] = given.mapped();
+      profile[input->port()] = {format.stored(min), format.stored(opt), format.stored(max)};
+    }
   }
-  return {batches};
+  return profiles;
 }
 
 std::map<std::string, DType> io_types_of(const Graph& graph) {
   std::map<std::string, DType> types;
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const NetworkTensor* port : *ports) {
-      if ((port->formats & 1U << static_cast<int>(TensorFormat::kLINEAR)) == 0)
-        fail("'{}' must allow TensorFormat::kLINEAR, the only one that Ingot has", port->name);
-      if (port->io_type) types[port->name] = *port->io_type;
-      if (NV_TENSORRT_MAJOR < 10 && port->io_type.value_or(port->info().dtype) == DType::i64)
-        types[port->name] = DType::i32;
+    for (const NetworkTensor* tensor : *ports) {
+      if (tensor->io_type) types[tensor->port()] = *tensor->io_type;
+      if (NV_TENSORRT_MAJOR < 10 && tensor->io_type.value_or(tensor->info().dtype) == DType::i64)
+        types[tensor->port()] = DType::i32;
     }
   }
   return types;
@@ -116,13 +123,10 @@ class CacheFile {
 };
 
 Engine build_engine(const Graph& graph, const Config& config, int max_batch, IGpuAllocator* allocator) {
-  if (config.device_type == DeviceType::kDLA && !config.getFlag(BuilderFlag::kGPU_FALLBACK)) {
-    fail("Ingot has no DLA back end. Set BuilderFlag::kGPU_FALLBACK, or DeviceType::kGPU");
-  }
-  std::set<std::string> shape_inputs;
-  for (const auto& profile : config.profiles)
-    shape_inputs.insert(profile->shape_inputs.begin(), profile->shape_inputs.end());
-  const std::string model = write_model(graph, max_batch, shape_inputs);
+  config.check();
+  std::vector<ProfileValues> values;
+  for (const auto& profile : config.profiles) values.push_back(profile->values);
+  const std::string model = write_model(graph, max_batch, values);
   const Onnx onnx(std::as_bytes(std::span(model)), graph.file);
   const auto allows = [&](TacticSource source) { return (config.sources >> static_cast<int>(source) & 1) != 0; };
   const auto workspace = config.limits.find(MemoryPoolType::kWORKSPACE);
@@ -157,7 +161,7 @@ class Builder final : public Reports<IBuilder> {
   explicit Builder(int major) : major_(major) {}
 
   INetworkDefinition* createNetworkV2(NetworkDefinitionCreationFlags flags) noexcept override {
-    return guarded("createNetworkV2", [&] { return make_network(flags, major_, max_batch_); });
+    return guarded("createNetworkV2", [&] { return make_network(*this, flags, major_, max_batch_); });
   }
   IBuilderConfig* createBuilderConfig() noexcept override {
     return guarded("createBuilderConfig", [] { return new Config; });
@@ -171,6 +175,13 @@ class Builder final : public Reports<IBuilder> {
 
   IHostMemory* buildSerializedNetwork(INetworkDefinition& network, IBuilderConfig& config) noexcept override {
     return guarded("buildSerializedNetwork", [&] { return new HostMemory(build(network, config).serialize()); });
+  }
+  bool buildSerializedNetworkToStream(INetworkDefinition& network, IBuilderConfig& config,
+                                      IStreamWriter& writer) noexcept override {
+    return guarded("buildSerializedNetworkToStream", [&] {
+      const std::vector<std::byte> bytes = build(network, config).serialize();
+      if (writer.write(bytes.data(), std::ssize(bytes)) != std::ssize(bytes)) fail("the writer did not take it all");
+    });
   }
   ICudaEngine* buildEngineWithConfig(INetworkDefinition& network, IBuilderConfig& config) noexcept override {
     return guarded("buildEngineWithConfig", [&] { return new CudaEngine(build(network, config)); });

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/values.h"
+#include "common/facts.h"
 
 namespace ingot::nv {
 
@@ -15,13 +15,15 @@ struct OptimizationProfile final : IOptimizationProfile, std::enable_shared_from
   bool setDimensions(const char* input, OptProfileSelector select, const Dims& dims) noexcept override;
   Dims getDimensions(const char* input, OptProfileSelector select) const noexcept override;
   bool isValid() const noexcept override;
-  bool setShapeValues(const char* input, OptProfileSelector /*select*/, const int* /*values*/,
-                      int /*count*/) noexcept override {
-    return guarded("setShapeValues", [&] { shape_inputs.insert(text_of(input)); });
-  }
+  bool setShapeValues(const char* input, OptProfileSelector select, const int* given, int count) noexcept override;
+  bool setShapeValuesV2(const char* input, OptProfileSelector select, const std::int64_t* given,
+                        int count) noexcept override;
+  int getNbShapeValues(const char* input) const noexcept override;
+  const int* getShapeValues(const char* input, OptProfileSelector select) const noexcept override;
+  const std::int64_t* getShapeValuesV2(const char* input, OptProfileSelector select) const noexcept override;
 
   Profile ranges;
-  std::set<std::string> shape_inputs;
+  ProfileValues values;
 };
 
 struct TimingCache final : ITimingCache {
@@ -44,10 +46,16 @@ struct ConfigValues {
   IInt8Calibrator* calibrator = nullptr;
   std::shared_ptr<const OptimizationProfile> calibration_profile;
   DeviceType device_type = DeviceType::kGPU;
+  std::map<const ILayer*, DeviceType> layer_devices;
+  IAlgorithmSelector* selector = nullptr;
+  std::vector<std::string> plugin_libraries;
 };
 
 struct Config final : IBuilderConfig, ConfigValues {
-  void reset() noexcept override { static_cast<ConfigValues&>(*this) = {}; }
+  void reset() noexcept override {
+ static_cast<ConfigValues&>(*this) = {};
+ static_cast<IdleConfig&>(*this) = {};
+ }
   void setFlags(BuilderFlags given) noexcept override { flags = given; }
   BuilderFlags getFlags() const noexcept override { return flags; }
   int addOptimizationProfile(const IOptimizationProfile* profile) noexcept override;
@@ -66,11 +74,29 @@ struct Config final : IBuilderConfig, ConfigValues {
   }
   const ITimingCache* getTimingCache() const noexcept override { return cache ? &*cache : nullptr; }
   void setProgressMonitor(IProgressMonitor* given) noexcept override { monitor = given; }
+  IProgressMonitor* getProgressMonitor() const noexcept override { return monitor; }
   void setInt8Calibrator(IInt8Calibrator* given) noexcept override { calibrator = given; }
   IInt8Calibrator* getInt8Calibrator() const noexcept override { return calibrator; }
   bool setCalibrationProfile(const IOptimizationProfile* profile) noexcept override;
   const IOptimizationProfile* getCalibrationProfile() noexcept override { return calibration_profile.get(); }
   void setDefaultDeviceType(DeviceType given) noexcept override { device_type = given; }
+  DeviceType getDefaultDeviceType() const noexcept override { return device_type; }
+  void setDeviceType(const ILayer* layer, DeviceType given) noexcept override { layer_devices[layer] = given; }
+  DeviceType getDeviceType(const ILayer* layer) const noexcept override {
+    return isDeviceTypeSet(layer) ? layer_devices.at(layer) : device_type;
+  }
+  bool isDeviceTypeSet(const ILayer* layer) const noexcept override { return layer_devices.contains(layer); }
+  void resetDeviceType(const ILayer* layer) noexcept override { layer_devices.erase(layer); }
+  void setAlgorithmSelector(IAlgorithmSelector* given) noexcept override { selector = given; }
+  IAlgorithmSelector* getAlgorithmSelector() const noexcept override { return selector; }
+  void setPluginsToSerialize(const char* const* paths, int count) noexcept override;
+  const char* getPluginToSerialize(int index) const noexcept override {
+    return index >= 0 && index < getNbPluginsToSerialize() ? plugin_libraries[index].c_str() : nullptr;
+  }
+  int getNbPluginsToSerialize() const noexcept override { return static_cast<int>(plugin_libraries.size()); }
+
+  /// Throws, with the reason, for a setting that Ingot cannot follow.
+  void check() const;
 };
 
 }  // namespace ingot::nv

@@ -18,6 +18,14 @@ const TensorInfo& NetworkTensor::info() const {
   return *inferred;
 }
 
+Format NetworkTensor::format() const {
+  if ((formats & 1) != 0) return {};
+  for (const Format& candidate : Format::all_for(info().shape)) {
+    if ((formats >> static_cast<int>(candidate.kind) & 1) != 0) return candidate;
+  }
+  fail("'{}' allows no format that it can have. All but kLINEAR need fixed channels, and the DLA's do not exist", name);
+}
+
 void NetworkTensor::setName(const char* text) noexcept {
   guarded("setName", [&] { name = text_of(text); });
 }
@@ -62,12 +70,33 @@ void NetworkTensor::setDimensionName(int index, const char* text) noexcept {
   dimension_names[index] = text != nullptr ? text : "";
 }
 
+const char* NetworkTensor::getDimensionName(int index) const noexcept {
+  const auto found = dimension_names.find(index);
+  return found == dimension_names.end() || found->second.empty() ? nullptr : found->second.c_str();
+}
+
 const nvinfer1::detail::LayerSettings& Layer::resolved() const {
   if (values.axis != kDefaultAxis) return values;
   const int rank = static_cast<int>(inputs.at(0)->info().shape.size()) - graph->batch_axes();
   values.axis = std::max(rank - 3, 0);
   if (values.axes == 0) values.axes = 1U << values.axis;
   return values;
+}
+
+NetworkTensor* Graph::own(const ITensor* tensor) const {
+  auto* own = const_cast<NetworkTensor*>(static_cast<const NetworkTensor*>(tensor));
+  if (own == nullptr || &own->graph != this) fail("a tensor is null, or belongs to another network");
+  return own;
+}
+
+Layer& Graph::add(LayerType type, const std::vector<ITensor*>& operands,
+                  const nvinfer1::detail::LayerSettings& settings, int results) {
+  std::vector<NetworkTensor*> sources;
+  for (const ITensor* operand : operands) sources.push_back(own(operand));
+  Layer& layer = add_layer(type, std::move(sources));
+  layer.values = settings;
+  while (std::ssize(layer.outputs) < results) layer.outputs.emplace_back(&add_tensor(fresh_key()))->producer = &layer;
+  return layer;
 }
 
 void Graph::forget_shapes(const Layer* changed) {

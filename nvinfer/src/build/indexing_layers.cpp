@@ -1,5 +1,6 @@
 // Slices and gathers, whose positions may lie outside their input.
 #include <algorithm>
+#include <numeric>
 
 #include "build/writer.h"
 
@@ -63,6 +64,19 @@ Name strict_slice(Writer& w, const Name& start, const Name& size, const Name& st
   return w.op("Reshape", {w.op("Slice", {w.in(0), start, checked_end, axes, stride}), shape}, {{"allowzero", 1}});
 }
 
+/// A list for every axis, from one for the layer's own. `others` has an entry for every axis too.
+Name for_all_axes(Writer& w, const Name& list, const Name& others) {
+  const int given = w.s.axisList.nbDims;
+  Extents picks(w.rank() - w.batch_axes);
+  std::iota(picks.begin(), picks.end(), given);
+  for (int i = 0; i < given; ++i) {
+    const std::int64_t axis = w.s.axisList.d[i] + (w.s.axisList.d[i] < 0 ? std::ssize(picks) : 0);
+    if (axis < 0 || axis >= std::ssize(picks)) fail("the axis {} is out of range", w.s.axisList.d[i]);
+    picks[axis] = i;
+  }
+  return w.op("Gather", {w.op("Concat", {list, others}, {{"axis", 0}}), w.ints(picks)});
+}
+
 /// Indices with 0 in place of those that are out of range, and which those were not.
 struct SafeIndices {
   SafeIndices(Writer& w, const Name& given, const Name& extents)
@@ -94,18 +108,22 @@ Name gather_nd(Writer& w, const Name& data, const Name& given, int shared) {
 
 Name write_slice(Writer& w) {
   const auto mode = static_cast<SampleMode>(w.s.operation);
-  if (w.has(5)) fail("a slice must give all its axes");
+  if (w.has(5)) fail("a slice's axes cannot be an input. Call setAxes");
   if (w.has(4) && mode != SampleMode::kFILL) fail("only SampleMode::kFILL takes a fill value");
-  const auto list = [&](int input, const Dims& dims) {
-    if (w.has(input) ? w.shape(input) != Extents{w.rank() - w.batch_axes} : dims.nbDims != w.rank() - w.batch_axes)
-      fail("its start, size and stride must each have an entry for every dimension of its input");
-    return w.has(input) ? w.cast(w.in(input), DType::i64) : w.ints(extents_of(dims));
+  const bool has_axes = w.s.axisList.nbDims >= 0;
+  const int rank = w.rank() - w.batch_axes, length = has_axes ? w.s.axisList.nbDims : rank;
+  const auto list = [&](int input, const Dims& dims, const Name& others) {
+    if (w.has(input) ? w.shape(input) != Extents{length} : dims.nbDims != length)
+      fail("its start, size and stride must each have an entry for every dimension that it slices");
+    const Name given = w.has(input) ? w.cast(w.in(input), DType::i64) : w.ints(extents_of(dims));
+    return has_axes ? for_all_axes(w, given, others) : given;
   };
-  const Name start = list(1, w.s.start), size = list(2, w.s.size), stride = list(3, w.s.stride);
+  const Name start = list(1, w.s.start, w.ints(Extents(rank, 0))), stride = list(3, w.s.stride, w.ints(Extents(rank, 1)));
+  const Name size = list(2, w.s.size, w.extents(w.in(0), w.batch_axes, w.rank()));
   const bool goes_forward =
       !w.has(3) && std::ranges::all_of(extents_of(w.s.stride), [](auto step) { return step > 0; });
   const bool is_strict = mode == SampleMode::kSTRICT_BOUNDS;
-  if (is_strict && !w.has(1) && !w.has(2) && !w.has(3)) check_bounds(w);
+  if (is_strict && !has_axes && !w.has(1) && !w.has(2) && !w.has(3)) check_bounds(w);
   return (is_strict && goes_forward ? strict_slice : gathered_slice)(w, start, size, stride);
 }
 

@@ -18,7 +18,7 @@ int most_inputs(const Layer& layer) {
   static const std::map<LayerType, int> with_optional_inputs{
       {kCONVOLUTION, 3}, {kDECONVOLUTION, 3}, {kFULLY_CONNECTED, 3},
       {kQUANTIZE, 3},    {kDEQUANTIZE, 3},    {kSHUFFLE, 2},
-      {kRESIZE, 2},      {kTOPK, 2},          {kSLICE, 6}};
+      {kRESIZE, 2},      {kTOPK, 2},          {kSLICE, 6}, {kFILL, 3}, {kNMS, 5}, {kRECURRENCE, 2}, {kLOOP_OUTPUT, 2}, {kATTENTION_OUTPUT, 5}, {kROTARY_EMBEDDING, 4}, {kDYNAMIC_QUANTIZE, 2}};
   // The later inputs of these nodes do not mean what those of their layers do.
   const bool differs = layer.node && (layer.type == kSLICE || layer.type == kRESIZE ||
                                       (layer.type == kSHUFFLE && layer.node->op_type() != "Reshape"));
@@ -43,6 +43,9 @@ class View : public Interface, public Layer {
   LayerType getType() const noexcept override { return type; }
   void setName(const char* text) noexcept override { name = text != nullptr ? text : ""; }
   const char* getName() const noexcept override { return name.c_str(); }
+  void setMetadata(const char* text) noexcept override { metadata = text != nullptr ? text : ""; }
+  const char* getMetadata() const noexcept override { return metadata.c_str(); }
+  INetworkDefinition& getNetwork() const noexcept override { return *graph->network; }
   int getNbInputs() const noexcept override { return static_cast<int>(inputs.size()); }
   ITensor* getInput(int index) const noexcept override { return nth(inputs, index); }
   void setInput(int index, ITensor& tensor) noexcept override {
@@ -79,6 +82,21 @@ class View : public Interface, public Layer {
     graph->forget_shapes(this);
     return values;
   }
+  const char* text() const noexcept override { return words.c_str(); }
+  void setText(const char* text) noexcept override {
+    edit();
+    words = text != nullptr ? text : "";
+  }
+};
+
+template <class Interface>
+struct LoopView final : View<Interface> {
+  ILoop* getLoop() const noexcept override { return dynamic_cast<ILoop*>(this->scope); }
+};
+
+template <class Interface>
+struct ConditionalView final : View<Interface> {
+  IIfConditional* getConditional() const noexcept override { return dynamic_cast<IIfConditional*>(this->scope); }
 };
 
 template <class Interface>
@@ -87,7 +105,7 @@ class ViewWithOptionalInputs final : public View<Interface> {
     std::vector<NetworkTensor*>& given = this->inputs;
     if (this->node || index >= std::ssize(given)) return;
     given[index] = nullptr;
-    while (given.back() == nullptr) given.pop_back();
+    while (!given.empty() && given.back() == nullptr) given.pop_back();
   }
 };
 
@@ -103,20 +121,34 @@ Layer* new_layer(LayerType type) {
   // clang-format off
   switch (type) {
     case LayerType::kACTIVATION: return new View<IActivationLayer>;
+    case LayerType::kASSERTION: return new View<IAssertionLayer>;
+    case LayerType::kATTENTION_OUTPUT: return new View<IAttention>;
     case LayerType::kCAST: return new View<ICastLayer>;
     case LayerType::kCONCATENATION: return new View<IConcatenationLayer>;
+    case LayerType::kCONDITION: return new ConditionalView<IConditionLayer>;
+    case LayerType::kCONDITIONAL_INPUT: return new ConditionalView<IIfConditionalInputLayer>;
+    case LayerType::kCONDITIONAL_OUTPUT: return new ConditionalView<IIfConditionalOutputLayer>;
     case LayerType::kCONSTANT: return new View<IConstantLayer>;
     case LayerType::kCONVOLUTION: return new View<IConvolutionLayer>;
+    case LayerType::kCUMULATIVE: return new View<ICumulativeLayer>;
     case LayerType::kDECONVOLUTION: return new View<IDeconvolutionLayer>;
     case LayerType::kDEQUANTIZE: return new View<IDequantizeLayer>;
+    case LayerType::kDIST_COLLECTIVE: return new View<IDistCollectiveLayer>;
+    case LayerType::kDYNAMIC_QUANTIZE: return new View<IDynamicQuantizeLayer>;
     case LayerType::kEINSUM: return new View<IEinsumLayer>;
     case LayerType::kELEMENTWISE: return new View<IElementWiseLayer>;
+    case LayerType::kFILL: return new ViewWithOptionalInputs<IFillLayer>;
     case LayerType::kFULLY_CONNECTED: return new View<IFullyConnectedLayer>;
     case LayerType::kGATHER: return new View<IGatherLayer>;
     case LayerType::kGRID_SAMPLE: return new View<IGridSampleLayer>;
     case LayerType::kIDENTITY: return new View<IIdentityLayer>;
+    case LayerType::kITERATOR: return new LoopView<IIteratorLayer>;
+    case LayerType::kKVCACHE_UPDATE: return new View<IKVCacheUpdateLayer>;
+    case LayerType::kLOOP_OUTPUT: return new LoopView<ILoopOutputLayer>;
     case LayerType::kLRN: return new View<ILRNLayer>;
     case LayerType::kMATRIX_MULTIPLY: return new View<IMatrixMultiplyLayer>;
+    case LayerType::kMOE: return new View<IMoELayer>;
+    case LayerType::kNMS: return new View<INMSLayer>;
     case LayerType::kNON_ZERO: return new View<INonZeroLayer>;
     case LayerType::kNORMALIZATION: return new View<INormalizationLayer>;
     case LayerType::kONE_HOT: return new View<IOneHotLayer>;
@@ -126,8 +158,12 @@ Layer* new_layer(LayerType type) {
     case LayerType::kPLUGIN_V3: return new PluginV3View;
     case LayerType::kPOOLING: return new View<IPoolingLayer>;
     case LayerType::kQUANTIZE: return new View<IQuantizeLayer>;
+    case LayerType::kRAGGED_SOFTMAX: return new View<IRaggedSoftMaxLayer>;
+    case LayerType::kRECURRENCE: return new LoopView<IRecurrenceLayer>;
     case LayerType::kREDUCE: return new View<IReduceLayer>;
     case LayerType::kRESIZE: return new View<IResizeLayer>;
+    case LayerType::kREVERSE_SEQUENCE: return new View<IReverseSequenceLayer>;
+    case LayerType::kROTARY_EMBEDDING: return new View<IRotaryEmbeddingLayer>;
     case LayerType::kSCALE: return new View<IScaleLayer>;
     case LayerType::kSCATTER: return new View<IScatterLayer>;
     case LayerType::kSELECT: return new View<ISelectLayer>;
@@ -137,6 +173,7 @@ Layer* new_layer(LayerType type) {
     case LayerType::kSOFTMAX: return new View<ISoftMaxLayer>;
     case LayerType::kSQUEEZE: return new View<ISqueezeLayer>;
     case LayerType::kTOPK: return new ViewWithOptionalInputs<ITopKLayer>;
+    case LayerType::kTRIP_LIMIT: return new LoopView<ITripLimitLayer>;
     case LayerType::kUNARY: return new View<IUnaryLayer>;
     case LayerType::kUNSQUEEZE: return new View<IUnsqueezeLayer>;
     default: return new View<ILayer>;

@@ -1,8 +1,10 @@
 #include "build/model.h"
 
+#include <ranges>
 #include <set>
 
-#include "build/writer.h"
+#include "build/assembler.h"
+#include "build/scopes.h"
 #include "plugin/bridge.h"
 #include "run/shape_model.h"
 
@@ -10,11 +12,18 @@ namespace ingot::nv {
 namespace {
 
 void add_identity(onnx::GraphProto& graph, const std::string& from, const std::string& to) {
-  if (from == to) return;
-  onnx::NodeProto& node = *graph.add_node();
-  node.set_op_type("Identity");
-  node.add_input(from);
-  node.add_output(to);
+  if (from != to) add_node(graph, "Identity", {from}, {to});
+}
+
+/// From an input's stored form, or to an output's.
+void add_reformat(onnx::GraphProto& graph, const NetworkTensor& tensor, bool is_input) {
+  const Format format = tensor.format();
+  const Name port = tensor.port(), &from = is_input ? port : tensor.key, &to = is_input ? tensor.key : port;
+  if (format.is_linear()) return add_identity(graph, from, to);
+  const auto [space_rank, lanes, channels_last] = format.layout();
+  std::vector<Attribute> attributes{{"space_rank", space_rank}, {"lanes", lanes}, {"channels_last", channels_last}};
+  if (is_input) attributes.emplace_back("channels", format.channels);
+  add_node(graph, is_input ? "Restore" : "Arrange", {from}, {to}, attributes).set_domain(Writer::kDomain);
 }
 
 onnx::ModelProto empty_model() {
@@ -24,59 +33,41 @@ onnx::ModelProto empty_model() {
   return model;
 }
 
-void add_parsed(const Layer& layer, onnx::GraphProto& graph) {
-  onnx::NodeProto& node = *graph.add_node() = *layer.node;
-  node.set_name(layer.name);
-  node.clear_input();
-  for (const NetworkTensor* input : layer.inputs) node.add_input(input != nullptr ? input->key : "");
-}
-
-/// Adds layers to a model, each after those that it reads, since setInput() may have pointed it at a later one.
-class Assembler {
- public:
-  Assembler(onnx::ModelProto& model, bool is_sketch) : model_(model), is_sketch_(is_sketch) {}
-
-  void add(const Layer& layer) {
-    if (done_.contains(&layer)) return;
-    if (!open_.insert(&layer).second) fail("layer '{}' depends on its own output", layer.name);
-    for (const NetworkTensor* input : layer.inputs) {
-      if (input != nullptr) provide(*input);
-    }
-    layer.node ? add_parsed(layer, *model_.mutable_graph()) : write_layer(layer, model_, is_sketch_, weights_names_);
-    done_.insert(&layer);
-  }
-
- private:
-  // A sketch takes a layer's operands as inputs, except for integers, whose values may be shapes.
-  void provide(const NetworkTensor& tensor) {
-    const bool is_computed =
-        tensor.producer != nullptr && (!is_sketch_ || (!tensor.producer->node && (tensor.info().dtype == DType::i32 ||
-                                                                                  tensor.info().dtype == DType::i64)));
-    if (is_computed) return add(*tensor.producer);
-    if (!is_sketch_ || !declared_.insert(&tensor).second) return;
-    declare(*model_.mutable_graph()->add_input(), {tensor.key, tensor.info().dtype, tensor.info().shape},
-            tensor.graph.has_implicit_batch ? DimensionNames{{0, "batch"}} : DimensionNames{});
-  }
-
-  onnx::ModelProto& model_;
-  bool is_sketch_;
-  std::set<const Layer*> open_, done_;
-  std::set<const NetworkTensor*> declared_;
-  std::set<std::string> weights_names_;
-};
-
 onnx::ModelProto whole_model(const Graph& graph, std::int64_t batch) {
   onnx::ModelProto model = graph.parsed ? *graph.parsed : empty_model();
   onnx::GraphProto& proto = *model.mutable_graph();
   for (const NetworkTensor* input : graph.inputs) {
-    TensorInfo info{input->name, input->info().dtype, input->info().shape};
+    const Format format = input->format();
+    TensorInfo info{input->port(), input->info().dtype, format.stored(input->info().shape)};
+    DimensionNames names = graph.has_implicit_batch ? DimensionNames{{0, "batch"}} : input->dimension_names;
     if (graph.has_implicit_batch) info.shape[0] = batch;
-    declare(*proto.add_input(), info, graph.has_implicit_batch ? DimensionNames{{0, "batch"}} : input->dimension_names);
-    add_identity(proto, input->name, input->key);
+    if (!format.is_linear()) names.erase(names.lower_bound(format.channel_axis(input->info().shape.size())), names.end());
+    declare(*proto.add_input(), info, names);
+    add_reformat(proto, *input, true);
   }
-  Assembler assembler(model, false);
-  for (const auto& layer : graph.layers) assembler.add(*layer);
+  Assembler(graph, model, false).add_all();
   return model;
+}
+
+Facts facts_of(const Graph& graph, const onnx::GraphProto& proto, const std::vector<ProfileValues>& values) {
+  Facts facts{.values = values, .weights_bytes = 0};
+  for (const NetworkTensor& tensor : graph.tensors) {
+    if (tensor.is_debug) facts.debug_tensors.push_back(tensor.name);
+  }
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const NetworkTensor* port : *ports) {
+      if (!port->format().is_linear()) facts.formats[port->name] = port->format();
+      if (port->is_shape_output) facts.shape_outputs.insert(port->name);
+      const Layer* layer = port->producer;
+      if (layer != nullptr && layer->type == LayerType::kKVCACHE_UPDATE && layer->inputs[0]->isNetworkInput())
+        facts.aliased_inputs[port->name] = layer->inputs[0]->name;
+    }
+  }
+  for (const onnx::TensorProto& weights : proto.initializer()) {
+    const auto size = static_cast<std::int64_t>(size_of(static_cast<DType>(weights.data_type())));
+    facts.weights_bytes += count_of({weights.dims().begin(), weights.dims().end()}) * size;
+  }
+  return facts;
 }
 
 std::string serialised(const onnx::ModelProto& model) {
@@ -97,22 +88,30 @@ void take_shapes(const Graph& graph, const onnx::ModelProto& model, std::span<Ne
 
 }  // namespace
 
-std::string write_model(const Graph& graph, int max_batch, const std::set<std::string>& shape_inputs) {
+std::string write_model(const Graph& graph, int max_batch, const std::vector<ProfileValues>& values) {
   if (!graph.refusal.empty()) fail("{}", graph.refusal);
   if (graph.outputs.empty()) fail("the network has no outputs. Call markOutput");
   onnx::ModelProto model = whole_model(graph, max_batch > 1 ? -1 : 1);
   std::set<std::string> names;
   for (const NetworkTensor* output : graph.outputs) {
     if (!names.insert(output->name).second) fail("two outputs are named '{}'", output->name);
-    add_identity(*model.mutable_graph(), output->key, output->name);
-    model.mutable_graph()->add_output()->set_name(output->name);
+    if (!output->isNetworkInput()) add_reformat(*model.mutable_graph(), *output, false);
+    model.mutable_graph()->add_output()->set_name(output->port());
   }
   const auto note = [&](const char* key, const std::string& value) {
     onnx::StringStringEntryProto& entry = *model.add_metadata_props();
     entry.set_key(key);
     entry.set_value(value);
   };
+  std::set<std::string> shape_inputs;
+  for (const auto& [name, given] : values | std::views::join) shape_inputs.insert(name);
   if (!shape_inputs.empty()) note(kShapeModelKey, ShapeModel::text_for(model, shape_inputs));
+  for (const NetworkTensor& tensor : graph.tensors) {
+    if (!tensor.is_debug) continue;
+    add_identity(*model.mutable_graph(), tensor.key, Facts::debug_port(tensor.name));
+    model.mutable_graph()->add_output()->set_name(Facts::debug_port(tensor.name));
+  }
+  note(Facts::kKey, nlohmann::json(facts_of(graph, model.graph(), values)).dump());
   if (graph.has_implicit_batch) note(kMaxBatchKey, std::to_string(max_batch));
   if (!graph.name.empty()) note(kNameKey, graph.name);
   return serialised(model);
@@ -124,8 +123,9 @@ void infer_outputs(const Layer& layer) {
     thread_local std::set<const Layer*> open;
     if (!open.insert(&layer).second) fail("layer '{}' depends on its own output", layer.name);
     const std::shared_ptr<void> closing(nullptr, [&](void*) { open.erase(&layer); });
+    if (layer.scope != nullptr) return void(layer.outputs.at(0)->inferred = boundary_output(layer));
     onnx::ModelProto sketch = empty_model();
-    Assembler(sketch, true).add(layer);
+    Assembler(graph, sketch, true).add(layer);
     sketch.mutable_graph()->add_output()->set_name(layer.outputs.at(0)->key);
     return take_shapes(graph, sketch, layer.outputs);
   }
@@ -136,7 +136,7 @@ void infer_outputs(const Layer& layer) {
             input->dimension_names);
   }
   std::vector<NetworkTensor*> results;
-  Assembler assembler(model, false);
+  Assembler assembler(graph, model, false);
   for (const auto& each : graph.layers) {
     if (!each->node) continue;
     assembler.add(*each);

@@ -1,7 +1,6 @@
 // A network as an ONNX model, from which Ingot also works out its shapes.
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "build/graph.h"
@@ -9,7 +8,7 @@
 namespace ingot::nv {
 
 /// A serialised ModelProto. `max_batch` counts only with an implicit batch.
-std::string write_model(const Graph& graph, int max_batch, const std::set<std::string>& shape_inputs = {});
+std::string write_model(const Graph& graph, int max_batch, const std::vector<ProfileValues>& values = {});
 /// Fills in NetworkTensor::inferred for the layer's outputs, and perhaps for others.
 void infer_outputs(const Layer& layer);
 

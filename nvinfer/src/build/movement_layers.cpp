@@ -80,7 +80,7 @@ Names write_movement(Writer& w) {
     case kGATHER: return {write_gather(w)};
     case kSCATTER: return {scatter(w)};
     case kONE_HOT: return {w.op("OneHot", {w.in(0), w.in(2), w.in(1)}, {{"axis", w.axis(w.s.axis)}})};
-    case kNON_ZERO: return {w.cast(w.op("NonZero", {w.in(0)}), DType::i32)};
+    case kNON_ZERO: return {w.cast(w.op("NonZero", {w.in(0)}), dtype_of(w.s.type))};
     case kTOPK: return top_k(w);
     default: return {identity(w)};
   }

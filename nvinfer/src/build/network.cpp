@@ -1,5 +1,8 @@
 #include "build/network.h"
 
+#include <set>
+
+#include "build/scopes.h"
 #include "plugin/bridge.h"
 
 namespace ingot::nv {
@@ -28,8 +31,9 @@ Settings window_settings(const Dims& size, Settings settings) {
 
 class Network final : public Reports<INetworkDefinition> {
  public:
-  Network(NetworkDefinitionCreationFlags flags, int major, std::shared_ptr<const int> max_batch)
-      : flags_(flags), may_be_implicit_(major < 11 && flags == 0), max_batch_(std::move(max_batch)) {
+  Network(IBuilder& builder, NetworkDefinitionCreationFlags flags, int major, std::shared_ptr<const int> max_batch)
+      : builder_(builder), flags_(flags), may_be_implicit_(major < 11 && flags == 0), max_batch_(std::move(max_batch)) {
+    graph_->network = this;
     graph_->has_implicit_batch = major < 10 && (flags & 1) == 0;
   }
 
@@ -48,11 +52,12 @@ class Network final : public Reports<INetworkDefinition> {
   const char* getName() const noexcept override { return graph_->name.c_str(); }
   NetworkDefinitionCreationFlags getFlags() const noexcept override { return flags_; }
   bool hasImplicitBatchDimension() const noexcept override { return graph()->has_implicit_batch; }
+  IBuilder& getBuilder() const noexcept override { return builder_; }
 
   ITensor* addInput(const char* name, DataType type, const Dims& dimensions) noexcept override {
     return guarded("addInput", [&] {
       const TensorInfo info{text_of(name), dtype_of(type), extents_of(dimensions)};
-      NetworkTensor& input = graph()->add_tensor(fresh_key());
+      NetworkTensor& input = graph()->add_tensor(graph_->fresh_key());
       input.name = name;
       input.declared = info;
       return graph_->inputs.emplace_back(&input);
@@ -60,10 +65,31 @@ class Network final : public Reports<INetworkDefinition> {
   }
   void markOutput(ITensor& tensor) noexcept override {
     guarded("markOutput", [&] {
-      if (!tensor.isNetworkOutput()) graph_->outputs.push_back(own(&tensor));
+      if (!tensor.isNetworkOutput()) graph_->outputs.push_back(graph_->own(&tensor));
     });
   }
   void unmarkOutput(ITensor& tensor) noexcept override { std::erase(graph_->outputs, &tensor); }
+  bool markOutputForShapes(ITensor& tensor) noexcept override {
+    markOutput(tensor);
+    return guarded("markOutputForShapes", [&] { graph_->own(&tensor)->is_shape_output = true; });
+  }
+  void removeTensor(ITensor& tensor) noexcept override {
+    guarded("removeTensor", [&] {
+      for (const auto& layer : graph_->layers) {
+        if (std::ranges::count(layer->inputs, &tensor) > 0) fail("layer '{}' reads '{}'", layer->name, tensor.getName());
+      }
+      std::erase(graph_->inputs, &tensor);
+    });
+  }
+  bool markDebug(ITensor& tensor) noexcept override {
+    return guarded("markDebug", [&] { graph_->own(&tensor)->is_debug = true; });
+  }
+  bool unmarkDebug(ITensor& tensor) noexcept override {
+    return guarded("unmarkDebug", [&] { graph_->own(&tensor)->is_debug = false; });
+  }
+  bool isDebugTensor(const ITensor& tensor) const noexcept override {
+    return guarded("isDebugTensor", [&] { return graph_->own(&tensor)->is_debug; });
+  }
   int getNbInputs() const noexcept override { return static_cast<int>(graph_->inputs.size()); }
   ITensor* getInput(int index) const noexcept override {
     return has(index, getNbInputs()) ? graph_->inputs[index] : nullptr;
@@ -84,6 +110,15 @@ class Network final : public Reports<INetworkDefinition> {
       graph_->weights_names.erase(key_of(weights));
       if (name != nullptr) graph_->weights_names[key_of(weights)] = name;
     });
+  }
+  bool markWeightsRefittable(const char* name) noexcept override {
+    return guarded("markWeightsRefittable", [&] { refittable_.insert(text_of(name)); });
+  }
+  bool unmarkWeightsRefittable(const char* name) noexcept override {
+    return name != nullptr && refittable_.erase(name) > 0;
+  }
+  bool areWeightsMarkedRefittable(const char* name) const noexcept override {
+    return name != nullptr && refittable_.contains(name);
   }
 
   IConvolutionLayer* addConvolutionNd(ITensor& x, std::int64_t maps, const Dims& size, Weights kernel,
@@ -109,7 +144,7 @@ class Network final : public Reports<INetworkDefinition> {
   }
   IEinsumLayer* addEinsum(ITensor* const* inputs, int count, const char* equation) noexcept override {
     auto* layer = add<IEinsumLayer>(kEINSUM, list(inputs, count));
-    if (layer != nullptr && equation != nullptr) graph_->layers.back()->equation = equation;
+    if (layer != nullptr) layer->setEquation(equation);
     return layer;
   }
   IScaleLayer* addScaleNd(ITensor& x, ScaleMode mode, Weights shift, Weights scale, Weights power,
@@ -194,21 +229,79 @@ class Network final : public Reports<INetworkDefinition> {
   IOneHotLayer* addOneHot(ITensor& indices, ITensor& values, ITensor& depth, int axis) noexcept override {
     return add<IOneHotLayer>(kONE_HOT, {&indices, &values, &depth}, {.axis = axis});
   }
-  INonZeroLayer* addNonZero(ITensor& x) noexcept override { return add<INonZeroLayer>(kNON_ZERO, {&x}); }
+  INonZeroLayer* addNonZero(ITensor& x, DataType indices) noexcept override { return add<INonZeroLayer>(kNON_ZERO, {&x}, {.type = indices}); }
   IResizeLayer* addResize(ITensor& x) noexcept override { return add<IResizeLayer>(kRESIZE, {&x}, {.alpha = -0.75F}); }
   IGridSampleLayer* addGridSample(ITensor& x, ITensor& grid) noexcept override {
     return add<IGridSampleLayer>(kGRID_SAMPLE, {&x, &grid},
                                  {code(InterpolationMode::kLINEAR), code(SampleMode::kFILL)});
   }
+  IRaggedSoftMaxLayer* addRaggedSoftMax(ITensor& x, ITensor& bounds) noexcept override {
+    return add<IRaggedSoftMaxLayer>(kRAGGED_SOFTMAX, {&x, &bounds});
+  }
+  IReverseSequenceLayer* addReverseSequence(ITensor& x, ITensor& lengths) noexcept override {
+    return add<IReverseSequenceLayer>(kREVERSE_SEQUENCE, {&x, &lengths}, {.axis = 1});
+  }
+  ICumulativeLayer* addCumulative(ITensor& x, ITensor& axis, CumulativeOperation /*op*/, bool exclusive,
+                                  bool reverse) noexcept override {
+    return add<ICumulativeLayer>(kCUMULATIVE, {&x, &axis}, {.flag = exclusive, .secondFlag = reverse});
+  }
+  IFillLayer* addFill(const Dims& dimensions, FillOperation op, DataType type) noexcept override {
+    return add<IFillLayer>(kFILL, {}, {.operation = code(op), .type = type, .size = dimensions});
+  }
+  INMSLayer* addNMS(ITensor& boxes, ITensor& scores, ITensor& most, DataType indices) noexcept override {
+    constexpr int kBoxLimit = 5000;
+    return add<INMSLayer>(kNMS, {&boxes, &scores, &most}, {.count = kBoxLimit, .type = indices}, 2);
+  }
+  IAssertionLayer* addAssertion(ITensor& condition, const char* message) noexcept override {
+    auto* layer = add<IAssertionLayer>(kASSERTION, {&condition}, {}, 0);
+    if (layer != nullptr) layer->setMessage(message);
+    return layer;
+  }
+  ILoop* addLoop() noexcept override {
+    return guarded("addLoop", [&] { return add_loop(*graph()); });
+  }
+  IIfConditional* addIfConditional() noexcept override {
+    return guarded("addIfConditional", [&] { return add_conditional(*graph()); });
+  }
+  INormalizationLayer* addNormalizationV2(ITensor& x, ITensor& scale, ITensor& bias,
+                                          std::uint32_t axes) noexcept override {
+    return add<INormalizationLayer>(kNORMALIZATION, {&x, &scale, &bias}, {.axes = axes, .alpha = 1e-5F, .flag = true});
+  }
+  IAttention* addAttention(ITensor& q, ITensor& k, ITensor& v, AttentionNormalizationOp op,
+                           bool causal) noexcept override {
+    return add<IAttention>(kATTENTION_OUTPUT, {&q, &k, &v}, {.operation = code(op), .flag = causal});
+  }
+  IRotaryEmbeddingLayer* addRotaryEmbedding(ITensor& x, ITensor& cos, ITensor& sin, bool interleaved,
+                                            int width) noexcept override {
+    return add<IRotaryEmbeddingLayer>(kROTARY_EMBEDDING, {&x, &cos, &sin}, {.count = width, .flag = interleaved});
+  }
+  IKVCacheUpdateLayer* addKVCacheUpdate(ITensor& cache, ITensor& update, ITensor& starts,
+                                        KVCacheMode /*mode*/) noexcept override {
+    return add<IKVCacheUpdateLayer>(kKVCACHE_UPDATE, {&cache, &update, &starts});
+  }
+  IDynamicQuantizeLayer* addDynamicQuantize(ITensor& x, int axis, int block, DataType codes,
+                                            DataType scales) noexcept override {
+    return add<IDynamicQuantizeLayer>(kDYNAMIC_QUANTIZE, {&x},
+                                      {.operation = code(scales), .axis = axis, .count = block, .type = codes}, 2);
+  }
+  IMoELayer* addMoE(ITensor& x, ITensor& experts, ITensor& scores) noexcept override {
+    return add<IMoELayer>(kMOE, {&x, &experts, &scores});
+  }
+  IDistCollectiveLayer* addDistCollective(ITensor& x, CollectiveOperation /*op*/, ReduceOperation /*reduction*/,
+                                          std::int64_t /*root*/, std::int64_t* /*groups*/,
+                                          std::int64_t /*count*/) noexcept override {
+    return add<IDistCollectiveLayer>(kDIST_COLLECTIVE, {&x});
+  }
   IPluginV2Layer* addPluginV2(ITensor* const* inputs, int count, IPluginV2& plugin) noexcept override {
     return guarded("addPluginV2",
                    [&] { return add_plugin<IPluginV2Layer>(kPLUGIN_V2, list(inputs, count), adapt(plugin.clone())); });
   }
-  IPluginV3Layer* addPluginV3(ITensor* const* inputs, int count, ITensor* const* /*shapes*/, int shape_count,
+  IPluginV3Layer* addPluginV3(ITensor* const* inputs, int count, ITensor* const* shapes, int shape_count,
                               IPluginV3& plugin) noexcept override {
     return guarded("addPluginV3", [&] {
-      if (shape_count > 0) fail("a plugin cannot have shape inputs. Take the sizes from the dimensions of its inputs");
-      return add_plugin<IPluginV3Layer>(kPLUGIN_V3, list(inputs, count), adapt(plugin.clone()));
+      Operands operands = count > 0 ? list(inputs, count) : Operands();
+      if (shape_count > 0) std::ranges::copy(list(shapes, shape_count), std::back_inserter(operands));
+      return add_plugin<IPluginV3Layer>(kPLUGIN_V3, operands, adapt(plugin.clone()), {.count = shape_count});
     });
   }
 
@@ -219,25 +312,11 @@ class Network final : public Reports<INetworkDefinition> {
   static Operands list(ITensor* const* inputs, int count) {
     return inputs != nullptr && count > 0 ? Operands(inputs, inputs + count) : Operands{nullptr};
   }
-  std::string fresh_key() const { return fmt::format("(Unnamed Tensor {})", graph_->tensors.size()); }
-
-  NetworkTensor* own(ITensor* tensor) const {
-    auto* own = static_cast<NetworkTensor*>(tensor);
-    if (own == nullptr || &own->graph != graph_.get()) fail("a tensor is null, or belongs to another network");
-    return own;
-  }
 
   template <class Interface>
   Interface* add(LayerType type, const Operands& operands, const Settings& settings = {}, int results = 1) {
-    return guarded("adding a layer", [&] {
-      std::vector<NetworkTensor*> inputs;
-      for (ITensor* operand : operands) inputs.push_back(own(operand));
-      Layer& layer = graph()->add_layer(type, std::move(inputs));
-      layer.values = settings;
-      while (std::ssize(layer.outputs) < results)
-        layer.outputs.emplace_back(&graph_->add_tensor(fresh_key()))->producer = &layer;
-      return static_cast<Interface*>(&layer.view());
-    });
+    return guarded("adding a layer",
+                   [&] { return static_cast<Interface*>(&graph()->add(type, operands, settings, results).view()); });
   }
 
   template <class Interface>
@@ -247,8 +326,8 @@ class Network final : public Reports<INetworkDefinition> {
   }
 
   template <class Interface>
-  Interface* add_plugin(LayerType type, const Operands& operands, const std::shared_ptr<Adapter>& plugin) {
-    auto* layer = add<Interface>(type, operands, {}, plugin->output_count());
+  Interface* add_plugin(LayerType type, const Operands& operands, const std::shared_ptr<Adapter>& plugin, const Settings& settings = {}) {
+    auto* layer = add<Interface>(type, operands, settings, plugin->output_count());
     if (layer != nullptr) {
       graph_->layers.back()->plugin = plugin;
       graph_->layers.back()->ticket = ticket_for(plugin);
@@ -256,6 +335,8 @@ class Network final : public Reports<INetworkDefinition> {
     return layer;
   }
 
+  IBuilder& builder_;
+  std::set<std::string> refittable_;
   NetworkDefinitionCreationFlags flags_;
   bool may_be_implicit_;
   std::shared_ptr<const int> max_batch_;
@@ -264,9 +345,9 @@ class Network final : public Reports<INetworkDefinition> {
 
 }  // namespace
 
-INetworkDefinition* make_network(NetworkDefinitionCreationFlags flags, int major,
+INetworkDefinition* make_network(IBuilder& builder, NetworkDefinitionCreationFlags flags, int major,
                                  std::shared_ptr<const int> max_batch) {
-  return new Network(flags, major, std::move(max_batch));
+  return new Network(builder, flags, major, std::move(max_batch));
 }
 
 std::shared_ptr<Graph> graph_of(const INetworkDefinition& network) {

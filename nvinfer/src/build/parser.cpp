@@ -4,25 +4,13 @@
 
 #include "build/network.h"
 #include "build/parsed_layers.h"
+#include "common/model_reader.h"
 #include "plugin/bridge.h"
 
 namespace ingot::nv {
 namespace {
 
 using ParserCode = nvonnxparser::ErrorCode;
-
-struct ParserError final : nvonnxparser::IParserError {
-  ParserError(ParserCode given, std::string text) : kind(given), message(std::move(text)) {}
-  ParserCode code() const override { return kind; }
-  const char* desc() const override { return message.c_str(); }
-  int node() const override { return index; }
-  const char* nodeName() const override { return name.c_str(); }
-  const char* nodeOperator() const override { return op.c_str(); }
-
-  ParserCode kind;
-  std::string message, name, op;
-  int index = -1;
-};
 
 onnx::ModelProto read_proto(const Onnx& source) {
   onnx::ModelProto model;
@@ -71,26 +59,62 @@ void fill_graph(Graph& graph, onnx::ModelProto model, const ModelInfo& info) {
   kept.mutable_graph()->clear_output();
 }
 
-class Parser final : public nvonnxparser::IParser {
+class Parser final : public ReadsModels<nvonnxparser::IParser> {
  public:
   explicit Parser(std::shared_ptr<Graph> graph) : graph_(std::move(graph)) {}
 
   bool parse(const void* model, std::size_t size, const char* path) noexcept override {
-    return guarded("parse", [&] {
-      read(Onnx({static_cast<const std::byte*>(model != nullptr ? model : ""), model != nullptr ? size : 0},
-                path != nullptr ? path : ""));
-    });
+    return guarded("parse", [&] { read(onnx_of(model, size, path)); });
   }
   bool parseFromFile(const char* file, int /*verbosity*/) noexcept override {
     return guarded("parseFromFile", [&] { read(text_of(file)); });
   }
-  int getNbErrors() const noexcept override { return static_cast<int>(errors_.size()); }
-  const ParserError* getError(int index) const noexcept override {
-    return index >= 0 && index < getNbErrors() ? &errors_[index] : nullptr;
+  bool parseModelProto() noexcept override {
+    return guarded("parseModelProto", [&] { read_loaded([&](const Onnx& source) { read(source); }); });
   }
-  void clearErrors() noexcept override { errors_.clear(); }
+  const ITensor* getLayerOutputTensor(const char* name, std::int64_t index) noexcept override {
+    for (const auto& layer : graph_->layers) {
+      if (name != nullptr && layer->name == name) return layer->view().getOutput(static_cast<int>(index));
+    }
+    return nullptr;
+  }
+
+  bool supportsOperator(const char* name) const noexcept override {
+    return guarded("supportsOperator", [&] { return supports_operator(text_of(name)); });
+  }
+  bool supportsModelV2(const void* model, std::size_t size, const char* path) noexcept override {
+    clearErrors();
+    const bool is_whole = parse(model, size, path);
+    guarded("supportsModel", [&] { divide(read_proto(onnx_of(model, size, path)).graph().node_size()); });
+    return is_whole;
+  }
+  std::int64_t getNbSubgraphs() noexcept override { return std::ssize(runs_); }
+  bool isSubgraphSupported(std::int64_t index) noexcept override {
+    return index >= 0 && index < getNbSubgraphs() && runs_[index].is_supported;
+  }
+  std::int64_t* getSubgraphNodes(std::int64_t index, std::int64_t& length) noexcept override {
+    const bool exists = index >= 0 && index < getNbSubgraphs();
+    length = exists ? std::ssize(runs_[index].nodes) : 0;
+    return exists ? runs_[index].nodes.data() : nullptr;
+  }
 
  private:
+  /// Neighbouring nodes that Ingot can run, or cannot.
+  struct Run {
+    std::vector<std::int64_t> nodes;
+    bool is_supported;
+  };
+
+  void divide(int node_count) {
+    runs_.clear();
+    const bool has_wider_fault = std::ranges::count(errors_, -1, &ParserError::index) > 0;
+    for (int node = 0; node < node_count; ++node) {
+      const bool is_supported = !has_wider_fault && std::ranges::count(errors_, node, &ParserError::index) == 0;
+      if (runs_.empty() || runs_.back().is_supported != is_supported) runs_.push_back({{}, is_supported});
+      runs_.back().nodes.push_back(node);
+    }
+  }
+
   void read(const Onnx& source) try {
     if (!graph_->tensors.empty()) fail("the network is not empty. Parse the model first, and add layers after");
     const ModelInfo info = describe_model(source);
@@ -123,7 +147,7 @@ class Parser final : public nvonnxparser::IParser {
   }
 
   std::shared_ptr<Graph> graph_;
-  std::deque<ParserError> errors_;
+  std::vector<Run> runs_;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "run/caller.h"
+#include "common/caller.h"
 
 namespace ingot::nv {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 /// The model that is built knows a tensor by its key, and an input or output also by its name.
 void set_range(Ranges& ranges, const NetworkTensor& tensor, double range) {
   ranges[tensor.key] = range;
-  if (tensor.isNetworkInput() || tensor.isNetworkOutput()) ranges[tensor.name] = range;
+  if (tensor.isNetworkInput() || tensor.isNetworkOutput()) ranges[tensor.port()] = range;
 }
 
 Ranges ranges_in_cache(const Graph& graph, IInt8Calibrator& calibrator) {
@@ -36,7 +36,8 @@ Ranges ranges_in_cache(const Graph& graph, IInt8Calibrator& calibrator) {
 
 TensorInfo batch_of(const NetworkTensor& input, const Config& config, const std::map<std::string, DType>& io_types) {
   TensorInfo batch{input.name, input.info().dtype, input.info().shape};
-  if (io_types.contains(input.name) && io_types.at(input.name) != DType::i8) batch.dtype = io_types.at(input.name);
+  const auto changed = io_types.find(input.port());
+  if (changed != io_types.end() && changed->second != DType::i8) batch.dtype = changed->second;
   if (input.graph.has_implicit_batch) batch.shape[0] = config.calibrator->getBatchSize();
   if (std::ranges::count(batch.shape, -1) == 0) return batch;
   const auto profile =
@@ -61,7 +62,8 @@ void draw_batches(const Graph& graph, const Config& config, const std::map<std::
     Tensors batch;
     for (std::size_t i = 0; const auto& [name, dtype, shape] : inputs) {
       if (bindings[i] == nullptr) fail("the calibrator's getBatch gave no memory for '{}'", name);
-      batch[name] = Tensor::borrow(bindings[i++], dtype, shape, device);
+      const NetworkTensor& input = *graph.inputs[i];
+      batch[input.port()] = input.format().arranged(Tensor::borrow(bindings[i++], dtype, shape, device));
     }
     use(batch);
   }

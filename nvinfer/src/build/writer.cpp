@@ -3,14 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "plugin/bridge.h"
 #include "plugin/stock.h"
 
 namespace ingot::nv {
 namespace {
-
-constexpr const char* kDomain = "nvinfer";
 
 Names write_results(Writer& w) {
   using enum LayerType;
@@ -40,6 +39,25 @@ Names write_results(Writer& w) {
     case kPLUGIN_V2:
     case kPLUGIN_V3:
       return write_plugin(w);
+    case kITERATOR:
+    case kLOOP_OUTPUT:
+    case kRAGGED_SOFTMAX:
+    case kREVERSE_SEQUENCE:
+    case kCUMULATIVE:
+      return write_sequence(w);
+    case kFILL:
+      return {write_fill(w)};
+    case kNMS:
+      return write_suppression(w);
+    case kASSERTION:
+      return w.own_ops("Assert", {w.in(0)}, {{"message", w.layer.words}}, 0);
+    case kATTENTION_OUTPUT:
+    case kROTARY_EMBEDDING:
+    case kKVCACHE_UPDATE:
+    case kDYNAMIC_QUANTIZE:
+    case kMOE:
+    case kDIST_COLLECTIVE:
+      return {write_transformer(w)};
     default:
       return write_movement(w);
   }
@@ -47,27 +65,28 @@ Names write_results(Writer& w) {
 
 }  // namespace
 
-void write_layer(const Layer& layer, onnx::ModelProto& model, bool is_sketch, std::set<std::string>& taken) {
+onnx::NodeProto write_layer(const Layer& layer, ModelDraft& draft) {
   for (const NetworkTensor* input : layer.inputs) {
     if (input != nullptr) input->info();  // So that a fault in an earlier layer is not laid at this one's door.
   }
-  Writer w(layer, *model.mutable_graph(), is_sketch, taken);
+  Writer w(layer, draft);
   try {
     for (const Name& result : write_results(w)) w.function.add_output(result);
   } catch (const Error& error) {
     fail("layer '{}': {}", layer.name, error.what());
   }
-  w.function.set_domain(kDomain);
-  w.function.set_name(fmt::format("layer{}", model.functions_size()));
+  w.function.set_domain(Writer::kDomain);
+  w.function.set_name(fmt::format("layer{}", draft.model.functions_size()));
   w.function.add_opset_import()->set_version(Writer::kOpset);
 
-  onnx::NodeProto& call = *model.mutable_graph()->add_node();
+  onnx::NodeProto call;
   call.set_name(layer.name);
-  call.set_domain(kDomain);
+  call.set_domain(Writer::kDomain);
   call.set_op_type(w.function.name());
   *call.mutable_input() = w.function.input();
   for (const NetworkTensor* output : layer.outputs) call.add_output(output->key);
-  *model.add_functions() = std::move(w.function);
+  *draft.model.add_functions() = std::move(w.function);
+  return call;
 }
 
 Names write_plugin(Writer& w) {
@@ -78,18 +97,17 @@ Names write_plugin(Writer& w) {
   for (const auto& [name, value] : stock != nullptr ? *stock : StockFields{{kTicketAttribute, w.layer.ticket}}) {
     std::visit([&](auto number) { attributes.emplace_back(name.c_str(), number); }, value);
   }
-  Names results = w.ops(w.layer.plugin->name(), inputs, attributes, static_cast<int>(w.layer.outputs.size()));
-  w.function.mutable_node()->rbegin()->set_domain(kDomain);
-  return results;
+  Extents shape_inputs(w.s.count);
+  std::iota(shape_inputs.begin(), shape_inputs.end(), std::ssize(inputs) - w.s.count);
+  if (!shape_inputs.empty()) attributes.emplace_back(kShapeInputsAttribute, shape_inputs);
+  return w.own_ops(w.layer.plugin->name(), inputs, attributes, static_cast<int>(w.layer.outputs.size()));
 }
 
-Writer::Writer(const Layer& written, onnx::GraphProto& graph, bool is_sketch, std::set<std::string>& taken)
+Writer::Writer(const Layer& written, ModelDraft& draft)
     : layer(written),
       s(layer.resolved()),
       batch_axes(layer.graph->batch_axes()),
-      graph_(graph),
-      is_sketch_(is_sketch),
-      taken_(taken) {
+      draft_(draft) {
   for (const NetworkTensor* input : layer.inputs) {
     if (input != nullptr) function.add_input(input->key);
   }
@@ -142,6 +160,22 @@ Names Writer::ops(const std::string& type, const Names& inputs, const std::vecto
   return {node.output().begin(), node.output().end()};
 }
 
+Names Writer::own_ops(const std::string& type, const Names& inputs, const std::vector<Attribute>& attributes,
+                      int results) {
+  Names names = ops(type, inputs, attributes, results);
+  function.mutable_node()->rbegin()->set_domain(kDomain);
+  return names;
+}
+
+Name Writer::moved(const Name& x, int rank, int from, int to) {
+  if (std::min(from, to) < 0 || std::max(from, to) >= rank) fail("an axis is out of range for a rank of {}", rank);
+  Extents order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return op("Transpose", {x}, {{"perm", order}});
+}
+
 Name Writer::batched(int input, const Name& value) {
   for (int other = 0; batch_axes > 0 && shape(input).at(0) == 1 && other < std::ssize(layer.inputs); ++other) {
     if (shape(other).at(0) != -1) continue;
@@ -161,17 +195,17 @@ Name Writer::weights(const Weights& values, const Extents& shape, WeightsRole ro
   const auto& named = layer.graph->weights_names;
   const bool is_named = named.contains(key_of(values));
   Name name = is_named ? named.at(key_of(values)) : fmt::format("{} {}", layer.name, kind);
-  while (!is_named && taken_.contains(name)) name += "'";
+  while (!is_named && draft_.weights_names.contains(name)) name += "'";
   if (std::ranges::count(function.input(), name) == 0) function.add_input(name);
   // Named weights are stored once, so that a refit reaches all their uses.
-  if (!taken_.insert(name).second) return op("Reshape", {name, ints(shape)}, {{"allowzero", 1}});
+  if (!draft_.weights_names.insert(name).second) return op("Reshape", {name, ints(shape)}, {{"allowzero", 1}});
 
   const DType dtype = dtype_of(values.type);
-  if (is_sketch_ && count > kLongestShape) {
-    declare(*graph_.add_input(), {name, dtype, shape});
+  if (draft_.is_sketch && count > kLongestShape) {
+    declare(*draft_.model.mutable_graph()->add_input(), {name, dtype, shape});
     return name;
   }
-  onnx::TensorProto& proto = *graph_.add_initializer();
+  onnx::TensorProto& proto = *draft_.model.mutable_graph()->add_initializer();
   proto.set_name(name);
   proto.set_data_type(static_cast<int>(dtype));
   proto.mutable_dims()->Add(shape.begin(), shape.end());

@@ -12,9 +12,15 @@
 
 namespace ingot::nv {
 
-/// Adds the layer to the model as a function of its own, whose opset need not be that of a parsed model. A sketch has
-/// inputs in place of large weights. `taken` holds the names of the weights that the model has so far.
-void write_layer(const Layer& layer, onnx::ModelProto& model, bool is_sketch, std::set<std::string>& taken);
+struct ModelDraft {
+  onnx::ModelProto& model;
+  bool is_sketch;  ///< It then has inputs in place of large weights.
+  std::set<std::string> weights_names;
+};
+
+/// Adds the layer to the model as a function of its own, whose opset need not be that of a parsed model. Returns the
+/// node that calls it.
+onnx::NodeProto write_layer(const Layer& layer, ModelDraft& draft);
 
 using Name = std::string;
 using Names = std::vector<Name>;
@@ -35,9 +41,10 @@ struct Attribute {
 
 class Writer {
  public:
-  static constexpr int kOpset = 21;
+  static constexpr int kOpset = 24;
+  static constexpr const char* kDomain = "nvinfer";
 
-  Writer(const Layer& written, onnx::GraphProto& graph, bool is_sketch, std::set<std::string>& taken);
+  Writer(const Layer& written, ModelDraft& draft);
 
   const Layer& layer;
   const nvinfer1::detail::LayerSettings& s;
@@ -61,6 +68,10 @@ class Writer {
   Name op(const std::string& type, const Names& inputs, const std::vector<Attribute>& attributes = {}) {
     return ops(type, inputs, attributes, 1)[0];
   }
+  /// Of an operator in kDomain, or of a plugin.
+  Names own_ops(const std::string& type, const Names& inputs, const std::vector<Attribute>& attributes, int results);
+  /// `x`, of this rank, with one axis moved.
+  Name moved(const Name& x, int rank, int from, int to);
   Name cast(const Name& x, DType to) { return op("Cast", {x}, {{"to", to}}); }
   /// An input in the type of another, since TensorRT lets them differ. Throws rather than round floats to integers.
   Name in_like(int input, int other = 0);
@@ -77,9 +88,7 @@ class Writer {
  private:
   const NetworkTensor& tensor(int input) const;
 
-  onnx::GraphProto& graph_;
-  bool is_sketch_;
-  std::set<std::string>& taken_;
+  ModelDraft& draft_;
 };
 
 /// The rules for each kind of layer. They return the layer's results.
@@ -89,6 +98,10 @@ Names write_movement(Writer& w);
 Name write_slice(Writer& w);
 Name write_gather(Writer& w);
 Names write_plugin(Writer& w);
+Names write_sequence(Writer& w);
+Name write_fill(Writer& w);
+Names write_suppression(Writer& w);
+Name write_transformer(Writer& w);
 
 /// The entry for one of the layer's enumerations.
 template <std::size_t N>

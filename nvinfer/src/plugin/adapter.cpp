@@ -11,16 +11,18 @@ struct Dimension final : IDimensionExpr {
   Dimension(std::int64_t ingots, std::optional<std::int64_t> known) : code(ingots), value(known) {}
   bool isConstant() const noexcept override { return value.has_value(); }
   Dims::Extent getConstantValue() const noexcept override { return static_cast<Dims::Extent>(value.value_or(-1)); }
+  bool isSizeTensor() const noexcept override { return is_found; }
 
   std::int64_t code;
   std::optional<std::int64_t> value;
+  bool is_found = false;
 };
 
 class ExprBuilder final : public IExprBuilder {
  public:
   explicit ExprBuilder(ingot_node& node) : node_(node) {}
 
-  const IDimensionExpr* wrap(std::int64_t code) {
+  Dimension* wrap(std::int64_t code) {
     return &dimensions_.emplace_back(code, code >= 0 ? std::optional(code) : std::nullopt);
   }
   static std::int64_t code_of(const IDimensionExpr& dimension) { return static_cast<const Dimension&>(dimension).code; }
@@ -42,18 +44,52 @@ class ExprBuilder final : public IExprBuilder {
     return wrap(ingot_dimension(&node_, kArithmetic[static_cast<int>(op)], a, b));
   }
 
-  const IDimensionExpr* declareSizeTensor(int /*output*/, const IDimensionExpr& /*opt*/,
+  const IDimensionExpr* declareSizeTensor(int output, const IDimensionExpr& /*opt*/,
                                           const IDimensionExpr& upper) noexcept override {
-    depends_on_data = true;
-    return &upper;
+    Dimension* size = wrap(ingot_size_from_output(&node_, output, code_of(upper)));
+    size->is_found = true;
+    return size;
   }
-
-  bool depends_on_data = false;
 
  private:
   ingot_node& node_;
   std::deque<Dimension> dimensions_;
 };
+
+/// A search by position, which goes back where a later one can have no format.
+class FormatSearch {
+ public:
+  FormatSearch(std::span<PluginTensorDesc> tensors, const std::function<bool(int)>& supports, bool is_linear)
+      : chosen(tensors.size()), tensors_(tensors), supports_(supports), is_linear_(is_linear) {}
+
+  bool from(int position) {
+    if (position == std::ssize(tensors_)) return true;
+    for (const Format& format : Format::all_for(extents_of(tensors_[position].dims))) {
+      if ((is_linear_ && !format.is_linear()) || --questions_left_ < 0) break;
+      chosen[position] = format;
+      tensors_[position].format = format.kind;
+      if (supports_(position) && from(position + 1)) return true;
+    }
+    tensors_[position].format = TensorFormat::kLINEAR;
+    return false;
+  }
+
+  std::vector<Format> chosen;
+
+ private:
+  std::span<PluginTensorDesc> tensors_;
+  const std::function<bool(int)>& supports_;
+  bool is_linear_;
+  int questions_left_ = 10'000;
+};
+
+void retype_inputs(ingot_node& node, const std::vector<DataType>& own, std::optional<DType> real) {
+  for (int i = 0; i < node.input_count; ++i) {
+    DType dtype = dtype_of(own[i]);
+    if (real && dtype == DType::i64) dtype = DType::i32;
+    node.inputs[i].dtype = static_cast<int>(real && is_real(dtype) ? *real : dtype);
+  }
+}
 
 }  // namespace
 
@@ -120,30 +156,45 @@ std::vector<DataType> input_types(const ingot_node& node) {
   return types;
 }
 
-void agree_on_types(ingot_node& node, const std::function<bool()>& accepts) {
-  if (NV_TENSORRT_MAJOR >= 10 && accepts()) return;
-  for (const DType real : {DType::f32, DType::f16}) {
-    for (ingot_tensor& input : std::span(node.inputs, node.input_count)) {
-      const auto dtype = static_cast<DType>(input.dtype);
-      if (dtype == DType::i64) input.dtype = static_cast<int>(DType::i32);
-      if (is_real(dtype)) input.dtype = static_cast<int>(real);
-    }
-    if (accepts()) return;
+std::vector<PluginTensorDesc> Adapter::running_descriptors(const ingot_operands& operands) const {
+  std::vector<PluginTensorDesc> all = descriptors(operands);
+  for (std::size_t i = 0; i < std::min(formats.size(), all.size()); ++i) {
+    all[i].dims = dims_of(formats[i].logical(extents_of(all[i].dims)));
+    all[i].format = formats[i].kind;
   }
-  fail("it takes neither FP32 nor FP16 in TensorFormat::kLINEAR, the only format that Ingot gives plugins");
+  return all;
 }
 
-void compute_shapes(ingot_node& node, const std::function<void(const DimsExprs*, DimsExprs*, IExprBuilder&)>& shapes) {
+void Adapter::negotiate(ingot_node& node, const std::function<std::span<PluginTensorDesc>()>& retype,
+                        const std::function<bool(int)>& supports) {
+  const std::vector<DataType> own = input_types(node);
+  for (const bool is_linear : {true, false}) {
+    for (const auto real : std::initializer_list<std::optional<DType>>{{}, DType::f32, DType::f16}) {
+      if (!real && NV_TENSORRT_MAJOR < 10) continue;
+      retype_inputs(node, own, real);
+      FormatSearch search(retype(), supports, is_linear);
+      if (search.chosen.empty() || !search.from(0)) continue;
+      formats = is_linear ? std::vector<Format>() : search.chosen;
+      for (int i = 0; i < std::ssize(formats); ++i) {
+        if (!formats[i].is_linear()) ingot_set_layout(&node, i, formats[i].layout());
+      }
+      return;
+    }
+  }
+  fail("it takes neither FP32 nor FP16, in any format that these shapes allow. Only linear has dynamic channels");
+}
+
+void compute_shapes(ingot_node& node, const ShapeInputs& shape_inputs, const std::function<void(const DimsExprs*, DimsExprs*, IExprBuilder&)>& shapes) {
   ExprBuilder builder(node);
   std::vector<DimsExprs> inputs, outputs(node.output_count);
-  for (const ingot_tensor& input : std::span(node.inputs, node.input_count)) {
-    if (input.rank > Dims::MAX_DIMS) fail("a rank of {} is more than Dims can hold", input.rank);
-    DimsExprs& dims = inputs.emplace_back(input.rank);
-    for (int axis = 0; axis < input.rank; ++axis) dims.d[axis] = builder.wrap(input.shape[axis]);
-  }
+  const auto add = [&](std::span<const std::int64_t> codes) {
+    if (codes.size() > Dims::MAX_DIMS) fail("a rank of {} is more than Dims can hold", codes.size());
+    std::ranges::transform(codes, inputs.emplace_back(static_cast<int>(codes.size())).d,
+                           [&](std::int64_t code) { return builder.wrap(code); });
+  };
+  for (const ingot_tensor& input : std::span(node.inputs, node.input_count)) add(std::span(input.shape, input.rank));
+  std::ranges::for_each(shape_inputs, add);
   shapes(inputs.data(), outputs.data(), builder);
-  if (builder.depends_on_data)
-    fail("the size of a plugin's output cannot depend on the data. Return a padded one and a count");
   for (int i = 0; i < node.output_count; ++i) {
     const auto& [rank, dims] = outputs[i];
     if (rank < 0 || rank > Dims::MAX_DIMS || std::count(dims, dims + rank, nullptr) > 0)

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "common/facts.h"
 #include "plugin/registry.h"
 #include "plugin/resources.h"
 #include "plugin/stock.h"
@@ -104,6 +105,21 @@ std::unique_ptr<Adapter> create_plugin(const ingot_node& node, const std::string
              : adapt(static_cast<IPluginCreator&>(creator).createPlugin(node.op, &given));
 }
 
+ShapeInputs take_shape_inputs(ingot_node& node) {
+  const ingot_attribute* list = find_attribute(node, kShapeInputsAttribute);
+  if (list == nullptr || list->dtype != static_cast<int>(DType::i64)) return {};
+  const auto* first = static_cast<const std::int64_t*>(list->data);
+  ShapeInputs all;
+  for (const std::int64_t position : std::set(first, first + list->count)) {
+    Extents values(Dims::MAX_DIMS);
+    const auto input = static_cast<int>(position - std::ssize(all));
+    const int count = ingot_take_values(&node, input, values.data(), Dims::MAX_DIMS);
+    if (count < 0) fail("shape input {} must have at most {} integers", position, int{Dims::MAX_DIMS});
+    all.emplace_back(values.begin(), values.begin() + count);
+  }
+  return all;
+}
+
 int implements(void* /*user*/, const char* op) {
   const auto is_it = [&](const std::weak_ptr<Adapter>& ticket) {
     const auto plugin = ticket.lock();
@@ -122,7 +138,7 @@ const char* describe_node(void* /*user*/, ingot_node* node) {
     if (plugin->output_count() != node->output_count) {
       fail("it has {} outputs, but the node has {}", plugin->output_count(), node->output_count);
     }
-    plugin->describe(*node);
+    plugin->describe(*node, take_shape_inputs(*node));
     if (wants_only_shapes) {
       // Nodes with equal state and operands may be taken for one.
       ingot_save_state(node, &++nodes_described, sizeof nodes_described);
@@ -133,6 +149,7 @@ const char* describe_node(void* /*user*/, ingot_node* node) {
     const nlohmann::json saved{{"version", plugin->version()},
                                {"namespace", space},
                                {"bounds", bounds},
+{"formats", plugin->formats},
                                {"plugin", plugin->configure(bounds)}};
     const std::vector<std::uint8_t> state = nlohmann::json::to_cbor(saved);
     ingot_save_state(node, state.data(), state.size());
@@ -162,6 +179,7 @@ const char* open_instance(void* /*user*/, const char* op, const void* state, std
     const nlohmann::json saved = nlohmann::json::from_cbor(bytes, bytes + size);
     Instance opened{std::make_unique<Resources>(device == INGOT_CPU ? Device::cpu() : Device::cuda(device)),
                     restore_plugin(op, {bytes, bytes + size}, saved)};
+    opened.plugin->formats = saved.value("formats", std::vector<Format>());
     opened.plugin->attach(*opened.resources, saved.value("bounds", Bounds()), saved.at("plugin"));
     *instance = new Instance(std::move(opened));
   });

@@ -100,6 +100,29 @@ IPluginCreator* const* Registry::getPluginCreatorList(int* count) noexcept {
   return listed_v2_.data();
 }
 
+IPluginResource* Registry::acquirePluginResource(const char* key, IPluginResource* resource) noexcept {
+  return guarded("acquirePluginResource", [&] {
+    const std::lock_guard lock(mutex_);
+    if (!resources_.contains(text_of(key))) {
+      std::unique_ptr<IPluginResource> clone(resource != nullptr ? resource->clone() : nullptr);
+      if (!clone) fail("the resource for '{}' could not be cloned", key);
+      resources_[key].resource = std::move(clone);
+    }
+    ++resources_[key].users;
+    return resources_[key].resource.get();
+  });
+}
+
+int Registry::releasePluginResource(const char* key) noexcept {
+  int status = -1;
+  guarded("releasePluginResource", [&] {
+    const std::lock_guard lock(mutex_);
+    if (!resources_.contains(text_of(key))) fail("no resource has the key '{}'", key);
+    status = --resources_[key].users > 0 ? 0 : resources_.extract(key).mapped().resource->release();
+  });
+  return status;
+}
+
 Registry::PluginLibraryHandle Registry::loadLibrary(const char* path) noexcept {
   return guarded("loadLibrary", [&] {
     if (is_built_for_tensorrt(text_of(path))) {

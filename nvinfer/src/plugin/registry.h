@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace ingot::nv {
 
-class Registry final : public IPluginRegistry {
+class Registry final : public Reports<IPluginRegistry> {
  public:
   /// It is never destroyed, so static creators may go at any time.
   static Registry& get();
@@ -23,6 +24,8 @@ class Registry final : public IPluginRegistry {
   IPluginCreatorInterface* const* getAllCreators(int* count) noexcept override;
   IPluginCreator* const* getPluginCreatorList(int* count) noexcept override;
   PluginLibraryHandle loadLibrary(const char* path) noexcept override;
+  IPluginResource* acquirePluginResource(const char* key, IPluginResource* resource) noexcept override;
+  int releasePluginResource(const char* key) noexcept override;
 
  private:
   struct Entry {
@@ -30,11 +33,17 @@ class Registry final : public IPluginRegistry {
     std::string name, version, space;
   };
 
+  struct SharedResource {
+    std::unique_ptr<IPluginResource> resource;
+    int users = 0;
+  };
+
   Registry();
   void add(IPluginCreatorInterface& creator, const std::string& space);
 
   std::recursive_mutex mutex_;
   std::vector<Entry> entries_;
+  std::map<std::string, SharedResource> resources_;
   std::vector<IPluginCreatorInterface*> listed_;
   std::vector<IPluginCreator*> listed_v2_;
 };

@@ -10,7 +10,9 @@ namespace ingot::nv {
 /// What a context lends to a plugin. Memory that the plugin does not give back goes with it.
 class Resources final : public IPluginResourceContext {
  public:
-  explicit Resources(Device device) : allocator_(device) {}
+  explicit Resources(Device given) : device(given), allocator_(given) {}
+
+  const Device device;
 
   IGpuAllocator* getGpuAllocator() const noexcept override { return &allocator_; }
   IErrorRecorder* getErrorRecorder() const noexcept override { return current_recorder(); }

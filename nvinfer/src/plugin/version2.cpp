@@ -24,11 +24,12 @@ class Version2 final : public Adapter {
   int output_count() const override { return plugin.getNbOutputs(); }
   std::unique_ptr<Adapter> clone() const override { return adapt(plugin.clone()); }
 
-  void describe(ingot_node& node) override {
+  void describe(ingot_node& node, const ShapeInputs& shape_inputs) override {
+    if (!shape_inputs.empty()) fail("only an IPluginV3 can have shape inputs");
     inputs_ = node.input_count;
     outputs_ = node.output_count;
     is_dynamic() ? shape_by_expressions(node) : shape_by_numbers(node);
-    agree_on_types(node, [&] { return accepts(node); });
+    negotiate(node, [&] { return retype(node); }, [&](int position) { return supports(position); });
   }
 
   nlohmann::json configure(const Bounds& bounds) override {
@@ -39,7 +40,7 @@ class Version2 final : public Adapter {
     return nlohmann::json::binary(std::move(bytes));
   }
 
-  void attach(IPluginResourceContext& resources, const Bounds& bounds, const nlohmann::json& /*saved*/) override {
+  void attach(Resources& resources, const Bounds& bounds, const nlohmann::json& /*saved*/) override {
     bounds_ = bounds;
     check_status(plugin.initialize(), "initialize");
     if (generation_ != PluginVersion::kV2)
@@ -54,7 +55,7 @@ class Version2 final : public Adapter {
       batch_ = static_cast<int>(operands.outputs[0].shape[0]);
       return plugin.getWorkspaceSize(bounds_.empty() || !is_bounded(bounds_) ? batch_ : max_batch());
     }
-    tensors_ = descriptors(operands);
+    tensors_ = running_descriptors(operands);
     configure_plugin();
     return as<IPluginV2DynamicExt>().getWorkspaceSize(tensors_.data(), inputs_, &tensors_[inputs_], outputs_);
   }
@@ -77,7 +78,7 @@ class Version2 final : public Adapter {
   int max_batch() const { return static_cast<int>(std::max<std::int64_t>(bounds_.at(0).at(0)[2], 1)); }
 
   void shape_by_expressions(ingot_node& node) const {
-    compute_shapes(node, [&](const DimsExprs* inputs, DimsExprs* outputs, IExprBuilder& builder) {
+    compute_shapes(node, {}, [&](const DimsExprs* inputs, DimsExprs* outputs, IExprBuilder& builder) {
       for (int i = 0; i < outputs_; ++i)
         outputs[i] = as<IPluginV2DynamicExt>().getOutputDimensions(i, inputs, inputs_, builder);
     });
@@ -98,7 +99,7 @@ class Version2 final : public Adapter {
     }
   }
 
-  bool accepts(ingot_node& node) {
+  std::span<PluginTensorDesc> retype(ingot_node& node) {
     const std::vector<DataType> types = input_types(node);
     for (int i = 0; i < outputs_; ++i) {
       const bool chooses = generation_ != PluginVersion::kV2;
@@ -106,15 +107,15 @@ class Version2 final : public Adapter {
           dtype_of(chooses ? as<IPluginV2Ext>().getOutputDataType(i, types.data(), inputs_) : types[0]));
     }
     tensors_ = descriptors(operands_of(node), !is_dynamic());
-    if (generation_ < PluginVersion::kV2_IOEXT) return plugin.supportsFormat(types[0], TensorFormat::kLINEAR);
-    for (int position = 0; position < inputs_ + outputs_; ++position) {
-      if (is_dynamic()
-              ? !as<IPluginV2DynamicExt>().supportsFormatCombination(position, tensors_.data(), inputs_, outputs_)
-              : !as<IPluginV2IOExt>().supportsFormatCombination(position, tensors_.data(), inputs_, outputs_)) {
-        return false;
-      }
-    }
-    return true;
+    return tensors_;
+  }
+
+  bool supports(int position) const {
+    const PluginTensorDesc* all = tensors_.data();
+    if (generation_ < PluginVersion::kV2_IOEXT)  // These have one format for all their operands.
+      return all[position].format == all->format && plugin.supportsFormat(all->type, all->format);
+    return is_dynamic() ? as<IPluginV2DynamicExt>().supportsFormatCombination(position, all, inputs_, outputs_)
+                        : as<IPluginV2IOExt>().supportsFormatCombination(position, all, inputs_, outputs_);
   }
 
   void configure_plugin() {
@@ -132,12 +133,11 @@ class Version2 final : public Adapter {
       types.push_back(tensor.type);
     }
     if (generation_ == PluginVersion::kV2) {
-      return plugin.configureWithFormat(dims.data(), inputs_, &dims[inputs_], outputs_, types[0], TensorFormat::kLINEAR,
-                                        max_batch());
+      return plugin.configureWithFormat(dims.data(), inputs_, &dims[inputs_], outputs_, types[0], tensors_[0].format, max_batch());
     }
     const auto no_broadcasts = std::make_unique<bool[]>(dims.size());
     as<IPluginV2Ext>().configurePlugin(dims.data(), inputs_, &dims[inputs_], outputs_, types.data(), &types[inputs_],
-                                       no_broadcasts.get(), no_broadcasts.get(), TensorFormat::kLINEAR, max_batch());
+                                       no_broadcasts.get(), no_broadcasts.get(), tensors_[0].format, max_batch());
   }
 
   PluginVersion generation_;

@@ -1,6 +1,6 @@
 #include "run/context.h"
 
-#include "run/caller.h"
+#include "common/caller.h"
 #include "run/session.h"
 
 namespace ingot::nv {
@@ -42,18 +42,32 @@ class ExecutionContext final : public Reports<IExecutionContext> {
     return true;
   }
 
+  bool setDebugListener(IDebugListener* listener) noexcept override { return listener_ = listener, true; }
+  IDebugListener* getDebugListener() noexcept override { return listener_; }
+  bool setTensorDebugState(const char* name, bool is_on) noexcept override {
+    return guarded("setTensorDebugState", [&] {
+      if (!getEngine().isDebugTensor(name)) fail("markDebug did not name '{}'", text_of(name));
+      is_on ? void(unwatched_.erase(name)) : void(unwatched_.insert(name));
+    });
+  }
+  bool setAllTensorsDebugState(bool is_on) noexcept override {
+    for (const std::string& name : getEngine().facts().debug_tensors) setTensorDebugState(name.c_str(), is_on);
+    return true;
+  }
+  bool getDebugState(const char* name) const noexcept override {
+    return getEngine().isDebugTensor(name) && !unwatched_.contains(name);
+  }
+
   bool setInputShape(const char* name, const Dims& dims) noexcept override {
-    return guarded("setInputShape", [&] { session_.set_shape(index(name), extents_of(dims)); });
+    return guarded("setInputShape", [&] { session_.set_shape(index(name), format(name).stored(extents_of(dims))); });
   }
   Dims getTensorShape(const char* name) const noexcept override {
-    return guarded("getTensorShape", [&] { return getEngine().visible(session_.shape(index(name))); });
+    return guarded("getTensorShape", [&] { return getEngine().visible(index(name), session_.shape(index(name))); });
   }
   Dims getTensorStrides(const char* name) const noexcept override {
-    Dims strides = getTensorShape(name);
-    if (std::ranges::count(strides.d, -1) > 0) return {-1, {}};
-    Dims::Extent next = 1;
-    for (int axis = strides.nbDims - 1; axis >= 0; --axis) next *= std::exchange(strides.d[axis], next);
-    return strides;
+    const Dims shape = getTensorShape(name);
+    if (shape.nbDims < 0 || std::ranges::count(shape.d, -1) > 0) return {-1, {}};
+    return guarded("getTensorStrides", [&] { return dims_of(format(name).strides(extents_of(shape))); });
   }
   std::int64_t getMaxOutputSize(const char* name) const noexcept override {
     std::int64_t bytes = -1;
@@ -90,6 +104,7 @@ class ExecutionContext final : public Reports<IExecutionContext> {
     return guarded("getOutputAllocator", [&] { return session_.allocator(index(name)); });
   }
   bool setInputConsumedEvent(cudaEvent_t event) noexcept override { return input_consumed_ = event, true; }
+  cudaEvent_t getInputConsumedEvent() const noexcept override { return input_consumed_; }
 
   bool enqueueV3(cudaStream_t stream) noexcept override {
     return guarded("enqueueV3", [&] { run(stream, input_consumed_); });
@@ -114,6 +129,7 @@ class ExecutionContext final : public Reports<IExecutionContext> {
 
  private:
   int index(const char* name) const { return getEngine().index_of(name); }
+  const Format& format(const char* name) const { return getEngine().bindings()[index(name)].format; }
 
   void take(int batch, void* const* addresses) {
     if (addresses == nullptr) fail("the bindings are null");
@@ -136,6 +152,20 @@ class ExecutionContext final : public Reports<IExecutionContext> {
     session_.enqueue(stream, profiler_ != nullptr ? &timings_ : nullptr);
     if (consumed != nullptr) record_event(consumed, stream);
     if (profiler_ != nullptr && emits_profile_) report_timings();
+    if (listener_ != nullptr) show_debug_tensors(stream);
+  }
+
+  void show_debug_tensors(cudaStream_t stream) {
+    for (const std::string& name : getEngine().facts().debug_tensors) {
+      if (unwatched_.contains(name)) continue;
+      session_.wait();
+      const Tensor tensor = session_.debug_tensor(name);
+      const auto location = tensor.device() == Device::cpu() ? TensorLocation::kHOST : TensorLocation::kDEVICE;
+      if (!listener_->processDebugTensor(tensor.data(), location, data_type_of(tensor.dtype()), dims_of(tensor.shape()),
+                                         name.c_str(), stream)) {
+        report(Level::kWARNING, fmt::format("The debug listener failed for '{}'", name));
+      }
+    }
   }
 
   void report_timings() const {
@@ -148,6 +178,8 @@ class ExecutionContext final : public Reports<IExecutionContext> {
   std::optional<std::int64_t> most_memory_, needed_memory_;
   std::string name_;
   IProfiler* profiler_ = nullptr;
+  IDebugListener* listener_ = nullptr;
+  std::set<std::string> unwatched_;
   bool emits_profile_ = true;
   std::vector<StepTiming> timings_;
   cudaEvent_t input_consumed_ = nullptr;

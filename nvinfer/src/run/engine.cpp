@@ -24,7 +24,7 @@ Extents fixed_by_profiles(const TensorInfo& input, std::span<const Profile> prof
   return shape;
 }
 
-std::vector<Binding> bindings_of(const Engine& engine) {
+std::vector<Binding> bindings_of(const Engine& engine, const Facts& facts) {
   std::vector<Binding> bindings;
   std::map<std::string, Extents> fixed;
   for (const TensorInfo& input : engine.inputs()) {
@@ -33,11 +33,17 @@ std::vector<Binding> bindings_of(const Engine& engine) {
     if (std::ranges::count(shape, -1) == 0) fixed[input.name] = shape;
   }
   const std::vector<ShapeRange> ranges = engine.needs_refit() ? std::vector<ShapeRange>() : engine.output_shapes(fixed);
-  for (std::size_t i = 0; i < engine.outputs().size(); ++i) {
+  for (std::size_t i = 0; i + facts.debug_tensors.size() < engine.outputs().size(); ++i) {
     Extents& shape = bindings.emplace_back(engine.outputs()[i]).shape;
     for (std::size_t axis = 0; axis < shape.size() && !ranges.empty(); ++axis) {
       if (ranges[i].min[axis] == ranges[i].max[axis]) shape[axis] = ranges[i].min[axis];
     }
+  }
+  for (const auto& [label, format] : facts.formats) {
+    const auto binding = std::ranges::find(bindings, Facts::port_name(label, format), &Binding::name);
+    if (binding == bindings.end()) fail("the plan's account of its formats is damaged");
+    binding->label = label;
+    binding->format = format;
   }
   return bindings;
 }
@@ -56,7 +62,8 @@ CudaEngine::CudaEngine(Engine engine) : shared_(std::make_shared<Shared>(std::mo
   shared_->name = metadata.contains(kNameKey) ? metadata.at(kNameKey) : "Unnamed Network 0";
   shared_->max_batch = metadata.contains(kMaxBatchKey) ? std::stoi(metadata.at(kMaxBatchKey)) : 0;
   shared_->profiles.assign(shared_->engine.profiles().begin(), shared_->engine.profiles().end());
-  shared_->bindings = bindings_of(shared_->engine);
+  if (metadata.contains(Facts::kKey)) shared_->facts = nlohmann::json::parse(metadata.at(Facts::kKey));
+  shared_->bindings = bindings_of(shared_->engine, facts());
   for (const TensorInfo& info : shared_->engine.weights()) shared_->weights.push_back(with_role(info));
   if (metadata.contains(kShapeModelKey)) {
     const ShapeModel& model = shared_->shape_model.emplace(metadata.at(kShapeModelKey));
@@ -65,7 +72,7 @@ CudaEngine::CudaEngine(Engine engine) : shared_(std::make_shared<Shared>(std::mo
   }
   for (int profile = 0; profile < getNbOptimizationProfiles(); ++profile) {
     for (const Binding& binding : bindings()) {
-      shared_->binding_names.push_back(binding.name + (profile > 0 ? fmt::format(" [profile {}]", profile) : ""));
+      shared_->binding_names.push_back(binding.label + (profile > 0 ? fmt::format(" [profile {}]", profile) : ""));
     }
   }
   // The program would give them half the memory that they need.
@@ -113,7 +120,8 @@ int CudaEngine::index_of(const char* name) const {
   fail("the engine has no tensor named '{}'. It has '{}'", text_of(name), fmt::join(shared_->binding_names, "', '"));
 }
 
-Dims CudaEngine::visible(const Extents& shape) const {
+Dims CudaEngine::visible(int index, const Extents& stored) const {
+  const Extents shape = bindings()[index].format.logical(stored);
   return dims_of(std::span(shape).subspan(hasImplicitBatchDimension() && !shape.empty() ? 1 : 0));
 }
 
@@ -141,6 +149,22 @@ IHostMemory* CudaEngine::serialize() const noexcept {
   return guarded("serialize", [&] { return new HostMemory(engine().serialize()); });
 }
 
+IHostMemory* CudaEngine::serializeWithConfig(ISerializationConfig& config) const noexcept {
+  return guarded("serializeWithConfig", [&] {
+    if (config.getFlag(SerializationFlag::kEXCLUDE_WEIGHTS) && !engine().needs_refit())
+      fail("this engine holds its weights. Build with BuilderFlag::kSTRIP_PLAN for a plan that has none");
+    return serialize();
+  });
+}
+
+std::int64_t CudaEngine::getEngineStat(EngineStat stat) const noexcept {
+  return stat == EngineStat::kTOTAL_WEIGHTS_SIZE || engine().needs_refit() ? facts().weights_bytes : 0;
+}
+
+bool CudaEngine::isDebugTensor(const char* name) const noexcept {
+  return name != nullptr && std::ranges::count(facts().debug_tensors, std::string_view(name)) > 0;
+}
+
 int CudaEngine::getNbLayers() const noexcept {
   return guarded("getNbLayers", [&] { return count_layers(engine()); });
 }
@@ -149,7 +173,7 @@ const char* CudaEngine::getIOTensorName(int index) const noexcept {
   return guarded("getIOTensorName", [&] {
     if (index < 0 || index >= getNbIOTensors())
       fail("there is no tensor {}: the engine has {}", index, getNbIOTensors());
-    return bindings()[index].name.c_str();
+    return bindings()[index].label.c_str();
   });
 }
 
@@ -163,23 +187,66 @@ DataType CudaEngine::getTensorDataType(const char* name) const noexcept {
 }
 
 Dims CudaEngine::getTensorShape(const char* name) const noexcept {
-  return guarded("getTensorShape", [&] { return visible(bindings()[index_of(name)].shape); });
+  return guarded("getTensorShape", [&] { return visible(index_of(name), bindings()[index_of(name)].shape); });
 }
 
 Dims CudaEngine::getProfileShape(const char* name, int profile, OptProfileSelector select) const noexcept {
   return guarded("getProfileShape", [&] {
-    const Binding& binding = bindings()[index_of(name)];
+    const int index = index_of(name);
+    const Binding& binding = bindings()[index];
     if (!binding.is_input) fail("'{}' is not an input", binding.name);
     if (profile < 0 || profile >= getNbOptimizationProfiles()) fail("there is no profile {}", profile);
-    if (shared_->profiles.empty() || !shared_->profiles[profile].contains(binding.name)) return visible(binding.shape);
+    if (shared_->profiles.empty() || !shared_->profiles[profile].contains(binding.name)) return visible(index, binding.shape);
     const auto& [min, opt, max] = shared_->profiles[profile].at(binding.name);
-    return visible(select == OptProfileSelector::kMIN ? min : select == OptProfileSelector::kOPT ? opt : max);
+    return visible(index, select == OptProfileSelector::kMIN ? min : select == OptProfileSelector::kOPT ? opt : max);
   });
 }
 
 int CudaEngine::getTensorBytesPerComponent(const char* name, int /*profile*/) const noexcept {
   return guarded("getTensorBytesPerComponent",
                  [&] { return static_cast<int>(size_of(bindings()[index_of(name)].dtype)); });
+}
+
+TensorFormat CudaEngine::getTensorFormat(const char* name, int /*profile*/) const noexcept {
+  return guarded("getTensorFormat", [&] { return format_of(name).kind; });
+}
+
+const char* CudaEngine::getTensorFormatDesc(const char* name, int /*profile*/) const noexcept {
+  return guarded("getTensorFormatDesc",
+                 [&] { return format_of(name).is_linear() ? "Row major linear format" : format_of(name).name(); });
+}
+
+int CudaEngine::getTensorVectorizedDim(const char* name, int profile) const noexcept {
+  if (getTensorComponentsPerElement(name, profile) <= 1) return -1;
+  return format_of(name).channel_axis(getTensorShape(name).nbDims);
+}
+
+int CudaEngine::getTensorComponentsPerElement(const char* name, int /*profile*/) const noexcept {
+  return guarded("getTensorComponentsPerElement", [&] { return format_of(name).lanes(); });
+}
+
+const ShapeValues& CudaEngine::values_of(const char* name, int profile) const {
+  const std::vector<ProfileValues>& all = facts().values;
+  if (profile < 0 || profile >= std::ssize(all) || !all[profile].contains(text_of(name)))
+    fail("profile {} has no values for '{}'", profile, text_of(name));
+  return all[profile].at(name);
+}
+
+const std::int32_t* CudaEngine::getProfileTensorValues(const char* name, int profile,
+                                                       OptProfileSelector select) const noexcept {
+  return guarded("getProfileTensorValues",
+                 [&] { return values_of(name, profile).narrow.at(static_cast<int>(select)).data(); });
+}
+
+const std::int64_t* CudaEngine::getProfileTensorValuesV2(const char* name, int profile,
+                                                         OptProfileSelector select) const noexcept {
+  return guarded("getProfileTensorValuesV2",
+                 [&] { return values_of(name, profile).wide.at(static_cast<int>(select)).data(); });
+}
+
+const char* CudaEngine::getAliasedInputTensor(const char* name) const noexcept {
+  const auto& aliases = facts().aliased_inputs;
+  return name != nullptr && aliases.contains(name) ? aliases.at(name).c_str() : nullptr;
 }
 
 int CudaEngine::getBindingIndex(const char* name) const noexcept {
@@ -189,7 +256,8 @@ int CudaEngine::getBindingIndex(const char* name) const noexcept {
 }
 
 bool CudaEngine::isShapeInferenceIO(const char* name) const noexcept {
-  return getBindingIndex(name) >= 0 && bindings()[index_of(name)].is_shape_input;
+  return getBindingIndex(name) >= 0 &&
+ (bindings()[index_of(name)].is_shape_input || facts().shape_outputs.contains(name));
 }
 
 const char* CudaEngine::getBindingName(int index) const noexcept {

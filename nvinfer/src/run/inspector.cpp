@@ -15,8 +15,10 @@ class Inspector final : public Reports<IEngineInspector> {
 
   bool setExecutionContext(const IExecutionContext* context) noexcept override {
     profile_ = context != nullptr ? context->getOptimizationProfile() : 0;
+    context_ = context;
     return true;
   }
+  const IExecutionContext* getExecutionContext() const noexcept override { return context_; }
 
   const char* getLayerInformation(int index, LayerInformationFormat format) const noexcept override {
     return guarded("getLayerInformation", [&] {
@@ -39,6 +41,7 @@ class Inspector final : public Reports<IEngineInspector> {
 
  private:
   CudaEngine engine_;
+  const IExecutionContext* context_ = nullptr;
   int profile_ = 0;
   mutable std::string text_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/model_reader.h"
 #include "plugin/bridge.h"
 #include "run/engine.h"
 
@@ -118,24 +119,29 @@ class Refitter final : public Reports<IRefitter> {
   }
 };
 
-class ParserRefitter final : public nvonnxparser::IParserRefitter {
+class ParserRefitter final : public ReadsModels<nvonnxparser::IParserRefitter> {
  public:
   explicit ParserRefitter(const Refitter& refitter) : engine_(refitter.engine), given_(refitter.given) {}
 
   bool refitFromBytes(const void* model, std::size_t size, const char* path) noexcept override {
-    return guarded("refitFromBytes",
-                   [&] { refit(Onnx({static_cast<const std::byte*>(model), size}, path ? path : "")); });
+    return guarded("refitFromBytes", [&] { refit(onnx_of(model, size, path)); });
+  }
+  bool refitModelProto() noexcept override {
+    return guarded("refitModelProto", [&] { read_loaded([&](const Onnx& onnx) { refit(onnx); }); });
   }
   bool refitFromFile(const char* file) noexcept override {
     return guarded("refitFromFile", [&] { refit(Onnx(text_of(file))); });
   }
 
  private:
-  void refit(const Onnx& onnx) {
+  void refit(const Onnx& onnx) try {
     engine_.replace(engine_.engine().refit(onnx), nullptr);
     // The model's weights were set later than these, so the next refitCudaEngine must not bring them back.
     for (const TensorInfo& tensor : given_->empty() ? std::vector<TensorInfo>() : describe_model(onnx).tensors)
       given_->erase(tensor.name);
+  } catch (const Error& error) {
+    errors_.emplace_back(nvonnxparser::ErrorCode::kREFIT_FAILED, error.what());
+    throw;
   }
 
   CudaEngine engine_;

@@ -1,6 +1,6 @@
 #include "run/runtime.h"
 
-#include "run/caller.h"
+#include "common/caller.h"
 #include "run/engine.h"
 
 namespace ingot::nv {
@@ -13,18 +13,9 @@ class Runtime final : public Reports<IRuntime> {
                    [&] { return load({static_cast<const std::byte*>(blob), blob ? size : 0}); });
   }
 
-  ICudaEngine* deserializeCudaEngine(IStreamReader& reader) noexcept override {
-    return guarded("deserializeCudaEngine", [&] {
-      constexpr std::int64_t kChunk = 1 << 20;
-      std::vector<std::byte> bytes;
-      for (std::int64_t size = 0, read = 1; read > 0; size += read) {
-        bytes.resize(size + kChunk);
-        read = std::max<std::int64_t>(reader.read(bytes.data() + size, kChunk), 0);
-        bytes.resize(size + read);
-      }
-      return load(bytes);
-    });
-  }
+  ICudaEngine* deserializeCudaEngine(IStreamReader& reader) noexcept override { return load_stream(reader); }
+  ICudaEngine* deserializeCudaEngine(IStreamReaderV2& reader) noexcept override { return load_stream(reader, nullptr); }
+  IRuntime* loadRuntime(const char* /*path*/) noexcept override { return guarded("loadRuntime", make_runtime); }
 
   void setGpuAllocator(IGpuAllocator* allocator) noexcept override { allocator_ = allocator; }
   void setDLACore(int core) noexcept override {
@@ -34,6 +25,19 @@ class Runtime final : public Reports<IRuntime> {
   bool getEngineHostCodeAllowed() const noexcept override { return trusts_plans_; }
 
  private:
+  ICudaEngine* load_stream(auto& reader, auto... stream) const {
+    return guarded("deserializeCudaEngine", [&] {
+      constexpr std::int64_t kChunk = 1 << 20;
+      std::vector<std::byte> bytes;
+      for (std::int64_t size = 0, read = 1; read > 0; size += read) {
+        bytes.resize(size + kChunk);
+        read = std::clamp<std::int64_t>(reader.read(bytes.data() + size, kChunk, stream...), 0, kChunk);
+        bytes.resize(size + read);
+      }
+      return load(bytes);
+    });
+  }
+
   ICudaEngine* load(std::span<const std::byte> bytes) const {
     // Left to itself, Ingot says why a GPU's engine does not load where there is none.
     const Device device = callers_device();

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "run/caller.h"
+#include "common/caller.h"
 
 namespace ingot::nv {
 namespace {
@@ -104,7 +104,7 @@ std::vector<const char*> Session::shapeless() const {
   std::vector<const char*> names;
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     const Binding& binding = engine_.bindings()[i];
-    if (binding.is_input && !is_known(slots_[i].shape)) names.push_back(binding.name.c_str());
+    if (binding.is_input && !is_known(slots_[i].shape)) names.push_back(binding.label.c_str());
   }
   return names;
 }
@@ -129,11 +129,14 @@ std::map<std::string, Extents> Session::known_shapes() const {
 void Session::infer_outputs() const {
   if (outputs_are_inferred_) return;
   const std::map<std::string, Extents> inputs = known_shapes();
-  const std::vector<ShapeRange> ranges = engine_.engine().output_shapes(inputs);
+  std::vector<ShapeRange> ranges = engine_.engine().output_shapes(inputs);
+  ranges.resize(ranges.size() - engine_.facts().debug_tensors.size());
   for (std::size_t index = slots_.size() - ranges.size(); const ShapeRange& range : ranges) {
     slots_[index].shape = fixed_part(range);
     slots_[index].most = range.max;
-    slots_[index].is_copied = range.min != range.max || inputs.contains(engine_.bindings()[index].name);
+    const std::string& name = engine_.bindings()[index].name;
+    slots_[index].is_copied =
+        range.min != range.max || inputs.contains(name) || engine_.facts().shape_outputs.contains(name);
     ++index;
   }
   outputs_are_inferred_ = true;
@@ -204,7 +207,7 @@ void Session::set_allocator(int index, IOutputAllocator* allocator) {
 void Session::allocate(int index, std::size_t bytes, cudaStream_t stream) {
   constexpr std::size_t kAlignment = 256;
   const Slot& slot = slots_[index];
-  const std::string& name = engine_.bindings()[index].name;
+  const std::string& name = engine_.bindings()[index].label;
   if (slot.allocator != nullptr) {
     // Even an empty tensor asks for a byte, so that null can mean failure.
     const std::size_t wanted = std::max<std::size_t>(bytes, 1);
@@ -237,19 +240,19 @@ void Session::bind(int index, cudaStream_t stream) {
   slot.is_bound = !stages;  // Its values may have changed by the next run.
 }
 
-// An output whose size only the run could tell, or that has an input's name, is made in the context's own memory, and
-// then copied.
+// An output whose size only the run could tell, that has an input's name or that may be on the host is made in the
+// context's own memory, and then copied.
 void Session::deliver(int index, cudaStream_t stream) {
   Slot& slot = slots_[index];
-  const std::string& name = engine_.bindings()[index].name;
+  const Binding& binding = engine_.bindings()[index];
   if (slot.is_copied) {
-    const Tensor output = context().output(name);
+    const Tensor output = context().output(binding.name);
     if (std::exchange(slot.shape, output.shape()) != output.shape()) followed_values_.reset();
     allocate(index, output.bytes(), stream);
     Tensor::borrow(slot.address, output.dtype(), output.shape(), device_).copy_from(output, *stream_);
     stream_->synchronize();  // The context may be destroyed next, and knows nothing of this copy.
   }
-  if (slot.allocator != nullptr) slot.allocator->notifyShape(name.c_str(), engine_.visible(slot.shape));
+  if (slot.allocator != nullptr) slot.allocator->notifyShape(binding.label.c_str(), engine_.visible(index, slot.shape));
 }
 
 void Session::enqueue(cudaStream_t stream, std::vector<StepTiming>* timings) {

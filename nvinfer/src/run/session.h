@@ -42,6 +42,8 @@ class Session {
   /// Also fills `timings`, if it is given, and then waits.
   void enqueue(cudaStream_t stream, std::vector<StepTiming>* timings);
   void wait() { context().wait(); }
+  /// As the last run left it.
+  Tensor debug_tensor(const std::string& name) { return context().output(Facts::debug_port(name)); }
 
  private:
   struct Slot {

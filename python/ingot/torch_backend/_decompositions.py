@@ -13,6 +13,7 @@ aten = torch.ops.aten
 
 _BEYOND_THE_CORE = [
     aten._adaptive_avg_pool2d,
+    aten._fused_rms_norm,
     aten._native_batch_norm_legit,
     aten._native_batch_norm_legit_functional,
     aten.cudnn_batch_norm,

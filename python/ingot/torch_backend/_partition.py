@@ -7,12 +7,12 @@ output that is a view shares its memory just as it would without compiling.
 
 import logging
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import sympy
 import torch
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, GraphModule, Interpreter, Node
 from torch.utils._pytree import tree_leaves
 
 from ingot.torch_backend._draws import draw_ahead, is_random
@@ -45,6 +45,22 @@ def _is_view(node: Node) -> bool:
 def _is_ordered(node: Node) -> bool:
     """Operators from outside ATen may draw too."""
     return is_random(node) or getattr(node.target, "namespace", "aten") != "aten"
+
+
+def _eagerly(nodes: list[Node], arguments: list[Node], outputs: list[Node]) -> Callable[..., list[torch.Tensor]]:
+    """What an engine for these nodes would give, from PyTorch."""
+    graph = Graph()
+    copies = {node: graph.placeholder(f"argument_{index}") for index, node in enumerate(arguments)}
+    for node in nodes:
+        copies[node] = graph.node_copy(node, copies.__getitem__)
+    graph.output([copies[node] for node in outputs])
+    orders = [memory_order(node.meta["val"]) for node in outputs]
+
+    def run(*values: Any) -> list[torch.Tensor]:
+        results = zip(Interpreter(torch.nn.Module(), graph=graph).run(*values), orders, strict=True)
+        return [result.permute(order).clone(memory_format=torch.contiguous_format) for result, order in results]
+
+    return run
 
 
 class _Partition:
@@ -142,7 +158,9 @@ class _Partition:
             # A run takes its outputs' library, device and stream from an input.
             writer.input(Passed(sympy.Integer(1)), Value("", torch.uint8, (1,)))
         arguments = [self._pass(each) if isinstance(each, Passed) else each for each in writer.sources]
-        stage = Stage(writer.graph, constant, **{"device": self._device, **options})
+        tensors = read.union(nodes)
+        arguments += dict.fromkeys(each for node in nodes for each in node.all_input_nodes if each not in tensors)
+        stage = Stage(writer.graph, constant, _eagerly(nodes, arguments, outputs), **{"device": self._device, **options})
         call = self._graph.call_function(stage.runner(), tuple(arguments))
         return [self._result(call, index, node.meta["val"]) for index, node in enumerate(outputs)]
 

@@ -47,6 +47,7 @@ Operators matrix_operators();
 Operators microsoft_attention_operators();
 Operators microsoft_tensor_operators();
 Operators movement_operators();
+Operators network_layer_operators();
 Operators ngram_operators();
 Operators normalisation_operators();
 Operators packed_weight_operators();

@@ -1,4 +1,4 @@
-#include "run/caller.h"
+#include "common/caller.h"
 
 #include <dlfcn.h>
 
