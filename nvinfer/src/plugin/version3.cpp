@@ -174,7 +174,7 @@ class Version3 final : public Adapter {
       best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
     }
     return best.count();
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     report(Level::kVERBOSE, fmt::format("Tactic {} of {} is left out: {}", tactic, name(), error.what()));
     return std::nullopt;
   }
