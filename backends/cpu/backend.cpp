@@ -72,7 +72,9 @@ class CpuBackend final : public Backend {
   }
   bool knows_softmax() const override { return true; }
   bool looks_up_rows() const override { return true; }
-  bool multiplies_packed() const override { return true; }
+  bool multiplies_packed(const op::Coding& /*coding*/, std::int64_t /*depth*/, DType dtype) const override {
+    return dtype == DType::f32;
+  }
 
   std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
                               const Target& /*target*/) const override {

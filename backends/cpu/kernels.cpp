@@ -22,7 +22,7 @@ struct Method {
   bool runs_algorithms = false;
 
   bool runs(const Task& task) const {
-    if (task.algorithm || runs_algorithms) return task.algorithm && runs_algorithms && (!suits || suits(task));
+    if (task.algorithm || runs_algorithms) return task.algorithm && runs_algorithms;
     if (!suits) return !task.anchor || !is<op::Attention>(*task.anchor);
     return (!multiplies_floats || (task.anchor && compute_type(task.operand_type) == DType::f32)) && suits(task);
   }
@@ -37,6 +37,7 @@ Binder load_nest(const Task& task, Constants /*constants*/) {
 /// In order of preference.
 constexpr Method kMethods[] = {
     {"attention", suits_attention, load_attention},
+    {"packed", suits_packed_product, load_packed_product, true},
     {"winograd", suits_winograd, load_winograd, true},
     {"image", suits_image, load_in_place, true},
     {"direct", suits_direct, load_direct, true},
@@ -44,7 +45,6 @@ constexpr Method kMethods[] = {
     {"integer", suits_integer, load_in_place, true, false},
     {"pool", suits_code_pool, load_code_pool, false, false},
     {"softmax", suits_softmax, load_softmax, false, false},
-    {"packed", suits_packed_product, load_packed_product, true, false, true},
     {"algorithm", nullptr, load_algorithm, false, false, true},
     {"nest", nullptr, load_nest},
 };

@@ -10,6 +10,7 @@
 #include "cuda/family/host_sizes.h"
 #include "cuda/family/speeds.h"
 #include "cuda/hopper/steps.h"
+#include "cuda/product/columns.h"
 #include "cuda/select/choice.h"
 #include "ingot/error.h"
 
@@ -46,6 +47,14 @@ class CudaBackend final : public Backend {
   }
 
   bool defers_norms(DType dtype, const Target& target) const override { return has_wgmma(dtype, target) && may_pair(); }
+
+  bool multiplies_packed(const op::Coding& coding, std::int64_t depth, DType dtype) const override {
+    return has_packed_kernel(coding, depth, dtype);
+  }
+
+  Expr when_to_bypass(const Task& bypass, const Target& target) const override {
+    return cuda::when_to_bypass(bypass, target);
+  }
 
   bool looks_up_rows() const override { return true; }
 

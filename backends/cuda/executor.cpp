@@ -29,7 +29,7 @@ class CudaExecutor final : public Executor {
   double floor_microseconds(const Task& task, const Cost& cost) const override {
     constexpr double kWgmmaGain = 1.78;  // An H100 sustains 800 TFLOP/s with it, and 450 with mma.sync.
     const Speeds speeds = speeds_of(target());
-    const Task& product = task.is_pair() ? task.parts[0] : task;
+    const Task& product = task.main();
     const bool has_wgmma = target().architecture == 90 && (product.operand_type != DType::f32 || product.tf32);
     const double flops = speeds.flops(product) * target().processors * (has_wgmma ? kWgmmaGain : 1);
     return std::max(cost.flops / flops, cost.bytes / speeds.memory_bytes);

@@ -36,7 +36,10 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
                : backend.operand_type(declared, target);
   };
 
-  Graph graph = specialise(backend.multiplies_packed() ? portable : unpack_products(portable), profile.ranges);
+  Graph graph = specialise(portable, profile.ranges);
+  graph = pack_products(std::move(graph), [&](const Graph& scope, const Node& node, const op::Coding& coding) {
+    return backend.multiplies_packed(coding, scope.type(node.inputs[1]).shape[0].offset(), operand_type(scope, node));
+  });
   graph = expand_attention(std::move(graph), [&](const Graph& scope, const Node& node) {
     return backend.fuses_attention(scope, node, operand_type(scope, node), target);
   });

@@ -131,6 +131,22 @@ struct Moments {
   INGOT_FIELDS("moments")
 };
 
+/// How weights of a few bits are stored, for a matrix [K, N]: u8 codes [N, K * bits / 8] with the first in the lowest
+/// bits, float scales [N, K / block], and perhaps float zero points like those. A weight is (code - zero) * scale.
+struct Coding {
+  static constexpr std::int64_t kLeastBlock = 16;  ///< Every block is a multiple of it.
+  std::int64_t bits = 4, block = 32;
+  std::int64_t zero = 0;  ///< The zero point of every block, if no tensor gives them.
+  INGOT_FIELDS("coding", bits, block, zero)
+  auto operator<=>(const Coding&) const = default;
+};
+
+/// The matrix that its inputs stand for, in the type of the scales.
+struct Unpack {
+  Coding coding;
+  INGOT_FIELDS("unpack", coding)
+};
+
 /// Any Nest over the node's inputs and outputs.
 struct Custom {
   Nest nest;
@@ -145,6 +161,12 @@ struct Custom {
 /// [..., M, K] times [..., K, N]. Both have rank 2 or more, and the leading axes broadcast as in Map.
 struct MatMul {
   INGOT_FIELDS("matmul")
+};
+
+/// A MatMul of input 0 by the Unpack of the others, which are constants and stay packed. Only plans hold it.
+struct PackedProduct {
+  Coding coding;
+  INGOT_FIELDS("packed_product", coding)
 };
 
 /// Inputs: x [batch, channels, spatial...] and weights [filters, channels / groups, window...]. A bias is a Map that
@@ -244,14 +266,6 @@ struct Recurrent {
   int states() const { return cell == Cell::lstm ? 2 : 1; }
 };
 
-/// Multiplies f32 [M, K] by weights that stay packed: u8 [N, K * bits / 8] with the first code in the lowest bits, and
-/// f32 scales and zero points [N, K / block]. A back end that has no kernel for it gets a MatMul.
-struct PackedProduct {
-  static constexpr std::int64_t kLeastBlock = 16;  ///< Every block is a multiple of it.
-  std::int64_t bits = 4, block = 32;
-  INGOT_FIELDS("packed_product", bits, block)
-};
-
 // ---- What the runtime drives, so that back ends know nothing of it.
 
 /// An operator of the user's own. The host calls it, and it queues its work on dense buffers of the device.
@@ -292,7 +306,7 @@ using Op = std::variant<op::Input, op::Constant, op::Dims, op::Reshape, op::Tran
                         op::Map, op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool, op::Softmax, op::Norm,
                         op::Custom, op::MatMul, op::Conv, op::Attention, op::Sort, op::Compact, op::Nms, op::BindDims,
                         op::If, op::Loop, op::Moments, op::Detect, op::Plugin, op::Draws, op::Scan, op::Scatter,
-                        op::Fourier, op::Recurrent, op::PackedProduct>;
+                        op::Fourier, op::Recurrent, op::PackedProduct, op::Unpack>;
 
 template <class... Kinds>
 bool is(const Op& op) {
@@ -306,10 +320,9 @@ inline constexpr std::int64_t kImageChannels = 4;
 inline bool multiplies_quantised(DType x, DType weights) {
   return is_quantised(x) && weights == (is_float(x) ? x : DType::i8);
 }
-inline bool is_heavy(const Op& op) { return is<op::MatMul, op::Conv, op::Attention>(op); }
+inline bool is_heavy(const Op& op) { return is<op::MatMul, op::PackedProduct, op::Conv, op::Attention>(op); }
 inline bool is_algorithm(const Op& op) {
-  return is<op::Sort, op::Compact, op::Nms, op::Detect, op::Scan, op::Scatter, op::Fourier, op::Recurrent,
-            op::PackedProduct>(op);
+  return is<op::Sort, op::Compact, op::Nms, op::Detect, op::Scan, op::Scatter, op::Fourier, op::Recurrent>(op);
 }
 inline bool runs_on_host(const Op& op) { return is<op::Plugin, op::BindDims, op::If, op::Loop>(op); }
 /// Nothing fuses with it: its operands are dense in memory, in their declared types.

@@ -18,13 +18,30 @@ double multiply_adds(const Task& task, const Bindings& symbols) {
     const double shortcut = conv->shortcut_strides.empty() ? 0 : count(shape(3).subspan(1), symbols);
     return (conv->transposed ? count(shape(0), symbols) : results) * (count(shape(1).subspan(1), symbols) + shortcut);
   }
-  if (is<op::MatMul>(*task.anchor)) return results * count(shape(0).last(1), symbols);
+  if (is<op::MatMul, op::PackedProduct>(*task.anchor)) return results * count(shape(0).last(1), symbols);
   const double hidden =
       std::get<op::Attention>(*task.anchor).horizon.empty() ? 0 : count(shape(0).subspan(2, 1), symbols) / 2;
   return (count(shape(0), symbols) + results) * std::max(count(shape(1).subspan(2, 1), symbols) - hidden, 0.0);
 }
 
 }  // namespace
+
+int Task::maker_of(int member, int slot) const {
+  for (int earlier = 0; earlier < member; ++earlier) {
+    if (wiring[earlier].back() == wiring[member][slot]) return earlier;
+  }
+  return -1;
+}
+
+bool stores_at_its_axes(const Task& task) {
+  const Shape& shape = task.outputs[0].shape;
+  if (shape != extents_of(task.nest.axes)) return false;
+  const Coords& at = std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode)->at;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (at[axis] != task.nest.axes[axis] && shape[axis] != 1) return false;
+  }
+  return true;
+}
 
 std::vector<Expr> symbols_of(const Task& task) {
   std::map<int, Interval> ranges;
@@ -49,8 +66,7 @@ Cost cost_of(const Task& task, const Bindings& symbols) {
   }
   Cost cost;
   if (task.anchor) cost.flops = 2 * multiply_adds(task, symbols);
-  if (task.runs<op::PackedProduct>())
-    cost.flops = 2 * count(task.inputs[0].shape, symbols) * count(std::span(task.outputs[0].shape).last(1), symbols);
+  for (const Task& member : task.members) cost.flops += cost_of(member, symbols).flops;
   if (task.runs<op::Recurrent>()) {
     cost.flops = 2 * count(task.inputs[0].shape, symbols) * count(std::span(task.inputs[1].shape).last(1), symbols);
   }
@@ -71,7 +87,7 @@ Cost cost_of(const Task& task, const Bindings& symbols) {
   }
   for (int slot = 0; slot < std::ssize(task.inputs); ++slot) {
     const double elements = distinct_elements(task.inputs[slot]);
-    const double moved = slot < task.anchor_inputs || task.algorithm ? elements : std::min(elements, reads[slot]);
+    const double moved = slot < task.anchor_inputs || task.algorithm || task.is_bypass() ? elements : std::min(elements, reads[slot]);
     cost.bytes += moved * static_cast<double>(size_of(task.inputs[slot].dtype));
   }
   for (const Operand& output : task.outputs) {

@@ -48,7 +48,14 @@ struct Task {
   /// An op that is_algorithm(), in place of an anchor and a Nest. Its operands are row-major from their buffers'
   /// starts. A Recurrent may round the operands of its products as an anchor may.
   std::optional<Op> algorithm;
-  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32, meaning, parts, algorithm)
+  /// A *bypass* has no anchor or Nest either, but does the work of these tasks in order, as one kernel can while they
+  /// are small. Each has one output, and only the last is sure to have an anchor.
+  std::vector<Task> members;
+  /// For each member, the operand behind each of its inputs and then behind its output. Those are numbered through the
+  /// inputs, the outputs, and then the results that only members read. Output 0 is the last member's.
+  std::vector<Ints> wiring;
+  INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32, meaning, parts, algorithm,
+               members, wiring)
 
   /// The algorithm, if it is of that kind.
   template <class Kind>
@@ -57,6 +64,13 @@ struct Task {
   }
 
   bool is_pair() const { return !parts.empty(); }
+  bool is_bypass() const { return !members.empty(); }
+  /// The part or member that says most about the work, or else the task itself.
+  const Task& main() const { return is_pair() ? parts[0] : is_bypass() ? members.back() : *this; }
+  /// The member of a bypass whose result another reads at this input, or -1.
+  int maker_of(int member, int slot) const;
+  /// Whether only other members read a member's result.
+  bool is_internal(int member) const { return wiring[member].back() >= std::ssize(inputs) + std::ssize(outputs); }
   bool keeps_first_result() const { return outputs.size() > 1; }
 };
 
@@ -66,6 +80,9 @@ std::string text(const Task& task);
 Task map_exprs(const Task& task, const std::function<Expr(const Expr&)>& change);
 /// The symbols that the task uses, in order of id.
 std::vector<Expr> symbols_of(const Task& task);
+
+/// Whether the Nest's first store writes each point's element of output 0, and so all of them.
+bool stores_at_its_axes(const Task& task);
 
 struct Cost {
   double flops = 0;  ///< Of the anchor, a multiply-add counting as two.

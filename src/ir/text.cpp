@@ -1,6 +1,6 @@
 #include "ir/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <utility>
@@ -71,7 +71,7 @@ template <class T>
 std::string attributes(const T& value) {
   std::string result;
   for_each_field(value, [&]<class Field>(std::string_view name, const Field& field) {
-    if constexpr (std::is_same_v<Field, op::Window>) {
+    if constexpr (std::is_same_v<Field, op::Window> || std::is_same_v<Field, op::Coding>) {
       result += attributes(field);
     } else if constexpr (std::is_same_v<Field, bool>) {
       if (field) result.append(" ").append(name);
@@ -162,6 +162,9 @@ std::string text(const Task& task) {
                        text(task.parts[1]));
   }
   std::string result;
+  for (std::size_t i = 0; i < task.members.size(); ++i)
+    result += fmt::format("member on {} of {}:\n{}", task.wiring[i], task.inputs.size() + task.outputs.size(), text(task.members[i]));
+  if (task.is_bypass()) return result;
   for (const Expr& symbol : symbols_of(task)) {
     result += fmt::format("{} in [{}, {}]\n", symbol.text(), symbol.range().min, symbol.range().max);
   }

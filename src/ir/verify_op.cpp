@@ -248,18 +248,17 @@ class OpVerifier {
     for (const Expr& parts : {shape()[2], shape(0)[2]}) expect(within(parts - 1, 2) != 0, "one or two parts");
   }
 
-  void operator()(const op::PackedProduct& op) const {
-    counts(4, 4, 1);
-    expect(op.bits == 2 || op.bits == 4 || op.bits == 8, "codes of 2, 4 or 8 bits");
-    expect(op.block > 0 && op.block % op::PackedProduct::kLeastBlock == 0 && rank() == 2 && shape(0).size() == 2,
-           "blocks of matrices");
-    const Expr depth = shape(0)[1], columns = shape()[1];
-    const Type per_block{DType::f32, {columns, depth / op.block}};
-    expect(depth.constant() && columns.constant() && depth % op.block == 0, "whole blocks");
-    expect(inputs_[0] == Type{DType::f32, {shape()[0], depth}} && result().dtype == DType::f32, "f32 rows");
-    expect(inputs_[1] == Type{DType::u8, {columns, depth * op.bits / 8}} && inputs_[2] == per_block &&
-               inputs_[3] == per_block,
-           "codes, scales and zero points");
+  void operator()(const op::Unpack& unpack) const {
+    counts(2, 3, 1);
+    expect(rank() == 2 && result().dtype == inputs_[1].dtype, "a matrix in the type of its scales");
+    coded(unpack.coding, inputs_, shape()[0], shape()[1]);
+  }
+
+  void operator()(const op::PackedProduct& product) const {
+    counts(3, 4, 1);
+    expect(rank() >= 2 && same_kind(inputs_[0], result()) && is_float(result().dtype), "matrices of floats");
+    for (std::size_t axis = 0; axis + 1 < rank(); ++axis) agree(shape(0)[axis], shape()[axis]);
+    coded(product.coding, inputs_.subspan(1), shape(0).back(), shape().back());
   }
 
   void operator()(const op::Recurrent& layer) const {
@@ -323,6 +322,17 @@ class OpVerifier {
   }
 
  private:
+  void coded(const op::Coding& coding, std::span<const Type> stored, const Expr& depth, const Expr& columns) const {
+    const auto [bits, block, zero] = coding;
+    expect((bits == 2 || bits == 4 || bits == 8) && zero >= 0 && zero < 1 << bits, "codes of 2, 4 or 8 bits");
+    expect(block > 0 && block % op::Coding::kLeastBlock == 0 && depth.constant() && columns.constant() &&
+               depth % block == 0,
+           "whole blocks");
+    expect(stored[0] == Type{DType::u8, {columns, depth * bits / 8}}, "a row of codes for each column");
+    for (const Type& each : stored.subspan(1))
+      expect(is_float(each.dtype) && each.shape == Shape{columns, depth / block}, "a float for each block");
+  }
+
   const Type& result() const { return results_[0]; }
   const Shape& shape() const { return result().shape; }
   const Shape& shape(std::size_t input) const { return inputs_[input].shape; }

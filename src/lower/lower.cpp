@@ -170,6 +170,27 @@ class Element {
     return narrowed(total / count);
   }
 
+  /// The codes are input `first`.
+  Scalar weight(const op::Coding& coding, int first, const Expr& depth, const Expr& column) {
+    const Scalar byte = nest_.cast(nest_.load(first, DType::u8, {column, depth * coding.bits / 8}), DType::i32);
+    const Scalar shifted = nest_.apply(Fn::shift_right, {byte, number(depth * coding.bits % 8, DType::i32)});
+    const Scalar code = nest_.apply(Fn::bit_and, {shifted, nest_.constant(DType::i32, (1 << coding.bits) - 1.0)});
+    const auto of_block = [&](int slot) { return nest_.cast(load(slot, {column, depth / coding.block}), wide()); };
+    const Scalar zero = first + 2 < std::ssize(inputs_) ? of_block(first + 2) : number(coding.zero, wide());
+    return (nest_.cast(code, wide()) - zero) * of_block(first + 1);
+  }
+
+  Scalar element(const op::Unpack& unpack) { return weight(unpack.coding, 0, at_[0], at_[1]); }
+
+  Scalar element(const op::PackedProduct& product) {
+    return reduce(Reduction::sum, {shape(0).back()}, [&](const Coords& k) {
+      Coords at = at_;
+      at.back() = k[0];
+      const Scalar x = nest_.cast(load(0, at), wide());
+      return x * weight(product.coding, 1, k[0], at_.back());
+    });
+  }
+
   Scalar element(const op::MatMul& /*op*/) {
     return narrowed(reduce(Reduction::sum, {shape(0).back()}, [&](const Coords& k) {
       const auto operand = [&](int slot, std::size_t summed) {

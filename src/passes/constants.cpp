@@ -51,7 +51,7 @@ double terms_of(Value value) {
   }
   if (const auto* pool = value.as<op::Pool>()) return count * count_of(to_shape(pool->window.size));
   if (value.as<op::Fourier>()) return count * count_of({value.input(0).dim(1)});
-  if (is<op::MatMul, op::PackedProduct>(value.node().op)) return count * count_of({value.input(0).dim(-1)});
+  if (is<op::MatMul>(value.node().op)) return count * count_of({value.input(0).dim(-1)});
   if (value.as<op::Attention>()) return count * count_of({value.input(1).dim(2)});
   if (value.as<op::Conv>()) return count * count_of(value.input(1).shape()) / count_of({value.dim(1)});
   return value.as<op::Reduce>() ? count_of(value.input(0).shape()) : 0;
@@ -97,7 +97,7 @@ bool can_change(Value weights, const Sweep& sweep) {
 
 Replacement fold_constants(Value value, const Sweep& /*sweep*/) {
   const Node& node = value.node();
-  if (is<op::Input, op::Constant, op::Draws, op::Plugin, op::If, op::Loop>(node.op)) return std::nullopt;
+  if (is<op::Input, op::Constant, op::Draws, op::Unpack, op::Plugin, op::If, op::Loop>(node.op)) return std::nullopt;
   if (const auto* dims = value.as<op::Dims>(); dims && !static_extents(dims->values)) return std::nullopt;
   const Graph& graph = value.builder->graph();
   if (!std::ranges::all_of(node.inputs, [&](ValueId input) { return is_constant(graph, input); })) return std::nullopt;

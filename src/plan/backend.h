@@ -121,8 +121,12 @@ class Backend {
 
   /// Whether a product with operands of `dtype` can make the Moments of its result, and another apply them.
   virtual bool defers_norms(DType /*dtype*/, const Target& /*target*/) const { return false; }
-  /// Whether it has a kernel for PackedProduct.
-  virtual bool multiplies_packed() const { return false; }
+  /// Whether it has a kernel for a PackedProduct of this depth, with activations of `dtype`.
+  virtual bool multiplies_packed(const op::Coding& /*coding*/, std::int64_t /*depth*/, DType /*dtype*/) const {
+    return false;
+  }
+  /// The condition on sizes under which it has a kernel for this bypass, and that beats running its members.
+  virtual Expr when_to_bypass(const Task& /*bypass*/, const Target& /*target*/) const { return 0; }
   /// Whether it has a kernel for a task whose meaning is a Softmax.
   virtual bool knows_softmax() const { return false; }
   /// Whether sampling an image at positions that depend on data is worth a copy of it with its channels last.
@@ -133,8 +137,8 @@ class Backend {
     return std::numeric_limits<double>::infinity();
   }
 
-  /// The ways to run a task, each right for all values of its symbols, with the best guess at `typical` first. Never
-  /// empty. `effort` is BuildOptions::effort. Those that need a library are offered only if it is present.
+  /// The ways to run a task, each right for all values of its symbols that it may run with, and the best guess at
+  /// `typical` first. Never empty. `effort` is BuildOptions::effort. Those that need a library are offered only if it is present.
   virtual std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
                                       const Target& target) const = 0;
   /// False for a tactic that needs a library which the options rule out.

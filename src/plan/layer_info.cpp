@@ -71,7 +71,7 @@ class Inspector {
   Json layer(const Step& step, double live) const {
     static const Routine& none = *new Routine{.tactic = {"host"}};
     const Routine& routine = step.host_op ? none : plan_.routines[step.routine];
-    const Task& first = routine.task.is_pair() ? routine.task.parts[0] : routine.task;
+    const Task& first = routine.task.main();
     const DType stored = step.outputs.empty() ? DType::i64 : plan_.buffers[step.outputs[0]].type.dtype;
     std::string metadata;
     for (const std::string& origin : step.origins) metadata += fmt::format("[ONNX Layer: {}]", origin);

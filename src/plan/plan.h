@@ -74,7 +74,10 @@ struct Step {
   std::vector<int> inputs, outputs;  ///< In Plan::buffers, one for each operand.
   std::vector<std::string> origins;
   bool is_counted = false;  ///< A Loop whose body never stops it, so that no trip need be waited for.
-  INGOT_FIELDS("step", routine, host_op, bodies, inputs, outputs, origins, is_counted)
+  /// A bypass runs in place of so many of the steps that follow it, if `condition` holds. Otherwise it is left out.
+  int bypassed = 0;
+  Expr condition = 1;
+  INGOT_FIELDS("step", routine, host_op, bodies, inputs, outputs, origins, is_counted, bypassed, condition)
 };
 
 struct Plan {

@@ -50,6 +50,7 @@ void print(const Plan& plan, const std::string& indent, std::string& out) {
     const Step& step = plan.steps[i];
     out += fmt::format("{}step {}: {}\n", indent, i, summary(plan, step));
     out += fmt::format("{}  ({}) -> ({})\n", indent, buffers_text(plan, step.inputs), buffers_text(plan, step.outputs));
+    if (step.bypassed > 0) out += fmt::format("{}  in place of the next {} if {}\n", indent, step.bypassed, step.condition);
     for (const Variant& variant : step.host_op ? std::vector<Variant>() : plan.routines[step.routine].variants) {
       out += fmt::format("{}  at sizes {} to {} [{}]\n", indent, variant.least, variant.most, text(variant.tactic));
     }
@@ -96,6 +97,11 @@ std::string summary(const Task& task, const Bindings& symbols) {
     return fmt::format("{}, then {} -> {}", summary(task.parts[0], symbols), kind_of(task.parts[1]),
                        types_text(task.parts[1].outputs, symbols));
   }
+  if (task.is_bypass()) {
+    std::vector<std::string_view> kinds;
+    for (const Task& member : std::span(task.members).first(task.members.size() - 1)) kinds.push_back(kind_of(member));
+    return fmt::format("{}{}{}", summary(task.main(), symbols), kinds.empty() ? "" : ", after ", fmt::join(kinds, ", "));
+  }
   const std::size_t shown = task.anchor ? task.anchor_inputs : std::min(task.inputs.size(), kMostInputs);
   const std::size_t others = task.inputs.size() - shown;
   return fmt::format("{} {}{} -> {}", kind_of(task), types_text(std::span(task.inputs).first(shown), symbols),
@@ -112,7 +118,7 @@ std::string summary(const Plan& plan, const Step& step, const Bindings& symbols)
 std::string_view kind_of(const Plan& plan, const Step& step) {
   if (step.host_op) return name_of(*step.host_op);
   const Task& task = plan.routines[step.routine].task;
-  return kind_of(task.is_pair() ? task.parts[0] : task);
+  return kind_of(task.main());
 }
 
 std::string name_of(const Plan& plan, const Step& step) {

@@ -150,20 +150,6 @@ void recur(const op::Recurrent& layer, std::span<const Tensor> inputs, std::span
   });
 }
 
-double packed_product_at(const op::PackedProduct& op, std::span<const Tensor> inputs, std::int64_t address) {
-  const std::int64_t depth = inputs[0].shape()[1], columns = inputs[1].shape()[0];
-  const auto x = inputs[0].values<const float>(), scales = inputs[2].values<const float>(),
-             zeros = inputs[3].values<const float>();
-  const auto codes = inputs[1].values<const std::uint8_t>();
-  double sum = 0;
-  for (std::int64_t k = 0; k < depth; ++k) {
-    const std::int64_t at = address % columns * depth + k;
-    const int code = (codes[at * op.bits / 8] >> (at * op.bits % 8)) & ((1 << op.bits) - 1);
-    sum += (code - double{zeros[at / op.block]}) * scales[at / op.block] * x[address / columns * depth + k];
-  }
-  return sum;
-}
-
 void run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   if (const auto* order = std::get_if<op::Sort>(&op)) return sort(*order, inputs[0], outputs[0]);
   if (const auto* detection = std::get_if<op::Detect>(&op)) return detect(*detection, inputs[0], inputs[1], outputs[0]);
@@ -171,11 +157,6 @@ void run_algorithm(const Op& op, std::span<const Tensor> inputs, std::span<const
   if (const auto* combining = std::get_if<op::Scatter>(&op)) return scatter(*combining, inputs, outputs[0]);
   if (const auto* fourier = std::get_if<op::Fourier>(&op)) return transform(*fourier, inputs[0], outputs[0]);
   if (const auto* layer = std::get_if<op::Recurrent>(&op)) return recur(*layer, inputs, outputs);
-  if (const auto* packed = std::get_if<op::PackedProduct>(&op)) {
-    for (std::int64_t at = 0; float& y : outputs[0].values<float>())
-      y = static_cast<float>(packed_product_at(*packed, inputs, at++));
-    return;
-  }
   const auto* nms = std::get_if<op::Nms>(&op);
   outputs[1].values<std::int64_t>()[0] = nms ? suppress(*nms, inputs, outputs[0]) : compact(inputs[0], outputs[0]);
 }

@@ -28,7 +28,4 @@ class Spectrum {
   std::vector<std::complex<double>> roots_;
 };
 
-/// One element of a PackedProduct's result.
-double packed_product_at(const op::PackedProduct& op, std::span<const Tensor> inputs, std::int64_t address);
-
 }  // namespace ingot::reference

@@ -132,6 +132,59 @@ bool run_pair(const Task& pair, std::span<void* const> buffers, const Bindings& 
   return run(pair.parts[1], second, symbols) && in_range;
 }
 
+/// A buffer for each operand that the wiring of a bypass numbers.
+struct Wires {
+  Wires(const Task& bypass, std::span<const void* const> given, const Bindings& symbols) : bypass(bypass) {
+    for (const void* buffer : given) buffers.push_back(const_cast<void*>(buffer));
+    for (std::size_t i = 0; i < bypass.members.size(); ++i) {
+      const auto wire = static_cast<std::size_t>(bypass.wiring[i].back());
+      if (wire < given.size()) continue;
+      const Operand& result = bypass.members[i].outputs[0];
+      const Extents count{std::max<std::int64_t>(Array::of(result, nullptr, symbols).bounds().max + 1, 0)};
+      buffers.resize(std::max(buffers.size(), wire + 1));
+      buffers[wire] = spares.emplace_back(result.dtype, count).data();
+    }
+  }
+
+  std::vector<void*> of(int member) const {
+    std::vector<void*> own;
+    for (const std::int64_t wire : bypass.wiring[member]) own.push_back(buffers[wire]);
+    return own;
+  }
+
+  const Task& bypass;
+  std::vector<void*> buffers;
+  std::vector<Tensor> spares;
+};
+
+/// Members without anchors are cheap, and run in full. The others work out only what is read.
+std::vector<Sample> sample_bypass(const Task& bypass, std::span<const void* const> inputs, const Bindings& symbols,
+                                  int count, std::minstd_rand* noise) {
+  const Wires wires(bypass, inputs.first(bypass.inputs.size()), symbols);
+  std::map<int, Prepared> prepared;
+  std::vector<Sample> samples;
+  for (int i = 0; i < std::ssize(bypass.members); ++i) {
+    const Task& member = bypass.members[i];
+    const std::vector<void*> buffers = wires.of(i);
+    if (!member.anchor) run(member, buffers, symbols);
+    Prepared& own = prepared.try_emplace(i, member, buffers, symbols).first->second;
+    own.memory.noise = noise;
+    for (int slot = 0; slot < std::ssize(member.inputs); ++slot) {
+      const int maker = bypass.maker_of(i, slot);
+      if (maker < 0 || !bypass.members[maker].anchor) continue;
+      const Operand& read = member.inputs[slot];
+      own.memory.inputs[slot] = Array::of({read.dtype, read.shape, dense_strides(read.shape)}, nullptr, symbols);
+      own.memory.inputs[slot].compute = [&first = prepared.at(maker)](std::int64_t point) {
+        return first.samples_at({point}).at(0).value;
+      };
+    }
+    if (bypass.is_internal(i)) continue;
+    const auto slot = static_cast<int>(bypass.wiring[i].back() - std::ssize(bypass.inputs));
+    for (const Sample& each : own.sample(count, noise)) samples.push_back({slot, each.address, each.value});
+  }
+  return samples;
+}
+
 std::vector<Tensor> borrowed(std::span<const Operand> operands, std::span<const void* const> buffers,
                              const Bindings& symbols) {
   std::vector<Tensor> tensors;
@@ -151,11 +204,6 @@ std::vector<Sample> sample_algorithm(const Task& task, std::span<const void* con
   if (const auto* fourier = task.runs<op::Fourier>()) {
     const Spectrum spectrum(*fourier, inputs[0], outputs[0].shape());
     for (const std::int64_t at : some_of(outputs[0].count(), count)) samples.push_back({0, at, {.real = spectrum[at]}});
-    return samples;
-  }
-  if (const auto* packed = task.runs<op::PackedProduct>()) {
-    for (const std::int64_t at : some_of(outputs[0].count(), count))
-      samples.push_back({0, at, {.real = packed_product_at(*packed, inputs, at)}});
     return samples;
   }
   const auto take = [&](int slot, std::int64_t first, std::int64_t among) {
@@ -186,6 +234,12 @@ std::vector<Sample> sample_algorithm(const Task& task, std::span<const void* con
 
 bool run(const Task& task, std::span<void* const> buffers, const Bindings& symbols) {
   if (task.is_pair()) return run_pair(task, buffers, symbols);
+  if (task.is_bypass()) {
+    const Wires wires(task, buffers, symbols);
+    bool in_range = true;
+    for (int i = 0; i < std::ssize(task.members); ++i) in_range &= run(task.members[i], wires.of(i), symbols);
+    return in_range;
+  }
   if (task.algorithm) {
     run_algorithm(*task.algorithm, borrowed(task.inputs, buffers, symbols),
                   borrowed(task.outputs, buffers.subspan(task.inputs.size()), symbols));
@@ -204,6 +258,7 @@ std::vector<Sample> sample(const Task& task, std::span<const void* const> inputs
   if (task.algorithm) return sample_algorithm(task, inputs, symbols, count);
   std::minstd_rand generator(noise_seed.value_or(0));
   std::minstd_rand* noise = noise_seed ? &generator : nullptr;
+  if (task.is_bypass()) return sample_bypass(task, inputs, symbols, count, noise);
   if (!task.is_pair()) return Prepared(task, inputs, symbols).sample(count, noise);
   Prepared first(task.parts[0], inputs, symbols);
   first.memory.noise = noise;

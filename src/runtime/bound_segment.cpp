@@ -31,13 +31,18 @@ void BoundSegment::prepare(std::optional<ArenaOrder>& order, std::size_t room) {
     blocks.push_back({bytes_of(plan.buffers[buffer].type.dtype, extents), program_.lifetimes[buffer]});
   }
   steps_.reserve(segment_.step_symbols.size());
-  for (int step = segment_.begin; step < segment_.end; ++step) {
+  auto condition = segment_.bypass_conditions.begin();
+  for (int index = segment_.begin, resume = 0; index < segment_.end; ++index) {
+    const Step& step = plan.steps[index];
+    Block& workspace = blocks.emplace_back(0, Lifetime{index, index});
+    if (index < resume || (step.bypassed > 0 && sizes_[*condition++] == 0)) continue;
+    resume = index + 1 + step.bypassed;
     double size = 1;
-    for (const Formula symbol : segment_.step_symbols[steps_.size()]) size *= static_cast<double>(sizes_[symbol]);
-    const std::size_t way = way_to_run(plan.routines[plan.steps[step].routine], size);
-    const Kernel& kernel = *program_.steps[step].kernels[way];
-    steps_.push_back({way, &kernel, kernel.bind(symbols_, threads_)});
-    blocks.push_back({steps_.back().bound.workspace_bytes, {step, step}});
+    for (const Formula symbol : segment_.step_symbols[index - segment_.begin]) size *= static_cast<double>(sizes_[symbol]);
+    const std::size_t way = way_to_run(plan.routines[step.routine], size);
+    const Kernel& kernel = *program_.steps[index].kernels[way];
+    steps_.push_back({index, way, &kernel, kernel.bind(symbols_, threads_)});
+    workspace.bytes = steps_.back().bound.workspace_bytes;
   }
   find_upcoming_weights();
 
@@ -72,10 +77,10 @@ void BoundSegment::test_checks() const {
   }
 }
 
-void BoundSegment::launch_step(int step, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
+void BoundSegment::launch_step(const BoundStep& own, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
                                Handle stream, bool flipped) const {
+  const int step = own.index;
   const std::size_t position = step - segment_.begin;
-  const BoundStep& own = steps_[position];
   std::vector<void*>& operands = state.operands;
   operands.clear();
   for (const int buffer : program_.plan.steps[step].inputs) {
@@ -84,13 +89,13 @@ void BoundSegment::launch_step(int step, RunState& state, const std::vector<void
   for (const int buffer : program_.plan.steps[step].outputs) operands.push_back(buffers[buffer]);
   const Range range(state.executor, program_.steps[step].name.c_str());
   own.bound.launch({operands, arena + layout_.offsets[segment_.scratch.size() + position],
-                    state.faults + program_.steps[step].fault, stream, threads_, (step % 2 == 1) != flipped,
+                    state.faults + program_.steps[step].fault, stream, threads_, ((segment_.begin + (&own - steps_.data())) % 2 == 1) != flipped,
                     own.upcoming});
 }
 
 void BoundSegment::launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena,
                               Handle stream) const {
-  for (int step = segment_.begin; step < segment_.end; ++step) launch_step(step, state, buffers, arena, stream, false);
+  for (const BoundStep& step : steps_) launch_step(step, state, buffers, arena, stream, false);
 }
 
 void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats) {
@@ -116,12 +121,12 @@ void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, st
 void BoundSegment::observe(RunState& state, const std::vector<void*>& buffers, std::byte* arena,
                            Observer& observer) const {
   const Plan& plan = program_.plan;
-  for (int i = segment_.begin; i < segment_.end; ++i) {
-    const Routine& routine = plan.routines[plan.steps[i].routine];
-    const std::size_t way = steps_[i - segment_.begin].way;
-    observer.run({plan, plan.steps[i], way == 0 ? routine.tactic : routine.variants[way - 1].tactic, symbols_, buffers,
+  for (const BoundStep& own : steps_) {
+    const Step& step = plan.steps[own.index];
+    const Routine& routine = plan.routines[step.routine];
+    observer.run({plan, step, own.way == 0 ? routine.tactic : routine.variants[own.way - 1].tactic, symbols_, buffers,
                   program_.host_constants, state.executor, state.stream,
-                  [&](Handle stream, bool flipped) { launch_step(i, state, buffers, arena, stream, flipped); }});
+                  [&](Handle stream, bool flipped) { launch_step(own, state, buffers, arena, stream, flipped); }});
   }
 }
 

@@ -36,6 +36,7 @@ class BoundSegment {
   static constexpr std::size_t kRecentAddresses = 8;
 
   struct BoundStep {
+    int index;        // In Plan::steps.
     std::size_t way;  // As from way_to_run().
     const Kernel* kernel;
     BoundKernel bound;
@@ -47,7 +48,7 @@ class BoundSegment {
   };
 
   void find_upcoming_weights();
-  void launch_step(int step, RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream,
+  void launch_step(const BoundStep& own, RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream,
                    bool flipped) const;
   void launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream) const;
 
@@ -56,8 +57,8 @@ class BoundSegment {
   Bindings symbols_;
   int threads_;
   Formulas::Values sizes_;
-  std::vector<BoundStep> steps_;
-  ArenaLayout layout_;  // The scratch buffers, then the workspace of each kernel.
+  std::vector<BoundStep> steps_;  // Those that run at these sizes.
+  ArenaLayout layout_;  // The scratch buffers, then the workspace of each step.
   std::vector<Extents> output_shapes_;
   std::vector<void*> addresses_, last_addresses_;  // The keys of this launch and the one before.
   Recent<std::vector<void*>, Recording, kRecentAddresses> recordings_;

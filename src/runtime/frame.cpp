@@ -64,6 +64,7 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
 }
 
 void Frame::place_inputs(std::span<const Tensor> inputs) {
+  find_written_memory();
   for (const auto& [buffer, index] : inputs_) {
     const Tensor& input = inputs[index];
     if (input.device() == state_.device && is_aligned(input.data()) && !overlaps_an_output(input)) {
@@ -75,17 +76,25 @@ void Frame::place_inputs(std::span<const Tensor> inputs) {
   }
 }
 
+void Frame::find_written_memory() {
+  written_.clear();
+  const auto add = [this](const void* data, std::size_t bytes) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(data);
+    if (data != nullptr) written_.emplace_back(begin, begin + bytes);
+  };
+  for (const auto& [own, destination, shape] : outputs_) {
+    add(own.memory.get(), own.bytes);
+    add(destination.data(), destination.bytes());
+  }
+  std::ranges::sort(written_);
+  for (std::size_t i = 1; i < written_.size(); ++i) written_[i].second = std::max(written_[i].second, written_[i - 1].second);
+}
+
 // As when a decoder is given its own last state, or a loop's body its last results.
 bool Frame::overlaps_an_output(const Tensor& input) const {
   const auto begin = reinterpret_cast<std::uintptr_t>(input.data()), end = begin + input.bytes();
-  const auto overlaps = [&](const void* data, std::size_t bytes) {
-    const auto other = reinterpret_cast<std::uintptr_t>(data);
-    return other < end && begin < other + bytes;
-  };
-  return std::ranges::any_of(outputs_, [&](const Output& output) {
-    return overlaps(output.own.memory.get(), output.own.bytes) ||
-           overlaps(output.destination.data(), output.destination.bytes());
-  });
+  const auto later = std::ranges::partition_point(written_, [end](const auto& span) { return span.first < end; });
+  return later != written_.begin() && std::prev(later)->second > begin;
 }
 
 BoundSegment& Frame::bind(const Segment& segment, SegmentState& own) {

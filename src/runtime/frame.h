@@ -50,6 +50,7 @@ class Frame {
 
   // frame.cpp
   void place_inputs(std::span<const Tensor> inputs);
+  void find_written_memory();
   bool overlaps_an_output(const Tensor& input) const;
   BoundSegment& bind(const Segment& segment, SegmentState& own);
   void place_output(int buffer, const Extents& shape);
@@ -69,6 +70,8 @@ class Frame {
   Reserve draws_;
   std::vector<void*> addresses_;             // Of each of the plan's buffers, in this run.
   std::vector<std::pair<int, int>> inputs_;  // Each input buffer, and its index among the inputs.
+  // Where each output starts, in order, and the furthest that it or an earlier one reaches.
+  std::vector<std::pair<std::uintptr_t, std::uintptr_t>> written_;
   std::vector<std::int64_t> key_;            // A member only to save allocating it.
 };
 

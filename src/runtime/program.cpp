@@ -89,13 +89,14 @@ void write_formulas(const Plan& plan, Segment& segment) {
     segment.output_shapes.push_back(add(plan.outputs[plan.buffers[buffer].index].shape));
   for (int step = segment.begin; step < segment.end; ++step) {
     const Routine& routine = plan.routines[plan.steps[step].routine];
+    if (plan.steps[step].bypassed > 0) segment.bypass_conditions.push_back(segment.formulas.add(plan.steps[step].condition));
     segment.step_symbols.push_back(add(routine.variants.empty() ? Shape() : symbols_of(routine.task)));
   }
 }
 
 bool indexes_by_data(const Task& task) {
   return std::ranges::count(task.nest.code, Opcode::as_index, &Instruction::opcode) > 0 ||
-         std::ranges::any_of(task.parts, indexes_by_data);
+         std::ranges::any_of(task.parts, indexes_by_data) || std::ranges::any_of(task.members, indexes_by_data);
 }
 
 std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, const Allocator& allocator,

@@ -31,6 +31,7 @@ struct Segment {
   Formulas formulas;
   std::vector<Formula> conditions;  ///< Of each check.
   std::vector<std::vector<Formula>> scratch_shapes, output_shapes;
+  std::vector<Formula> bypass_conditions;          ///< In the order of their steps.
   std::vector<std::vector<Formula>> step_symbols;  ///< Of each kernel step that has variants.
 };
 

@@ -30,7 +30,7 @@ bool Analysis::is_dequantisation(int id) const {
 
 bool Analysis::is_elementwise(int id) const {
   const Op& op = node(id).op;
-  if (is_view(op) || is<op::Dims, op::Map, op::Concat, op::Pad, op::Gather>(op)) return true;
+  if (is_view(op) || is<op::Dims, op::Map, op::Concat, op::Pad, op::Gather, op::Unpack>(op)) return true;
   if (!is<op::Custom>(op) || !takes_epilogue(id)) return false;
   const Nest& body = nest(id);
   const Shape& shape = node(id).results[0].shape;
@@ -46,7 +46,7 @@ bool Analysis::is_elementwise(int id) const {
 bool Analysis::takes_epilogue(int id) const {
   const auto* custom = std::get_if<op::Custom>(&node(id).op);
   if (custom == nullptr)
-    return is<op::MatMul, op::Conv, op::Reduce, op::Moments, op::Pool, op::Softmax, op::Norm>(node(id).op);
+    return is<op::MatMul, op::PackedProduct, op::Conv, op::Reduce, op::Moments, op::Pool, op::Softmax, op::Norm>(node(id).op);
   if (custom->updates || node(id).results.size() != 1) return false;
   int stores = 0;
   for (const Instruction& instruction : custom->nest.code) {

@@ -115,14 +115,14 @@ std::optional<AxisOrder> preferred_order(const Graph& graph, const Node& heavy, 
 bool suits(const Graph& graph, const Node& heavy, int input, const Operand& operand, DType dtype) {
   const bool forwards = std::ranges::all_of(operand.strides, [](const Expr& s) { return s.range().min >= 0; });
   if (!forwards) return false;
-  const bool is_weights = operand.constant && input % 2 == 1 && !is<op::Attention>(heavy.op);
+  const bool is_weights = is<op::PackedProduct>(heavy.op) ? input > 0 : operand.constant && input % 2 == 1 && !is<op::Attention>(heavy.op);
   const auto order = preferred_order(graph, heavy, input);
   if (is_weights) return true;
   if (!order) return is<op::Conv>(heavy.op) || is_float(operand.dtype);
   if (operand.dtype != dtype) return false;
 
   const std::size_t fastest = order->back();
-  if (!is<op::MatMul>(heavy.op)) return is_contiguous(operand, fastest);
+  if (!is<op::MatMul, op::PackedProduct>(heavy.op)) return is_contiguous(operand, fastest);
   const bool shares_weights = input == 0 && graph.type(heavy.inputs[1]).shape.size() == 2;
   if (shares_weights) return is_contiguous(operand, fastest) && has_uniform_rows(operand, fastest);
   return is_contiguous(operand, fastest) || is_contiguous(operand, fastest - 1);

@@ -13,16 +13,6 @@ namespace {
 
 bool is_product(const Task& task) { return task.anchor && is<op::Conv, op::MatMul>(*task.anchor); }
 
-bool stores_at_its_axes(const Task& task) {
-  const Shape& shape = task.outputs[0].shape;
-  if (shape != extents_of(task.nest.axes)) return false;
-  const Coords& at = std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode)->at;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (at[axis] != task.nest.axes[axis] && shape[axis] != 1) return false;
-  }
-  return true;
-}
-
 /// The steps between the elements of `whole` that a step reads as one of its inputs. Empty if it may read them all.
 Ints steps_read(const Plan& plan, const Step& step, int slot, const Operand& whole) {
   if (step.host_op) return {};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "base/discrepancy.h"
 #include "base/memory.h"
@@ -25,6 +26,7 @@ double count_of(const Shape& shape, const Bindings& symbols) {
 double terms_per_point(const Problem& problem) {
   const auto& [task, symbols] = problem;
   if (task.is_pair()) return terms_per_point({task.parts[0], symbols}) * terms_per_point({task.parts[1], symbols});
+  if (task.is_bypass()) return static_cast<double>(task.members.size()) * terms_per_point({task.main(), symbols});
   if (task.algorithm) return task.runs<op::Fourier>() ? count_of({task.inputs[0].shape[1]}, symbols) / 100 : 1;
   double terms = cost_of(task, symbols).flops / 2 / count_of(extents_of(task.nest.axes), symbols);
   // A point on its own shares its scores with no other.
@@ -45,6 +47,7 @@ int points_to_check(const Problem& problem) {
 double tolerance_of(const Task& task) {
   constexpr double kF32 = 1e-4, kF16 = 5e-3, kBf16 = 3e-2, kCoarse = 0.1;
   if (task.is_pair()) return std::max(tolerance_of(task.parts[0]), tolerance_of(task.parts[1]));
+  if (task.is_bypass()) return std::ranges::max(task.members | std::views::transform(tolerance_of));
   const auto of_type = [&](DType dtype) {
     if (!is_float(dtype) || size_of(dtype) == 1) return kCoarse;
     return dtype == DType::bf16 ? kBf16 : dtype == DType::f16 ? kF16 : kF32;

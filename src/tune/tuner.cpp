@@ -10,6 +10,7 @@
 #include "plan/memory.h"
 #include "plan/text.h"
 #include "plan/variant.h"
+#include "schedule/bypasses.h"
 #include "schedule/pairs.h"
 #include "tune/contest.h"
 #include "tune/rehearsal.h"
@@ -119,6 +120,15 @@ class Tuner {
     conclude(plan);
   }
 
+  // For a plan that is tuned, so that its pairs are settled.
+  void tune_bypasses(Plan& plan, const Bindings& typical) {
+    enrol_bypasses(plan, typical, executor_ != nullptr && (options_.effort > 0 || checks_strictly()));
+    if (subjects_.empty()) return;
+    compile_and_time(typical);
+    for (Subject& subject : subjects_) choose_winners(subject);
+    conclude_bypasses(plan);
+  }
+
  private:
   // ---- Pairs
 
@@ -192,6 +202,20 @@ class Tuner {
       for (const auto& body : step.bodies) enrol(*body, size, may_run && size_is_valid, is_typical);
     }
     if (plan.setup) enrol(*plan.setup, size, may_run, is_typical);
+  }
+
+  void enrol_bypasses(Plan& plan, const Bindings& typical, bool may_run) {
+    add_bypasses(plan, backend_, target_);
+    for (const Step& step : plan.steps) {
+      for (const auto& body : step.bodies) enrol_bypasses(*body, typical, may_run && checks_hold(plan, typical));
+      if (step.bypassed == 0) continue;
+      Subject& subject = subject_of(plan.routines[step.routine].task);
+      if (!subject.contests.empty()) continue;
+      const std::optional<Bindings> size = size_within(step.condition, typical);
+      Contest& contest = subject.contests.emplace_back(problem_at(subject.task, size.value_or(typical)));
+      contest.checked = may_run && size && checks_hold(plan, *size) && Trial::is_possible(contest.problem);
+      invite(subject, contest, options_.effort);
+    }
   }
 
   Subject& subject_of(const Task& task) {
@@ -294,7 +318,7 @@ class Tuner {
   void choose_winners(Subject& subject) const {
     for (Contest& contest : subject.contests) {
       const std::vector<const Contest::Entrant*> ranking = contest.ranking();
-      const bool is_needed = &contest == &subject.contests.front() && !(subject.task.is_pair() && subject.is_compared);
+      const bool is_needed = &contest == &subject.contests.front() && !(subject.task.is_pair() && subject.is_compared) && !subject.task.is_bypass();
       if (ranking.empty() && is_needed) contest.fail_without_winner();
       if (ranking.empty()) continue;
       contest.winner = ranking[0]->contender;
@@ -354,13 +378,28 @@ class Tuner {
     }
   }
 
-  void conclude(Plan& plan) {
+  void conclude(Routine& routine) {
+    const Subject& subject = subject_of(routine.task);
+    routine.tactic = subject.contests.front().winner->tactic;
+    routine.code = subject.contests.front().winner->code;
+    routine.variants = variants_of(subject);
+  }
+
+  // A plan is whole without them, so one whose kernel was dropped is no failure.
+  void conclude_bypasses(Plan& plan) {
+    std::vector<bool> has_failed;
     for (Routine& routine : plan.routines) {
-      const Subject& subject = subject_of(routine.task);
-      routine.tactic = subject.contests.front().winner->tactic;
-      routine.code = subject.contests.front().winner->code;
-      routine.variants = variants_of(subject);
+      has_failed.push_back(routine.task.is_bypass() && !subject_of(routine.task).contests.front().winner);
+      if (routine.task.is_bypass() && !has_failed.back()) conclude(routine);
     }
+    std::erase_if(plan.steps, [&](const Step& step) { return step.bypassed > 0 && has_failed[step.routine]; });
+    for (const Step& step : plan.steps) {
+      for (const auto& body : step.bodies) conclude_bypasses(*body);
+    }
+  }
+
+  void conclude(Plan& plan) {
+    for (Routine& routine : plan.routines) conclude(routine);
     for (const Step& step : plan.steps) {
       for (const auto& body : step.bodies) conclude(*body);
     }
@@ -383,6 +422,7 @@ void tune(Plan& plan, const Bindings& typical, const BuildOptions& options, cons
   TimingCache own(cache == nullptr ? options.timing_cache : "");
   const auto entered = executor != nullptr ? executor->enter() : nullptr;
   Tuner(options, backend, target, executor, cache != nullptr ? *cache : own).tune(plan, typical);
+  Tuner(options, backend, target, executor, own).tune_bypasses(plan, typical);
 }
 
 }  // namespace ingot

@@ -8,7 +8,7 @@ namespace ingot {
 
 inline constexpr int kMaxEffort = 5;
 
-/// Chooses and compiles a tactic for every routine of `plan` and of the plans inside it.
+/// Chooses and compiles a tactic for every routine of `plan` and of the plans inside it, and adds their bypasses.
 ///
 /// With an executor and an effort above 0, every kernel that is kept has been checked against the reference evaluator,
 /// and rivals are timed at `typical`. Otherwise the first that compiles is taken. On a GPU, a wide profile is also

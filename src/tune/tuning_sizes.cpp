@@ -54,6 +54,15 @@ bool checks_hold(const Plan& plan, const Bindings& values) {
   });
 }
 
+std::optional<Bindings> size_within(const Expr& condition, Bindings values) {
+  const auto holds = [&] {
+    return condition.substitute([&](const Atom& atom) { return Expr(value_or_guess(atom, values)); }) != 0;
+  };
+  if (holds()) return values;
+  condition.for_each_leaf([&](const Atom& atom) { values[atom.id] = std::max<std::int64_t>(atom.range.min, 1); });
+  return holds() ? std::optional(values) : std::nullopt;
+}
+
 std::vector<Bindings> further_sizes(const Plan& plan, const Bindings& typical) {
   constexpr double kBeyondAnyMemory = 1e6;
   std::vector<Bindings> sizes;

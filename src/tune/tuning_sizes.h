@@ -16,4 +16,7 @@ bool checks_hold(const Plan& plan, const Bindings& values);
 /// far apart. A symbol with no upper bound keeps its typical value.
 std::vector<Bindings> further_sizes(const Plan& plan, const Bindings& typical);
 
+/// `values` if the condition holds there, or else with its symbols at their least. Null if it does not hold even then.
+std::optional<Bindings> size_within(const Expr& condition, Bindings values);
+
 }  // namespace ingot

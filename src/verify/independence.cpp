@@ -60,7 +60,7 @@ class GraphProof {
       rows = {Rows{}};
       formula = formula_of(constant->value);
     } else if (is_view(node.op) || is<op::Dims, op::Map, op::Reduce, op::Concat, op::Pad, op::Gather, op::Pool,
-                                      op::Softmax, op::Norm, op::Custom, op::MatMul, op::Conv>(node.op)) {
+                                      op::Softmax, op::Norm, op::Custom, op::Unpack, op::MatMul, op::Conv>(node.op)) {
       const Nest nest = nest_of(node, inputs);
       rows = is<op::Reshape>(node.op) ? after_reshape(node, inputs[0].rows) : after_nest(node, nest, inputs);
       if (node.results.size() == 1) formula = formula_of(nest, node.results[0]);
@@ -119,8 +119,6 @@ class GraphProof {
     if (is<op::Recurrent>(node.op)) return after_recurrent(inputs);
 
     const Rows& rows = inputs[0];
-    if (is<op::PackedProduct>(node.op) && rows.axis == 0 && all_shared(std::span(inputs).subspan(1)))
-      return std::vector{rows};
     const auto* sort = std::get_if<op::Sort>(&node.op);
     const bool is_parallel = sort                         ? rows.axis != sort->axis
                              : is<op::Scan>(node.op)      ? rows.axis != 1

@@ -79,7 +79,7 @@ void check_kernel(const ReadyStep& ready, std::span<const Tensor> outputs, Trace
 
 bool may_round(const Task& task) {
   const auto is_narrow = [](const Operand& each) { return each.dtype == DType::f16 || each.dtype == DType::bf16; };
-  return task.anchor || task.is_pair() || task.runs<op::Recurrent>() || std::ranges::any_of(task.inputs, is_narrow) ||
+  return task.main().anchor || task.runs<op::Recurrent>() || std::ranges::any_of(task.inputs, is_narrow) ||
          std::ranges::any_of(task.outputs, is_narrow);
 }
 

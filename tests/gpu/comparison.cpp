@@ -13,6 +13,7 @@ namespace {
 double tolerance_of(const Task& task, DType output) {
   const auto of = [](DType dtype) { return dtype == DType::bf16 ? 0.05 : dtype == DType::f16 ? 0.01 : 2e-4; };
   if (!is_float(output)) return 0;
+  if (task.is_bypass()) return tolerance_of(task.main(), output);
   if (output == DType::f8e4m3) return 0.125;  // The next value.
   // Some of the values in between will be rounded the other way.
   if (task.is_pair() && task.parts[1].operand_type == DType::f8e4m3) return of(DType::bf16);

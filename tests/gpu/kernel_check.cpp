@@ -63,7 +63,10 @@ class Bench {
   Bench(const KernelCase& one, const Task& task, const Bindings& symbols, Progress& progress)
       : problem_{task, symbols}, progress_(progress), workbench_(executor_, {&problem_, 1}) {
     inputs_ = workbench_.inputs(problem_).host;
-    if (task.algorithm) replace_inputs(one);
+    if (task.algorithm) replace_inputs(one.ranges);
+    for (int slot = 0; slot < std::ssize(task.inputs) && task.main().anchor && is<op::PackedProduct>(*task.main().anchor); ++slot) {
+      if (task.inputs[slot].dtype == DType::u8) replace_inputs({{slot, {0, 255.9F}}});
+    }
     if (!one.mask.empty() && task.anchor) inputs_.at(task.anchor_inputs - 1) = one.mask.data();
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       device_inputs_.push_back(upload(inputs_[i], reach_bytes(task.inputs[i], symbols)));
@@ -72,7 +75,7 @@ class Bench {
       expected_.emplace_back(reach_bytes(output, symbols) / size_of(output.dtype));
     }
     constexpr double kMostFlops = 4e6;  // The reference is slow, except for attention.
-    const bool is_large = !task.algorithm && !(task.anchor && is<op::Attention>(*task.anchor)) &&
+    const bool is_large = !task.algorithm && !(task.main().anchor && is<op::Attention>(*task.main().anchor)) &&
                           cost_of(task, symbols).flops > kMostFlops;
     is_large ? expect_samples() : expect_all();
   }
@@ -89,9 +92,9 @@ class Bench {
   }
 
  private:
-  void replace_inputs(const KernelCase& one) {
-    std::mt19937 random(1);
-    for (const auto& [slot, range] : one.ranges) {
+  void replace_inputs(const std::map<int, std::pair<float, float>>& ranges) {
+    std::mt19937 random(1 + replaced_.size());
+    for (const auto& [slot, range] : ranges) {
       const Operand& input = problem_.task.inputs.at(slot);
       const Tensor values(DType::f32, evaluate(input.shape, problem_.symbols));
       for (float& value : values.values<float>())
@@ -178,7 +181,7 @@ class Bench {
          reference::sample(task, inputs_, problem_.symbols, task.is_pair() ? 100 : 400)) {
       expected_[slot][address] = convert(value, task.outputs[slot].dtype, DType::f64).real;
     }
-    if (task.is_pair()) return;
+    if (task.is_pair() || task.is_bypass()) return;
     const Target& target = executor_.target();
     const Tactic plain = cuda::kNest.candidates(task, typical_sizes(), target).at(0).tactic;
     const Outputs outputs = run({task, plain, cuda::backend().compile(task, plain, target)}, false);

@@ -4,28 +4,15 @@
 #include <limits>
 
 #include "passes/quantise/quantised_layers.h"
+#include "schedule/bypasses.h"
 #include "schedule/pairs.h"
+#include "support/case_parts.h"
 
 namespace ingot::test {
 namespace {
 
 using Build = std::function<Value(Builder&, DType)>;
 constexpr DType kF16 = DType::f16, kBf16 = DType::bf16, kF32 = DType::f32;
-
-Expr batch() { return Expr::symbol(0, {1, 8}); }
-Expr length() { return Expr::symbol(1, {1, 512}); }
-
-Value input(Builder& b, DType dtype, Shape shape) {
-  return b.input("input" + std::to_string(b.graph().inputs.size()), {dtype, std::move(shape)});
-}
-
-/// Tests supply their own data, so these need only differ enough not to be folded.
-Value weights(Builder& b, DType dtype, const Extents& shape) {
-  const Tensor tensor(kF32, shape);
-  std::size_t counter = b.graph().nodes.size();
-  for (float& value : tensor.values<float>()) value = static_cast<float>(++counter % 13) / 16 - 0.4F;
-  return b.constant(tensor.to(dtype));
-}
 
 Value relu(Value x) { return x.builder->map(Fn::max, {x, x.builder->scalar(x.dtype(), 0)}); }
 
@@ -498,6 +485,10 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
   }
   Plan plan = make_plan(make_portable(graph, precision, {}, codes.has_value()), {{}, typical_sizes()}, options, backend,
                         target);
+  if (has_bypasses) {
+add_bypasses(plan, backend, target);
+return plan;
+}
   const auto favour_pairs = [&](const Task& task) {
     return backend.estimate(task, typical_sizes(), target) * (task.is_pair() ? 0.1 : 1);
   };
@@ -506,7 +497,11 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
 }
 
 const std::vector<KernelCase>& kernel_cases() {
-  static const std::vector<KernelCase> cases = make_cases();
+  static const std::vector<KernelCase> cases = [] {
+    std::vector<KernelCase> all = make_cases();
+    std::ranges::move(decoder_cases(), std::back_inserter(all));
+    return all;
+  }();
   return cases;
 }
 

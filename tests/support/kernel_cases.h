@@ -21,6 +21,7 @@ struct KernelCase {
   std::optional<DType> codes;  ///< Quantises every layer to this type.
   std::map<int, std::pair<float, float>>
       ranges;  ///< Of some inputs of an algorithm, by slot, in place of the usual data.
+  bool has_bypasses = false;  ///< In place of pairs. Their conditions must hold at every size below.
 
   Plan plan(const Backend& backend, const Target& target) const;
   friend void PrintTo(const KernelCase& one, std::ostream* out) { *out << one.name; }

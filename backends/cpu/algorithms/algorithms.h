@@ -13,8 +13,4 @@ BoundKernel bind_scatter(const Task& task, const Bindings& symbols, int threads)
 BoundKernel bind_fourier(const Task& task, const Bindings& symbols, int threads);
 Binder load_recurrent(const Task& task, Constants constants);
 
-/// With constant weights.
-bool suits_packed_product(const Task& task);
-Binder load_packed_product(const Task& task, Constants constants);
-
 }  // namespace ingot::cpu

@@ -42,4 +42,7 @@ Binder load_softmax(const Task& task, Constants constants);
 bool suits_code_pool(const Task& task);
 Binder load_code_pool(const Task& task, Constants constants);
 
+bool suits_packed_product(const Task& task);
+Binder load_packed_product(const Task& task, Constants constants);
+
 }  // namespace ingot::cpu

@@ -60,6 +60,7 @@ double largest_partial(const Expr& expr) {
 
 bool fits_int(const Task& task) {
   if (task.is_pair()) return std::ranges::all_of(task.parts, fits_int);
+  if (task.is_bypass()) return std::ranges::all_of(task.members, fits_int);
   double largest = largest_partial(product(extents_of(task.nest.axes)));
   const auto consider = [&](const Expr& expr) { largest = std::max(largest, largest_partial(expr)); };
   for (const auto* operands : {&task.inputs, &task.outputs}) {

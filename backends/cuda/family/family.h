@@ -43,8 +43,11 @@ struct Family {
   bool runs_pairs = false;                 ///< The others are never shown one.
   bool BuildOptions::* library = nullptr;  ///< If it needs a library, the option that permits that.
   std::string_view yields_to;              ///< A family that has always been faster wherever both can run.
+  /// As in Backend. A family that has this is shown only the bypasses that it has asked for, and the others none.
+  Expr (*when_to_bypass)(const Task& bypass, const Target& target) = nullptr;
 
   std::vector<Candidate> offer(const Task& task, const Bindings& typical, const Target& target) const {
+    if (task.is_bypass() != (when_to_bypass != nullptr) || (task.is_bypass() && when_to_bypass(task, target) == 0)) return {};
     return task.is_pair() && !runs_pairs ? std::vector<Candidate>() : candidates(task, typical, target);
   }
 };

@@ -1,8 +1,12 @@
 #include "cuda/family/packing.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 
+#include "base/memory.h"
 #include "cuda/device/gpu.h"
 
 namespace ingot::cuda {
@@ -32,6 +36,17 @@ auto copier(const void* source, void* destination) {
   };
 }
 
+/// With the padding of its last row.
+std::size_t bytes_of(const Operand& packed) {
+  if (product(packed.shape) == 0) return 0;
+  std::int64_t count = 1, whole_rows = 0;
+  for (std::size_t axis = 0; axis < packed.shape.size(); ++axis) {
+    count += (packed.shape[axis].offset() - 1) * packed.strides[axis].offset();
+    whole_rows = std::max(whole_rows, packed.shape[axis].offset() * packed.strides[axis].offset());
+  }
+  return align_up(std::max(count, whole_rows) * size_of(packed.dtype), kBufferAlignment);
+}
+
 }  // namespace
 
 bool can_pack(const Operand& operand) {
@@ -55,16 +70,14 @@ std::vector<std::byte> pack(const Packing& packing, const void* buffer) {
   const Operand& to = packing.to;
   if (product(to.shape) == 0) return {};
   std::vector<Axis> axes;
-  std::int64_t count = 1;
   for (std::size_t axis = 0; axis < to.shape.size(); ++axis) {
     axes.push_back({to.shape[axis].offset(), from.strides[axis].offset(), to.strides[axis].offset()});
-    count += (axes.back().extent - 1) * axes.back().to_stride;
   }
   std::ranges::stable_sort(axes, std::greater(),
                            [](const Axis& axis) { return std::pair(axis.to_stride, -axis.extent); });
 
   const std::size_t size = size_of(to.dtype);
-  std::vector<std::byte> packed((count * size + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment);
+  std::vector<std::byte> packed(bytes_of(to));
   const auto copy_all = [&](const auto& copy) { walk(axes, from.offset.offset(), 0, copy); };
   if (from.dtype == to.dtype && size == 1) {
     copy_all(copier<std::uint8_t>(buffer, packed.data()));
@@ -81,11 +94,34 @@ std::vector<std::byte> pack(const Packing& packing, const void* buffer) {
   return packed;
 }
 
+std::shared_ptr<void> find_or_make(const std::string& key, const std::function<std::shared_ptr<void>()>& make) {
+  struct Copy {
+    std::once_flag made;
+    std::shared_ptr<void> memory;
+  };
+  static std::mutex mutex;
+  static std::map<std::string, std::weak_ptr<Copy>> copies;
+
+  std::unique_lock lock(mutex);
+  std::erase_if(copies, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<Copy> copy = copies[key].lock();
+  if (!copy) copies[key] = copy = std::make_shared<Copy>();
+  lock.unlock();
+  std::call_once(copy->made, [&] { copy->memory = make(); });
+  return {copy, copy->memory.get()};
+}
+
 PackedInputs::PackedInputs(const Loading& loading, std::span<const Packing> packings) {
   for (const Packing& packing : packings) {
-    const std::vector<std::byte> bytes = pack(packing, loading.constants[packing.input]);
-    memory_[packing.input] = loading.gpu->upload(bytes.data(), bytes.size(), loading.allocator);
-    loading.packed_memory.emplace_back(static_cast<std::byte*>(memory_[packing.input].get()), bytes.size());
+    const void* source = loading.constants[packing.input];
+    std::string key = fmt::format("{} {}", fmt::ptr(loading.gpu.get()), source);
+    for (const Operand* side : {&packing.from, &packing.to})
+      key += fmt::format(" {} {} {} {}", name_of(side->dtype), side->shape, side->strides, side->offset);
+    memory_[packing.input] = find_or_make(key, [&] {
+      const std::vector<std::byte> bytes = pack(packing, source);
+      return loading.gpu->upload(bytes.data(), bytes.size(), loading.allocator);
+    });
+    loading.packed_memory.emplace_back(static_cast<std::byte*>(memory_[packing.input].get()), bytes_of(packing.to));
   }
 }
 

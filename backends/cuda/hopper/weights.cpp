@@ -5,11 +5,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
-#include <mutex>
 
 #include "base/system.h"
 #include "cuda/device/gpu.h"
+#include "cuda/family/packing.h"
 
 namespace ingot::cuda {
 namespace {
@@ -78,24 +77,6 @@ void pack(const Product& product, const Source& source, const void* buffer, std:
       }
     }
   }
-}
-
-/// A key may name host memory by its address: that outlives every kernel, and so every copy, made from it.
-std::shared_ptr<void> find_or_make(const std::string& key, const std::function<std::shared_ptr<void>()>& make) {
-  struct Copy {
-    std::once_flag made;
-    std::shared_ptr<void> memory;
-  };
-  static std::mutex mutex;
-  static std::map<std::string, std::weak_ptr<Copy>> copies;
-
-  std::unique_lock lock(mutex);
-  std::erase_if(copies, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<Copy> copy = copies[key].lock();
-  if (!copy) copies[key] = copy = std::make_shared<Copy>();
-  lock.unlock();
-  std::call_once(copy->made, [&] { copy->memory = make(); });
-  return {copy, copy->memory.get()};
 }
 
 }  // namespace

@@ -42,7 +42,9 @@ bool arrange_matrix(Gathering& gathering, int input) {
   const int rank = static_cast<int>(operand.shape.size());
   const int depth = rank - 1 - input, outer = rank - 2 + input;
   const bool transposes_freely = size_of(gathering.task.operand_type) == 2;
-  if (!has_chunks(gathering.task, input, depth) && !(transposes_freely && has_chunks(gathering.task, input, outer))) {
+  // The weights of a dense layer lie along its depth, so that few_rows can share them.
+  const bool may_lie_across = transposes_freely && !(input == 1 && rank == 2 && operand.constant);
+  if (!has_chunks(gathering.task, input, depth) && !(may_lie_across && has_chunks(gathering.task, input, outer))) {
     pack_along(gathering, input, depth);
   }
   return is_quantised(gathering.task.operand_type) || operand.strides[outer] != 1 || operand.shape[outer] == 1 ||

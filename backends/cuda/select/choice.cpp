@@ -57,6 +57,14 @@ bool may_pair() {
          });
 }
 
+Expr when_to_bypass(const Task& bypass, const Target& target) {
+  for (const Family* family : families()) {
+    if (family->when_to_bypass == nullptr || (std::getenv("INGOT_TACTICS") != nullptr && !is_requested(*family))) continue;
+    if (Expr condition = family->when_to_bypass(bypass, target); condition != 0) return condition;
+  }
+  return 0;
+}
+
 double estimate_best(const Task& task, const Bindings& typical, const Target& target) {
   const std::vector<Candidate> ranked = ranked_candidates(task, typical, 0, target);
   return ranked.empty() ? std::numeric_limits<double>::infinity() : ranked[0].microseconds;

@@ -27,6 +27,8 @@ Replacement fold_upsampling(Value value, const Sweep& sweep);
 
 Replacement recognise_norm(Value value, const Sweep& sweep);
 Replacement recognise_softmax(Value value, const Sweep& sweep);
+/// Weights of 4 or 8 bits that are dequantised in blocks along the depth of a MatMul.
+Replacement recognise_packed_weights(Value value, const Sweep& sweep);
 Replacement recognise_gelu(Value value, const Sweep& sweep);
 Replacement recognise_attention(Value value, const Sweep& sweep);
 /// Takes scales, repeated heads and needless biases out of an Attention's operands.

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/origins.h"
+#include "ir/text.h"
 #include "passes/constants.h"
 #include "passes/match.h"
 #include "passes/simplify/rules.h"
@@ -27,6 +28,9 @@ struct Family {
   std::int64_t width() const { return members.empty() ? 0 : members.back().start + members.back().width; }
 };
 
+/// The value that siblings multiply, and how their weights are stored.
+using Kinship = std::pair<ValueId, std::string>;
+
 class SiblingMerger {
  public:
   explicit SiblingMerger(const Graph& graph) : graph_(graph), users_(users_of(graph)) {
@@ -35,8 +39,9 @@ class SiblingMerger {
       if (!width) continue;
       const int last = with_bias(id);
       if (has_own_epilogue(last)) continue;
-      Family& family = families_[graph.nodes[id].inputs[0]];
-      places_[last] = {graph.nodes[id].inputs[0], family.members.size()};
+      const Kinship kinship{graph.nodes[id].inputs[0], form_of(graph.producer(graph.nodes[id].inputs[1]))};
+      Family& family = families_[kinship];
+      places_[last] = {kinship, family.members.size()};
       family.members.push_back({id, last, family.width(), *width});
     }
   }
@@ -53,16 +58,27 @@ class SiblingMerger {
   }
 
  private:
+  std::string form_of(const Node& weights) const {
+    if (!is<op::Unpack>(weights.op)) return {};
+    std::string form = text(weights.op);
+    for (const ValueId input : weights.inputs) form += name_of(graph_.type(input).dtype);
+    return form;
+  }
+
   /// Weights that something else reads would be stored twice.
   std::optional<std::int64_t> mergeable_width(const Node& node) const {
     const auto* product_op = std::get_if<op::MatMul>(&node.op);
-    if (!product_op || !is_constant(graph_, node.inputs[1])) return std::nullopt;
+    if (!product_op) return std::nullopt;
+    const Node& maker = graph_.producer(node.inputs[1]);
+    const bool is_packed = is<op::Unpack>(maker.op) && users_[maker.inputs[0].node].size() == 1 &&
+                           std::ranges::all_of(maker.inputs, [&](ValueId input) { return is_constant(graph_, input); });
+    if (!is_packed && !is_constant(graph_, node.inputs[1])) return std::nullopt;
     const auto& [dtype, shape] = graph_.type(node.inputs[1]);
     if (is_quantised(dtype)) return std::nullopt;
     if (shape.size() != 2 || shape[1].offset() % kColumnAlignment != 0 || product(shape) == 0) return std::nullopt;
     for (ValueId weights = node.inputs[1]; users_[weights.node].size() == 1;
          weights = graph_.producer(weights).inputs[0]) {
-      if (is<op::Constant>(graph_.producer(weights).op)) return shape[1].offset();
+      if (is<op::Constant, op::Unpack>(graph_.producer(weights).op)) return shape[1].offset();
       if (!is<op::Transpose, op::Reshape>(graph_.producer(weights).op)) break;
     }
     return std::nullopt;
@@ -89,14 +105,28 @@ class SiblingMerger {
                                [&](int user) { return user == kGraphOutput || is<op::Map>(graph_.nodes[user].op); });
   }
 
+  Value merged_weights(const Family& family, Builder& builder) const {
+    const auto weights_of = [&](const Sibling& sibling) { return graph_.nodes[sibling.product].inputs[1]; };
+    const auto joined = [&](int axis, const auto& piece_of) {
+      std::vector<Value> pieces;
+      for (const Sibling& sibling : family.members) pieces.push_back(builder.constant(contents(graph_, piece_of(sibling))));
+      return folded(builder.concat(pieces, axis));
+    };
+    const Node& first = graph_.producer(weights_of(family.members[0]));
+    if (!is<op::Unpack>(first.op)) return joined(1, weights_of);
+    std::vector<Value> stored;
+    for (std::size_t i = 0; i < first.inputs.size(); ++i)
+      stored.push_back(joined(0, [&](const Sibling& sibling) { return graph_.producer(weights_of(sibling)).inputs[i]; }));
+    return builder.add(first.op, stored, {{first.results[0].dtype, {first.results[0].shape[0], family.width()}}})[0];
+  }
+
   Value merge(const Family& family, Value x) const {
     Builder& builder = *x.builder;
-    std::vector<Value> weights, biases;
+    std::vector<Value> biases;
     std::vector<std::string> origins;
     bool has_bias = false;
     for (const Sibling& sibling : family.members) {
       const Node &product = graph_.nodes[sibling.product], &last = graph_.nodes[sibling.last];
-      weights.push_back(builder.constant(contents(graph_, product.inputs[1])));
       const Value bias =
           &last == &product ? builder.scalar(x.dtype(), 0) : builder.constant(contents(graph_, last.inputs[1]));
       biases.push_back(&last == &product ? stretched(bias, {sibling.width}) : reshaped(bias, {sibling.width}));
@@ -105,7 +135,7 @@ class SiblingMerger {
       merge_origins(origins, last.origins);
     }
     builder.set_origins(std::move(origins));
-    const Value product = builder.matmul(x, folded(builder.concat(weights, 1)));
+    const Value product = builder.matmul(x, merged_weights(family, builder));
     const Value merged = has_bias ? product + folded(builder.concat(biases, 0)) : product;
     builder.set_origins({});
     return merged;
@@ -113,8 +143,8 @@ class SiblingMerger {
 
   const Graph& graph_;
   std::vector<std::vector<int>> users_;
-  std::map<ValueId, Family> families_;                     ///< By the value that they multiply.
-  std::map<int, std::pair<ValueId, std::size_t>> places_;  ///< Of the siblings still to come, by their last nodes.
+  std::map<Kinship, Family> families_;
+  std::map<int, std::pair<Kinship, std::size_t>> places_;  ///< Of the siblings still to come, by their last nodes.
 };
 
 }  // namespace

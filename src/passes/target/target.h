@@ -14,8 +14,8 @@ Graph defer_norms(const Graph& graph, std::span<const std::string> fp32_nodes);
 /// Spells out each Attention that `keep` refuses as MatMul, Softmax and MatMul.
 Graph expand_attention(Graph graph, const std::function<bool(const Graph&, const Node&)>& keep);
 
-/// Spells out each PackedProduct as a MatMul by its expanded weights.
-Graph unpack_products(Graph graph);
+/// Makes a PackedProduct of each MatMul by an Unpack of constants that `accept` takes.
+Graph pack_products(Graph graph, const std::function<bool(const Graph&, const Node&, const op::Coding&)>& accept);
 
 /// Gives a horizon to each Attention whose bias only hides later keys.
 Graph find_horizons(Graph graph);

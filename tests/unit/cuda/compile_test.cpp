@@ -20,7 +20,7 @@ namespace {
 /// The best guess for each heavy task of a case.
 std::vector<Routine> best_routines(const KernelCase& one, const Target& target) {
   std::vector<Routine> routines = one.plan(cuda::backend(), target).routines;
-  const auto is_heavy = [](const Routine& routine) { return routine.task.anchor || routine.task.is_pair(); };
+  const auto is_heavy = [](const Routine& routine) { return routine.task.main().anchor.has_value(); };
   if (std::ranges::any_of(routines, is_heavy)) std::erase_if(routines, std::not_fn(is_heavy));
   for (Routine& routine : routines) {
     routine.tactic = cuda::backend().tactics(routine.task, typical_sizes(), 0, target).at(0);
@@ -53,7 +53,7 @@ TEST(Kernels, CompileForTheOtherArchitectures) {
   const std::array names{"conv_3x3",   "conv_depthwise", "dense_large_gelu", "attention_masked",
                          "layer_norm", "int8_ragged",    "fp8_conv",         "sort_first_few",
                          "nms",        "scan_long",      "scatter_rows",     "fourier_real",
-                         "lstm"};
+                         "lstm", "packed_4_bits", "few_rows_gated", "few_queries"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
 }

@@ -117,7 +117,8 @@ class KernelPrinter {
   KernelPrinter(const Task& task, const NestSchedule& schedule, const Pass& pass)
       : task_(task), nest_(task.nest), schedule_(schedule), pass_(pass), lanes_(task, schedule.width) {}
 
-  std::string print() && {
+  /// `block` gives the number of the block.
+  std::string print(std::string_view signature, std::string_view block) && {
     place_parallel_axes();
     for (const Stage& stage : nest_.stages) {
       if (stage.axes.empty()) {
@@ -130,18 +131,18 @@ class KernelPrinter {
     using fmt::arg;
     // Spare teams repeat the last point, since they must still meet the others at barriers.
     return fmt::format(R"(
-extern "C" __global__ __launch_bounds__({threads}) void {name}(const __grid_constant__ Arguments a) {{
+{signature} {{
   using Members = Team<{team}, {stride}, {threads}>;
   release_next_kernel();
   const int member = Members::member(), sharer = {part} * {team} + member;
-  const Index teams = {teams}, number = Index(blockIdx.x) * Members::kPerBlock + Members::number();
+  const Index teams = {teams}, number = Index({block}) * Members::kPerBlock + Members::number();
   const bool live = {team} == 1 || number < teams;
   if ({team} == 1 && number >= teams) return;
   const Index i{point} = live ? number : teams - 1;
 {early}  wait_for_previous_kernel();
 {body}}}
 )",
-                       arg("name", pass_.name), arg("threads", schedule_.threads), arg("team", schedule_.team),
+                       arg("signature", signature), arg("block", block), arg("threads", schedule_.threads), arg("team", schedule_.team),
                        arg("stride", schedule_.is_close_knit() ? 1 : schedule_.threads / schedule_.team),
                        arg("part", pass_.parts > 1 ? "blockIdx.y" : "0"), arg("point", kPoint),
                        arg("teams", cuda::print(schedule_.teams(task_))), arg("early", early_), arg("body", body_));
@@ -318,8 +319,17 @@ Expr run_along_stages(const Task& task) {
 
 std::string print_nest_kernels(const Task& task, const NestSchedule& schedule) {
   std::string text = print_arguments(task) + "#include \"team.cuh\"\n";
-  for (const Pass& pass : passes_of(task.nest, schedule)) text += KernelPrinter(task, schedule, pass).print();
+  for (const Pass& pass : passes_of(task.nest, schedule)) {
+    const std::string signature = fmt::format(
+        "extern \"C\" __global__ __launch_bounds__({}) void {}(const __grid_constant__ Arguments a)", schedule.threads, pass.name);
+    text += KernelPrinter(task, schedule, pass).print(signature, "blockIdx.x");
+  }
   return text;
+}
+
+std::string print_nest_function(const Task& task, const NestSchedule& schedule, std::string_view name) {
+  const Pass whole{nullptr, 1};
+  return KernelPrinter(task, schedule, whole).print(fmt::format("DEVICE void {}(const Arguments& a, Index block)", name), "block");
 }
 
 PlainLaunches launches_of(const Task& task, const NestSchedule& schedule) {

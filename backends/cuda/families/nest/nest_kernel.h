@@ -43,6 +43,8 @@ Expr run_along_stages(const Task& task);
 
 /// The width must divide the number of points of whatever the lanes lie along.
 std::string print_nest_kernels(const Task& task, const NestSchedule& schedule);
+/// The work of one block, as a function that another kernel calls with all its threads. It needs team.cuh.
+std::string print_nest_function(const Task& task, const NestSchedule& schedule, std::string_view name);
 /// One kernel, and before it one for each stage that reduces if there are several parts.
 PlainLaunches launches_of(const Task& task, const NestSchedule& schedule);
 

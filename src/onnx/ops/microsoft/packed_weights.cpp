@@ -30,25 +30,28 @@ Items matmul_n_bits(NodeContext& n) {
   const Value scales = n.b.reshape(n.input(2), {columns, blocks});
   std::optional<Value> zeros = n.optional(3);
   if (zeros) zeros = n.b.reshape(*zeros, {columns, is_float(zeros->dtype()) ? blocks : ceil_div(blocks * bits, 8)});
-  const Value offsets = n.b.generate(scales.shape(), [&](CustomBuilder& nest, const Coords& at) {
-    return zeros ? read_code(nest, *zeros, at, bits)
-                 : nest.constant(DType::f32, std::ldexp(1, static_cast<int>(bits) - 1));
-  });
-  const Value x = n.input(0, 1, kMaxRank);
-  if (n.has(4) || block % op::PackedProduct::kLeastBlock != 0) {
+  const op::Coding coding{bits, block, 1 << (bits - 1)};
+  if (zeros && !is_float(zeros->dtype())) {
+    zeros = n.b.generate(scales.shape(), [&](CustomBuilder& nest, const Coords& at) {
+      return cast(read_code(nest, *zeros, at, bits), DType::f16);
+    });
+  }
+  Value x = n.input(0, 1, kMaxRank);
+  if (n.has(4) || block % op::Coding::kLeastBlock != 0) {
     const Value weights = n.b.generate({depth, columns}, [&](CustomBuilder& nest, const Coords& at) {
       const Coords group{at[1], n.has(4) ? clamped_index(nest.read(n.input(4, 1, 1), {at[0]}), blocks) : at[0] / block};
-      const Scalar steps = read_code(nest, codes, {at[1], at[0]}, bits) - nest.read(offsets, group);
-      return cast(steps * cast(nest.read(scales, group), DType::f32), scales.dtype());
+      const Scalar code = read_code(nest, codes, {at[1], at[0]}, bits);
+      const Scalar zero = zeros ? cast(nest.read(*zeros, group), DType::f32) : like(code, static_cast<double>(coding.zero));
+      return cast((code - zero) * cast(nest.read(scales, group), DType::f32), scales.dtype());
     });
     return {plus_optional(n, matrix_product(x, weights), 5)};
   }
-  const Shape leading = part(x.shape(), 0, x.rank() - 1);
-  Value rows = n.b.reshape(x, {product(leading), depth});
-  if (depth != blocks * block) rows = n.b.pad(rows, like(x, 0), {0, 0}, {0, blocks * block - depth});
-  const std::vector<Value> inputs{cast(rows, DType::f32), codes, cast(scales, DType::f32), offsets};
-  const Value y = n.b.add(op::PackedProduct{bits, block}, inputs, {{DType::f32, {rows.dim(0), columns}}})[0];
-  return {plus_optional(n, n.b.reshape(cast(y, x.dtype()), joined(leading, {columns})), 5)};
+  const Coords none(x.rank(), 0);
+  if (depth != blocks * block) x = n.b.pad(x, like(x, 0), none, with(none, x.rank() - 1, blocks * block - depth));
+  std::vector<Value> stored{codes, scales};
+  if (zeros) stored.push_back(*zeros);
+  const Value weights = n.b.add(op::Unpack{coding}, stored, {{scales.dtype(), {blocks * block, columns}}})[0];
+  return {plus_optional(n, matrix_product(x, weights), 5)};
 }
 
 /// What each of the sixteen codes stands for, as a share of its block's largest magnitude.

@@ -1,0 +1,172 @@
+// The family of few_queries.cuh.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/attention/problem.h"
+#include "cuda/emit/body.h"
+#include "cuda/emit/bypass.h"
+#include "cuda/emit/members.h"
+#include "cuda/family/own_kernel.h"
+#include "cuda/family/speeds.h"
+#include "ir/nest_builder.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr std::string_view kName = "few_queries";
+constexpr std::int64_t kThreads = 256, kRun = 8, kMostQueries = 4;
+using Input = AttentionProblem::Input;
+
+struct Layout {
+  explicit Layout(const Task& bypass)
+      : problem(bypass.main()), groups(problem.task.inputs[Input::kKey].shape[1]), group(problem.heads.offset() / groups.offset()),
+        lanes(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max(problem.depth, problem.value_depth) / kRun)))),
+        bunches(divide_up(group, std::min<std::int64_t>(8, 64 / lanes))), heads(divide_up(group, bunches)) {}
+
+  Expr units() const { return problem.batches * groups * bunches * problem.queries; }
+
+  AttentionProblem problem;
+  Expr groups;
+  std::int64_t group, lanes;
+  std::int64_t bunches, heads;  ///< A block has registers for only so many of a group's heads.
+};
+
+bool is_formula(const Task& task) {
+  const auto has_no_loop = [](const Stage& stage) { return stage.axes.empty(); };
+  return task.nest.stages.size() == 1 && has_no_loop(task.nest.stages[0]) && stores_at_its_axes(task) &&
+         std::ranges::count(task.nest.code, Opcode::reload, &Instruction::opcode) == 0 &&
+         std::ranges::count(task.nest.code, Opcode::store, &Instruction::opcode) == 1 &&
+         std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode)->guard == 1;
+}
+
+Expr when_to_bypass(const Task& bypass, const Target& /*target*/) {
+  const Task& task = bypass.main();
+  const int last = static_cast<int>(bypass.members.size()) - 1;
+  // At one fixed size and with nothing to fuse, the other families have been tuned for it.
+  if (!AttentionProblem::is_one(task) || (last == 0 && symbols_of(task).empty())) return 0;
+  for (int slot = 0; slot < Input::kBias; ++slot) {
+    const Shape& shape = task.inputs[slot].shape;
+    if (shape[3] % kRun != 0 || !(shape[1].constant() > 0)) return 0;
+    const int maker = bypass.maker_of(last, slot);
+    if (maker >= 0 && (!is_formula(bypass.members[maker]) || (slot == Input::kQuery && !bypass.is_internal(maker)))) return 0;
+  }
+  for (int member = 0; member <= last; ++member) {
+    for (int slot = member == last ? Input::kBias : 0; slot < std::ssize(bypass.members[member].inputs); ++slot) {
+      if (bypass.maker_of(member, slot) >= 0) return 0;
+    }
+  }
+  const AttentionProblem problem(task);
+  return both(both(less(0, problem.queries), less_equal(problem.queries, kMostQueries)), less(0, problem.keys));
+}
+
+std::vector<Candidate> candidates(const Task& bypass, const Bindings& typical, const Target& target) {
+  return {{{std::string(kName)}, Speeds::kLaunchMicroseconds + cost_of(bypass, typical).bytes / speeds_of(target).memory_bytes}};
+}
+
+/// A namespace whose Epilogue runs `task` on part of a row. Its batch numbers the heads of all batches.
+std::string print_formula(std::string_view name, const Task& bypass, const Ints& wires, const Task& task) {
+  const Shape& shape = task.outputs[0].shape;
+  const MatrixView view{shape[0] * shape[1], shape[2], shape[3], [&](const Expr& head, const Expr& row, const Expr& column) {
+                          const Coords outer = unflatten(head, {shape[0], shape[1]});
+                          return Coords{outer[0], outer[1], row, column};
+                        }};
+  return print_member(name, bypass, wires, task, print_arguments(task) + print_epilogue(task, view, kRun));
+}
+
+std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& /*target*/) {
+  const Layout layout(bypass);
+  const AttentionProblem& problem = layout.problem;
+  const int last = static_cast<int>(bypass.members.size()) - 1;
+  std::string members = print_member("attention", bypass, bypass.wiring[last], problem.task, problem.print() + "};\n");
+  std::string functions, keeping;
+  for (int slot = 0; const std::string_view name : {"query", "key", "value"}) {
+    const Operand& operand = problem.task.inputs[slot];
+    const int maker = bypass.maker_of(last, slot);
+    const std::int64_t wire = bypass.wiring[last][slot++];
+    const std::int64_t nowhere = std::ssize(bypass.inputs) + std::ssize(bypass.outputs);
+    NestBuilder copy(operand.shape);
+    copy.store(0, copy.axes(), copy.load(0, DType::f32, copy.axes()));
+    const Task reader = maker < 0 ? Task{.nest = copy.finish(), .inputs = {operand}, .outputs = {operand}} : bypass.members[maker];
+    members += print_formula(fmt::format("{}_reader", name), bypass, maker < 0 ? Ints{wire, nowhere} : bypass.wiring[maker], without_store(reader));
+    functions += fmt::format(R"(static DEVICE void {0}(const Arguments& a, Index batch, Index head, Index row, int column, float* to) {{
+  using Reader = {0}_reader::Epilogue;
+  const auto own = {0}_reader::wired(a);
+  head += batch * {1};
+  Reader::finish(own, head, row, column, Reader::load(own, head, row, column), Reader::constants(own, column), Reader::row(own, head, row), to, false);
+  {2}
+}}
+)",
+                             name, operand.shape[1].offset(), maker < 0 ? "" : "EACH_LANE(8) to[lane] = float(attention::Problem::Element(to[lane]));");
+    if (maker < 0 || bypass.is_internal(maker)) continue;
+    NestBuilder store(operand.shape);
+    store.store(0, store.axes(), store.anchor(DType::f32));
+    members += print_formula(fmt::format("{}_writer", name), bypass, {wire}, {.nest = store.finish(), .outputs = {operand}});
+    keeping += fmt::format("  {0}_writer::Epilogue::store({0}_writer::wired(a), batch * {1} + head, row, column, {{}}, {0});\n", name, operand.shape[1].offset());
+  }
+  const std::string settings = print_ints({{"kLanes", layout.lanes}, {"kHeads", layout.heads}, {"kGroup", layout.group}}) +
+                               print_extents({{"groups", layout.groups}, {"queries", problem.queries}, {"keys", problem.keys}, {"horizon", problem.horizon.value_or(0)}});
+  return print_arguments(bypass) + fmt::format(R"(#include "few_queries.cuh"
+#include "tile.cuh"
+{}
+struct Operands {{
+{}{}static DEVICE void keep(const Arguments& a, Index batch, Index head, Index row, int column, const float* key, const float* value) {{
+{}}}
+static DEVICE float bias(const Arguments& a, Index head, Index query, Index key) {{
+  return float(*attention::Problem::bias(attention::wired(a), head, query, key));
+}}
+static DEVICE void store(const Arguments& a, Index head, Index query, int column, float value) {{
+  *attention::Problem::output(attention::wired(a), head, query, column) = attention::Problem::Output(value);
+}}
+}};
+using Kernel = FewQueries<attention::Problem, Operands>;
+
+extern "C" __global__ __launch_bounds__(Kernel::kThreads, 2) void run(const __grid_constant__ Arguments a, int parts, int in_clusters) {{
+  Kernel::run(a, parts, in_clusters);
+}}
+extern "C" __global__ __launch_bounds__(Kernel::kThreads) void merge(const __grid_constant__ Arguments a, int parts) {{
+  Kernel::merge(a, parts);
+}}
+)",
+                                               members, settings, functions, keeping);
+}
+
+class FewQueriesKernel final : public OwnKernel {
+ public:
+  explicit FewQueriesKernel(const Loading& loading) : FewQueriesKernel(loading, Layout(loading.task)) {}
+
+ private:
+  FewQueriesKernel(const Loading& loading, const Layout& layout)
+      : OwnKernel(loading), run_(function("run")), merge_(function("merge")), units_(formula(layout.units())),
+        passes_(formula(ceil_div(layout.problem.keys, kThreads / layout.lanes))),
+        partial_bytes_(4 * layout.heads * (layout.problem.task.outputs[0].shape[3].offset() + 4)),
+        processors_(loading.gpu->target().processors), largest_cluster_(loading.gpu->target().architecture == 90 ? 8 : 1) {}
+
+  /// A second launch costs about as much as two more passes over the keys.
+  std::int64_t parts_at(const Sizes& sizes) const {
+    const std::int64_t parts = std::clamp<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[units_], 1), 1, sizes[passes_]);
+    const std::int64_t clustered = std::min(parts, largest_cluster_);
+    return divide_up(sizes[passes_], clustered) <= divide_up(sizes[passes_], parts) + 2 ? clustered : parts;
+  }
+
+  std::size_t workspace_bytes(const Sizes& sizes) const override { return sizes[units_] * parts_at(sizes) * partial_bytes_; }
+
+  void run(const Queue& queue) const override {
+    const auto parts = static_cast<int>(parts_at(queue.sizes));
+    const bool in_clusters = parts > 1 && parts <= largest_cluster_;
+    const std::int64_t units = queue.sizes[units_];
+    queue.add(run_, {{grid_extent(units * parts), 1, 1}, kThreads, 0, in_clusters ? static_cast<unsigned>(parts) : 1}, parts, in_clusters ? 1 : 0);
+    if (parts > largest_cluster_) queue.add(merge_, {{grid_extent(units), 1, 1}, kThreads}, parts);
+  }
+
+  Function run_, merge_;
+  Formula units_, passes_;
+  std::int64_t partial_bytes_, processors_, largest_cluster_;
+};
+
+}  // namespace
+
+extern const Family kFewQueries{.name = kName, .candidates = candidates, .source = source, .load = load_as<FewQueriesKernel>, .when_to_bypass = when_to_bypass};
+
+}  // namespace ingot::cuda

@@ -1,0 +1,252 @@
+// The family of few_rows.cuh.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/emit/bypass.h"
+#include "cuda/emit/members.h"
+#include "cuda/families/few_rows/prologue.h"
+#include "cuda/family/own_kernel.h"
+#include "cuda/family/speeds.h"
+#include "cuda/hopper/weights.h"
+#include "cuda/product/columns.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr std::string_view kName = "few_rows";
+constexpr std::int64_t kMostRows = 16, kRun = 8;
+std::int64_t knob(const char* name, std::int64_t usual) { return std::getenv(name) ? std::atol(std::getenv(name)) : usual; }
+
+/// A member's own task is the one that runs on more rows, and this reads the weights as that has packed them.
+bool reads_hoppers_weights(const Task& product, const Target& target) {
+  const std::optional<Product> planar = as_product(product, target);
+  return planar && row_bytes_for(*planar) == 128 && size_of(planar->result) > 1;
+}
+
+/// Whether the second product reads the first one's result only at its own coordinates.
+bool is_gated(const Task& bypass, int second) {
+  const Task &gate = bypass.members[second - 1], &product = bypass.members[second];
+  if (!stores_at_its_axes(gate) || gate.nest.axes != product.nest.axes || !is_plain_float(gate.outputs[0].dtype)) return false;
+  const Shape& shape = gate.outputs[0].shape;
+  if (shape.back() % kRun != 0) return false;
+  return std::ranges::all_of(product.nest.code, [&](const Instruction& load) {
+    if (load.opcode != Opcode::load || bypass.maker_of(second, load.slot) != second - 1) return true;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (load.at[axis] != product.nest.axes[axis] && shape[axis] != 1) return false;
+    }
+    return true;
+  });
+}
+
+struct Layout {
+  static std::optional<Layout> of(const Task& bypass, const Target& target) {
+    const std::optional<DenseLayer> layer = DenseLayer::of(bypass.main());
+    if (!layer || bypass.outputs.size() > 1) return std::nullopt;
+    const int last = static_cast<int>(bypass.members.size()) - 1, first = bypass.members[0].anchor ? 0 : 1;
+    for (int member = first; member <= last; ++member) {
+      const Task& product = bypass.members[member];
+      const std::optional<DenseLayer> own = DenseLayer::of(product);
+      if (!own || own->print() != layer->print() || own->coding != layer->coding ||
+          reads_hoppers_weights(product, target) != reads_hoppers_weights(bypass.main(), target))
+        return std::nullopt;
+      for (const Instruction& load : product.nest.code) {
+        if (first > 0 && load.opcode == Opcode::load && bypass.maker_of(member, load.slot) == 0) return std::nullopt;
+      }
+    }
+    if ((first < last && !is_gated(bypass, last)) || (first > 0 && !can_be_prologue(bypass.members[0]))) return std::nullopt;
+
+    Layout layout{*layer, first, last + 1 - first};
+    const std::int64_t steps = divide_up(layer->depth, layer->step());
+    layout.warps = knob(layer->coding ? "K_CW" : "K_W", 8);
+    layout.blocks = std::min(layer->tiles(), target.processors * knob(layer->coding ? "K_CB" : "K_B", layer->coding ? 2 : 1));
+    // Three rings fit a multiprocessor, so the next two kernels can fill theirs.
+    const std::int64_t room = std::min<std::int64_t>(knob(layer->coding ? "K_CR" : "K_R", 64) << 10, target.shared_bytes / 3) / divide_up(layout.blocks, target.processors);
+    const std::int64_t all_stages = divide_up(layer->tiles(), layout.blocks) * divide_up(steps, layout.warps);
+    layout.stages = std::min(all_stages, std::max<std::int64_t>(room / layout.stage_bytes(), 2));
+    return layout;
+  }
+
+  /// Of the activations in shared memory. It keeps the lanes that read together in different banks.
+  std::int64_t pitch() const { return round_up(2 * layer.depth, 128) + (layer.coding ? 16 : 64); }
+  std::int64_t stage_bytes() const { return warps * products * layer.slot_bytes(); }
+  std::int64_t shared_bytes(std::int64_t rows, bool stages_rows) const {
+    return stages * stage_bytes() + rows * (2 * warps * products * 64 + (stages_rows ? pitch() : 0));
+  }
+
+  DenseLayer layer;
+  int first_product, products;
+  std::int64_t warps = 0, blocks = 0, stages = 0;
+};
+
+Expr when_to_bypass(const Task& bypass, const Target& target) {
+  constexpr std::int64_t kForThePrologue = 2048;
+  const std::optional<Layout> layout = Layout::of(bypass, target);
+  if (!layout) return 0;
+  std::int64_t rows = kMostRows;
+  while (rows > 0 && layout->shared_bytes(rows, layout->first_product > 0) + kForThePrologue > target.shared_bytes) --rows;
+  return rows == 0 ? 0 : less_equal(layout->layer.view.rows, rows);
+}
+
+std::vector<Candidate> candidates(const Task& bypass, const Bindings& typical, const Target& target) {
+  return {{{std::string(kName)}, Speeds::kLaunchMicroseconds + cost_of(bypass, typical).bytes / speeds_of(target).memory_bytes}};
+}
+
+/// The last product, which finds one run of its gate in an array of its own.
+Task reading_its_gate(const Task& bypass, int last) {
+  Task product = bypass.members[last];
+  for (Instruction& load : product.nest.code) {
+    if (load.opcode != Opcode::load || bypass.maker_of(last, load.slot) != last - 1) continue;
+    Operand& gate = product.inputs[load.slot];
+    gate = {DType::f32, {kRun}, {1}};
+    load.at = {product.nest.axes.back() % kRun};
+  }
+  return product;
+}
+
+std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& target) {
+  const Layout layout = Layout::of(bypass, target).value();
+  const DenseLayer& layer = layout.layer;
+  const int last = layout.first_product + layout.products - 1;
+  const auto print_product = [&](std::string_view name, int member, const Task& task) {
+    return print_member(name, bypass, bypass.wiring[member], task, print_arguments(task) + print_epilogue(task, layer.view, kRun));
+  };
+  std::string members, functions;
+  if (layout.first_product > 0) {
+    members += print_prologue(bypass, layout.pitch() / 2, static_cast<int>(32 * layout.warps));
+    functions += "static DEVICE void prologue(const Arguments& a, void* to) { before::run(before::wired(a, to)); }\n";
+  } else {
+    functions += "static DEVICE auto activations(const Arguments& a) { return a.in0; }\n";
+  }
+  if (layout.products == 1) {
+    members += print_product("product", last, bypass.main());
+    functions += R"(using Loaded = product::Epilogue::Loaded;
+static DEVICE Loaded load(const Arguments& a, int row, int column) {
+  product::Epilogue::prefetch(product::wired(a), column);
+  return product::Epilogue::load(product::wired(a), 0, row, column);
+}
+static DEVICE void finish(const Arguments& a, int row, int column, const Loaded& loaded, float (&sums)[1][8]) {
+  product::Epilogue::store(product::wired(a), 0, row, column, loaded, sums[0]);
+}
+)";
+  } else {
+    members += print_product("gate", last - 1, without_store(bypass.members[last - 1])) +
+               print_product("product", last, reading_its_gate(bypass, last));
+    functions += R"(using Loaded = gate::Epilogue::Loaded;
+static DEVICE Loaded load(const Arguments& a, int row, int column) { return gate::Epilogue::load(gate::wired(a), 0, row, column); }
+static DEVICE void finish(const Arguments& a, int row, int column, const Loaded& loaded, float (&sums)[2][8]) {
+  using Gate = gate::Epilogue;
+  const auto first = gate::wired(a);
+  Vector<float, 8> gated;
+  EACH_LANE(8) gated.lanes[lane] = sums[0][lane];
+  Gate::finish(first, 0, row, column, loaded, Gate::constants(first, column), Gate::row(first, 0, row), gated.lanes, true);
+  const auto second = product::wired(a, gated.lanes);
+  product::Epilogue::store(second, 0, row, column, product::Epilogue::load(second, 0, row, column), sums[1]);
+}
+)";
+  }
+  const std::string settings =
+      print_ints({{"kWarps", layout.warps},
+                  {"kStages", layout.stages},
+                  {"kProducts", layout.products},
+                  {"kPitch", layout.pitch()},
+                  {"kHopperColumns", reads_hoppers_weights(bypass.main(), target) ? product_of(bypass.main()).packed_columns() : 0}}) +
+      print_bools({{"kHasPrologue", layout.first_product > 0}});
+  return print_arguments(bypass) + fmt::format(R"(#include "few_rows.cuh"
+#include "team.cuh"
+{}
+struct Layer {{
+{}{}{}}};
+
+extern "C" __global__ __launch_bounds__({}, {}) void run(const __grid_constant__ Arguments a, const __grid_constant__ Feed feed) {{
+  FewRows<Layer>::run(a, feed);
+}}
+)",
+                                               members, layer.print(), settings, functions, 32 * layout.warps, std::max<std::int64_t>(knob("K_T", 768) / (32 * layout.warps), 1));
+}
+
+class FewRowsKernel final : public OwnKernel {
+ public:
+  explicit FewRowsKernel(const Loading& loading)
+      : OwnKernel(loading), layout_(Layout::of(loading.task, loading.gpu->target()).value()), run_(function("run")),
+        rows_(formula(layout_.layer.view.rows)), most_shared_bytes_(loading.gpu->target().shared_bytes) {
+    for (int i = 0; i < layout_.products; ++i) load_weights(loading, layout_.first_product + i);
+  }
+
+  bool packs(int input) const override { return std::ranges::count(packed_inputs_, input) > 0; }
+  std::span<const std::byte> weights() const override { return hoppers_.empty() ? std::span<const std::byte>() : hoppers_[0].bytes(); }
+
+ private:
+  /// The values, scales and zero points of a product. Those that are not packed come with each launch.
+  struct Stored {
+    std::array<const void*, 3> packed{};
+    std::int64_t input = -1, offset = 0;
+  };
+  /// As in few_rows.cuh.
+  struct Feed {
+    std::array<std::array<const void*, 3>, 2> weights;
+    int stages_rows;
+  };
+
+  void load_weights(const Loading& loading, int member) {
+    const Task& task = loading.task.members[member];
+    const Ints& wires = loading.task.wiring[member];
+    std::vector<const void*> constants(task.inputs.size());
+    for (int slot = 1; slot < task.anchor_inputs; ++slot) constants[slot] = loading.constants[wires[slot]];
+    const Loading own{loading.gpu, loading.module, task, loading.definitions, loading.tactic, constants, loading.allocator, loading.packed_memory};
+
+    Stored& stored = stored_.emplace_back();
+    if (reads_hoppers_weights(task, loading.gpu->target())) {
+      const Product product = product_of(task);
+      stored.packed[0] = hoppers_.emplace_back(own, product, taps_in_order(product), 32, kRun, 128).bytes().data();
+      packed_inputs_.push_back(wires[1]);
+      return;
+    }
+    std::vector<Packing> packings = layout_.layer.packings(task);
+    const Operand& given = task.inputs[1];
+    const int depth_axis = static_cast<int>(given.shape.size()) - 2;
+    const Operand wanted = layout_.layer.coding ? given : packed_along(given, task.operand_type, depth_axis, kRun);
+    if (given.dtype == wanted.dtype && given.strides == wanted.strides && given.offset % kRun == 0) {
+      stored.input = wires[1];
+      stored.offset = given.offset.offset() * static_cast<std::int64_t>(size_of(given.dtype));
+    } else {
+      packings.push_back({1, given, wanted});
+    }
+    const PackedInputs& packed = packed_.emplace_back(own, packings);
+    for (const Packing& packing : packings) {
+      stored.packed[packing.input - 1] = packed.at(packing.input);
+      packed_inputs_.push_back(wires[packing.input]);
+    }
+  }
+
+  void run(const Queue& queue) const override {
+    const std::int64_t rows = queue.sizes[rows_];
+    if (rows == 0) return;
+    // A plain copy is not worth the room that would keep the next kernel out.
+    const bool stages_rows = layout_.first_product > 0 || layout_.shared_bytes(rows, true) <= most_shared_bytes_ / 2;
+    Feed feed{.stages_rows = stages_rows ? 1 : 0};
+    for (std::size_t i = 0; i < stored_.size(); ++i) {
+      const auto& [packed, input, offset] = stored_[i];
+      feed.weights[i] = packed;
+      if (input >= 0) feed.weights[i][0] = static_cast<const std::byte*>(queue.launch.buffers[input]) + offset;
+    }
+    queue.add(run_, {{grid_extent(layout_.blocks), 1, 1}, static_cast<unsigned>(32 * layout_.warps),
+                     static_cast<unsigned>(layout_.shared_bytes(rows, stages_rows))}, feed);
+  }
+
+  Layout layout_;
+  Function run_;
+  Formula rows_;
+  std::int64_t most_shared_bytes_;
+  std::vector<Stored> stored_;
+  std::vector<PackedWeights> hoppers_;
+  std::vector<PackedInputs> packed_;
+  Ints packed_inputs_;
+};
+
+}  // namespace
+
+extern const Family kFewRows{.name = kName, .candidates = candidates, .source = source, .load = load_as<FewRowsKernel>, .when_to_bypass = when_to_bypass};
+
+}  // namespace ingot::cuda

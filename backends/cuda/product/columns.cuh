@@ -1,0 +1,123 @@
+// Sixteen columns of a dense layer's weights, which one warp fetches a step at a time and multiplies as the left factor
+// of mma.sync. A lane has columns lane / 4 and lane / 4 + 8, and every fourth chunk of them. The order along the depth
+// is whatever the bytes make cheapest, and the activations follow it.
+#pragma once
+
+#include "tile.cuh"
+
+struct StoredWeights {
+  const u8 *values, *scales, *zeros;
+};
+
+/// With `kHopperColumns`, weights of 16 bits lie as in hopper/weights.h, with so many columns in each step.
+template <class Layer, int kHopperColumns = 0>
+struct Columns {
+  using Element = typename Layer::Element;
+  static constexpr int kBits = Layer::kBits, kChunks = kBits == 16 ? 2 : 1;  // For each lane and column.
+  static constexpr int kInChunk = 128 / kBits, kStep = 4 * kChunks * kInChunk;
+  static constexpr int kSteps = (Layer::kDepth + kStep - 1) / kStep;
+  /// A lane multiplies its share of a step in runs of eight.
+  static constexpr int kRuns = kStep / 32, kRunsInChunk = kInChunk / 8;
+  static constexpr int kScales = kStep / Layer::kBlock, kScalesAt = 1024 * kChunks;
+
+  /// Where in a step a lane's run starts.
+  static DEVICE int start_of(int run) { return (threadIdx.x % 4 + run / kRunsInChunk * 4) * kInChunk + run % kRunsInChunk * 8; }
+
+  /// Starts to fill a slot. Columns past the last repeat it.
+  static DEVICE void fetch(const StoredWeights& from, u32 slot, int first_column, int step) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int i = 0; i < 2 * kChunks; ++i) {
+      const u32 column = min(first_column + lane / 4 + i % 2 * 8, Layer::kColumns - 1), chunk = lane % 4 + i / 2 * 4;
+      const bool is_inside = Layer::kDepth % kStep == 0 || step * kStep + chunk * kInChunk < Layer::kDepth;
+      u64 at = u64(column) * (Layer::kDepth * kBits / 8) + (is_inside ? (step * 4 * kChunks + chunk) * 16 : 0);
+      if constexpr (kHopperColumns > 0) {
+        const u32 place = column / 32 * 32 + (column % 8 / 2 * 4 + column / 8 % 4) * 2 + column % 2;
+        at = (u64(step) * kHopperColumns + place) * 128 + (chunk ^ place % 8) * 16;
+      }
+      copy_async<16>(slot + (i * 32 + lane) * 16, from.values + at, is_inside ? 16 : 0);
+    }
+    if constexpr (kBits < 16) {
+      constexpr int kWords = kScales / 2;
+#pragma unroll
+      for (int first = 0; first < 16 * kWords; first += 32) {
+        const int word = first + lane;
+        if (word >= 16 * kWords) break;
+        const u64 at = 4 * ((u64(min(first_column + word / kWords, Layer::kColumns - 1)) * kSteps + step) * kWords + word % kWords);
+        copy_async<4>(slot + kScalesAt + 4 * word, from.scales + at, 4);
+        if (Layer::kHasZeros) copy_async<4>(slot + kScalesAt + 32 * kScales + 4 * word, from.zeros + at, 4);
+      }
+    }
+  }
+
+  DEVICE explicit Columns(const u8* slot) : scales_(reinterpret_cast<const u16*>(slot + kScalesAt)) {
+#pragma unroll
+    for (int i = 0; i < 2 * kChunks; ++i)
+      *reinterpret_cast<uint4*>(words_[i]) = reinterpret_cast<const uint4*>(slot)[i * 32 + threadIdx.x % 32];
+  }
+
+  /// One run of both columns, as two fragments.
+  struct Run {
+    u32 fragments[2][4];
+
+    /// Adds to sums[i], which is at column lane / 4 + i / 2 * 8 and row lane % 4 * 2 + i % 2.
+    DEVICE void multiply(float (&sums)[4], const uint4& arranged) const {
+      const u32 words[4] = {arranged.x, arranged.y, arranged.z, arranged.w};
+      multiply_fragments<Element>(sums, fragments[0], words);
+      multiply_fragments<Element>(sums, fragments[1], words + 2);
+    }
+  };
+
+  DEVICE Run run(int index) const {
+    Run result;
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      const u32* words = words_[index / kRunsInChunk * 2 + side] + index % kRunsInChunk * (kBits / 4);
+      const int block = (threadIdx.x % 32 / 4 + 8 * side) * kScales + start_of(index / kRunsInChunk * kRunsInChunk) / Layer::kBlock +
+                        index % kRunsInChunk * 8 / Layer::kBlock;
+#pragma unroll
+      for (int pair = 0; pair < 4; ++pair)
+        result.fragments[pair / 2][pair % 2 * 2 + side] = kBits == 16 ? words[pair] : expand(words, pair, block);
+    }
+    return result;
+  }
+
+  /// Puts eight activations of row lane / 4 in the order of a run's weights.
+  static DEVICE uint4 arrange(const uint4& x) {
+    if (kBits != 4) return x;
+    return {__byte_perm(x.x, x.z, 0x5410), __byte_perm(x.x, x.z, 0x7632), __byte_perm(x.y, x.w, 0x5410),
+            __byte_perm(x.y, x.w, 0x7632)};
+  }
+
+ private:
+  static constexpr bool kIsHalf = kSame<Element, Half>;
+  /// The power of two whose last bit is worth 1, so that a code can be put straight into it.
+  static constexpr u32 kBase = kIsHalf ? 0x64006400 : 0x43004300, kSigns = 0x80008000, kOnes = kIsHalf ? 0x3c003c00 : 0x3f803f80;
+
+  static DEVICE u32 multiply_add(u32 a, u32 b, u32 c) {
+    if constexpr (kIsHalf) asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    if constexpr (!kIsHalf) asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    return a;
+  }
+
+  DEVICE u32 expand(const u32* words, int pair, int block) const {
+    constexpr u32 kZero = Layer::kHasZeros ? 0 : Layer::kZero;
+    u32 steps;
+    if constexpr (kBits == 8 && !kIsHalf) {  // Its base has room for only seven bits.
+      const u32 bytes = words[pair / 2] >> pair % 2 * 16;
+      steps = Element::pack(float(bytes & 255) - kZero, float(bytes >> 8 & 255) - kZero);
+    } else {
+      if constexpr (kBits == 8) {
+        steps = __byte_perm(words[pair / 2], kBase, pair % 2 == 0 ? 0x5150 : 0x5352);
+      } else {
+        asm("lop3.b32 %0, %1, 0x000f000f, %2, 0xea;" : "=r"(steps) : "r"(words[0] >> 4 * pair), "n"(kBase));
+      }
+      steps = multiply_add(steps, kOnes, kBase | kSigns | kZero * 0x10001);
+    }
+    if (Layer::kHasZeros) steps = multiply_add(scales_[16 * kScales + block] * 0x10001u, kOnes | kSigns, steps);
+    return multiply_add(steps, scales_[block] * 0x10001u, kSigns);
+  }
+
+  alignas(16) u32 words_[2 * kChunks][4];
+  const u16* scales_;
+};
