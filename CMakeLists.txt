@@ -38,9 +38,10 @@ endforeach()
 ingot_add_objects(ingot_api src/api)
 target_sources(ingot_api PRIVATE src/base/device.cpp src/base/number.cpp src/base/tensor.cpp)
 ingot_add_objects(ingot_calibrate src/calibrate)
+ingot_add_objects(ingot_generate src/generate)
 add_library(ingot SHARED)
 target_include_directories(ingot INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(ingot PRIVATE ingot_api ingot_calibrate ingot_core)
+target_link_libraries(ingot PRIVATE ingot_api ingot_calibrate ingot_generate ingot_core)
 target_link_options(ingot PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(ingot PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
@@ -51,7 +52,7 @@ target_link_libraries(ingot_format PUBLIC flatbuffers::flatbuffers ${SODIUM_LIBR
 
 # Most code runs once for each node of a model, so it is optimised lightly, which compiles much faster.
 ingot_add_precompiled(ingot_graph_headers -O1 <ir/graph.h>)
-foreach(folder ir lower passes plugin plan schedule compile runtime tune verify format api calibrate)
+foreach(folder ir lower passes plugin plan schedule compile runtime tune verify format api calibrate generate)
   ingot_use_precompiled(ingot_${folder} ingot_graph_headers)
 endforeach()
 

@@ -15,7 +15,12 @@ SMALL_DECODER = {"num_hidden_layers": LAYERS, "hidden_size": 896, "intermediate_
 
 
 def vision(name: str, batch: int, size: int = 224) -> Workload:
-    return Workload(lambda: from_timm(name, size), ((batch, 3, size, size),))
+    def make() -> nn.Module:
+        net = from_timm(name, size)
+        nn.init.normal_(net.get_classifier().weight, std=0.02)  # Some start as zeros.
+        return net
+
+    return Workload(make, ((batch, 3, size, size),))
 
 
 def pretrained_shape(model: str, config: str, call: Callable[..., Tensor], *inputs: Input, **settings: Any) -> Workload:

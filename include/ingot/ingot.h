@@ -4,6 +4,7 @@
 #include "ingot/device.h"
 #include "ingot/engine.h"
 #include "ingot/error.h"
+#include "ingot/generator.h"
 #include "ingot/log.h"
 #include "ingot/model.h"
 #include "ingot/options.h"

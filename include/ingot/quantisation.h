@@ -26,7 +26,8 @@ enum class Calibration { entropy, min_max, percentile };
 
 /// A layer that gets no range from `ranges`, `samples` or `cache` stays in floats.
 struct Quantisation {
-  DType dtype = DType::i8;  ///< Or f8e4m3.
+  /// Or f8e4m3. Or i4, which rounds only the weights of dense layers, in blocks of 32, and needs no ranges.
+  DType dtype = DType::i8;
   Ranges ranges;            ///< These take the place of what the samples or the cache say.
   Samples samples;
   /// A calibration cache in TensorRT's format. It is read if it exists, and otherwise written from the samples.
@@ -46,7 +47,7 @@ struct Quantisation {
 struct QuantisationInfo {
   struct Layer {
     std::string node;
-    DType dtype = DType::f32;     ///< Of its activations: 8 bits, or the floats that it was left in.
+    DType dtype = DType::f32;     ///< Of its activations, i4 for such weights, or the floats that it was left in.
     std::optional<double> error;  ///< Of the outputs, if it alone is quantised. Measured for a max_error.
   };
   /// An element stands for (code - zero_point) * scale. Only a model's own QuantizeLinear can have a zero point.

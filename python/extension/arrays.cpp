@@ -63,6 +63,7 @@ Device device_of(const nb::ndarray<nb::ro>& array, std::string_view name) {
 }  // namespace
 
 std::string_view type_name(DType dtype) {
+  if (dtype == DType::i4) return "int4";  // No array has it.
   const auto* type = std::ranges::find(kTypes, dtype, &ElementType::dtype);
   return type != kTypes.end() ? type->name : name_of(dtype);
 }

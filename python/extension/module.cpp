@@ -140,6 +140,17 @@ nb::list profile(const Session& session, const nb::dict& arrays) {
   return steps;
 }
 
+std::vector<Tokens> generate(Generator& generator, const std::vector<Tokens>& prompts, std::int64_t max_tokens, Tokens stop_tokens,
+                             double temperature, std::int64_t top_k, double top_p, std::optional<std::uint64_t> seed,
+                             const nb::dict& inputs, const nb::callable& on_token) {
+  const auto tell = [&](std::size_t prompt, std::int64_t token) {
+    const nb::gil_scoped_acquire acquired;
+    return nb::cast<bool>(on_token(prompt, token));
+  };
+  const GenerateOptions options{max_tokens, std::move(stop_tokens), temperature, top_k, top_p, seed, finished_tensors_of(inputs), tell};
+  return without_gil([&] { return generator.generate(prompts, options); });
+}
+
 // `sink` is never released: the interpreter may be gone before the library is.
 void send_log_to(nb::handle sink) {
   LogSink forward = [sink](Severity severity, std::string_view text) {
@@ -195,6 +206,15 @@ void define(nb::module_& module) {
       .def(
           "refit", [](const Engine& engine, const Source& source) { return engine.refit(onnx_of(source)); },
           Unlocked());
+
+  nb::class_<Generator>(module, "Generator")
+      .def(
+          "__init__",
+          [](Generator* generator, const Engine& decoder, std::optional<Engine> encoder, std::optional<Engine> first_decoder) {
+            new (generator) Generator({decoder, std::move(encoder), std::move(first_decoder)});
+          },
+          Unlocked())
+      .def("generate", generate);
 
   nb::class_<Session>(module, "Session")
       .def(

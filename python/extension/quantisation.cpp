@@ -34,7 +34,8 @@ Samples samples_from(nb::handle batches, std::span<const TensorInfo> inputs, std
 
 Quantisation quantisation_of(const nb::dict& settings, const std::function<std::vector<TensorInfo>()>& read_inputs,
                              std::exception_ptr& raised) {
-  Quantisation quantisation{.dtype = parse_type(nb::cast<std::string>(settings["dtype"])),
+  const auto type = nb::cast<std::string>(settings["dtype"]);
+  Quantisation quantisation{.dtype = type == type_name(DType::i4) ? DType::i4 : parse_type(type),
                             .ranges = nb::cast<Ranges>(settings["ranges"]),
                             .cache = nb::cast<std::optional<std::filesystem::path>>(settings["cache"]).value_or(""),
                             .method = static_cast<Calibration>(nb::cast<int>(settings["method"])),

@@ -14,12 +14,14 @@ from ingot._core import diagnose
 from ingot.context import Context, StepTiming
 from ingot.engine import Engine, ShapeRange, TensorInfo, Verification
 from ingot.errors import Error
+from ingot.generation import Generator, generate
 from ingot.quantisation import Quantisation, QuantisationInfo
 
 __all__ = [
     "Context",
     "Engine",
     "Error",
+    "Generator",
     "Quantisation",
     "QuantisationInfo",
     "ShapeRange",
@@ -27,6 +29,7 @@ __all__ = [
     "TensorInfo",
     "Verification",
     "diagnose",
+    "generate",
 ]
 __version__ = _core.version()
 

@@ -9,7 +9,7 @@ from ingot import _core
 from ingot._arrays import export_finished
 from ingot.errors import ArgumentError
 
-_DTYPES = {"int8": "int8", "fp8": "float8_e4m3fn"}
+_DTYPES = {"int8": "int8", "fp8": "float8_e4m3fn", "int4": "int4"}
 _METHODS = {"entropy": 0, "min_max": 1, "minmax": 1, "percentile": 2}
 
 
@@ -17,7 +17,8 @@ _METHODS = {"entropy": 0, "min_max": 1, "minmax": 1, "percentile": 2}
 class Quantisation:
     """A layer that gets no range from the samples, the cache or `ranges` stays in floats."""
 
-    dtype: Literal["int8", "fp8"] = "int8"
+    dtype: Literal["int8", "fp8", "int4"] = "int8"
+    """With "int4" only the weights of dense layers are rounded, which needs no samples."""
     samples: Iterable[Any] | str | os.PathLike[str] | None = None
     """A folder of .npy files, or batches. Each is arrays by name, one array, or a tuple that starts with the inputs."""
     cache: str | os.PathLike[str] | None = None
@@ -70,7 +71,7 @@ def settings_of(quantisation: Quantisation) -> dict[str, Any]:
         raise ArgumentError(f"quantisation is {quantisation!r}, but must be an ingot.Quantisation")
     method, nodes = quantisation.method, quantisation.float_nodes
     if quantisation.dtype not in _DTYPES:
-        raise ArgumentError(f"dtype is {quantisation.dtype!r}, but must be 'int8' or 'fp8'")
+        raise ArgumentError(f"dtype is {quantisation.dtype!r}, but must be 'int8', 'fp8' or 'int4'")
     if method not in _METHODS:
         raise ArgumentError(f"method is {method!r}, but must be one of {', '.join(map(repr, _METHODS))}")
     return vars(quantisation) | {

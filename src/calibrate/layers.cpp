@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
+#include "passes/quantise/packed_layers.h"
 #include "passes/quantise/quantised_layers.h"
 
 namespace ingot {
@@ -43,15 +42,17 @@ std::vector<NamedLayer> named_layers(const Imported& imported) {
 }
 
 std::map<int, float> ranges_of_layers(const Imported& imported, const QuantisationInfo& info) {
-  std::set<std::string_view> quantised;
+  std::map<std::string_view, DType> quantised;
   for (const QuantisationInfo::Layer& layer : info.layers) {
-    if (is_quantised(layer.dtype)) quantised.insert(layer.node);
+    if (is_coded(layer.dtype)) quantised[layer.node] = layer.dtype;
   }
   std::map<int, float> ranges;
   if (quantised.empty()) return ranges;
   for (const NamedLayer& layer : named_layers(imported)) {
+    if (!quantised.contains(layer.name)) continue;
     const std::optional<double> range = layer.range_in(info.ranges);
-    if (range && quantised.contains(layer.name)) ranges[layer.node] = static_cast<float>(*range);
+    const bool is_packed = quantised[layer.name] == DType::i4 && passes::can_pack_weights(imported.graph, imported.graph.nodes[layer.node]);
+    if (range || is_packed) ranges[layer.node] = static_cast<float>(range.value_or(0));
   }
   return ranges;
 }

@@ -17,7 +17,9 @@ struct NamedLayer {
 
 std::vector<NamedLayer> named_layers(const Imported& imported);
 
-/// By node, for the layers that `info` has in 8 bits.
+inline bool is_coded(DType dtype) { return is_quantised(dtype) || dtype == DType::i4; }
+
+/// By node, for the layers that `info` has in 8 bits or 4. The last need no range, and have 0.
 std::map<int, float> ranges_of_layers(const Imported& imported, const QuantisationInfo& info);
 
 /// Has `info` say whether each layer that it has in 8 bits reads signed codes, which depends on the others.

@@ -10,6 +10,7 @@
 #include "calibrate/quantised_graph.h"
 #include "ir/node_names.h"
 #include "ir/origins.h"
+#include "passes/quantise/packed_layers.h"
 #include "passes/quantise/quantised_layers.h"
 #include "plan/text.h"
 
@@ -119,8 +120,10 @@ void check_quantisation(const Quantisation& quantisation) {
   constexpr auto kWrong = ErrorCode::invalid_argument;
   const auto& [dtype, ranges, samples, cache, method, percentile, max_error, float_nodes, placeholder_scales] =
       quantisation;
-  if (dtype != DType::i8 && dtype != DType::f8e4m3)
-    fail(kWrong, "cannot quantise to {}: use i8 or f8e4m3", name_of(dtype));
+  if (dtype != DType::i8 && dtype != DType::f8e4m3 && dtype != DType::i4)
+    fail(kWrong, "cannot quantise to {}: use i8, f8e4m3 or i4", name_of(dtype));
+  if (dtype == DType::i4 && !(ranges.empty() && cache.empty()))
+    fail(kWrong, "4 bits are for weights alone, which need no ranges or calibration cache: leave those out");
   if (!(percentile > 0 && percentile <= 100))
     fail(kWrong, "the percentile is {}, but must be above 0 and at most 100", percentile);
   if (max_error && !(*max_error > 0)) fail(kWrong, "the largest error is {}, but must be above 0", *max_error);
@@ -144,6 +147,18 @@ Quantising choose_ranges(const Imported& imported, std::span<const std::string> 
 
   const std::vector<std::string> float_nodes = matching_nodes(graph, quantisation.float_nodes);
   QuantisationInfo info;
+  const auto add = [&](const NamedLayer& layer, bool can_quantise) {
+    const Node& node = graph.nodes[layer.node];
+    const bool is_fp32 = stands_for_any(node, fp32_nodes), is_excluded = is_fp32 || stands_for_any(node, float_nodes);
+    const DType floats = float_type(graph, layer, is_fp32 ? Precision::as_model : options.precision);
+    info.layers.push_back({layer.name, can_quantise && !is_excluded ? quantisation.dtype : floats});
+    return is_excluded;
+  };
+  if (quantisation.dtype == DType::i4) {
+    for (const NamedLayer& layer : layers) add(layer, passes::can_pack_weights(graph, graph.nodes[layer.node]));
+    return {quantisation.dtype, std::move(info), quantisation.max_error};
+  }
+
   const bool is_uncalibrated = quantisation.ranges.empty() && !quantisation.samples && quantisation.cache.empty();
   const bool stays_in_floats = is_uncalibrated && !quantisation.placeholder_scales;
   info.has_placeholders = is_uncalibrated && quantisation.placeholder_scales;
@@ -157,13 +172,6 @@ Quantising choose_ranges(const Imported& imported, std::span<const std::string> 
   }
 
   std::vector<std::string> rangeless;
-  const auto add = [&](const NamedLayer& layer, bool can_quantise) {
-    const Node& node = graph.nodes[layer.node];
-    const bool is_fp32 = stands_for_any(node, fp32_nodes), is_excluded = is_fp32 || stands_for_any(node, float_nodes);
-    const DType floats = float_type(graph, layer, is_fp32 ? Precision::as_model : options.precision);
-    info.layers.push_back({layer.name, can_quantise && !is_excluded ? quantisation.dtype : floats});
-    return is_excluded;
-  };
   for (const NamedLayer& layer : layers) {
     const bool has_range = layer.range_in(info.ranges).has_value();
     if (!add(layer, has_range) && !has_range) rangeless.push_back(layer.tensors[0]);

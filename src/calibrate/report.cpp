@@ -1,6 +1,7 @@
 #include "calibrate/report.h"
 
 #include "base/logging.h"
+#include "calibrate/layers.h"
 
 namespace ingot {
 
@@ -12,8 +13,8 @@ void report_quantisation(const Quantising& quantising) {
   }
   if (!info.layers.empty()) {
     log(Severity::info, "{} of {} layers run in {}.",
-        std::ranges::count_if(info.layers, is_quantised, &QuantisationInfo::Layer::dtype), info.layers.size(),
-        dtype == DType::i8 ? "INT8" : "FP8");
+        std::ranges::count_if(info.layers, is_coded, &QuantisationInfo::Layer::dtype), info.layers.size(),
+        dtype == DType::i8 ? "INT8" : dtype == DType::i4 ? "INT4" : "FP8");
   }
   if (info.error && max_error)
     log(Severity::info, "The relative error on the samples is {:.3g}, and {} is allowed.", *info.error, *max_error);

@@ -14,7 +14,7 @@ std::map<int, double> sensitivities(const Imported& imported, const Quantising& 
   constexpr std::int64_t kEnoughRows = 8;  // Each is run once for every layer.
   const std::map<int, float> ranges = ranges_of_layers(imported, quantising.info);
   const Graph graph = quantise_one_layer_at_a_time(imported.graph, quantising.dtype, ranges);
-  const Run run = workshop.plain(make_portable(graph, Precision::as_model, {}, true));
+  const Run run = workshop.plain(make_portable(graph, Precision::as_model, {}, quantising.dtype != DType::i4));
 
   const Phase phase(options, "Ranking layers");
   std::map<int, OutputError> errors;

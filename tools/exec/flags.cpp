@@ -1,5 +1,6 @@
 // ingotexec's flags, and those of trtexec that it has no use for.
 #include "options.h"
+#include "generation.h"
 #include "quantisation.h"
 
 namespace ingot_tools::exec {
@@ -135,6 +136,7 @@ CommandLine command_line(Options& o) {
       build_flags(o),
       quantisation_flags(o),
       run_flags(o),
+      generation_flags(o),
       check_flags(o),
       report_flags(o),
       ignored("Ingot plans its own memory", {"allocationStrategy", "useManagedMemory", "persistentCacheRatio"}),
@@ -153,7 +155,6 @@ CommandLine command_line(Options& o) {
       ignored("no code is unpacked from an engine", {"tempdir", "tempfileControls", "ignoreParsedPluginLibs"}),
       ignored("the batch is always part of a shape", {"explicitBatch"}),
       ignored("--verbose prints what Ingot knows of this", {"nvtxMode", "monitorMemory", "timeRefit", "dumpRefit"}),
-      ignored("only a model's own DequantizeLinear nodes give 4-bit weights", {"int4"}),
       ignored("calibration takes the shapes of its samples",
               {"calibProfile", "minShapesCalib", "optShapesCalib", "maxShapesCalib"}),
       refused("the batch is part of a shape; use --shapes", {"batch", "maxBatch"}),

@@ -2,6 +2,7 @@
 
 #include "common/console.h"
 #include "common/plugins.h"
+#include "generation.h"
 #include "interrupt.h"
 #include "options.h"
 #include "outputs.h"
@@ -44,6 +45,7 @@ void run_engine(const Options& options) {
   report_plan(setup.engine, options);
   const References references(options, options.first_pair(), setup.engine.outputs());
   if (options.skip_inference) return export_page(setup.engine, {}, options);
+  if (options.generated_tokens > 0) return time_generation(setup.engine, options);
 
   std::vector<Runner> runners = start_runners(setup, options);
   if (options.duration_seconds < 0) expect_interrupt();

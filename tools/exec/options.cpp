@@ -21,12 +21,13 @@ void settle(Options& options) {
     warn("--onnx has no effect with --loadEngine, unless --refit or --verify is given");
   }
   if (options.refit && options.onnx.empty()) warn("--refit has no effect without --onnx, which has the new weights");
-  if (options.strongly_typed && (options.fp16 || options.bf16 || options.int8 || options.fp8)) {
-    warn("--fp16, --bf16, --int8, --fp8 and --best have no effect with --stronglyTyped");
+  if (options.strongly_typed && (options.fp16 || options.bf16 || options.int8 || options.fp8 || options.int4)) {
+    warn("--fp16, --bf16, --int8, --fp8, --int4 and --best have no effect with --stronglyTyped");
   }
   const bool needs_a_run = options.uses_outputs() || !options.export_profile.empty() || !options.export_times.empty() ||
                            options.dump_profile || options.identical_runs > 0;
   if (options.skip_inference && needs_a_run) warn("--skipInference leaves no outputs or times to check or report");
+  if (options.generated_tokens > 0 && needs_a_run) fail("--generate only times: leave it out to check or report a run");
   if (options.load_engine.empty()) return;
   for (const std::string_view argument : options.build_arguments) warn("{} has no effect with --loadEngine", argument);
 }

@@ -46,7 +46,7 @@ struct Options {
   std::vector<std::string> plugins;
 
   bool fp16 = false, bf16 = false, no_tf32 = false, strongly_typed = false;
-  bool int8 = false, fp8 = false, placeholder_scales = false;
+  bool int8 = false, fp8 = false, int4 = false, placeholder_scales = false;
   Path calibration_data, calibration_cache;
   std::optional<ingot::Calibration> calibration;
   std::optional<double> calibration_percentile, max_error;
@@ -64,6 +64,7 @@ struct Options {
   int use_profile = 0, iterations = 10, streams = 1, cpu_threads = 0;
   double duration_seconds = 3, warm_up_ms = 200;
   bool no_data_transfers = false;
+  int generated_tokens = 0, prompt_tokens = 128, prompts = 1;
 
   std::map<int, RefPair> pairs;  ///< Never empty once settled. The first is the one that is timed.
   int current_pair = 0;

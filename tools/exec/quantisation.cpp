@@ -28,6 +28,7 @@ FlagGroup quantisation_flags(Options& o) {
       {
           {"int8", "", "Run products and convolutions in INT8", set(o.int8)},
           {"fp8", "", "Run them in FP8, even if --int8 is also given", set(o.fp8)},
+          {"int4", "", "Round the weights of dense layers to 4 bits, unless --int8 or --fp8 is given", set(o.int4)},
           {"best", "", "The same as --int8 --fp16", call(set_best, o)},
           {"calibData", "DIR", "Calibrate on the .npy samples in this folder", text(o.calibration_data)},
           {"calib", "FILE", "Read this calibration cache; with --calibData, write it", text(o.calibration_cache)},
@@ -44,7 +45,7 @@ std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::
   const bool has_samples = !options.calibration_data.empty();
   if (options.max_error && !has_samples) fail("--maxError is measured on samples: give --calibData=DIR");
   if (options.calibration && !has_samples) warn("--calibMethod has no effect without --calibData");
-  if (!options.int8 && !options.fp8) {
+  if (!options.int8 && !options.fp8 && !options.int4) {
     if (has_samples) fail("--calibData needs --int8, --fp8 or --best");
     if (!options.calibration_cache.empty()) warn("--calib has no effect without --int8, --fp8 or --best");
     if (options.placeholder_scales) warn("--placeholderScales has no effect without --int8, --fp8 or --best");
@@ -56,7 +57,7 @@ std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::
   }
   if (options.strongly_typed) return std::nullopt;
   const bool only_times = options.save_engine.empty() && !options.uses_outputs() && options.verify == Verify::no;
-  ingot::Quantisation quantisation{.dtype = options.fp8 ? ingot::DType::f8e4m3 : ingot::DType::i8,
+  ingot::Quantisation quantisation{.dtype = options.fp8 ? ingot::DType::f8e4m3 : options.int8 ? ingot::DType::i8 : ingot::DType::i4,
                                    .cache = options.calibration_cache,
                                    .max_error = options.max_error,
                                    .float_nodes = options.float_nodes,

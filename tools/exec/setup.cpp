@@ -67,7 +67,7 @@ std::vector<ingot::Profile> make_profiles(const Options& options, std::span<cons
 void complete_inputs(Inputs& inputs, const Options& options, std::span<const ingot::Profile> profiles) {
   const std::ptrdiff_t count = std::max<std::ptrdiff_t>(std::ssize(profiles), 1);
   if (options.use_profile >= count) fail("--useProfile={}: the last profile is {}", options.use_profile, count - 1);
-  if (options.skip_inference && options.verify == Verify::no) return;
+  if ((options.skip_inference || options.generated_tokens > 0) && options.verify == Verify::no) return;
   inputs.complete(profiles.empty() ? ingot::Profile{} : profiles[options.use_profile]);
 }
 

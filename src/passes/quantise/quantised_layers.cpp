@@ -6,6 +6,7 @@
 #include "passes/match.h"
 #include "passes/precise.h"
 #include "passes/quantise/codes.h"
+#include "passes/quantise/packed_layers.h"
 #include "passes/quantise/shared_codes.h"
 
 namespace ingot {
@@ -47,7 +48,7 @@ class ActivationQuantiser {
   ActivationQuantiser(const Graph& graph, DType dtype, const std::map<int, float>& ranges) : graph_(graph) {
     const std::vector<DType> types = code_types(graph, dtype);
     for (const auto& [layer, range] : ranges) layers_[layer] = {types[graph.nodes[layer].inputs[0].node], range};
-    shared_ = shared_codings(graph, layers_);
+    shared_ = shared_codings(graph, dtype == DType::i4 ? std::map<int, Coding>() : layers_);
   }
 
   Replacement operator()(Value value, const Sweep& sweep) const {
@@ -75,6 +76,7 @@ class ActivationQuantiser {
 
  private:
   Value quantised(Value layer, int id) const {
+    if (coding_of(id).dtype == DType::i4) return with_packed_weights(layer);
     return remade(layer, {rounded(layer.input(0), coding_of(id), graph_.nodes[id]), layer.input(1)}, layer.shape());
   }
 

@@ -19,7 +19,7 @@ std::vector<int> layers_of_8_bit_images(const Graph& imported, const std::set<Va
 std::vector<DType> code_types(const Graph& imported, DType dtype);
 
 /// Quantises and dequantises input 0 of the layers that have a range, which is the largest magnitude to keep. `dtype`
-/// is i8 or f8e4m3. Their weights are left to quantise_weights().
+/// is i8 or f8e4m3. Their weights are left to quantise_weights(). With i4, only those layers' weights are quantised.
 Graph quantise_activations(const Graph& imported, DType dtype, const std::map<int, float>& ranges);
 
 /// The type of the codes that each of those layers then reads.
