@@ -10,7 +10,7 @@
 #include "cuda/device/context.h"
 #include "cuda/device/driver.h"
 #include "cuda/device/gpu.h"
-#include "cuda/device/recording.h"
+#include "cuda/device/patching.h"
 #include "cuda/family/host_sizes.h"
 #include "cuda/family/speeds.h"
 #include "cuda/select/families.h"
@@ -91,6 +91,7 @@ class CudaExecutor final : public Executor {
   }
 
   Queueing capture(Queueing work) override { return cuda::record(*gpu_, std::move(work)); }
+  Launcher create_launcher() override { return patching_launcher(gpu_); }
 
   bool is_capturing(Handle stream) override {
     if (is_recording(stream)) return true;

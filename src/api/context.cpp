@@ -142,18 +142,20 @@ Tensors Context::run(const Tensors& inputs) {
 void Context::bind(std::string_view name, const Tensor& tensor) {
   const auto [state, guard] = lock(state_);
   const Engine::State& engine = *state.engine;
-  if (const auto input = index_of(engine.inputs, name)) {
-    check_device(engine, name, tensor);
-    check_input(engine, state.profile, *input, tensor);
-    state.inputs[*input] = tensor;
-    state.input_is_bound[*input] = true;
-  } else if (const auto output = index_of(engine.outputs, name)) {
-    check_device(engine, name, tensor);
-    check_output(engine.outputs[*output], tensor);
-    state.outputs[*output] = tensor;
-  } else {
+  const auto place = engine.places.find(name);
+  if (place == engine.places.end()) {
     fail(ErrorCode::invalid_argument, "the engine has nothing named '{}'. Its inputs are {}, and its outputs {}", name,
          names_text(engine.inputs), names_text(engine.outputs));
+  }
+  check_device(engine, name, tensor);
+  if (const std::size_t input = place->second; input < engine.inputs.size()) {
+    check_input(engine, state.profile, input, tensor);
+    state.inputs[input] = tensor;
+    state.input_is_bound[input] = true;
+  } else {
+    const std::size_t output = place->second - engine.inputs.size();
+    check_output(engine.outputs[output], tensor);
+    state.outputs[output] = tensor;
   }
 }
 

@@ -84,8 +84,8 @@ std::size_t Engine::memory_bytes(int profile, const std::map<std::string, Extent
   }
   const auto entered = program.executor.enter();
   BoundSegment bound(program, program.segments[0], symbols, 0);
-  std::optional<ArenaOrder> order;
-  bound.prepare(order, 0);
+  SegmentMemory none;
+  bound.prepare(none, 0);
   return bound.arena_bytes();
 }
 

@@ -66,6 +66,9 @@ std::shared_ptr<Engine::State> make_state(Model model, Device device) {
   for (const Recipe::Weight& output : state->model.stripped_outputs) {
     state->outputs.push_back({output.name, output.dtype, output.shape});
   }
+  for (std::size_t place = 0; const auto* tensors : {&state->inputs, &state->outputs}) {
+    for (const TensorInfo& tensor : *tensors) state->places.emplace(tensor.name, place++);
+  }
   for (const SymbolProfile& profile : state->profiles) {
     std::vector<ShapeRange>& ranges = state->input_ranges.emplace_back();
     for (const Port& input : graph.inputs) ranges.push_back(range_of(graph.type(input.value), profile));

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "base/fail.h"
@@ -20,6 +21,7 @@ struct Engine::State {
   Model model;
   Device device;
   std::vector<TensorInfo> inputs, outputs;
+  std::unordered_map<std::string_view, std::size_t> places;  ///< By name, among the inputs and then the outputs.
   // One of each for every profile. An engine that was given none has one that says nothing.
   std::vector<SymbolProfile> profiles;
   std::vector<std::vector<ShapeRange>> input_ranges;

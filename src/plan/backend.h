@@ -17,6 +17,9 @@ namespace ingot {
 /// A back end's own stream or event, such as a CUstream. A null stream is the device's default one.
 using Handle = void*;
 
+/// Queues on a stream what `work` queues on the one that it is given.
+using Launcher = std::function<void(const std::function<void(Handle)>& work, Handle stream)>;
+
 /// An index that lay outside its axis. A kernel writes both numbers at once.
 struct alignas(16) Fault {
   std::int64_t index = 0, extent = -1;
@@ -94,6 +97,10 @@ class Executor {
   /// it all again on any stream: CUDA graphs. Only kernels and copy() may be given that stream. A device with no such
   /// thing returns `work` itself.
   virtual std::function<void(Handle)> capture(std::function<void(Handle)> work) = 0;
+  /// For work that is never quite the same twice, under the same rules. It may get cheaper as runs resemble each other.
+  virtual Launcher create_launcher() {
+    return [](const std::function<void(Handle)>& work, Handle stream) { work(stream); };
+  }
   /// Whether the caller is recording `stream` into a graph of their own.
   virtual bool is_capturing(Handle stream) = 0;
 

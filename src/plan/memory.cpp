@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <ranges>
 
 #include "base/fail.h"
 #include "base/memory.h"
@@ -107,9 +108,12 @@ ArenaOrder::ArenaOrder(std::vector<Block> blocks) {
   }
 }
 
-ArenaLayout ArenaOrder::lay_out(std::span<const Block> blocks) const {
-  ArenaLayout layout{.offsets = std::vector<std::size_t>(blocks.size())};
-  const auto end_of = [&](std::size_t i) { return layout.offsets[i] + align_up(blocks[i].bytes, kArenaAlignment); };
+const ArenaLayout& ArenaOrder::lay_out(std::span<const Block> blocks) {
+  const auto sizes = blocks | std::views::transform([](const Block& block) { return align_up(block.bytes, kArenaAlignment); });
+  if (std::ranges::equal(sizes, last_sizes_)) return last_layout_;
+  last_sizes_.assign(sizes.begin(), sizes.end());
+  ArenaLayout& layout = last_layout_ = {.offsets = std::vector<std::size_t>(blocks.size())};
+  const auto end_of = [&](std::size_t i) { return layout.offsets[i] + last_sizes_[i]; };
   for (const auto& [block, below] : upwards_) {
     for (const std::size_t other : below) layout.offsets[block] = std::max(layout.offsets[block], end_of(other));
     layout.bytes = std::max(layout.bytes, end_of(block));

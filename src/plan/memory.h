@@ -40,7 +40,7 @@ class ArenaOrder {
  public:
   explicit ArenaOrder(std::vector<Block> blocks);
   /// The blocks are the same ones but for their sizes.
-  ArenaLayout lay_out(std::span<const Block> blocks) const;
+  const ArenaLayout& lay_out(std::span<const Block> blocks);
 
  private:
   struct Layer {
@@ -48,6 +48,8 @@ class ArenaOrder {
     std::vector<std::size_t> below;
   };
   std::vector<Layer> upwards_;
+  std::vector<std::size_t> last_sizes_;
+  ArenaLayout last_layout_;
 };
 
 /// Memory from the caller's allocator. Throws if it gives none, or none that is aligned.

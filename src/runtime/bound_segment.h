@@ -7,6 +7,21 @@
 
 namespace ingot {
 
+/// A kernel bound to some values of its own symbols. Every step and set of shapes that has those shares it.
+struct KernelBinding {
+  std::vector<std::int64_t> values;
+  std::shared_ptr<const Bindings> symbols;
+  std::size_t way;  ///< As from way_to_run().
+  const Kernel* kernel;
+  BoundKernel bound;
+};
+
+/// What one set of shapes leaves for the next.
+struct SegmentMemory {
+  std::optional<ArenaOrder> order;
+  std::vector<std::shared_ptr<const KernelBinding>> bindings;  ///< The latest, by LoadedStep::first_sharer.
+};
+
 /// A segment made ready for one set of symbol values: its kernels chosen and its memory sized. On a GPU that takes
 /// microseconds, because the rest is left until each kernel is launched, while those before it are already running.
 class BoundSegment {
@@ -17,8 +32,9 @@ class BoundSegment {
 
   /// Throws if the symbols fail one of the segment's checks. Nothing else means anything until they pass.
   void test_checks() const;
-  /// Binds the kernels, and lays the arena out by `order`. That is made afresh if it would need more than `room`.
-  void prepare(std::optional<ArenaOrder>& order, std::size_t room);
+  /// Binds the kernels, and lays the arena out in the earlier order. That is made afresh if it would need more than
+  /// `room`.
+  void prepare(SegmentMemory& earlier, std::size_t room);
 
   std::size_t arena_bytes() const { return layout_.bytes; }
   /// Of Segment::scratch[i].
@@ -26,9 +42,9 @@ class BoundSegment {
   /// Of Segment::outputs[i].
   const Extents& output_shape(std::size_t i) const { return output_shapes_[i]; }
 
-  /// Queues the kernels: as one graph if these addresses keep coming back, and otherwise one by one. `buffers` holds
+  /// Queues the kernels: as one graph if these addresses keep coming back, and otherwise through `launcher`. `buffers` holds
   /// the address of each of the plan's buffers. `repeats` says that the segment's last run had these symbols too.
-  void launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats);
+  void launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats, const Launcher& launcher);
   /// Has the same effect, but hands the steps to the observer one by one.
   void observe(RunState& state, const std::vector<void*>& buffers, std::byte* arena, Observer& observer) const;
 
@@ -36,10 +52,8 @@ class BoundSegment {
   static constexpr std::size_t kRecentAddresses = 8;
 
   struct BoundStep {
-    int index;        // In Plan::steps.
-    std::size_t way;  // As from way_to_run().
-    const Kernel* kernel;
-    BoundKernel bound;
+    int index;  // In Plan::steps.
+    std::shared_ptr<const KernelBinding> binding;
     std::span<const std::byte> upcoming;
   };
   struct Recording {
@@ -47,6 +61,7 @@ class BoundSegment {
     std::function<void(Handle)> replay;
   };
 
+  const std::shared_ptr<const KernelBinding>& bind(int step, SegmentMemory& earlier) const;
   void find_upcoming_weights();
   void launch_step(const BoundStep& own, RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream,
                    bool flipped) const;
@@ -54,7 +69,7 @@ class BoundSegment {
 
   const Program& program_;
   const Segment& segment_;
-  Bindings symbols_;
+  std::shared_ptr<const Bindings> symbols_;
   int threads_;
   Formulas::Values sizes_;
   std::vector<BoundStep> steps_;  // Those that run at these sizes.

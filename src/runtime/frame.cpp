@@ -19,6 +19,7 @@ Frame::Frame(const Program& program, RunState& state)
     if (buffer.kind == Buffer::Kind::constant) addresses_[i] = program.device_constants[buffer.index];
     if (buffer.kind == Buffer::Kind::input) inputs_.emplace_back(i, buffer.index);
   }
+  for (SegmentState& segment : segments_) segment.launcher = state.executor.create_launcher();
   for (std::size_t i = 1; i < segments_.size(); ++i) {
     const int index = program.segments[i].host_step;
     for (const auto& body : program.steps[index].bodies) segments_[i].bodies.emplace_back(*body, state);
@@ -52,7 +53,7 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
     if (observer != nullptr) {
       bound.observe(state_, addresses_, arena, *observer);
     } else {
-      bound.launch(state_, addresses_, arena, std::exchange(own.last, &bound) == &bound);
+      bound.launch(state_, addresses_, arena, std::exchange(own.last, &bound) == &bound, own.launcher);
     }
   }
 
@@ -103,7 +104,7 @@ BoundSegment& Frame::bind(const Segment& segment, SegmentState& own) {
   if (own.bound.find(key_) == nullptr) {
     auto fresh = std::make_shared<BoundSegment>(program_, segment, state_.symbols, state_.threads);
     fresh->test_checks();
-    fresh->prepare(own.order, own.lent.memory ? own.lent.bytes : own.arena.bytes);
+    fresh->prepare(own.earlier, own.lent.memory ? own.lent.bytes : own.arena.bytes);
     own.bound.add(key_, std::move(fresh));
   }
   const std::shared_ptr<BoundSegment>& bound = *own.bound.find(key_);

@@ -35,7 +35,8 @@ class Frame {
   struct SegmentState {
     Recent<std::vector<std::int64_t>, std::shared_ptr<BoundSegment>, kRecentShapes> bound;  // By symbol values.
     const BoundSegment* last = nullptr;                                                     // Only ever compared.
-    std::optional<ArenaOrder> order;
+    SegmentMemory earlier;
+    Launcher launcher;
     Reserve arena, lent;
     std::vector<Frame> bodies;  // Of its host step.
     std::vector<Reserve> loop_memory;

@@ -75,7 +75,10 @@ void load_kernels(Program& program, const Program::OnPacked& on_packed) {
   std::vector<std::function<void()>> jobs;
   for (const auto& [key, steps] : sharers) {
     const Routine& routine = plan.routines[key.first];
-    for (const int step : steps) program.steps[step].kernels.resize(1 + routine.variants.size());
+    for (const int step : steps) {
+      program.steps[step].kernels.resize(1 + routine.variants.size());
+      program.steps[step].first_sharer = steps[0];
+    }
     // One job for all the ways, so that a later one can share the weights that an earlier one has packed.
     jobs.emplace_back([&] {
       const auto entered = program.executor.enter();

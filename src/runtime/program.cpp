@@ -87,10 +87,12 @@ void write_formulas(const Plan& plan, Segment& segment) {
   for (const int buffer : segment.scratch) segment.scratch_shapes.push_back(add(plan.buffers[buffer].type.shape));
   for (const int buffer : segment.outputs)
     segment.output_shapes.push_back(add(plan.outputs[plan.buffers[buffer].index].shape));
+  std::map<int, std::vector<Formula>> by_routine;
   for (int step = segment.begin; step < segment.end; ++step) {
-    const Routine& routine = plan.routines[plan.steps[step].routine];
+    const auto [symbols, is_new] = by_routine.try_emplace(plan.steps[step].routine);
+    if (is_new) symbols->second = add(symbols_of(plan.routines[symbols->first].task));
     if (plan.steps[step].bypassed > 0) segment.bypass_conditions.push_back(segment.formulas.add(plan.steps[step].condition));
-    segment.step_symbols.push_back(add(routine.variants.empty() ? Shape() : symbols_of(routine.task)));
+    segment.step_symbols.push_back(symbols->second);
   }
 }
 

@@ -32,7 +32,7 @@ struct Segment {
   std::vector<Formula> conditions;  ///< Of each check.
   std::vector<std::vector<Formula>> scratch_shapes, output_shapes;
   std::vector<Formula> bypass_conditions;          ///< In the order of their steps.
-  std::vector<std::vector<Formula>> step_symbols;  ///< Of each kernel step that has variants.
+  std::vector<std::vector<Formula>> step_symbols;  ///< Of each kernel step.
 };
 
 /// A plan loaded on a device: kernels, constants, and what can be worked out without shapes. Immutable, and shared by
@@ -43,6 +43,7 @@ struct Program {
     int fault = 0;                                       ///< Its Fault, in the outermost program's `fault_steps`.
     std::vector<std::unique_ptr<const Program>> bodies;
     std::string name;
+    int first_sharer = 0;  ///< The first step that has the same kernels.
   };
 
   /// Told of each constant that will not be read again, as soon as the last kernel has packed it.

@@ -64,6 +64,7 @@ NOTED(cuCtxGetId) NOTED(cuCtxPushCurrent) NOTED(cuCtxPopCurrent) NOTED(cuMemGetI
 NOTED(cuStreamDestroy) NOTED(cuStreamGetCtx) NOTED(cuStreamSynchronize) NOTED(cuStreamWaitEvent) NOTED(cuEventDestroy)
 NOTED(cuEventRecord) NOTED(cuEventSynchronize) NOTED(cuEventElapsedTime) NOTED(cuThreadExchangeStreamCaptureMode)
 NOTED(cuStreamIsCapturing) NOTED(cuGraphKernelNodeSetAttribute) NOTED(cuGraphDestroy) NOTED(cuGraphUpload)
+NOTED(cuGraphExecKernelNodeSetParams)
 NOTED(cuModuleUnload) NOTED(cuFuncGetAttribute) NOTED(cuFuncSetAttribute) NOTED(cuTensorMapEncodeIm2col)
 GIVES(cuDriverGetVersion, int, 13000)
 GIVES(cuDeviceGetCount, int, 1)

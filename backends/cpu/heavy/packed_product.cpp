@@ -17,12 +17,8 @@ struct PackedWeights {
   PackedWeights(const Task& task, Constants constants)
       : op(std::get<op::PackedProduct>(*task.anchor).coding),
         depth(task.inputs[0].shape.back().offset()),
-        columns(task.inputs[1].shape[0].offset()) {
+        columns(task.inputs[1].shape[0].offset()), kinds(task.anchor_inputs - 2) {
     const auto* codes = static_cast<const std::byte*>(constants[1]);
-    const auto parameter = [&](int slot, std::int64_t at) {
-      const bool is_given = slot < task.anchor_inputs;
-      return static_cast<float>(is_given ? real_at(constants[slot], task.inputs[slot].dtype, at) : static_cast<double>(op.zero));
-    };
     for_each_item(thread_limit(0), panels, [&](std::int64_t panel, int /*thread*/) {
       for (std::int64_t lane = 0; lane < width; ++lane) {
         const std::int64_t column = std::min(panel * width + lane, columns - 1);
@@ -30,8 +26,9 @@ struct PackedWeights {
           std::memcpy(words.get() + (panel * words_in_column + word) * width + lane,
                       codes + 4 * (column * words_in_column + word), 4);
         }
-        for (std::int64_t i = 0; i < 2 * blocks; ++i) {
-          parameters.get()[(panel * 2 * blocks + i) * width + lane] = parameter(2 + static_cast<int>(i % 2), column * blocks + i / 2);
+        for (std::int64_t i = 0; i < kinds * blocks; ++i) {
+          const std::int64_t slot = 2 + i % kinds;
+          parameters.get()[(panel * kinds * blocks + i) * width + lane] = static_cast<float>(real_at(constants[slot], task.inputs[slot].dtype, column * blocks + i / kinds));
         }
       }
     });
@@ -39,7 +36,7 @@ struct PackedWeights {
 
   PackedBlocks part(std::int64_t panel, std::int64_t first, std::int64_t count) const {
     const std::int64_t in_each = words_in_column / blocks, block = panel * blocks + first;
-    return {words.get() + block * in_each * width, parameters.get() + block * 2 * width, count, in_each};
+    return {words.get() + block * in_each * width, parameters.get() + block * kinds * width, count, in_each, kinds == 2, static_cast<float>(op.zero)};
   }
 
   void store(const float* sums, float* result, std::int64_t panel) const {
@@ -47,11 +44,13 @@ struct PackedWeights {
   }
 
   op::Coding op;
-  std::int64_t depth, columns, width = gemm_kernels().panel, panels = divide_up(columns, width);
+  std::int64_t depth, columns;
+  std::int64_t kinds;  // Of parameters: scales, and perhaps zero points.
+  std::int64_t width = gemm_kernels().panel, panels = divide_up(columns, width);
   std::int64_t blocks = depth / op.block, words_in_column = depth * op.bits / 32;
   std::shared_ptr<std::uint32_t> words =
       std::static_pointer_cast<std::uint32_t>(allocate(4 * panels * width * words_in_column));
-  std::shared_ptr<float> parameters = allocate_floats(panels * width * 2 * blocks);
+  std::shared_ptr<float> parameters = allocate_floats(panels * width * kinds * blocks);
 };
 
 constexpr std::int64_t kPanelsInItem = 8;

@@ -20,12 +20,14 @@ HWY_INLINE Vector code_at(hn::Vec<Words> words, int shift) {
   return hn::ConvertTo(kFloats, hn::BitCast(kIntegers, masked));
 }
 
+HWY_INLINE Vector zeros_of(const PackedBlocks& blocks, const float* scales) { return blocks.has_zeros ? load(scales + kPanel) : splat(blocks.zero); }
+
 template <int kBits>
 void expand_blocks(const PackedBlocks& blocks, float* weights) {
   for (std::int64_t word = 0; word < blocks.count * blocks.words_in_each; ++word, weights += 32 / kBits * kPanel) {
-    const float* parameters = blocks.parameters + word / blocks.words_in_each * 2 * kPanel;
+    const float* parameters = blocks.parameters + word / blocks.words_in_each * (blocks.has_zeros ? 2 : 1) * kPanel;
     for (const int lane : {0, kLanes}) {
-      const Vector scale = load(parameters + lane), zero = load(parameters + kPanel + lane);
+      const Vector scale = load(parameters + lane), zero = zeros_of(blocks, parameters + lane);
       auto words = hn::LoadU(Words(), blocks.words + word * kPanel + lane);
 #pragma GCC unroll 16
       for (int k = 0; k < 32 / kBits; ++k, words = hn::ShiftRight<kBits>(words)) {
@@ -54,10 +56,11 @@ void multiply_packed_row(const PackedBlocks& blocks, const float* row, const flo
         sums[3] = axpy(row[kInHalf + k], code_at<kBits>(second_high, k * kBits), sums[3]);
       }
     }
-    const float *scales = blocks.parameters + block * 2 * kPanel, *zeros = scales + kPanel;
-    left = hn::MulAdd(axpy(-totals[block], load(zeros), hn::Add(sums[0], sums[2])), load(scales), left);
+    const float *scales = blocks.parameters + block * (blocks.has_zeros ? 2 : 1) * kPanel;
+    __builtin_prefetch(scales + kAhead / 2 * kPanel);
+    left = hn::MulAdd(axpy(-totals[block], zeros_of(blocks, scales), hn::Add(sums[0], sums[2])), load(scales), left);
     right =
-        hn::MulAdd(axpy(-totals[block], load(zeros + kLanes), hn::Add(sums[1], sums[3])), load(scales + kLanes), right);
+        hn::MulAdd(axpy(-totals[block], zeros_of(blocks, scales + kLanes), hn::Add(sums[1], sums[3])), load(scales + kLanes), right);
   }
   store(result, left);
   store(result + kLanes, right);

@@ -8,8 +8,10 @@ namespace ingot::cpu {
 /// Some blocks of one panel.
 struct PackedBlocks {
   const std::uint32_t* words = nullptr;  ///< [words, panel]. Each holds consecutive codes of one column.
-  const float* parameters = nullptr;     ///< [blocks, 2, panel]: the scales, and then the zero points.
+  const float* parameters = nullptr;     ///< [blocks, 1 or 2, panel]: the scales, and then any zero points.
   std::int64_t count = 0, words_in_each = 0;
+  bool has_zeros;
+  float zero;  ///< Of every block, if they have none of their own.
 };
 
 struct PackedKernels {

@@ -56,6 +56,7 @@ struct Driver {
   INGOT_ENTRY_POINT(cuGraphDestroy);
   INGOT_ENTRY_POINT(cuGraphInstantiate);
   INGOT_ENTRY_POINT(cuGraphUpload);
+  INGOT_ENTRY_POINT(cuGraphExecKernelNodeSetParams);
   INGOT_ENTRY_POINT(cuGraphLaunch);
   INGOT_ENTRY_POINT(cuGraphExecDestroy);
 

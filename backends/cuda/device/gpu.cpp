@@ -14,30 +14,6 @@ namespace {
 
 constexpr int kOldestArchitecture = 80;
 
-/// A Grid in the driver's terms.
-class Configuration : public CUlaunchConfig {
- public:
-  Configuration(const Grid& grid, bool starts_early, Handle stream)
-      : CUlaunchConfig{grid.blocks[0], grid.blocks[1], grid.blocks[2], grid.threads, 1, 1, grid.shared_bytes} {
-    hStream = static_cast<CUstream>(stream);
-    attrs = attributes_.data();
-    if (grid.cluster > 1) add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {grid.cluster, 1, 1};
-    if (grid.is_cooperative) {
-      add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
-    } else if (starts_early) {
-      add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
-    }
-  }
-
- private:
-  CUlaunchAttributeValue& add(CUlaunchAttributeID id) {
-    attributes_[numAttrs].id = id;
-    return attributes_[numAttrs++].value;
-  }
-
-  std::array<CUlaunchAttribute, 2> attributes_{};
-};
-
 }  // namespace
 
 Target target_of(int ordinal) {
@@ -145,10 +121,9 @@ std::shared_ptr<void> Gpu::shared(std::string_view name, const std::function<std
 
 void Gpu::finish_loading() const { check(driver().cuStreamSynchronize(loading_stream_), "loading weights"); }
 
-void Function::launch(const Grid& grid, std::span<void* const> parameters, Handle stream) const {
+void Function::launch(const Grid& grid, std::span<const Parameter> parameters, Handle stream) const {
   if (std::ranges::count(grid.blocks, 0U) > 0) return;
-  queue_kernel(function_, Configuration(grid, gpu_->target().architecture >= 90, stream),
-               const_cast<void**>(parameters.data()));
+  queue_kernel({function_, grid, gpu_->target().architecture >= 90, parameters}, stream);
 }
 
 unsigned grid_extent(std::int64_t blocks) {

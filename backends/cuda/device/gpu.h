@@ -74,17 +74,20 @@ struct Grid {
   unsigned shared_bytes = 0;    ///< Dynamic.
   unsigned cluster = 1;         ///< Blocks along x.
   bool is_cooperative = false;  ///< All its blocks run at once, so they may wait for each other.
+  bool operator==(const Grid&) const = default;
 };
 
 /// Throws if a grid cannot have so many.
 unsigned grid_extent(std::int64_t blocks);
+
+using Parameter = std::span<const std::byte>;
 
 /// One kernel of a Module, valid while that lives.
 class Function {
  public:
   /// On sm_90 and later it may start while the kernel before it is still running, so every kernel calls
   /// wait_for_previous_kernel() before it touches anything but constants. An empty grid does nothing.
-  void launch(const Grid& grid, std::span<void* const> parameters, Handle stream) const;
+  void launch(const Grid& grid, std::span<const Parameter> parameters, Handle stream) const;
   /// How many blocks of this shape the whole GPU runs at once.
   int resident_blocks(const Grid& grid) const;
 

@@ -24,7 +24,7 @@ BoundKernel OwnKernel::bind(const Bindings& symbols, int /*threads*/) const {
             packed_.fill_in(words);
             words.insert(words.end(), {launch.workspace, launch.fault});
             for (const Formula symbol : symbols_) words.push_back(std::bit_cast<void*>(sizes[symbol]));
-            run({launch, sizes, words.data()});
+            run({launch, sizes, std::as_bytes(std::span(words))});
           }};
 }
 

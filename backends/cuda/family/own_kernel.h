@@ -13,12 +13,12 @@ using Sizes = Formulas::Values;
 struct Queue {
   const Launch& launch;
   const Sizes& sizes;
-  void* arguments;  ///< The `struct Arguments` of emit/body.h.
+  Parameter arguments;  ///< The `struct Arguments` of emit/body.h.
 
   /// For a function that takes the Arguments, and then `more`.
   template <class... More>
   void add(const Function& function, const Grid& grid, More... more) const {
-    function.launch(grid, std::array<void*, 1 + sizeof...(More)>{arguments, &more...}, launch.stream);
+    function.launch(grid, std::array<Parameter, 1 + sizeof...(More)>{arguments, std::as_bytes(std::span(&more, 1))...}, launch.stream);
   }
 };
 

@@ -23,19 +23,38 @@ struct Columns {
   /// Where in a step a lane's run starts.
   static DEVICE int start_of(int run) { return (threadIdx.x % 4 + run / kRunsInChunk * 4) * kInChunk + run % kRunsInChunk * 8; }
 
+  static DEVICE u64 address_of(int wanted_column, int step, u32 chunk) {
+    const u32 column = min(wanted_column, Layer::kColumns - 1);
+    if (kHopperColumns == 0) return u64(column) * (Layer::kDepth * kBits / 8) + (step * 4 * kChunks + chunk) * 16;
+    const u32 place = column / 32 * 32 + (column % 8 / 2 * 4 + column / 8 % 4) * 2 + column % 2;
+    return (u64(step) * kHopperColumns + place) * 128 + (chunk ^ place % 8) * 16;
+  }
+
+  /// In a slot. The eight lanes that read together meet in no bank.
+  static DEVICE u32 place_of(u32 column, u32 chunk) { return (column * 4 * kChunks + (chunk ^ column % kChunks * 4)) * 16; }
+
+  /// Starts to bring a step into L2.
+  static DEVICE void prefetch(const StoredWeights& from, int first_column, int step) {
+    const int lane = threadIdx.x % 32, column = min(first_column + lane % 16, Layer::kColumns - 1);
+    const u8* at = lane < 16 ? from.values + address_of(column, step, 0) / (64 * kChunks) * (64 * kChunks) : from.scales + 2 * (u64(column) * kSteps + step) * kScales;
+    if (lane < 16 || (kBits < 16 && step % 4 == 0)) asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+    if (kBits == 16 && lane >= 16) asm volatile("prefetch.global.L2 [%0];" ::"l"(from.values + address_of(column, step, 0) / 128 * 128 + 64));
+  }
+
   /// Starts to fill a slot. Columns past the last repeat it.
   static DEVICE void fetch(const StoredWeights& from, u32 slot, int first_column, int step) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
-    for (int i = 0; i < 2 * kChunks; ++i) {
-      const u32 column = min(first_column + lane / 4 + i % 2 * 8, Layer::kColumns - 1), chunk = lane % 4 + i / 2 * 4;
+    for (int first = 0; first < 16; first += 8 / kChunks) {
+      const u32 own = first + lane / (4 * kChunks), chunk = lane % (4 * kChunks);
       const bool is_inside = Layer::kDepth % kStep == 0 || step * kStep + chunk * kInChunk < Layer::kDepth;
-      u64 at = u64(column) * (Layer::kDepth * kBits / 8) + (is_inside ? (step * 4 * kChunks + chunk) * 16 : 0);
-      if constexpr (kHopperColumns > 0) {
-        const u32 place = column / 32 * 32 + (column % 8 / 2 * 4 + column / 8 % 4) * 2 + column % 2;
-        at = (u64(step) * kHopperColumns + place) * 128 + (chunk ^ place % 8) * 16;
-      }
-      copy_async<16>(slot + (i * 32 + lane) * 16, from.values + at, is_inside ? 16 : 0);
+      const u8* source = from.values + address_of(first_column + own, step, is_inside ? chunk : 0);
+#if K_EVICT
+      u64 policy; asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+      asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(slot + place_of(own, chunk)), "l"(source), "r"(is_inside ? 16 : 0), "l"(policy) : "memory");
+#else
+      asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(slot + place_of(own, chunk)), "l"(source), "r"(is_inside ? 16 : 0) : "memory");
+#endif
     }
     if constexpr (kBits < 16) {
       constexpr int kWords = kScales / 2;
@@ -53,7 +72,7 @@ struct Columns {
   DEVICE explicit Columns(const u8* slot) : scales_(reinterpret_cast<const u16*>(slot + kScalesAt)) {
 #pragma unroll
     for (int i = 0; i < 2 * kChunks; ++i)
-      *reinterpret_cast<uint4*>(words_[i]) = reinterpret_cast<const uint4*>(slot)[i * 32 + threadIdx.x % 32];
+      *reinterpret_cast<uint4*>(words_[i]) = *reinterpret_cast<const uint4*>(slot + place_of(threadIdx.x % 32 / 4 + i % 2 * 8, threadIdx.x % 4 + i / 2 * 4));
   }
 
   /// One run of both columns, as two fragments.

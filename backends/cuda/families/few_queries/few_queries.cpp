@@ -145,8 +145,10 @@ class FewQueriesKernel final : public OwnKernel {
 
   /// A second launch costs about as much as two more passes over the keys.
   std::int64_t parts_at(const Sizes& sizes) const {
-    const std::int64_t parts = std::clamp<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[units_], 1), 1, sizes[passes_]);
-    const std::int64_t clustered = std::min(parts, largest_cluster_);
+    if (sizes[passes_] == 1) return 1;
+    const std::int64_t room = std::max<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[units_], 1), 1);
+    // Clusters do not grow with the keys, since a graph's node cannot be patched to another size of them.
+    const std::int64_t parts = std::min(room, sizes[passes_]), clustered = std::min(room, largest_cluster_);
     return divide_up(sizes[passes_], clustered) <= divide_up(sizes[passes_], parts) + 2 ? clustered : parts;
   }
 

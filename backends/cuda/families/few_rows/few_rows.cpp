@@ -62,9 +62,10 @@ struct Layout {
     layout.warps = knob(layer->coding ? "K_CW" : "K_W", 8);
     layout.blocks = std::min(layer->tiles(), target.processors * knob(layer->coding ? "K_CB" : "K_B", layer->coding ? 2 : 1));
     // Three rings fit a multiprocessor, so the next two kernels can fill theirs.
-    const std::int64_t room = std::min<std::int64_t>(knob(layer->coding ? "K_CR" : "K_R", 64) << 10, target.shared_bytes / 3) / divide_up(layout.blocks, target.processors);
+    const std::int64_t room = std::min<std::int64_t>(knob(layer->coding ? "K_CR" : "K_R", 64) << 10, target.shared_bytes / 2) / divide_up(layout.blocks, target.processors);
     const std::int64_t all_stages = divide_up(layer->tiles(), layout.blocks) * divide_up(steps, layout.warps);
     layout.stages = std::min(all_stages, std::max<std::int64_t>(room / layout.stage_bytes(), 2));
+    layout.prefetched = std::min(all_stages - layout.stages, (knob("K_P", 0) << 20) / (layout.blocks * layout.stage_bytes()));
     return layout;
   }
 
@@ -77,7 +78,7 @@ struct Layout {
 
   DenseLayer layer;
   int first_product, products;
-  std::int64_t warps = 0, blocks = 0, stages = 0;
+  std::int64_t warps = 0, blocks = 0, stages = 0, prefetched = 0;
 };
 
 Expr when_to_bypass(const Task& bypass, const Target& target) {
@@ -148,12 +149,12 @@ static DEVICE void finish(const Arguments& a, int row, int column, const Loaded&
   }
   const std::string settings =
       print_ints({{"kWarps", layout.warps},
-                  {"kStages", layout.stages},
+                  {"kStages", layout.stages}, {"kPrefetched", layout.prefetched},
                   {"kProducts", layout.products},
                   {"kPitch", layout.pitch()},
                   {"kHopperColumns", reads_hoppers_weights(bypass.main(), target) ? product_of(bypass.main()).packed_columns() : 0}}) +
       print_bools({{"kHasPrologue", layout.first_product > 0}});
-  return print_arguments(bypass) + fmt::format(R"(#include "few_rows.cuh"
+  return fmt::format("#define K_EVICT {}\n", knob("K_E", 0)) + print_arguments(bypass) + fmt::format(R"(#include "few_rows.cuh"
 #include "team.cuh"
 {}
 struct Layer {{
@@ -186,7 +187,7 @@ class FewRowsKernel final : public OwnKernel {
   /// As in few_rows.cuh.
   struct Feed {
     std::array<std::array<const void*, 3>, 2> weights;
-    int stages_rows;
+    std::int64_t stages_rows;
   };
 
   void load_weights(const Loading& loading, int member) {

@@ -7,7 +7,7 @@
 
 struct Feed {
   StoredWeights weights[2];
-  int stages_rows;  ///< Whether shared memory has room for the activations.
+  i64 stages_rows;  ///< Whether shared memory has room for the activations.
 };
 
 template <class Layer>
@@ -25,6 +25,7 @@ struct FewRows {
     own.partials = reinterpret_cast<float*>(shared + kWarps * kStages * kStageBytes);
 #pragma unroll 1
     for (int stage = 0; stage < kStages; ++stage) own.fetch();
+    own.prefetch();
     own.find_rows(reinterpret_cast<u8*>(own.partials + 2 * kWarps * kProducts * own.rows * 16));
     own.rows > 8 ? own.template multiply<2>() : own.template multiply<1>();
   }
@@ -53,6 +54,16 @@ struct FewRows {
     if (++next_step == kOwnSteps) {
       next_step = 0;
       next_tile += gridDim.x;
+    }
+  }
+
+  /// What follows the ring's first filling.
+  DEVICE void prefetch() const {
+#pragma unroll 1
+    for (int i = kStages; i < kStages + Layer::kPrefetched; ++i) {
+      const int tile = blockIdx.x + i / kOwnSteps * gridDim.x, step = i % kOwnSteps * kWarps + warp;
+      for (int product = 0; product < kProducts && tile < kTiles && step < Weights::kSteps; ++product)
+        Weights::prefetch(feed.weights[product], 16 * tile, step);
     }
   }
 
@@ -133,7 +144,7 @@ struct FewRows {
           Weights::arrange(is_inside ? *reinterpret_cast<const uint4*>(own_rows[i / Weights::kRuns] + 2 * k) : uint4{});
     }
     wait_for_copy_groups<kStages - 1>();
-    if (Layer::kBits < 16) __syncwarp();  // Other lanes have fetched the scales.
+    __syncwarp();
 #pragma unroll
     for (int product = 0; product < kProducts; ++product) {
       const Weights weights(ring + stage * kStageBytes + product * Layer::kSlotBytes);

@@ -1,0 +1,89 @@
+#include "cuda/device/launch.h"
+
+#include <utility>
+
+#include "cuda/device/driver.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr std::string_view kDoing = "building a graph";
+
+using Addresses = std::array<void*, KernelLaunch::kMostParameters>;
+
+Addresses addresses_of(std::span<const Parameter> parameters) {
+  Addresses addresses{};
+  for (std::size_t i = 0; i < parameters.size(); ++i) addresses.at(i) = const_cast<std::byte*>(parameters[i].data());
+  return addresses;
+}
+
+CUDA_KERNEL_NODE_PARAMS node_of(const KernelLaunch& launch, Addresses& addresses) {
+  const Grid& grid = launch.grid;
+  return {launch.function, grid.blocks[0], grid.blocks[1], grid.blocks[2], grid.threads, 1, 1, grid.shared_bytes, addresses.data()};
+}
+
+}  // namespace
+
+Configuration::Configuration(const Grid& grid, bool starts_early, Handle stream)
+    : CUlaunchConfig{grid.blocks[0], grid.blocks[1], grid.blocks[2], grid.threads, 1, 1, grid.shared_bytes} {
+  hStream = static_cast<CUstream>(stream);
+  attrs = attributes_.data();
+  if (grid.cluster > 1) add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {grid.cluster, 1, 1};
+  if (grid.is_cooperative) {
+    add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
+  } else if (starts_early) {
+    add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
+  }
+}
+
+CUlaunchAttributeValue& Configuration::add(CUlaunchAttributeID id) {
+  attributes_[numAttrs].id = id;
+  return attributes_[numAttrs++].value;
+}
+
+void KernelLaunch::queue(Handle stream) const {
+  const Configuration configuration(grid, starts_early, stream);
+  check(driver().cuLaunchKernelEx(&configuration, function, addresses_of(parameters).data(), nullptr), "launching a kernel");
+}
+
+KernelGraph::KernelGraph(Gpu& gpu) : gpu_(gpu) {
+  CUgraph graph = nullptr;
+  check(driver().cuGraphCreate(&graph, 0), kDoing);
+  graph_ = gpu_.own(graph, driver().cuGraphDestroy);
+}
+
+void KernelGraph::add(const KernelLaunch& launch) {
+  Addresses addresses = addresses_of(launch.parameters);
+  const CUDA_KERNEL_NODE_PARAMS kernel = node_of(launch, addresses);
+  CUgraphNode node = nullptr;
+  check(driver().cuGraphAddKernelNode(&node, graph_.get(), nullptr, 0, &kernel), kDoing);
+  const Configuration configuration(launch.grid, false, nullptr);
+  for (const CUlaunchAttribute& attribute : std::span(configuration.attrs, configuration.numAttrs))
+    check(driver().cuGraphKernelNodeSetAttribute(node, attribute.id, &attribute.value), kDoing);
+  CUgraphEdgeData edge{};
+  if (!std::exchange(last_is_cooperative_, launch.grid.is_cooperative) && !launch.grid.is_cooperative && launch.starts_early)
+    edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  if (!nodes_.empty()) check(driver().cuGraphAddDependencies(graph_.get(), &nodes_.back(), &node, &edge, 1), kDoing);
+  nodes_.push_back(node);
+}
+
+void KernelGraph::instantiate(bool may_change) {
+  CUgraphExec executable = nullptr;
+  check(driver().cuGraphInstantiate(&executable, graph_.get(), 0), kDoing);
+  executable_ = gpu_.own(executable, driver().cuGraphExecDestroy);
+  if (may_change) return;
+  graph_.reset();
+  check(driver().cuGraphUpload(executable, gpu_.loading_stream()), kDoing);
+}
+
+void KernelGraph::change(std::size_t node, const KernelLaunch& launch) {
+  Addresses addresses = addresses_of(launch.parameters);
+  const CUDA_KERNEL_NODE_PARAMS kernel = node_of(launch, addresses);
+  check(driver().cuGraphExecKernelNodeSetParams(executable_.get(), nodes_[node], &kernel), "changing a graph");
+}
+
+void KernelGraph::launch(Handle stream) const {
+  check(driver().cuGraphLaunch(executable_.get(), static_cast<CUstream>(stream)), "launching a graph");
+}
+
+}  // namespace ingot::cuda
