@@ -23,11 +23,4 @@ OrtStatus* status_of(Work work) noexcept {
   }
 }
 
-/// Refers to the value's memory, which is on `device`.
-inline Tensor view_of(const auto& value, Device device) {
-  const auto info = value.GetTensorTypeAndShapeInfo();
-  return Tensor::borrow(const_cast<void*>(value.GetTensorRawData()), static_cast<DType>(info.GetElementType()),
-                        info.GetShape(), device);
-}
-
 }  // namespace ingot::provider

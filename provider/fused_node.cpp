@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "memory.h"
+
 namespace ingot::provider {
 namespace {
 
@@ -81,8 +83,9 @@ void FusedNode::run(Ort::KernelContext kernel) {
   const Device device = options_.device;
   Tensors inputs;
   Shapes shapes;
+  // ONNX Runtime leaves on the host what its own nodes have made, in spite of the copy nodes that it adds.
   for (std::size_t i = 0; i < input_names_.size(); ++i)
-    shapes[input_names_[i]] = (inputs[input_names_[i]] = view_of(kernel.GetInput(i), device)).shape();
+    shapes[input_names_[i]] = (inputs[input_names_[i]] = view_of(kernel.GetInput(i)).to(device)).shape();
   Lane lane = take_lane(shapes);
   for (const TensorInfo& input : engine_->inputs()) lane.context.bind(input.name, inputs.at(input.name));
   if (lane.inputs != shapes) {
@@ -91,24 +94,25 @@ void FusedNode::run(Ort::KernelContext kernel) {
   }
 
   const auto place_for = [&](const std::string& name, const Extents& shape) {
-    return view_of(kernel.GetOutput(std::ranges::find(output_names_, name) - output_names_.begin(), shape), device);
+    return view_of(kernel.GetOutput(std::ranges::find(output_names_, name) - output_names_.begin(), shape));
   };
-  std::vector<std::string> sized_by_data;
+  std::vector<std::string> copied;
   for (std::size_t i = 0; i < lane.outputs.size(); ++i) {
     const std::string& name = engine_->outputs()[i].name;
-    if (lane.outputs[i].min == lane.outputs[i].max) {
-      lane.context.bind(name, place_for(name, lane.outputs[i].min));
+    const bool is_sized = lane.outputs[i].min == lane.outputs[i].max;
+    if (const Tensor place = is_sized ? place_for(name, lane.outputs[i].min) : Tensor(); is_sized && place.device() == device) {
+      lane.context.bind(name, place);
     } else {
-      lane.context.unbind(sized_by_data.emplace_back(name));
+      lane.context.unbind(copied.emplace_back(name));
     }
   }
   lane.context.enqueue(stream_);
   lane.context.wait();
-  for (const std::string& name : sized_by_data) {
+  for (const std::string& name : copied) {
     const Tensor output = lane.context.output(name);
     place_for(name, output.shape()).copy_from(output, stream_);
   }
-  if (!sized_by_data.empty()) stream_.synchronize();
+  if (!copied.empty()) stream_.synchronize();
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(lane));
 }

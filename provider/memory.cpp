@@ -41,6 +41,12 @@ void copy_now(const Tensor& from, const Tensor& to) {
 
 }  // namespace
 
+Tensor view_of(const OrtValue* value) {
+  const Tensor bytes = bytes_of(value);
+  const auto info = Ort::ConstValue(value).GetTensorTypeAndShapeInfo();
+  return Tensor::borrow(bytes.data(), static_cast<DType>(info.GetElementType()), info.GetShape(), bytes.device());
+}
+
 Ort::MemoryInfo gpu_memory_info(int ordinal) {
   return {"Cuda", OrtMemoryInfoDeviceType_GPU, kNvidia, static_cast<std::uint32_t>(ordinal), OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator};
 }

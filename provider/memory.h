@@ -10,6 +10,9 @@ namespace ingot::provider {
 /// The same as the CUDA provider's, so that tensors pass between the two without a copy.
 Ort::MemoryInfo gpu_memory_info(int ordinal);
 
+/// Refers to the value's memory, wherever that is.
+Tensor view_of(const OrtValue* value);
+
 /// Keeps what is given back, since each run asks for its inputs and outputs afresh.
 class GpuAllocator : public OrtAllocator {
  public:

@@ -1,5 +1,7 @@
 #include "model.h"
 
+#include "memory.h"
+
 #include <onnx/onnx_pb.h>
 
 #include <cstring>
@@ -156,7 +158,7 @@ Model::Model(Ort::ConstGraph graph, const Nodes& nodes) {
         write_tensor(contents_of(source), *proto.add_initializer());
         proto.mutable_initializer()->rbegin()->set_name(name);
       } else {
-        weights[name] = view_of(contents_of(source), Device::cpu());
+        weights[name] = view_of(contents_of(source));
       }
     }
     for (const auto& result : results_of(node)) {

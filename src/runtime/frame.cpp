@@ -19,6 +19,12 @@ Frame::Frame(const Program& program, RunState& state)
     if (buffer.kind == Buffer::Kind::constant) addresses_[i] = program.device_constants[buffer.index];
     if (buffer.kind == Buffer::Kind::input) inputs_.emplace_back(i, buffer.index);
   }
+  if (const std::size_t count = program.sizes_for_host.size(); count > 0) {
+    const auto entered = state.executor.enter();
+    sizes_for_host_ = state.executor.allocate_pinned(count * kBufferAlignment);
+    for (std::size_t i = 0; i < count; ++i)
+      addresses_[program.sizes_for_host[i]] = static_cast<std::byte*>(sizes_for_host_.get()) + i * kBufferAlignment;
+  }
   for (SegmentState& segment : segments_) segment.launcher = state.executor.create_launcher();
   for (std::size_t i = 1; i < segments_.size(); ++i) {
     const int index = program.segments[i].host_step;

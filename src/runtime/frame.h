@@ -69,6 +69,7 @@ class Frame {
   std::vector<Reserve> staged_inputs_;
   std::vector<Output> outputs_;
   Reserve draws_;
+  std::shared_ptr<void> sizes_for_host_;
   std::vector<void*> addresses_;             // Of each of the plan's buffers, in this run.
   std::vector<std::pair<int, int>> inputs_;  // Each input buffer, and its index among the inputs.
   // Where each output starts, in order, and the furthest that it or an earlier one reaches.

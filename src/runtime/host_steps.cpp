@@ -162,6 +162,10 @@ std::vector<Tensor> Frame::device_tensors(std::span<const int> buffers) const {
 
 Tensor Frame::host_tensor(int buffer) const {
   const auto& [kind, index, type] = program_.plan.buffers[buffer];
+  if (std::ranges::binary_search(program_.sizes_for_host, buffer)) {
+    state_.executor.synchronize(state_.stream);
+    return Tensor::borrow(addresses_[buffer], type.dtype, evaluate(type.shape, state_.symbols));
+  }
   if (kind != Buffer::Kind::constant) return on_host(device_tensors({&buffer, 1})[0], state_);
   return Tensor::borrow(program_.host_constants[index].data(), type.dtype, evaluate(type.shape, state_.symbols));
 }

@@ -59,6 +59,8 @@ struct Program {
   Signature inputs;
   std::vector<Segment> segments;
   std::vector<Lifetime> lifetimes;
+  /// The small buffers that kernels write only for a BindDims to read. They lie on the host, which saves a copy.
+  std::vector<int> sizes_for_host;
 
   std::vector<Tensor> host_constants;  ///< The plan's, aligned, and then those that its setup made.
   std::shared_ptr<void> constant_memory;

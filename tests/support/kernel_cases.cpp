@@ -461,6 +461,8 @@ std::vector<KernelCase> make_cases() {
       {"scan_short", kF32, scan({Reduction::product}, {50 * s, 9, 1})},
       with_ranges("scatter_rows", kF16, scatter(Reduction::sum, 90, 9 * s, 24), {{1, {0, 89.9F}}}),
       with_ranges("scatter_crowded", DType::i64, scatter(Reduction::sum, 3, 1500 * s, 1), {{1, {0, 2.1F}}}),
+      with_ranges("scatter_sparse", kF16, scatter(Reduction::sum, 6000, 4500, 8), {{1, {0, 5999.9F}}}),
+      with_ranges("scatter_past_buckets", kF32, scatter(Reduction::sum, 6000, 4500, 3), {{1, {0, 900}}}),
       with_ranges("scatter_bad_row", kF32, scatter(Reduction::max, 5, 200, 3), {{1, {0, 6}}}),
       {"fourier_real", kF32, algorithm(op::Fourier{}, {{{s, 400, 1}}}, {{{s, 201, 2}}})},
       {"fourier_complex", DType::f64, algorithm(op::Fourier{true}, {{{n, 512, 2}}}, {{{n, 512, 2}}})},

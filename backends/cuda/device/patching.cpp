@@ -126,8 +126,7 @@ class PatchedRun final : public StandIn {
   PatchedRun(Gpu& gpu, std::deque<Stretch>& stretches, Handle stream) : gpu_(gpu), stretches_(stretches), stream_(stream) {}
 
   void add(const KernelLaunch& launch) override {
-    static const std::size_t kFirst = std::getenv("K_F") ? std::atol(std::getenv("K_F")) : 12, kGrowth = std::getenv("K_G") ? std::atol(std::getenv("K_G")) : 3;
-    constexpr std::size_t kLongest = 512;
+    constexpr std::size_t kFirst = 8, kGrowth = 3, kLongest = 512;
     if (open_ == nullptr) {
       open_ = count_ < stretches_.size() ? &stretches_[count_] : &stretches_.emplace_back();
       open_->begin();

@@ -33,6 +33,8 @@ std::optional<DenseLayer> DenseLayer::of(const Task& task) {
   if (!product) return std::nullopt;
   const Source& source = product->sources[0];
   if (!source.is_aligned(task.operand_type) || source.channels() % kChunk != 0) return std::nullopt;
+  const std::int64_t bits = packed != nullptr ? packed->coding.bits : 16;
+  if (product->packed_columns() * round_up(source.channels(), 128) * bits / 8 > UINT32_MAX) return std::nullopt;
   if (packed != nullptr && !has_packed_kernel(packed->coding, source.channels(), task.operand_type)) return std::nullopt;
   return DenseLayer{task.operand_type, source.channels(), product->columns,
                     packed != nullptr ? std::optional(packed->coding) : std::nullopt, task.anchor_inputs > 3,

@@ -23,46 +23,30 @@ struct Columns {
   /// Where in a step a lane's run starts.
   static DEVICE int start_of(int run) { return (threadIdx.x % 4 + run / kRunsInChunk * 4) * kInChunk + run % kRunsInChunk * 8; }
 
-  static DEVICE u64 address_of(int wanted_column, int step, u32 chunk) {
-    const u32 column = min(wanted_column, Layer::kColumns - 1);
-    if (kHopperColumns == 0) return u64(column) * (Layer::kDepth * kBits / 8) + (step * 4 * kChunks + chunk) * 16;
-    const u32 place = column / 32 * 32 + (column % 8 / 2 * 4 + column / 8 % 4) * 2 + column % 2;
-    return (u64(step) * kHopperColumns + place) * 128 + (chunk ^ place % 8) * 16;
-  }
-
-  /// In a slot. The eight lanes that read together meet in no bank.
-  static DEVICE u32 place_of(u32 column, u32 chunk) { return (column * 4 * kChunks + (chunk ^ column % kChunks * 4)) * 16; }
-
-  /// Starts to bring a step into L2.
-  static DEVICE void prefetch(const StoredWeights& from, int first_column, int step) {
-    const int lane = threadIdx.x % 32, column = min(first_column + lane % 16, Layer::kColumns - 1);
-    const u8* at = lane < 16 ? from.values + address_of(column, step, 0) / (64 * kChunks) * (64 * kChunks) : from.scales + 2 * (u64(column) * kSteps + step) * kScales;
-    if (lane < 16 || (kBits < 16 && step % 4 == 0)) asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
-    if (kBits == 16 && lane >= 16) asm volatile("prefetch.global.L2 [%0];" ::"l"(from.values + address_of(column, step, 0) / 128 * 128 + 64));
-  }
-
-  /// Starts to fill a slot. Columns past the last repeat it.
-  static DEVICE void fetch(const StoredWeights& from, u32 slot, int first_column, int step) {
-    const int lane = threadIdx.x % 32;
+  /// Starts to fill a slot. Columns past the last repeat it. `kOnce` says that no other block will want these weights.
+  template <bool kOnce>
+  static DEVICE void fetch(const StoredWeights& from, u32 slot, u32 first_column, u32 step) {
+    const u32 lane = threadIdx.x % 32, chunk = lane % (4 * kChunks);
+    const bool is_inside = Layer::kDepth % kStep == 0 || step * kStep + chunk * kInChunk < Layer::kDepth;
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
 #pragma unroll
-    for (int first = 0; first < 16; first += 8 / kChunks) {
-      const u32 own = first + lane / (4 * kChunks), chunk = lane % (4 * kChunks);
-      const bool is_inside = Layer::kDepth % kStep == 0 || step * kStep + chunk * kInChunk < Layer::kDepth;
-      const u8* source = from.values + address_of(first_column + own, step, is_inside ? chunk : 0);
-#if K_EVICT
-      u64 policy; asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-      asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(slot + place_of(own, chunk)), "l"(source), "r"(is_inside ? 16 : 0), "l"(policy) : "memory");
-#else
-      asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(slot + place_of(own, chunk)), "l"(source), "r"(is_inside ? 16 : 0) : "memory");
-#endif
+    for (u32 first = 0; first < 16; first += 8 / kChunks) {
+      const u32 own = lane / (4 * kChunks) + first, to = slot + place_of(own, chunk), bytes = is_inside ? 16 : 0;
+      const u8* source = from.values + address_of(within(first_column, own), step, is_inside ? chunk : 0);
+      if constexpr (kOnce) {
+        asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(source), "r"(bytes), "l"(policy) : "memory");
+      } else {
+        copy_async<16>(to, source, bytes);
+      }
     }
     if constexpr (kBits < 16) {
-      constexpr int kWords = kScales / 2;
+      constexpr u32 kWords = kScales / 2;
 #pragma unroll
-      for (int first = 0; first < 16 * kWords; first += 32) {
-        const int word = first + lane;
+      for (u32 first = 0; first < 16 * kWords; first += 32) {
+        const u32 word = first + lane;
         if (word >= 16 * kWords) break;
-        const u64 at = 4 * ((u64(min(first_column + word / kWords, Layer::kColumns - 1)) * kSteps + step) * kWords + word % kWords);
+        const u32 at = 4 * ((within(first_column, word / kWords) * kSteps + step) * kWords + word % kWords);
         copy_async<4>(slot + kScalesAt + 4 * word, from.scales + at, 4);
         if (Layer::kHasZeros) copy_async<4>(slot + kScalesAt + 32 * kScales + 4 * word, from.zeros + at, 4);
       }
@@ -109,6 +93,19 @@ struct Columns {
   }
 
  private:
+  static DEVICE u32 within(u32 first_column, u32 own) {
+    return Layer::kColumns % 16 == 0 ? min(first_column, Layer::kColumns - 16u) + own : min(first_column + own, Layer::kColumns - 1u);
+  }
+
+  static DEVICE u32 address_of(u32 column, u32 step, u32 chunk) {
+    if (kHopperColumns == 0) return column * (Layer::kDepth * kBits / 8) + (step * 4 * kChunks + chunk) * 16;
+    const u32 place = column / 32 * 32 + (column % 8 / 2 * 4 + column / 8 % 4) * 2 + column % 2;
+    return (step * kHopperColumns + place) * 128 + (chunk ^ place % 8) * 16;
+  }
+
+  /// In a slot. The eight lanes that read together meet in no bank.
+  static DEVICE u32 place_of(u32 column, u32 chunk) { return (column * 4 * kChunks + (chunk ^ column % kChunks * 4)) * 16; }
+
   static constexpr bool kIsHalf = kSame<Element, Half>;
   /// The power of two whose last bit is worth 1, so that a code can be put straight into it.
   static constexpr u32 kBase = kIsHalf ? 0x64006400 : 0x43004300, kSigns = 0x80008000, kOnes = kIsHalf ? 0x3c003c00 : 0x3f803f80;
@@ -119,19 +116,25 @@ struct Columns {
     return a;
   }
 
+  template <u32 kMask>
+  static DEVICE u32 in_base(u32 word) {
+    asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "n"(kMask), "n"(kBase));
+    return word;
+  }
+
   DEVICE u32 expand(const u32* words, int pair, int block) const {
     constexpr u32 kZero = Layer::kHasZeros ? 0 : Layer::kZero;
     u32 steps;
     if constexpr (kBits == 8 && !kIsHalf) {  // Its base has room for only seven bits.
       const u32 bytes = words[pair / 2] >> pair % 2 * 16;
       steps = Element::pack(float(bytes & 255) - kZero, float(bytes >> 8 & 255) - kZero);
+    } else if constexpr (kBits == 8) {
+      steps = multiply_add(__byte_perm(words[pair / 2], kBase, pair % 2 == 0 ? 0x5150 : 0x5352), kOnes, kBase | kSigns | kZero * 0x10001);
+    } else if (kIsHalf && pair % 2 == 1) {  // Left where it is, it counts in sixteenths above 64, which saves a shift.
+      constexpr u32 kSixteenths = 0x2c002c00, kSixtyFours = 0x54005400;
+      steps = multiply_add(in_base<0x00f000f0>(words[0] >> pair / 2 * 8), kSixteenths, kSixtyFours | kSigns | 16 * kZero * 0x10001);
     } else {
-      if constexpr (kBits == 8) {
-        steps = __byte_perm(words[pair / 2], kBase, pair % 2 == 0 ? 0x5150 : 0x5352);
-      } else {
-        asm("lop3.b32 %0, %1, 0x000f000f, %2, 0xea;" : "=r"(steps) : "r"(words[0] >> 4 * pair), "n"(kBase));
-      }
-      steps = multiply_add(steps, kOnes, kBase | kSigns | kZero * 0x10001);
+      steps = multiply_add(in_base<0x000f000f>(words[0] >> 4 * pair), kOnes, kBase | kSigns | kZero * 0x10001);
     }
     if (Layer::kHasZeros) steps = multiply_add(scales_[16 * kScales + block] * 0x10001u, kOnes | kSigns, steps);
     return multiply_add(steps, scales_[block] * 0x10001u, kSigns);

@@ -26,6 +26,7 @@ struct Runs {
 struct Round {
   Runs from, to;
   std::uint32_t fan;
+  const void* need;
 };
 
 /// The runs that result when each `span` of `total` items leaves at most `kept`.
@@ -107,7 +108,7 @@ std::size_t RankingKernel::workspace_bytes(const Sizes& sizes) const {
   return 2 * align_up(lines * runs.total * item_bytes_, kBufferAlignment);
 }
 
-void RankingKernel::rank(const Queue& queue, bool puts) const {
+void RankingKernel::rank(const Queue& queue, bool puts, const void* need) const {
   const std::int64_t lines = queue.sizes[lines_], length = queue.sizes[length_], kept = queue.sizes[kept_];
   if (lines == 0 || kept == 0) return;
   const auto thread_for_each = [lines](std::int64_t items) {
@@ -116,7 +117,7 @@ void RankingKernel::rank(const Queue& queue, bool puts) const {
   const std::int64_t chunk = chunk_for(lines, length, kept, capacity_, processors_);
   Round round{{.total = static_cast<std::uint32_t>(length)},
               runs_after(length, chunk, kept),
-              static_cast<std::uint32_t>(chunk)};
+              static_cast<std::uint32_t>(chunk), need};
   // Rounds write to the halves of the workspace in turn, and end in the first.
   int left = merges_after(round.to, kept);
   const auto place = [&, half = RankingKernel::workspace_bytes(queue.sizes) / 2] {
@@ -130,7 +131,7 @@ void RankingKernel::rank(const Queue& queue, bool puts) const {
              static_cast<unsigned>(capacity_ * item_bytes_)},
             round);
   while (left-- > 0) {
-    round = {round.to, runs_after(round.to.total, kFan * round.to.length, kept), kFan};
+    round = {round.to, runs_after(round.to.total, kFan * round.to.length, kept), kFan, need};
     place();
     queue.add(merge_, thread_for_each(round.from.total), round);
   }

@@ -52,6 +52,9 @@ struct Runs {
 struct Round {
   Runs from, to;
   u32 fan;  ///< Items, or runs, that make one new run.
+  const u32* need;  ///< If not null, nothing is done while it holds 0.
+
+  DEVICE bool is_needless() const { return need != nullptr && *need == 0; }
 };
 
 template <class P>
@@ -64,6 +67,7 @@ class Ranking {
   static DEVICE void count(const Arguments& a, const Round& round) {
     release_next_kernel();
     wait_for_previous_kernel();
+    if (round.is_needless()) return;
     const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x, line = thread / P::length(a);
     if (line >= P::lines(a)) return;
     const auto item_at = [&](u32 index) {
@@ -89,6 +93,7 @@ class Ranking {
     if (threadIdx.x == 0) taken = 0;
     __syncthreads();
     wait_for_previous_kernel();
+    if (round.is_needless()) return;
 
     Item bar = Item::padding(~0u);
     for (u32 first = begin; first < end; first += kLoads * kThreads) {
@@ -127,6 +132,7 @@ class Ranking {
   static DEVICE void merge(const Arguments& a, const Round& round) {
     release_next_kernel();
     wait_for_previous_kernel();
+    if (round.is_needless()) return;
     const u32 total = round.from.total, length = round.from.length;
     const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x, line = thread / total;
     if (line >= P::lines(a)) return;

@@ -23,7 +23,8 @@ class RankingKernel : public OwnKernel {
 
   std::size_t workspace_bytes(const Sizes& sizes) const override;
   /// Gives the result, [lines][kept] at the start of the workspace, or else hands it to `Problem::put`.
-  void rank(const Queue& queue, bool puts = false) const;
+  /// It does nothing if `need` points to a u32 on the device that is 0 by then.
+  void rank(const Queue& queue, bool puts = false, const void* need = nullptr) const;
   /// The rest of the workspace follows RankingKernel::workspace_bytes().
   void* after_ranking(const Queue& queue) const {
     return static_cast<std::byte*>(queue.launch.workspace) + RankingKernel::workspace_bytes(queue.sizes);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "cuda/attention/problem.h"
 #include "cuda/emit/body.h"
@@ -19,18 +20,23 @@ constexpr std::string_view kName = "few_queries";
 constexpr std::int64_t kThreads = 256, kRun = 8, kMostQueries = 4;
 using Input = AttentionProblem::Input;
 
-struct Layout {
-  explicit Layout(const Task& bypass)
-      : problem(bypass.main()), groups(problem.task.inputs[Input::kKey].shape[1]), group(problem.heads.offset() / groups.offset()),
-        lanes(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max(problem.depth, problem.value_depth) / kRun)))),
-        bunches(divide_up(group, std::min<std::int64_t>(8, 64 / lanes))), heads(divide_up(group, bunches)) {}
+constexpr std::int64_t kLargestCluster = 8;
 
-  Expr units() const { return problem.batches * groups * bunches * problem.queries; }
+struct Layout {
+  Layout(const Task& bypass, const Target& target)
+      : problem(bypass.main()), groups(problem.task.inputs[Input::kKey].shape[1].offset()), group(problem.heads.offset() / groups),
+        lanes(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max(problem.depth, problem.value_depth) / kRun)))) {
+    const std::int64_t fewest = divide_up(group, std::min<std::int64_t>(8, 64 / lanes));  // For want of registers.
+    const std::int64_t most = std::max(std::min(target.processors / (groups * kLargestCluster), group), fewest);
+    heads = {divide_up(group, fewest), divide_up(group, most)};
+  }
+
+  Expr units(int way) const { return problem.batches * groups * divide_up(group, heads[way]) * problem.queries; }
 
   AttentionProblem problem;
-  Expr groups;
-  std::int64_t group, lanes;
-  std::int64_t bunches, heads;  ///< A block has registers for only so many of a group's heads.
+  std::int64_t groups, group, lanes;
+  /// For each block. The first way reads the keys least often, and the second is quicker while the GPU has room.
+  std::array<std::int64_t, 2> heads{};
 };
 
 bool is_formula(const Task& task) {
@@ -75,8 +81,23 @@ std::string print_formula(std::string_view name, const Task& bypass, const Ints&
   return print_member(name, bypass, wires, task, print_arguments(task) + print_epilogue(task, view, kRun));
 }
 
-std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& /*target*/) {
-  const Layout layout(bypass);
+/// Asks L2 for a place in each input that looks like a cache, which the weights will have pushed out of it.
+std::string print_prefetches(const Task& bypass) {
+  const Shape& keys = bypass.main().inputs[Input::kKey].shape;
+  std::string lines;
+  for (std::size_t slot = 0; slot < bypass.inputs.size(); ++slot) {
+    const Operand& input = bypass.inputs[slot];
+    const Shape& shape = input.shape;
+    if (shape.size() != 4 || shape[0] != keys[0] || shape[1] != keys[1] || input.strides[3] != 1) continue;
+    Coords at;
+    for (const Expr& extent : shape) at.push_back(Expr::variable(static_cast<int>(at.size()), extent));
+    lines += fmt::format("  if (i2 < {} && i3 < {}) asm volatile(\"prefetch.global.L2 [%0];\" ::\"l\"(a.in{} + {}));\n", print(shape[2]), print(shape[3]), slot, print(input.address(at)));
+  }
+  return lines;
+}
+
+std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& target) {
+  const Layout layout(bypass, target);
   const AttentionProblem& problem = layout.problem;
   const int last = static_cast<int>(bypass.members.size()) - 1;
   std::string members = print_member("attention", bypass, bypass.wiring[last], problem.task, problem.print() + "};\n");
@@ -105,13 +126,27 @@ std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& /
     members += print_formula(fmt::format("{}_writer", name), bypass, {wire}, {.nest = store.finish(), .outputs = {operand}});
     keeping += fmt::format("  {0}_writer::Epilogue::store({0}_writer::wired(a), batch * {1} + head, row, column, {{}}, {0});\n", name, operand.shape[1].offset());
   }
-  const std::string settings = print_ints({{"kLanes", layout.lanes}, {"kHeads", layout.heads}, {"kGroup", layout.group}}) +
+  const std::string settings = print_ints({{"kLanes", layout.lanes}, {"kGroup", layout.group}}) +
                                print_extents({{"groups", layout.groups}, {"queries", problem.queries}, {"keys", problem.keys}, {"horizon", problem.horizon.value_or(0)}});
+  std::string kernels;
+  for (const std::int64_t heads : std::set(layout.heads.begin(), layout.heads.end())) {
+    kernels += fmt::format(R"(
+extern "C" __global__ __launch_bounds__({1}, 2) void run{0}(const __grid_constant__ Arguments a, int parts, int in_clusters) {{
+  FewQueries<attention::Problem, Operands, {0}>::run(a, parts, in_clusters);
+}}
+extern "C" __global__ __launch_bounds__({1}) void merge{0}(const __grid_constant__ Arguments a, int parts) {{
+  FewQueries<attention::Problem, Operands, {0}>::merge(a, parts);
+}}
+)",
+                           heads, kThreads);
+  }
   return print_arguments(bypass) + fmt::format(R"(#include "few_queries.cuh"
 #include "tile.cuh"
 {}
 struct Operands {{
 {}{}static DEVICE void keep(const Arguments& a, Index batch, Index head, Index row, int column, const float* key, const float* value) {{
+{}}}
+static DEVICE void prefetch(const Arguments& a, Index i0, Index i1, Index i2, Index i3) {{
 {}}}
 static DEVICE float bias(const Arguments& a, Index head, Index query, Index key) {{
   return float(*attention::Problem::bias(attention::wired(a), head, query, key));
@@ -120,51 +155,59 @@ static DEVICE void store(const Arguments& a, Index head, Index query, int column
   *attention::Problem::output(attention::wired(a), head, query, column) = attention::Problem::Output(value);
 }}
 }};
-using Kernel = FewQueries<attention::Problem, Operands>;
-
-extern "C" __global__ __launch_bounds__(Kernel::kThreads, 2) void run(const __grid_constant__ Arguments a, int parts, int in_clusters) {{
-  Kernel::run(a, parts, in_clusters);
-}}
-extern "C" __global__ __launch_bounds__(Kernel::kThreads) void merge(const __grid_constant__ Arguments a, int parts) {{
-  Kernel::merge(a, parts);
-}}
-)",
-                                               members, settings, functions, keeping);
+{})",
+                                               members, settings, functions, keeping, print_prefetches(bypass), kernels);
 }
 
 class FewQueriesKernel final : public OwnKernel {
  public:
-  explicit FewQueriesKernel(const Loading& loading) : FewQueriesKernel(loading, Layout(loading.task)) {}
+  explicit FewQueriesKernel(const Loading& loading) : FewQueriesKernel(loading, Layout(loading.task, loading.gpu->target())) {}
 
  private:
+  struct Way {
+    Function run, merge;
+    Formula units;
+    std::int64_t partial_bytes;
+  };
+
   FewQueriesKernel(const Loading& loading, const Layout& layout)
-      : OwnKernel(loading), run_(function("run")), merge_(function("merge")), units_(formula(layout.units())),
-        passes_(formula(ceil_div(layout.problem.keys, kThreads / layout.lanes))),
-        partial_bytes_(4 * layout.heads * (layout.problem.task.outputs[0].shape[3].offset() + 4)),
-        processors_(loading.gpu->target().processors), largest_cluster_(loading.gpu->target().architecture == 90 ? 8 : 1) {}
+      : OwnKernel(loading), passes_(formula(ceil_div(layout.problem.keys, kThreads / layout.lanes))),
+        processors_(loading.gpu->target().processors), largest_cluster_(loading.gpu->target().architecture == 90 ? kLargestCluster : 1) {
+    for (int way = 0; const std::int64_t heads : layout.heads) {
+      ways_.push_back({function(fmt::format("run{}", heads)), function(fmt::format("merge{}", heads)), formula(layout.units(way++)),
+                       4 * heads * (layout.problem.task.outputs[0].shape[3].offset() + 4)});
+    }
+  }
+
+  const Way& way_at(const Sizes& sizes) const {
+    return ways_[sizes[ways_[1].units] * std::max(sizes[passes_] / 3, kLargestCluster) <= processors_ ? 1 : 0];
+  }
 
   /// A second launch costs about as much as two more passes over the keys.
   std::int64_t parts_at(const Sizes& sizes) const {
     if (sizes[passes_] == 1) return 1;
-    const std::int64_t room = std::max<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[units_], 1), 1);
+    const std::int64_t room = std::max<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[way_at(sizes).units], 1), 1);
     // Clusters do not grow with the keys, since a graph's node cannot be patched to another size of them.
     const std::int64_t parts = std::min(room, sizes[passes_]), clustered = std::min(room, largest_cluster_);
     return divide_up(sizes[passes_], clustered) <= divide_up(sizes[passes_], parts) + 2 ? clustered : parts;
   }
 
-  std::size_t workspace_bytes(const Sizes& sizes) const override { return sizes[units_] * parts_at(sizes) * partial_bytes_; }
-
-  void run(const Queue& queue) const override {
-    const auto parts = static_cast<int>(parts_at(queue.sizes));
-    const bool in_clusters = parts > 1 && parts <= largest_cluster_;
-    const std::int64_t units = queue.sizes[units_];
-    queue.add(run_, {{grid_extent(units * parts), 1, 1}, kThreads, 0, in_clusters ? static_cast<unsigned>(parts) : 1}, parts, in_clusters ? 1 : 0);
-    if (parts > largest_cluster_) queue.add(merge_, {{grid_extent(units), 1, 1}, kThreads}, parts);
+  std::size_t workspace_bytes(const Sizes& sizes) const override {
+    return sizes[way_at(sizes).units] * parts_at(sizes) * way_at(sizes).partial_bytes;
   }
 
-  Function run_, merge_;
-  Formula units_, passes_;
-  std::int64_t partial_bytes_, processors_, largest_cluster_;
+  void run(const Queue& queue) const override {
+    const Way& way = way_at(queue.sizes);
+    const auto parts = static_cast<int>(parts_at(queue.sizes));
+    const bool in_clusters = parts > 1 && parts <= largest_cluster_;
+    const std::int64_t units = queue.sizes[way.units];
+    queue.add(way.run, {{grid_extent(units * parts), 1, 1}, kThreads, 0, in_clusters ? static_cast<unsigned>(parts) : 1}, parts, in_clusters ? 1 : 0);
+    if (parts > largest_cluster_) queue.add(way.merge, {{grid_extent(units), 1, 1}, kThreads}, parts);
+  }
+
+  Formula passes_;
+  std::int64_t processors_, largest_cluster_;
+  std::vector<Way> ways_;
 };
 
 }  // namespace

@@ -4,12 +4,12 @@
 
 #include "vector.cuh"
 
-template <class Problem, class Operands>
+template <class Problem, class Operands, int kHeads>
 struct FewQueries {
   static constexpr int kThreads = 256, kWarps = kThreads / 32;
   /// So many lanes share a key, eight of its elements each.
   static constexpr int kLanes = Operands::kLanes, kAtOnce = kThreads / kLanes;
-  static constexpr int kHeads = Operands::kHeads, kGroup = Operands::kGroup, kBunches = (kGroup + kHeads - 1) / kHeads;
+  static constexpr int kGroup = Operands::kGroup, kBunches = (kGroup + kHeads - 1) / kHeads;
   /// A partial result is a weighted sum of values, then the highest score and the sum of the weights.
   static constexpr int kColumns = Problem::kColumns, kPartial = kColumns + 4;
   static constexpr float kMasking = -1e20f, kNone = __builtin_bit_cast(float, 0xff800000u);
@@ -34,6 +34,8 @@ struct FewQueries {
   static DEVICE void run(const Arguments& a, int parts, int in_clusters) {
     release_next_kernel();
     const FewQueries own(a, parts, blockIdx.x / parts);
+    for (Index turn = 0; turn < 2; ++turn)
+      Operands::prefetch(a, own.batch, own.group, (blockIdx.x % parts + turn * parts) * kAtOnce + threadIdx.x / kLanes, threadIdx.x % kLanes * 8);
     wait_for_previous_kernel();
     own.attend(blockIdx.x % parts);
 #if __CUDA_ARCH__ >= 900
@@ -62,23 +64,22 @@ struct FewQueries {
     const Index keys = Operands::keys(a), seen = Problem::kIsCausal ? query + Operands::horizon(a) + 1 : keys;
     const bool stores = query == 0 && bunch == 0;
 
-    float q[8] = {}, k[8] = {}, v[8] = {}, biases[kHeads] = {};
-    const auto read = [&](Index key) {
-      key = min(key, keys - 1);
-      Operands::key(a, batch, group, key, column, k);
-      Operands::value(a, batch, group, key, column, v);
-#pragma unroll
-      for (int i = 0; i < kHeads && Problem::kHasBias; ++i) biases[i] = Operands::bias(a, head_in_batch(i), query, key);
-    };
-    Operands::query(a, batch, head(min(place, kHeads - 1)), query, column, q);
-    read(part * kAtOnce + place);
-    if (place < kHeads) EACH_LANE(8) queries[place][column + lane] = q[lane];
-    __syncthreads();
-
     float sums[kHeads][8] = {}, peaks[kHeads], totals[kHeads] = {};
     EACH_LANE(kHeads) peaks[lane] = kNone;
-    for (Index first = part * kAtOnce; first < keys;) {
-      const Index key = first + place;
+    float q[8] = {};
+    Operands::query(a, batch, head(min(place, kHeads - 1)), query, column, q);
+#pragma unroll 1
+    for (Index first = part * kAtOnce, turn = 0; turn == 0 || first < keys; first += parts * kAtOnce, ++turn) {
+      const Index key = first + place, known = min(key, keys - 1);
+      float k[8] = {}, v[8] = {}, biases[kHeads] = {};
+      Operands::key(a, batch, group, known, column, k);
+      Operands::value(a, batch, group, known, column, v);
+#pragma unroll
+      for (int i = 0; i < kHeads && Problem::kHasBias; ++i) biases[i] = Operands::bias(a, head_in_batch(i), query, known);
+      if (turn == 0) {  // Only now, so that the query and the first keys are read together.
+        if (place < kHeads) EACH_LANE(8) queries[place][column + lane] = q[lane];
+        __syncthreads();
+      }
       if (stores && key < keys) Operands::keep(a, batch, group, key, column, k, v);
 #pragma unroll
       for (int i = 0; i < kHeads; ++i) {
@@ -94,8 +95,6 @@ struct FewQueries {
         totals[i] = totals[i] * old + share;
         peaks[i] = peak;
       }
-      first += parts * kAtOnce;
-      if (first < keys) read(first + place);
     }
 
 #pragma unroll

@@ -16,8 +16,7 @@ namespace ingot::cuda {
 namespace {
 
 constexpr std::string_view kName = "few_rows";
-constexpr std::int64_t kMostRows = 16, kRun = 8;
-std::int64_t knob(const char* name, std::int64_t usual) { return std::getenv(name) ? std::atol(std::getenv(name)) : usual; }
+constexpr std::int64_t kMostRows = 16, kRun = 8, kWarps = 8;
 
 /// A member's own task is the one that runs on more rows, and this reads the weights as that has packed them.
 bool reads_hoppers_weights(const Task& product, const Target& target) {
@@ -59,26 +58,24 @@ struct Layout {
 
     Layout layout{*layer, first, last + 1 - first};
     const std::int64_t steps = divide_up(layer->depth, layer->step());
-    layout.warps = knob(layer->coding ? "K_CW" : "K_W", 8);
-    layout.blocks = std::min(layer->tiles(), target.processors * knob(layer->coding ? "K_CB" : "K_B", layer->coding ? 2 : 1));
-    // Three rings fit a multiprocessor, so the next two kernels can fill theirs.
-    const std::int64_t room = std::min<std::int64_t>(knob(layer->coding ? "K_CR" : "K_R", 64) << 10, target.shared_bytes / 2) / divide_up(layout.blocks, target.processors);
-    const std::int64_t all_stages = divide_up(layer->tiles(), layout.blocks) * divide_up(steps, layout.warps);
+    layout.blocks = std::min(layer->tiles(), 2 * std::int64_t{target.processors});
+    // The rings of the next kernel must fit beside these. Fetching further ahead, into L2, was always slower.
+    const std::int64_t room = std::min(layer->coding ? 64 << 10 : 96 << 10, target.shared_bytes / 2) / divide_up(layout.blocks, target.processors);
+    const std::int64_t all_stages = divide_up(layer->tiles(), layout.blocks) * divide_up(steps, kWarps);
     layout.stages = std::min(all_stages, std::max<std::int64_t>(room / layout.stage_bytes(), 2));
-    layout.prefetched = std::min(all_stages - layout.stages, (knob("K_P", 0) << 20) / (layout.blocks * layout.stage_bytes()));
     return layout;
   }
 
   /// Of the activations in shared memory. It keeps the lanes that read together in different banks.
   std::int64_t pitch() const { return round_up(2 * layer.depth, 128) + (layer.coding ? 16 : 64); }
-  std::int64_t stage_bytes() const { return warps * products * layer.slot_bytes(); }
+  std::int64_t stage_bytes() const { return kWarps * products * layer.slot_bytes(); }
   std::int64_t shared_bytes(std::int64_t rows, bool stages_rows) const {
-    return stages * stage_bytes() + rows * (2 * warps * products * 64 + (stages_rows ? pitch() : 0));
+    return stages * stage_bytes() + rows * (2 * kWarps * products * 64 + (stages_rows ? pitch() : 0));
   }
 
   DenseLayer layer;
   int first_product, products;
-  std::int64_t warps = 0, blocks = 0, stages = 0, prefetched = 0;
+  std::int64_t blocks = 0, stages = 0;
 };
 
 Expr when_to_bypass(const Task& bypass, const Target& target) {
@@ -115,10 +112,10 @@ std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& t
   };
   std::string members, functions;
   if (layout.first_product > 0) {
-    members += print_prologue(bypass, layout.pitch() / 2, static_cast<int>(32 * layout.warps));
+    members += print_prologue(bypass, layout.pitch() / 2, static_cast<int>(32 * kWarps));
     functions += "static DEVICE void prologue(const Arguments& a, void* to) { before::run(before::wired(a, to)); }\n";
   } else {
-    functions += "static DEVICE auto activations(const Arguments& a) { return a.in0; }\n";
+    functions += "static DEVICE auto activations(const Arguments& a) { return (const u8*)(a.in0 + first_row(a)); }\n";
   }
   if (layout.products == 1) {
     members += print_product("product", last, bypass.main());
@@ -148,13 +145,13 @@ static DEVICE void finish(const Arguments& a, int row, int column, const Loaded&
 )";
   }
   const std::string settings =
-      print_ints({{"kWarps", layout.warps},
-                  {"kStages", layout.stages}, {"kPrefetched", layout.prefetched},
+      print_ints({{"kWarps", kWarps},
+                  {"kStages", layout.stages},
                   {"kProducts", layout.products},
                   {"kPitch", layout.pitch()},
                   {"kHopperColumns", reads_hoppers_weights(bypass.main(), target) ? product_of(bypass.main()).packed_columns() : 0}}) +
       print_bools({{"kHasPrologue", layout.first_product > 0}});
-  return fmt::format("#define K_EVICT {}\n", knob("K_E", 0)) + print_arguments(bypass) + fmt::format(R"(#include "few_rows.cuh"
+  return print_arguments(bypass) + fmt::format(R"(#include "few_rows.cuh"
 #include "team.cuh"
 {}
 struct Layer {{
@@ -164,7 +161,7 @@ extern "C" __global__ __launch_bounds__({}, {}) void run(const __grid_constant__
   FewRows<Layer>::run(a, feed);
 }}
 )",
-                                               members, layer.print(), settings, functions, 32 * layout.warps, std::max<std::int64_t>(knob("K_T", 768) / (32 * layout.warps), 1));
+                                               members, layer.print(), settings, functions, 32 * kWarps, layer.coding ? 2 : 3);
 }
 
 class FewRowsKernel final : public OwnKernel {
@@ -232,7 +229,7 @@ class FewRowsKernel final : public OwnKernel {
       feed.weights[i] = packed;
       if (input >= 0) feed.weights[i][0] = static_cast<const std::byte*>(queue.launch.buffers[input]) + offset;
     }
-    queue.add(run_, {{grid_extent(layout_.blocks), 1, 1}, static_cast<unsigned>(32 * layout_.warps),
+    queue.add(run_, {{grid_extent(layout_.blocks), 1, 1}, static_cast<unsigned>(32 * kWarps),
                      static_cast<unsigned>(layout_.shared_bytes(rows, stages_rows))}, feed);
   }
 

@@ -25,9 +25,15 @@ struct FewRows {
     own.partials = reinterpret_cast<float*>(shared + kWarps * kStages * kStageBytes);
 #pragma unroll 1
     for (int stage = 0; stage < kStages; ++stage) own.fetch();
-    own.prefetch();
-    own.find_rows(reinterpret_cast<u8*>(own.partials + 2 * kWarps * kProducts * own.rows * 16));
-    own.rows > 8 ? own.template multiply<2>() : own.template multiply<1>();
+    if constexpr (!Layer::kHasPrologue) {
+      if (!feed.stages_rows) {
+        wait_for_previous_kernel();
+        return own.template multiply<2, false>(Layer::activations(a), 2 * i64(Layer::row_stride(a)));
+      }
+    }
+    u8* staged = reinterpret_cast<u8*>(own.partials + 2 * kWarps * kProducts * own.rows * 16);
+    own.stage_rows(staged);
+    own.rows > 8 ? own.template multiply<2, true>(staged, Layer::kPitch) : own.template multiply<1, true>(staged, Layer::kPitch);
   }
 
   const Arguments& a;
@@ -35,8 +41,6 @@ struct FewRows {
   int rows, lane, warp;
   u8* ring;
   float* partials;  // For this tile and the last: [2][warp][product][row][16].
-  const u8* x;
-  i64 pitch;
   int stage = 0, next_tile = blockIdx.x, next_step = 0;
 
   /// Refills the current stage, and moves on to the next.
@@ -46,7 +50,7 @@ struct FewRows {
 #pragma unroll
       for (int product = 0; product < kProducts; ++product) {
         const u32 slot = shared_address(ring) + stage * kStageBytes + product * Layer::kSlotBytes;
-        Weights::fetch(feed.weights[product], slot, 16 * next_tile, step);
+        Weights::template fetch<true>(feed.weights[product], slot, 16 * next_tile, step);
       }
     }
     close_copy_group();
@@ -57,44 +61,31 @@ struct FewRows {
     }
   }
 
-  /// What follows the ring's first filling.
-  DEVICE void prefetch() const {
-#pragma unroll 1
-    for (int i = kStages; i < kStages + Layer::kPrefetched; ++i) {
-      const int tile = blockIdx.x + i / kOwnSteps * gridDim.x, step = i % kOwnSteps * kWarps + warp;
-      for (int product = 0; product < kProducts && tile < kTiles && step < Weights::kSteps; ++product)
-        Weights::prefetch(feed.weights[product], 16 * tile, step);
-    }
-  }
-
-  DEVICE void find_rows(u8* staged) {
-    x = staged;
-    pitch = Layer::kPitch;
-    if constexpr (Layer::kHasPrologue) {
-      Layer::prologue(a, staged);
-      wait_for_previous_kernel();  // Threads with no share of it have not waited.
-    } else {
-      wait_for_previous_kernel();
-      const u8* given = reinterpret_cast<const u8*>(Layer::activations(a) + Layer::first_row(a));
-      const i64 given_pitch = 2 * i64(Layer::row_stride(a));
-      if (!feed.stages_rows) {
-        x = given;
-        pitch = given_pitch;
-        return;
-      }
-      constexpr int kChunks = Layer::kDepth / 8;
+  /// Leaves the rows in shared memory, in the order of the weights.
+  DEVICE void stage_rows(u8* staged) const {
+    constexpr int kChunks = Layer::kDepth / 8;
+    const auto copy_from = [&](const u8* from, i64 pitch) {
 #pragma unroll 4
       for (int i = threadIdx.x; i < rows * kChunks; i += 32 * kWarps) {
         reinterpret_cast<uint4*>(staged + i / kChunks * Layer::kPitch)[i % kChunks] =
-            reinterpret_cast<const uint4*>(given + i / kChunks * given_pitch)[i % kChunks];
+            Weights::arrange(reinterpret_cast<const uint4*>(from + i / kChunks * pitch)[i % kChunks]);
       }
+      __syncthreads();
+    };
+    if constexpr (Layer::kHasPrologue) {
+      Layer::prologue(a, staged);
+      wait_for_previous_kernel();  // Threads with no share of it have not waited.
+      __syncthreads();
+      if (Layer::kBits == 4) copy_from(staged, Layer::kPitch);
+    } else {
+      wait_for_previous_kernel();
+      copy_from(Layer::activations(a), 2 * i64(Layer::row_stride(a)));
     }
-    __syncthreads();
   }
 
   /// `kGroups` of eight rows. Spare lanes repeat the last row.
-  template <int kGroups>
-  DEVICE void multiply() {
+  template <int kGroups, bool kIsStaged>
+  DEVICE void multiply(const u8* x, auto pitch) {
     const u8* own_rows[kGroups];
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) own_rows[group] = x + min(8 * group + lane / 4, rows - 1) * pitch;
@@ -107,10 +98,10 @@ struct FewRows {
       typename Layer::Loaded loaded;
       if (finishes) loaded = Layer::load(a, row, column);
 
-      float sums[kProducts][kGroups][4] = {};
+      float sums[kProducts][2][4] = {};  // One group takes turns at both, so that its products overlap.
 #pragma unroll 1
       for (int step = warp; step < kOwnSteps * kWarps; step += kWarps) {
-        if (step < Weights::kSteps) multiply_step<kGroups>(sums, own_rows, step);
+        if (step < Weights::kSteps) multiply_step<kGroups, kIsStaged>(sums, own_rows, step);
         fetch();
       }
 
@@ -118,7 +109,8 @@ struct FewRows {
 #pragma unroll
       for (int i = 0; i < kProducts * kGroups * 4; ++i) {
         const int product = i / 4 / kGroups, group = i / 4 % kGroups, to = 8 * group + lane % 4 * 2 + i % 2;
-        if (to < rows) all[(warp * kProducts + product) * floats + 16 * to + lane / 4 + i % 4 / 2 * 8] = sums[product][group][i % 4];
+        const float sum = sums[product][group][i % 4] + (kGroups == 1 ? sums[product][1][i % 4] : 0);
+        if (to < rows) all[(warp * kProducts + product) * floats + 16 * to + lane / 4 + i % 4 / 2 * 8] = sum;
       }
       __syncthreads();
       if (!finishes) continue;
@@ -133,15 +125,15 @@ struct FewRows {
     }
   }
 
-  template <int kGroups>
-  DEVICE void multiply_step(float (&sums)[kProducts][kGroups][4], const u8* const* own_rows, int step) const {
+  template <int kGroups, bool kIsStaged>
+  DEVICE void multiply_step(float (&sums)[kProducts][2][4], const u8* const* own_rows, int step) const {
     uint4 activations[kGroups][Weights::kRuns];
 #pragma unroll
     for (int i = 0; i < kGroups * Weights::kRuns; ++i) {
       const int k = step * Weights::kStep + Weights::start_of(i % Weights::kRuns);
       const bool is_inside = Layer::kDepth % Weights::kStep == 0 || k < Layer::kDepth;
-      activations[i / Weights::kRuns][i % Weights::kRuns] =
-          Weights::arrange(is_inside ? *reinterpret_cast<const uint4*>(own_rows[i / Weights::kRuns] + 2 * k) : uint4{});
+      const uint4 run = is_inside ? *reinterpret_cast<const uint4*>(own_rows[i / Weights::kRuns] + 2 * k) : uint4{};
+      activations[i / Weights::kRuns][i % Weights::kRuns] = kIsStaged ? run : Weights::arrange(run);
     }
     wait_for_copy_groups<kStages - 1>();
     __syncwarp();
@@ -152,7 +144,7 @@ struct FewRows {
       for (int index = 0; index < Weights::kRuns; ++index) {
         const auto run = weights.run(index);
 #pragma unroll
-        for (int group = 0; group < kGroups; ++group) run.multiply(sums[product][group], activations[group][index]);
+        for (int group = 0; group < kGroups; ++group) run.multiply(sums[product][kGroups == 1 ? index % 2 : group], activations[group][index]);
       }
     }
     __syncwarp();

@@ -27,7 +27,7 @@ DEVICE void multiply_packed(const Arguments& a) {
     if (step < Weights::kSteps) {
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile)
-        Weights::fetch(stored, shared_address(shared) + slot_at(step, tile), first_column + 16 * tile, step);
+        Weights::template fetch<false>(stored, shared_address(shared) + slot_at(step, tile), first_column + 16 * tile, step);
       for_each_chunk<kRows, kChunks, 32 * kWarps>([&](int row, int chunk, int more_rows) {
         const int k = step * Weights::kStep + 8 * chunk;
         const bool is_inside = first_row + row + more_rows < rows && k < Layer::kDepth;

@@ -1,6 +1,9 @@
 // Combines updates into rows with no atomics, so that every run gives the same bits. ranking.cuh has sorted the updates
 // by row, which makes those of each row a segment. So that a long one does not fall to a single thread, each aligned
 // span of 32, 32^2 or 32^3 updates within one segment is combined first.
+//
+// Where updates are few for their rows, each first takes a place in its row's bucket, which costs far less than sorting.
+// The sort then runs only if a bucket overflows.
 #pragma once
 
 #include "ranking.cuh"
@@ -9,7 +12,9 @@
 struct Segments {
   u32* starts;     ///< Of each row, and then of the updates that have none.
   void* spans[3];  ///< For each level, [span][width].
-  int level;       ///< That this launch makes, from 1.
+  u32* counts;     ///< Null, or of each row's bucket, and then whether any has overflowed.
+  u32* buckets;    ///< [row][kBucket], in no order.
+  i64 level;       ///< That this launch makes, from 1.
 };
 
 template <class P>
@@ -19,9 +24,26 @@ class Scatter {
   using Sums = Vector<Sum, P::kLanes>;
 
  public:
+  static DEVICE void empty_buckets(const Arguments& a, const Segments& segments) {
+    const i64 row = begin();
+    if (row <= P::rows(a)) segments.counts[row] = 0;
+  }
+
+  static DEVICE void fill_buckets(const Arguments& a, const Segments& segments) {
+    const i64 update = begin();
+    if (update >= P::length(a)) return;
+    const u64 row = a.in1[update];
+    const u32 place = row < P::rows(a) ? atomicAdd(segments.counts + row, 1) : P::kBucket;
+    if (place < P::kBucket) {
+      segments.buckets[row * P::kBucket + place] = update;
+    } else {
+      atomicOr(segments.counts + P::rows(a), 1);
+    }
+  }
+
   static DEVICE void find_starts(const Arguments& a, const Segments& segments) {
     const i64 row = begin();
-    if (row > P::rows(a)) return;
+    if (row > P::rows(a) || has_buckets(a, segments)) return;
     u32 low = 0, high = P::length(a);
     while (low < high) {
       const u32 middle = (low + high) / 2;
@@ -33,7 +55,7 @@ class Scatter {
   static DEVICE void combine_spans(const Arguments& a, const Segments& segments) {
     const i64 thread = begin(), first = thread / groups(a) << 5 * segments.level,
               end = first + (1 << 5 * segments.level);
-    if (end > P::length(a) || sorted(a)[first].key != sorted(a)[end - 1].key) return;
+    if (end > P::length(a) || has_buckets(a, segments) || sorted(a)[first].key != sorted(a)[end - 1].key) return;
     Sums sums;
     EACH_LANE(P::kLanes) sums.lanes[lane] = P::identity();
     add(a, segments, sums, segments.level - 1, first, end, thread % groups(a));
@@ -45,6 +67,10 @@ class Scatter {
     if (thread >= i64(P::rows(a)) * groups(a)) return;
     const Index row = Index(thread) / groups(a), group = Index(thread) % groups(a);
     Sums sums = widened(a.in0, thread);
+    if (has_buckets(a, segments)) {
+      add_bucket(a, segments, sums, row, group);
+      return store_vector<P::kLanes>(a.out0 + thread * P::kLanes, sums.lanes, true);
+    }
     u32 next = segments.starts[row];
     const u32 end = segments.starts[row + 1];
     // Up through the levels for as long as whole spans fit, and down again.
@@ -79,6 +105,25 @@ class Scatter {
     Sums sums;
     EACH_LANE(P::kLanes) sums.lanes[lane] = Sum(stored.lanes[lane]);
     return sums;
+  }
+
+  static DEVICE bool has_buckets(const Arguments& a, const Segments& segments) {
+    return segments.counts != nullptr && segments.counts[P::rows(a)] == 0;
+  }
+
+  /// In the order of the updates, as a segment would be.
+  static DEVICE void add_bucket(const Arguments& a, const Segments& segments, Sums& sums, i64 row, Index group) {
+    const u32 count = segments.counts[row];
+    for (u32 taken = 0, least = 0; taken < count; ++taken) {
+      u32 next = ~0u;
+      for (u32 place = 0; place < count; ++place) {
+        const u32 update = segments.buckets[row * P::kBucket + place];
+        if (update >= least) next = min(next, update);
+      }
+      least = next + 1;
+      const Sums more = widened(a.in2, i64(next) * groups(a) + group);
+      EACH_LANE(P::kLanes) sums.lanes[lane] = P::combine(sums.lanes[lane], more.lanes[lane]);
+    }
   }
 
   /// Takes in the updates from `first` to `end` as spans of one level. Level 0 is the updates themselves.
