@@ -61,11 +61,18 @@ def main() -> int:
     parser.add_argument("--cases", nargs="+", type=Case.parse, default=list(map(Case.parse, CASES)))
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
-    rivals = {case: (case.size, case.batch, 1 if case.prompt == USUAL_PROMPT else case.prompt) for case in options.cases if case.weights == "fp16" and case.size != "8b" and not options.no_peer}
+    rivals = {
+        case: (case.size, case.batch, 1 if case.prompt == USUAL_PROMPT else case.prompt)
+        for case in options.cases
+        if case.weights == "fp16" and case.size != "8b" and not options.no_peer
+    }
     peers = {rival: Peer("peer_decoder.timer", *rival) for rival in set(rivals.values())}
     missing = {case.model(options.work): case for case in options.cases if not case.model(options.work).exists()}
     with ThreadPoolExecutor() as pool:
-        for job in [pool.submit(write, model.parent, SIZES[case.size], case.form == "genai", case.weights == "int4") for model, case in missing.items()]:
+        for job in [
+            pool.submit(write, model.parent, SIZES[case.size], case.form == "genai", case.weights == "int4")
+            for model, case in missing.items()
+        ]:
             job.result()
     for peer in peers.values():
         peer.wait_until_ready(600)
@@ -75,8 +82,13 @@ def main() -> int:
         is_prompt = case.prompt != USUAL_PROMPT
         flags = [f"--generate={2 if is_prompt else 128}", f"--prompts={case.batch}", f"--promptTokens={case.prompt}"]
         flags += case.shapes().split() if is_prompt else []
-        log = harness.run([options.ingotexec, f"--onnx={case.model(options.work)}", *flags, *options.flags], options.timeout)
-        built, first, later = (float(re.findall(f"{words} ([\\d.]+)", log)[0]) for words in ("built in", "First token:", "Each later token:"))
+        log = harness.run(
+            [options.ingotexec, f"--onnx={case.model(options.work)}", *flags, *options.flags], options.timeout
+        )
+        built, first, later = (
+            float(re.findall(f"{words} ([\\d.]+)", log)[0])
+            for words in ("built in", "First token:", "Each later token:")
+        )
         ours, theirs = first if is_prompt else later, peers[rivals[case]].milliseconds(0.3, 60) if case in rivals else 0
         beside = (f"{theirs:.3f}", f"{theirs / ours:.2f}x") if theirs else "--"
         harness.print_row(":".join(map(str, case)), f"{case.floor_ms():.2f}", f"{ours:.3f}", *beside, f"{built:.0f}")

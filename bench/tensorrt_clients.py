@@ -69,10 +69,12 @@ def check_ultralytics(folder: Path) -> bool:
     harness.print_heading("Ultralytics", "Export", "PyTorch's boxes", "Ingot's", "Least IoU", "Mean IoU")
     for options in {"quantize": 16}, {"quantize": 8, "data": data}, {"quantize": 16, "dynamic": True, "nms": True}:
         found = boxes(YOLO(weights).export(format="engine", device=0, **options))
-        overlaps = torch.cat([
-            torch.nn.functional.pad(box_iou(a[:, :4], b[:, :4]) * (a[:, 5:] == b[:, 5]), (0, 1)).amax(1)
-            for a, b in zip(expected, found, strict=True)
-        ])
+        overlaps = torch.cat(
+            [
+                torch.nn.functional.pad(box_iou(a[:, :4], b[:, :4]) * (a[:, 5:] == b[:, 5]), (0, 1)).amax(1)
+                for a, b in zip(expected, found, strict=True)
+            ]
+        )
         name = " ".join(f"{key}={value}" for key, value in options.items() if key != "data")
         harness.print_row(name, len(overlaps), sum(map(len, found)), f"{overlaps.min():.3f}", f"{overlaps.mean():.3f}")
         passed &= len(overlaps) == sum(map(len, found)) and bool(overlaps.min() > 0.8)

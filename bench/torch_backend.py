@@ -118,7 +118,10 @@ def main() -> int:
                 harness.report_failure(name, Failure(checked.exception()))
                 failed = True
                 continue
-            (error, own_error, seconds), pair = checked.result(), [times.get((name, b), 0) for b in ("ingot", "inductor")]
+            (error, own_error, seconds), pair = (
+                checked.result(),
+                [times.get((name, b), 0) for b in ("ingot", "inductor")],
+            )
             ratios += [pair[1] / pair[0]] if all(pair) else []
             cells = (f"{pair[0]:.3f}", f"{pair[1]:.3f}", f"{ratios[-1]:.2f}x") if all(pair) else "---"
             limit = max(MOST_ERROR, 3 * own_error)

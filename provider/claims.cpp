@@ -92,18 +92,18 @@ class Claims {
       };
       const auto can_leave = [&](auto result) {
         const auto is_inside = [&](const auto& reader) { return turns_.at(reader.node.GetId()) == turn; };
-        return (!result.IsGraphOutput() && std::ranges::all_of(result.GetConsumers(), is_inside)) || can_cross(result, false);
+        return (!result.IsGraphOutput() && std::ranges::all_of(result.GetConsumers(), is_inside)) ||
+               can_cross(result, false);
       };
-      if (std::ranges::all_of(sources_of(node), can_enter) && std::ranges::all_of(results_of(node), can_leave)) continue;
+      if (std::ranges::all_of(sources_of(node), can_enter) && std::ranges::all_of(results_of(node), can_leave))
+        continue;
       leave(node, "only tensors of whole bytes can enter or leave an engine, and those that enter need a known rank");
       for (const auto& result : results_of(node)) made_in_[result.GetName()] = turn + 1;
     }
   }
 
   // Ingot's one error has a line for each node at fault.
-  void leave_refused(const Nodes& group) try {
-    model_info(Model(graph_, group).onnx());
-  } catch (const Error& error) {
+  void leave_refused(const Nodes& group) try { model_info(Model(graph_, group).onnx()); } catch (const Error& error) {
     const std::string_view message = error.what();
     const std::size_t before = left_.size();
     for (const Ort::ConstNode& node : group) {

@@ -57,7 +57,8 @@ class Factory : public OrtEpFactory {
     GetVersion = [](const OrtEpFactory* self) noexcept { return static_cast<const Factory*>(self)->version_.c_str(); };
     GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* hardware, std::size_t count,
                              OrtEpDevice** offered, std::size_t room, std::size_t* offered_count) noexcept {
-      return status_of([&] { *offered_count = static_cast<Factory*>(self)->offer({hardware, count}, {offered, room}); });
+      return status_of(
+          [&] { *offered_count = static_cast<Factory*>(self)->offer({hardware, count}, {offered, room}); });
     };
     CreateEp = [](OrtEpFactory* /*self*/, const OrtHardwareDevice* const* /*hardware*/,
                   const OrtKeyValuePairs* const* metadata, std::size_t count, const OrtSessionOptions* session,
@@ -77,7 +78,8 @@ class Factory : public OrtEpFactory {
       delete static_cast<GpuAllocator*>(allocator);
     };
     CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** transfer) noexcept {
-      return status_of([&] { *transfer = static_cast<Factory*>(self)->memories_.empty() ? nullptr : new_gpu_transfer(); });
+      return status_of(
+          [&] { *transfer = static_cast<Factory*>(self)->memories_.empty() ? nullptr : new_gpu_transfer(); });
     };
     IsStreamAware = [](const OrtEpFactory* /*self*/) noexcept { return false; };
   }
@@ -99,11 +101,13 @@ class Factory : public OrtEpFactory {
     for (const Device device : devices()) {
       if (cpu == hardware.end() || count == offered.size()) break;
       const std::string ordinal = std::to_string(device.ordinal);
-      const Ort::KeyValuePairs metadata({{"device", device.name()}, {"cuda_device_id", ordinal}}), options({{"device_id", ordinal}});
+      const Ort::KeyValuePairs metadata({{"device", device.name()}, {"cuda_device_id", ordinal}}),
+          options({{"device_id", ordinal}});
       Ort::ConstHardwareDevice host(*cpu);
       Ort::EpDevice made(*this, host, metadata.GetConst(), options.GetConst());
       if (device != Device::cpu())
-        Ort::ThrowOnError(Ort::GetEpApi().EpDevice_AddAllocatorInfo(made, memories_.emplace_back(gpu_memory_info(device.ordinal))));
+        Ort::ThrowOnError(
+            Ort::GetEpApi().EpDevice_AddAllocatorInfo(made, memories_.emplace_back(gpu_memory_info(device.ordinal))));
       offered[count++] = made.release();
     }
     return count;
@@ -122,7 +126,8 @@ extern "C" {
                                                             const OrtLogger* /*logger*/, OrtEpFactory** factories,
                                                             std::size_t room, std::size_t* count) {
   const OrtApi* api = base->GetApi(ORT_API_VERSION);
-  if (api == nullptr) return base->GetApi(1)->CreateStatus(ORT_FAIL, "Ingot's provider needs ONNX Runtime 1.24 or later");
+  if (api == nullptr)
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, "Ingot's provider needs ONNX Runtime 1.24 or later");
   Ort::InitApi(api);
   return ingot::provider::status_of([&] {
     *count = std::min<std::size_t>(room, 1);

@@ -34,7 +34,9 @@ FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, const Options& 
   for (const auto& output : node.GetOutputs()) output_names_.push_back(output.GetName());
   model_->own_weights();
   for (Profile& profile : options_.profiles) {  // They cover the whole model.
-    std::erase_if(profile, [&](const auto& entry) { return std::ranges::count(model_->inputs, entry.first, &TensorInfo::name) == 0; });
+    std::erase_if(profile, [&](const auto& entry) {
+      return std::ranges::count(model_->inputs, entry.first, &TensorInfo::name) == 0;
+    });
   }
   std::erase_if(options_.profiles, [](const Profile& profile) { return profile.empty(); });
   if (has_profiles_for_all()) build({});
@@ -64,7 +66,8 @@ int FusedNode::profile_for(const Shapes& shapes) const {
            std::ranges::equal(shape, entry.second.max, std::less_equal());
   };
   const std::span profiles = engine_->profiles();
-  const auto found = std::ranges::find_if(profiles, [&](const Profile& each) { return std::ranges::all_of(each, suits); });
+  const auto found =
+      std::ranges::find_if(profiles, [&](const Profile& each) { return std::ranges::all_of(each, suits); });
   return found != profiles.end() ? static_cast<int>(found - profiles.begin()) : 0;  // Which says what it takes.
 }
 
@@ -100,7 +103,8 @@ void FusedNode::run(Ort::KernelContext kernel) {
   for (std::size_t i = 0; i < lane.outputs.size(); ++i) {
     const std::string& name = engine_->outputs()[i].name;
     const bool is_sized = lane.outputs[i].min == lane.outputs[i].max;
-    if (const Tensor place = is_sized ? place_for(name, lane.outputs[i].min) : Tensor(); is_sized && place.device() == device) {
+    if (const Tensor place = is_sized ? place_for(name, lane.outputs[i].min) : Tensor();
+        is_sized && place.device() == device) {
       lane.context.bind(name, place);
     } else {
       lane.context.unbind(copied.emplace_back(name));

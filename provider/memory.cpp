@@ -48,7 +48,9 @@ Tensor view_of(const OrtValue* value) {
 }
 
 Ort::MemoryInfo gpu_memory_info(int ordinal) {
-  return {"Cuda", OrtMemoryInfoDeviceType_GPU, kNvidia, static_cast<std::uint32_t>(ordinal), OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator};
+  return {
+      "Cuda", OrtMemoryInfoDeviceType_GPU, kNvidia, static_cast<std::uint32_t>(ordinal), OrtDeviceMemoryType_DEFAULT,
+      0,      OrtDeviceAllocator};
 }
 
 GpuAllocator::GpuAllocator(int ordinal)
@@ -86,22 +88,24 @@ OrtDataTransferImpl* new_gpu_transfer() {
   return new OrtDataTransferImpl{
       .ort_version_supported = ORT_API_VERSION,
       .Release = [](OrtDataTransferImpl* self) noexcept { delete self; },
-      .CanCopy = [](const OrtDataTransferImpl* /*self*/, const OrtMemoryDevice* from, const OrtMemoryDevice* to) noexcept {
-        const auto source = device_of(from), target = device_of(to);
-        return source && target && (source != Device::cpu() || target != Device::cpu());
-      },
-      .CopyTensors = [](OrtDataTransferImpl* /*self*/, const OrtValue** from, OrtValue** to, OrtSyncStream** streams,
-                        std::size_t count) noexcept {
-        return status_of([&] {
-          for (std::size_t i = 0; i < count; ++i) {
-            const Tensor source = bytes_of(from[i]);
-            // Another provider's stream may still be writing it.
-            if (streams != nullptr && streams[i] != nullptr)
-              Stream::borrow(source.device(), Ort::GetApi().SyncStream_GetHandle(streams[i])).synchronize();
-            copy_now(source, bytes_of(to[i]));
-          }
-        });
-      }};
+      .CanCopy =
+          [](const OrtDataTransferImpl* /*self*/, const OrtMemoryDevice* from, const OrtMemoryDevice* to) noexcept {
+            const auto source = device_of(from), target = device_of(to);
+            return source && target && (source != Device::cpu() || target != Device::cpu());
+          },
+      .CopyTensors =
+          [](OrtDataTransferImpl* /*self*/, const OrtValue** from, OrtValue** to, OrtSyncStream** streams,
+             std::size_t count) noexcept {
+            return status_of([&] {
+              for (std::size_t i = 0; i < count; ++i) {
+                const Tensor source = bytes_of(from[i]);
+                // Another provider's stream may still be writing it.
+                if (streams != nullptr && streams[i] != nullptr)
+                  Stream::borrow(source.device(), Ort::GetApi().SyncStream_GetHandle(streams[i])).synchronize();
+                copy_now(source, bytes_of(to[i]));
+              }
+            });
+          }};
 }
 
 }  // namespace ingot::provider

@@ -91,7 +91,8 @@ Ranges ranges_in_flatbuffer(const std::string& bytes) {
   const auto* start = reinterpret_cast<const std::uint8_t*>(bytes.data());
   flatbuffers::Verifier verifier(start, bytes.size());
   const auto require = [](bool holds) {
-    if (!holds) fail("the calibration table is not ONNX Runtime's. For TensorRT's, set trt_int8_use_native_calibration_table");
+    if (!holds)
+      fail("the calibration table is not ONNX Runtime's. For TensorRT's, set trt_int8_use_native_calibration_table");
   };
   const auto text = [&](const Table& entry, flatbuffers::voffset_t field) {
     require(entry.VerifyOffsetRequired(verifier, field));
@@ -142,14 +143,29 @@ void refuse_or_ignore_the_rest(Given& given) {
   }
   if (!given.text("trt_extra_plugin_lib_paths").empty())
     fail("trt_extra_plugin_lib_paths is not supported: load the libraries before making the session");
-  for (const char* name :
-       {"device_id", "has_user_compute_stream", "trt_auxiliary_streams", "trt_build_heuristics_enable",
-        "trt_context_memory_sharing_enable", "trt_cuda_graph_enable", "trt_detailed_build_log", "trt_dla_core",
-        "trt_dump_subgraphs", "trt_engine_cache_prefix", "trt_engine_decryption_lib_path", "trt_engine_hw_compatible",
-        "trt_ep_context_embed_mode", "trt_ep_context_file_path", "trt_force_sequential_engine_build",
-        "trt_force_timing_cache", "trt_layer_norm_fp32_fallback", "trt_load_user_initializer",
-        "trt_max_partition_iterations", "trt_onnx_model_folder_path", "trt_preview_features", "trt_sparsity_enable",
-        "trt_tactic_sources"}) {
+  for (const char* name : {"device_id",
+                           "has_user_compute_stream",
+                           "trt_auxiliary_streams",
+                           "trt_build_heuristics_enable",
+                           "trt_context_memory_sharing_enable",
+                           "trt_cuda_graph_enable",
+                           "trt_detailed_build_log",
+                           "trt_dla_core",
+                           "trt_dump_subgraphs",
+                           "trt_engine_cache_prefix",
+                           "trt_engine_decryption_lib_path",
+                           "trt_engine_hw_compatible",
+                           "trt_ep_context_embed_mode",
+                           "trt_ep_context_file_path",
+                           "trt_force_sequential_engine_build",
+                           "trt_force_timing_cache",
+                           "trt_layer_norm_fp32_fallback",
+                           "trt_load_user_initializer",
+                           "trt_max_partition_iterations",
+                           "trt_onnx_model_folder_path",
+                           "trt_preview_features",
+                           "trt_sparsity_enable",
+                           "trt_tactic_sources"}) {
     given.text(name);
   }
 }
@@ -160,7 +176,8 @@ Options::Options(const OrtSessionOptions& session, Device device) : build{.devic
   Given given(session);
   if (given.flag("trt_bf16_enable")) build.precision = Precision::bf16;
   if (given.flag("trt_fp16_enable")) build.precision = Precision::fp16;
-  build.effort = static_cast<int>(std::clamp<std::int64_t>(given.number("trt_builder_optimization_level").value_or(3), 0, 5));
+  build.effort =
+      static_cast<int>(std::clamp<std::int64_t>(given.number("trt_builder_optimization_level").value_or(3), 0, 5));
   if (const auto bytes = given.number("trt_max_workspace_size"); bytes > 0) build.workspace_limit = *bytes;
   build.profiles = profiles_in(given);
   read_caches(given, build);

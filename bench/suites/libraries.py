@@ -76,23 +76,57 @@ WORKLOADS = {
     "deit_small": vision("deit_small_patch16_224", 16),
     "swin_tiny": vision("swin_tiny_patch4_window7_224", 8),
     "mixer_s16": vision("mixer_s16_224", 16),
-    "bert": pretrained_shape("BertModel", "BertConfig", hidden, indices(30000, 8, 128), padding(8, 128), num_hidden_layers=LAYERS),
-    "distilbert": pretrained_shape("DistilBertModel", "DistilBertConfig", hidden, indices(30000, 1, 256), n_layers=LAYERS),
-    "gpt2": pretrained_shape("GPT2LMHeadModel", "GPT2Config", logits, indices(50000, 2, 256), n_layer=LAYERS),
-    "llama": pretrained_shape("LlamaForCausalLM", "LlamaConfig", logits, indices(32000, 1, 512), num_attention_heads=14, num_key_value_heads=2, **SMALL_DECODER),
-    "qwen2_with_cache": pretrained_shape(
-        "Qwen2ForCausalLM", "Qwen2Config", next_token, indices(32000, 1, 1), *[(LAYERS, 1, 2, 128, 64)] * 2, num_attention_heads=14, num_key_value_heads=2, **SMALL_DECODER
+    "bert": pretrained_shape(
+        "BertModel", "BertConfig", hidden, indices(30000, 8, 128), padding(8, 128), num_hidden_layers=LAYERS
     ),
-    "t5": pretrained_shape("T5Model", "T5Config", translated, indices(32000, 4, 128), indices(32000, 4, 32), num_layers=LAYERS // 2),
+    "distilbert": pretrained_shape(
+        "DistilBertModel", "DistilBertConfig", hidden, indices(30000, 1, 256), n_layers=LAYERS
+    ),
+    "gpt2": pretrained_shape("GPT2LMHeadModel", "GPT2Config", logits, indices(50000, 2, 256), n_layer=LAYERS),
+    "llama": pretrained_shape(
+        "LlamaForCausalLM",
+        "LlamaConfig",
+        logits,
+        indices(32000, 1, 512),
+        num_attention_heads=14,
+        num_key_value_heads=2,
+        **SMALL_DECODER,
+    ),
+    "qwen2_with_cache": pretrained_shape(
+        "Qwen2ForCausalLM",
+        "Qwen2Config",
+        next_token,
+        indices(32000, 1, 1),
+        *[(LAYERS, 1, 2, 128, 64)] * 2,
+        num_attention_heads=14,
+        num_key_value_heads=2,
+        **SMALL_DECODER,
+    ),
+    "t5": pretrained_shape(
+        "T5Model", "T5Config", translated, indices(32000, 4, 128), indices(32000, 4, 32), num_layers=LAYERS // 2
+    ),
     "whisper": pretrained_shape("WhisperModel", "WhisperConfig", translated, (1, 80, 3000), indices(50000, 1, 32)),
-    "clip_vision": pretrained_shape("CLIPVisionModel", "CLIPVisionConfig", hidden, (16, 3, 224, 224), num_hidden_layers=LAYERS),
+    "clip_vision": pretrained_shape(
+        "CLIPVisionModel", "CLIPVisionConfig", hidden, (16, 3, 224, 224), num_hidden_layers=LAYERS
+    ),
     "wav2vec2": pretrained_shape("Wav2Vec2Model", "Wav2Vec2Config", hidden, (1, 80000), num_hidden_layers=LAYERS),
     "unet_2d": diffusion(
-        "UNet2DModel", lambda net, x, time: net(x, time).sample, (2, 3, 64, 64), indices(1000, 2),
-        block_out_channels=(128, 256), down_block_types=("DownBlock2D", "AttnDownBlock2D"), up_block_types=("AttnUpBlock2D", "UpBlock2D"), layers_per_block=1,
+        "UNet2DModel",
+        lambda net, x, time: net(x, time).sample,
+        (2, 3, 64, 64),
+        indices(1000, 2),
+        block_out_channels=(128, 256),
+        down_block_types=("DownBlock2D", "AttnDownBlock2D"),
+        up_block_types=("AttnUpBlock2D", "UpBlock2D"),
+        layers_per_block=1,
     ),
     "tiny_autoencoder": diffusion("AutoencoderTiny", lambda net, z: net.decode(z).sample, (1, 4, 64, 64)),
     "dit": diffusion(
-        "DiTTransformer2DModel", lambda net, *inputs: net(*inputs).sample, (4, 4, 32, 32), indices(1000, 4), indices(1000, 4), num_layers=LAYERS
+        "DiTTransformer2DModel",
+        lambda net, *inputs: net(*inputs).sample,
+        (4, 4, 32, 32),
+        indices(1000, 4),
+        indices(1000, 4),
+        num_layers=LAYERS,
     ),
 }

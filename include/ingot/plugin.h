@@ -70,7 +70,8 @@ int64_t ingot_size_from_output(ingot_node* node, int32_t output, int64_t most);
 /// An order in memory for [..., channels, space...]. The channels are padded to a multiple of `lanes`.
 typedef struct ingot_layout {
   int32_t space_rank, lanes;
-  int32_t channels_last;  ///< [..., space..., channels] if it is set, and else [..., channels / lanes, space..., lanes].
+  int32_t
+      channels_last;  ///< [..., space..., channels] if it is set, and else [..., channels / lanes, space..., lanes].
 } ingot_layout;
 
 /// During describe(): has an operand stored in this order, whose shape run() is then given. The inputs are numbered

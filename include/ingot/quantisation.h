@@ -28,7 +28,7 @@ enum class Calibration { entropy, min_max, percentile };
 struct Quantisation {
   /// Or f8e4m3. Or i4, which rounds only the weights of dense layers, in blocks of 32, and needs no ranges.
   DType dtype = DType::i8;
-  Ranges ranges;            ///< These take the place of what the samples or the cache say.
+  Ranges ranges;  ///< These take the place of what the samples or the cache say.
   Samples samples;
   /// A calibration cache in TensorRT's format. It is read if it exists, and otherwise written from the samples.
   std::filesystem::path cache;

@@ -39,7 +39,8 @@ class Class : public nb::class_<T, Bases...> {
   }
   Class& property(const char* name, auto get, auto set) {
     using Value = std::invoke_result_t<decltype(get), T&>;
-    this->def_prop_rw(name, [get](T& self) { return get(self); }, [set](T& self, Value value) { set(self, value); }, Unlocked());
+    this->def_prop_rw(
+        name, [get](T& self) { return get(self); }, [set](T& self, Value value) { set(self, value); }, Unlocked());
     return *this;
   }
   /// A property that holds a Python object, which `attach` is given through an Adapter, or as null.
@@ -68,7 +69,8 @@ class Class : public nb::class_<T, Bases...> {
     auto* adapter = given.is_none() ? nullptr : new Adapter(given);
     store_of(self)[("_" + slot).c_str()] = given;
     store_of(self)[("_adapter of " + slot).c_str()] =
-        adapter == nullptr ? nb::none() : nb::capsule(adapter, [](void* done) noexcept { delete static_cast<Adapter*>(done); });
+        adapter == nullptr ? nb::none()
+                           : nb::capsule(adapter, [](void* done) noexcept { delete static_cast<Adapter*>(done); });
     return adapter;
   }
 };

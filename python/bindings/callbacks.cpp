@@ -93,7 +93,8 @@ std::int64_t StreamReader::read(void* destination, std::int64_t size) {
 }
 
 bool Calibrator::getBatch(void* bindings[], const char* names[], int count) {
-  const auto batch = call<std::optional<std::vector<Address>>>("get_batch", std::vector<std::string>(names, names + count));
+  const auto batch =
+      call<std::optional<std::vector<Address>>>("get_batch", std::vector<std::string>(names, names + count));
   if (!batch || batch->empty()) return false;
   if (std::ssize(*batch) != count) throw std::runtime_error("get_batch must give one address for each name");
   std::ranges::transform(*batch, bindings, &Address::pointer);

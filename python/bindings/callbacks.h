@@ -83,7 +83,9 @@ template <class T>
 Class<T> reporting(Class<T> type) {
   type.def_prop_rw(
       "error_recorder", [](T& /*self*/) { return latest_recorder(); },
-      [](T& self, nb::handle given) { without_gil([&, recorder = recorder_for(given)] { self.setErrorRecorder(recorder); }); },
+      [](T& self, nb::handle given) {
+        without_gil([&, recorder = recorder_for(given)] { self.setErrorRecorder(recorder); });
+      },
       nb::for_setter(nb::arg().none()));
   type.def_prop_ro("logger", [](T& /*self*/) { return latest_logger(); });
   return type.property("max_threads", INGOT_BOTH(MaxThreads)).usable_in_with();
@@ -107,7 +109,9 @@ struct Profiler final : IProfiler, Callback {
 
 struct ProgressMonitor final : IProgressMonitor, Callback {
   using Callback::Callback;
-  void phaseStart(const char* phase, const char* parent, int steps) override { call("phase_start", phase, parent, steps); }
+  void phaseStart(const char* phase, const char* parent, int steps) override {
+    call("phase_start", phase, parent, steps);
+  }
   bool stepComplete(const char* phase, int step) override { return call<bool>("step_complete", phase, step); }
   void phaseFinish(const char* phase) override { call_quietly("phase_finish", phase); }
 };

@@ -25,7 +25,9 @@ class PythonPluginV2 final : public IPluginV2DynamicExt, public Holding {
   const char* getPluginType() const override { return text("plugin_type"); }
   const char* getPluginVersion() const override { return text("plugin_version"); }
   const char* getPluginNamespace() const override { return text("plugin_namespace"); }
-  void setPluginNamespace(const char* space) override { locked([&] { object.attr("plugin_namespace") = space; }); }
+  void setPluginNamespace(const char* space) override {
+    locked([&] { object.attr("plugin_namespace") = space; });
+  }
   int getNbOutputs() const override { return attribute<int>("num_outputs"); }
   IPluginV2DynamicExt* clone() const override { return adapted<PythonPluginV2>("clone"); }
   int initialize() override { return call<std::optional<int>>("initialize").value_or(0); }
@@ -53,15 +55,19 @@ class PythonPluginV2 final : public IPluginV2DynamicExt, public Holding {
                                int outputs) const override {
     return call<std::size_t>("get_workspace_size", list_of(in, inputs), list_of(out, outputs));
   }
-  int enqueue(const PluginTensorDesc* in, const PluginTensorDesc* out, const void* const* sources,
-              void* const* targets, void* workspace, cudaStream_t stream) override {
+  int enqueue(const PluginTensorDesc* in, const PluginTensorDesc* out, const void* const* sources, void* const* targets,
+              void* workspace, cudaStream_t stream) override {
     const int outputs = getNbOutputs();
-    return call<std::optional<int>>("enqueue", list_of(in, inputs_), list_of(out, outputs), addresses_of(sources, inputs_),
-                                    addresses_of(targets, outputs), Address(workspace), Address(stream)).value_or(0);
+    return call<std::optional<int>>("enqueue", list_of(in, inputs_), list_of(out, outputs),
+                                    addresses_of(sources, inputs_), addresses_of(targets, outputs), Address(workspace),
+                                    Address(stream))
+        .value_or(0);
   }
 
  private:
-  const std::string& saved() const { return saved_ = locked([&] { return contents_of(object.attr("serialize")()); }); }
+  const std::string& saved() const {
+    return saved_ = locked([&] { return contents_of(object.attr("serialize")()); });
+  }
 
   int inputs_ = 0;
   mutable std::string saved_;
@@ -87,8 +93,9 @@ struct BuildCapability final : IPluginV3OneBuildV2, Holding {
   int getOutputShapes(const DimsExprs* inputs, int input_count, const DimsExprs* shapes, int shape_count,
                       DimsExprs* outputs, int count, IExprBuilder& builder) override {
     constexpr const char* kMethod = "get_output_shapes";
-    return give(call<std::vector<DimsExprs>>(kMethod, list_of(inputs, input_count), list_of(shapes, shape_count), &builder),
-                outputs, count, kMethod);
+    return give(
+        call<std::vector<DimsExprs>>(kMethod, list_of(inputs, input_count), list_of(shapes, shape_count), &builder),
+        outputs, count, kMethod);
   }
   bool supportsFormatCombination(int position, const Ranged* all, int inputs, int outputs) override {
     return call<bool>("supports_format_combination", position, list_of(all, inputs + outputs), inputs);
@@ -116,8 +123,8 @@ class RuntimeCapability final : public IPluginV3OneRuntime, Holding {
     outputs_ = outputs;
     return call("on_shape_change", list_of(in, inputs), list_of(out, outputs)), 0;
   }
-  int enqueue(const PluginTensorDesc* in, const PluginTensorDesc* out, const void* const* sources,
-              void* const* targets, void* workspace, cudaStream_t stream) override {
+  int enqueue(const PluginTensorDesc* in, const PluginTensorDesc* out, const void* const* sources, void* const* targets,
+              void* workspace, cudaStream_t stream) override {
     call("enqueue", list_of(in, inputs_), list_of(out, outputs_), addresses_of(sources, inputs_),
          addresses_of(targets, outputs_), Address(workspace), Address(stream));
     return 0;
@@ -168,7 +175,8 @@ class PythonCreator : public Interface, public Holding {
   const char* getPluginVersion() const override { return text("plugin_version"); }
   const char* getPluginNamespace() const override { return text("plugin_namespace"); }
   const PluginFieldCollection* getFieldNames() override {
-    return locked([&] { return declared_ != nullptr ? declared_ : declared_ = fields_.assign(object.attr("field_names")); });
+    return locked(
+        [&] { return declared_ != nullptr ? declared_ : declared_ = fields_.assign(object.attr("field_names")); });
   }
 
  protected:
@@ -190,7 +198,9 @@ struct PythonCreatorV2 final : PythonCreator<IPluginCreator> {
   IPluginV2* deserializePlugin(const char* name, const void* data, std::size_t size) override {
     return adapted<PythonPluginV2>("deserialize_plugin", name, Bytes(static_cast<const char*>(data), size));
   }
-  void setPluginNamespace(const char* space) override { locked([&] { object.attr("plugin_namespace") = space; }); }
+  void setPluginNamespace(const char* space) override {
+    locked([&] { object.attr("plugin_namespace") = space; });
+  }
 };
 
 struct PythonCreatorV3 final : PythonCreator<IPluginCreatorV3One> {
@@ -230,8 +240,12 @@ nb::object Fields::to_python(const PluginFieldCollection* fields) {
   return classes.attr("PluginFieldCollection")(all);
 }
 
-std::shared_ptr<IPluginV2> plugin_v2_of(nb::handle plugin) { return native_or_adapted<IPluginV2, PythonPluginV2>(plugin); }
-std::shared_ptr<IPluginV3> plugin_v3_of(nb::handle plugin) { return native_or_adapted<IPluginV3, PythonPluginV3>(plugin); }
+std::shared_ptr<IPluginV2> plugin_v2_of(nb::handle plugin) {
+  return native_or_adapted<IPluginV2, PythonPluginV2>(plugin);
+}
+std::shared_ptr<IPluginV3> plugin_v3_of(nb::handle plugin) {
+  return native_or_adapted<IPluginV3, PythonPluginV3>(plugin);
+}
 
 IPluginCreatorInterface& creator_of(nb::handle creator) {
   static auto& adapters = *new std::map<PyObject*, IPluginCreatorInterface*>;

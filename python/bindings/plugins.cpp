@@ -20,13 +20,13 @@ void define_descriptions(nb::module_& module) {
       .def_rw("opt", &DynamicPluginTensorDesc::opt)
       .def_rw("max", &DynamicPluginTensorDesc::max);
   Class<IDimensionExpr>(module, "IDimensionExpr")
-.method("is_constant", &IDimensionExpr::isConstant)
-.method("get_constant_value", &IDimensionExpr::getConstantValue)
-.method("is_size_tensor", &IDimensionExpr::isSizeTensor);
+      .method("is_constant", &IDimensionExpr::isConstant)
+      .method("get_constant_value", &IDimensionExpr::getConstantValue)
+      .method("is_size_tensor", &IDimensionExpr::isSizeTensor);
   Class<IExprBuilder>(module, "IExprBuilder")
-.method("constant", &IExprBuilder::constant, "value"_a)
-.method("operation", &IExprBuilder::operation, "op"_a, "first"_a, "second"_a)
-.method("declare_size_tensor", &IExprBuilder::declareSizeTensor, "output_index"_a, "opt"_a, "upper"_a);
+      .method("constant", &IExprBuilder::constant, "value"_a)
+      .method("operation", &IExprBuilder::operation, "op"_a, "first"_a, "second"_a)
+      .method("declare_size_tensor", &IExprBuilder::declareSizeTensor, "output_index"_a, "opt"_a, "upper"_a);
   const auto allocate = [](IGpuAllocator& self, std::uint64_t size, std::uint64_t alignment, AllocatorFlags flags) {
     return Address(self.allocate(size, alignment, flags));
   };
@@ -47,13 +47,15 @@ nb::object create_plugin(Creator& creator, const char* name, nb::handle given, T
   Fields copy;
   const PluginFieldCollection* fields = copy.assign(given);
   if (creator.makesVersion3())
-    return nb::cast(owned(without_gil([&] { return static_cast<IPluginCreatorV3One&>(creator).createPlugin(name, fields, phase); })));
+    return nb::cast(owned(
+        without_gil([&] { return static_cast<IPluginCreatorV3One&>(creator).createPlugin(name, fields, phase); })));
   return owned_v2(without_gil([&] { return static_cast<IPluginCreator&>(creator).createPlugin(name, fields); }));
 }
 
 nb::object deserialize_plugin(Creator& creator, const char* name, Bytes saved) {
   if (creator.makesVersion3()) throw nb::type_error("an IPluginV3 is made again by create_plugin, from its fields");
-  return owned_v2(without_gil([&] { return static_cast<IPluginCreator&>(creator).deserializePlugin(name, saved.data(), saved.size()); }));
+  return owned_v2(without_gil(
+      [&] { return static_cast<IPluginCreator&>(creator).deserializePlugin(name, saved.data(), saved.size()); }));
 }
 
 void define_native_plugins(nb::module_& module) {
@@ -63,20 +65,20 @@ void define_native_plugins(nb::module_& module) {
     return nb::bytes(bytes.data(), bytes.size());
   };
   Class<IPluginV2>(module, "IPluginV2")
-.property("plugin_type", INGOT_GET(PluginType))
-.property("plugin_version", INGOT_GET(PluginVersion))
-.property("plugin_namespace", INGOT_BOTH(PluginNamespace))
-.property("num_outputs", INGOT_GET(NbOutputs))
-.property("tensorrt_version", INGOT_GET(TensorRTVersion))
-.property("serialization_size", INGOT_GET(SerializationSize))
+      .property("plugin_type", INGOT_GET(PluginType))
+      .property("plugin_version", INGOT_GET(PluginVersion))
+      .property("plugin_namespace", INGOT_BOTH(PluginNamespace))
+      .property("num_outputs", INGOT_GET(NbOutputs))
+      .property("tensorrt_version", INGOT_GET(TensorRTVersion))
+      .property("serialization_size", INGOT_GET(SerializationSize))
 
       .with_gil("serialize", serialize)
       .with_gil("clone", [](IPluginV2& self) { return owned_v2(self.clone()); });
   Class<IPluginV3>(module, "NativePluginV3").method("clone", [](IPluginV3& self) { return owned(self.clone()); });
   Class<Creator>(module, "NativePluginCreator")
-.property("name", INGOT_GET(PluginName))
-.property("plugin_version", INGOT_GET(PluginVersion))
-.property("plugin_namespace", INGOT_GET(PluginNamespace))
+      .property("name", INGOT_GET(PluginName))
+      .property("plugin_version", INGOT_GET(PluginVersion))
+      .property("plugin_namespace", INGOT_GET(PluginNamespace))
 
       .with_gil("create_plugin", create_plugin, "name"_a, "field_collection"_a, "phase"_a = TensorRTPhase::kBUILD)
       .with_gil("deserialize_plugin", deserialize_plugin, "name"_a, "serialized_plugin"_a)
@@ -127,10 +129,14 @@ void define_registry(nb::module_& module) {
       .with_gil("deregister_creator", remove, "creator"_a)
       .with_gil("acquire_plugin_resource", acquire, "key"_a, "resource"_a)
       .method("release_plugin_resource", &Registry::releasePluginResource, "key"_a)
-      .method("load_library", [](Registry& self, const char* path) { return Address(self.loadLibrary(path)); }, "plugin_path"_a)
-      .method("deregister_library", [](Registry& self, Address library) { self.deregisterLibrary(library); }, "handle"_a)
-      .property("parent_search_enabled", [](Registry& self) { return self.isParentSearchEnabled(); },
-                [](Registry& self, bool is_on) { self.setParentSearchEnabled(is_on); });
+      .method(
+          "load_library", [](Registry& self, const char* path) { return Address(self.loadLibrary(path)); },
+          "plugin_path"_a)
+      .method(
+          "deregister_library", [](Registry& self, Address library) { self.deregisterLibrary(library); }, "handle"_a)
+      .property(
+          "parent_search_enabled", [](Registry& self) { return self.isParentSearchEnabled(); },
+          [](Registry& self, bool is_on) { self.setParentSearchEnabled(is_on); });
 }
 
 }  // namespace
@@ -140,7 +146,9 @@ void define_plugins(nb::module_& module) {
   define_native_plugins(module);
   define_registry(module);
   const auto initialise = [](nb::handle logger, const char* space) {
-    return without_gil([&, native = logger.is_none() ? nullptr : &logger_for(logger)] { return initLibNvInferPlugins(native, space); });
+    return without_gil([&, native = logger.is_none() ? nullptr : &logger_for(logger)] {
+      return initLibNvInferPlugins(native, space);
+    });
   };
   module.def("get_plugin_registry", getPluginRegistry, Unlocked(), nb::rv_policy::reference)
       .def("get_builder_plugin_registry", getBuilderPluginRegistry, Unlocked(), nb::rv_policy::reference)

@@ -59,10 +59,10 @@ struct throwing_caster {
   }
 };
 
-#define INGOT_CASTER(Type, accepted, given)                                                     \
-  NB_TYPE_CASTER(Type, io_name(accepted, given))                                                \
+#define INGOT_CASTER(Type, accepted, given)                                                               \
+  NB_TYPE_CASTER(Type, io_name(accepted, given))                                                          \
   static handle from_cpp(const Value& source, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept { \
-    return convert(source);                                                                     \
+    return convert(source);                                                                               \
   }
 
 template <>

@@ -46,9 +46,10 @@ Tensor private_copy(const Tensor& tensor) {
   return copy;
 }
 
-Engine build(const Source& source, const nb::dict& weights, std::string_view device, int precision, const nb::dict& quantisation, bool tf32,
-             const std::vector<Shapes>& profiles, int effort, const std::optional<std::filesystem::path>& timing_cache,
-             const std::optional<std::string>& engine_cache, const nb::callable& progress, std::vector<std::string> fp32_nodes,
+Engine build(const Source& source, const nb::dict& weights, std::string_view device, int precision,
+             const nb::dict& quantisation, bool tf32, const std::vector<Shapes>& profiles, int effort,
+             const std::optional<std::filesystem::path>& timing_cache, const std::optional<std::string>& engine_cache,
+             const nb::callable& progress, std::vector<std::string> fp32_nodes,
              const std::map<std::string, std::string>& io_types, int refitting,
              std::optional<std::size_t> workspace_limit, bool cublas, bool cudnn) {
   BuildOptions options{.device = Device::parse(device),
@@ -140,14 +141,15 @@ nb::list profile(const Session& session, const nb::dict& arrays) {
   return steps;
 }
 
-std::vector<Tokens> generate(Generator& generator, const std::vector<Tokens>& prompts, std::int64_t max_tokens, Tokens stop_tokens,
-                             double temperature, std::int64_t top_k, double top_p, std::optional<std::uint64_t> seed,
-                             const nb::dict& inputs, const nb::callable& on_token) {
+std::vector<Tokens> generate(Generator& generator, const std::vector<Tokens>& prompts, std::int64_t max_tokens,
+                             Tokens stop_tokens, double temperature, std::int64_t top_k, double top_p,
+                             std::optional<std::uint64_t> seed, const nb::dict& inputs, const nb::callable& on_token) {
   const auto tell = [&](std::size_t prompt, std::int64_t token) {
     const nb::gil_scoped_acquire acquired;
     return nb::cast<bool>(on_token(prompt, token));
   };
-  const GenerateOptions options{max_tokens, std::move(stop_tokens), temperature, top_k, top_p, seed, finished_tensors_of(inputs), tell};
+  const GenerateOptions options{max_tokens, std::move(stop_tokens),      temperature, top_k, top_p,
+                                seed,       finished_tensors_of(inputs), tell};
   return without_gil([&] { return generator.generate(prompts, options); });
 }
 
@@ -210,7 +212,8 @@ void define(nb::module_& module) {
   nb::class_<Generator>(module, "Generator")
       .def(
           "__init__",
-          [](Generator* generator, const Engine& decoder, std::optional<Engine> encoder, std::optional<Engine> first_decoder) {
+          [](Generator* generator, const Engine& decoder, std::optional<Engine> encoder,
+             std::optional<Engine> first_decoder) {
             new (generator) Generator({decoder, std::move(encoder), std::move(first_decoder)});
           },
           Unlocked())

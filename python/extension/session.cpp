@@ -42,9 +42,7 @@ void bind_inputs(Context& context, const Engine& engine, const Tensors& inputs) 
 }  // namespace
 
 Session::Session(const Engine& engine, const ContextOptions& options)
-    : engine_(engine),
-      options_(options),
-      context_(engine.context(options)) {}
+    : engine_(engine), options_(options), context_(engine.context(options)) {}
 
 Session::Shapes Session::output_shapes(const Tensors& inputs) {
   std::vector<Extents> key;

@@ -58,8 +58,17 @@ class Engine:
 class Generator:
     def __init__(self, decoder: Engine, encoder: Engine | None, first_decoder: Engine | None, /) -> None: ...
     def generate(
-        self, prompts: list[list[int]], max_tokens: int, stop_tokens: list[int], temperature: float, top_k: int, top_p: float,
-        seed: int | None, inputs: dict[str, Any], on_token: Callable[[int, int], bool], /
+        self,
+        prompts: list[list[int]],
+        max_tokens: int,
+        stop_tokens: list[int],
+        temperature: float,
+        top_k: int,
+        top_p: float,
+        seed: int | None,
+        inputs: dict[str, Any],
+        on_token: Callable[[int, int], bool],
+        /,
     ) -> list[list[int]]: ...
 
 class Session:

@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ingot import _core, _sequences
-from ingot._arrays import DEFAULT_STREAM, NUMPY, by_name, export_all, export_finished, export_targets, library_of, stream_handle
+from ingot._arrays import (
+    DEFAULT_STREAM,
+    NUMPY,
+    by_name,
+    export_all,
+    export_finished,
+    export_targets,
+    library_of,
+    stream_handle,
+)
 from ingot.errors import ArgumentError
 
 
@@ -53,7 +62,10 @@ class Context:
         """
         like = next(iter({**by_name(inputs), **by_name(outputs)}.values()), None)
         handle = stream_handle(stream, like)
-        shared, targets = export_all(inputs, handle or DEFAULT_STREAM), export_targets(outputs, handle or DEFAULT_STREAM)
+        shared, targets = (
+            export_all(inputs, handle or DEFAULT_STREAM),
+            export_targets(outputs, handle or DEFAULT_STREAM),
+        )
         found = self._session.enqueue_into(shared, handle, targets)
         return {name: library_of(like).adopt(result) for name, result in found.items()}
 

@@ -1,7 +1,7 @@
 """Ingot as an execution provider of ONNX Runtime.
 
-    ingot.onnxruntime.register()
-    session = onnxruntime.InferenceSession("model.onnx", providers=["IngotExecutionProvider"])
+ingot.onnxruntime.register()
+session = onnxruntime.InferenceSession("model.onnx", providers=["IngotExecutionProvider"])
 """
 
 import functools

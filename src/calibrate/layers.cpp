@@ -51,7 +51,8 @@ std::map<int, float> ranges_of_layers(const Imported& imported, const Quantisati
   for (const NamedLayer& layer : named_layers(imported)) {
     if (!quantised.contains(layer.name)) continue;
     const std::optional<double> range = layer.range_in(info.ranges);
-    const bool is_packed = quantised[layer.name] == DType::i4 && passes::can_pack_weights(imported.graph, imported.graph.nodes[layer.node]);
+    const bool is_packed = quantised[layer.name] == DType::i4 &&
+                           passes::can_pack_weights(imported.graph, imported.graph.nodes[layer.node]);
     if (range || is_packed) ranges[layer.node] = static_cast<float>(range.value_or(0));
   }
   return ranges;

@@ -68,7 +68,8 @@ Graph portable_graph(const Imported& imported, const Model& model) {
   }
   std::ranges::sort(float_layers);
   return make_portable(with_coded_ports(quantise_activations(even.graph, dtype, ranges), info.codes),
-                       model.options.precision, model.options.fp32_nodes, !ranges.empty() && dtype != DType::i4, float_layers);
+                       model.options.precision, model.options.fp32_nodes, !ranges.empty() && dtype != DType::i4,
+                       float_layers);
 }
 
 }  // namespace ingot

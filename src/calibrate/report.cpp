@@ -14,7 +14,9 @@ void report_quantisation(const Quantising& quantising) {
   if (!info.layers.empty()) {
     log(Severity::info, "{} of {} layers run in {}.",
         std::ranges::count_if(info.layers, is_coded, &QuantisationInfo::Layer::dtype), info.layers.size(),
-        dtype == DType::i8 ? "INT8" : dtype == DType::i4 ? "INT4" : "FP8");
+        dtype == DType::i8   ? "INT8"
+        : dtype == DType::i4 ? "INT4"
+                             : "FP8");
   }
   if (info.error && max_error)
     log(Severity::info, "The relative error on the samples is {:.3g}, and {} is allowed.", *info.error, *max_error);

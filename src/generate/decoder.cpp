@@ -16,14 +16,17 @@ const TensorInfo* find_named(std::span<const TensorInfo> tensors, std::string_vi
   return found == tensors.end() ? nullptr : &*found;
 }
 
-std::int64_t count_of(const Extents& shape) { return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()); }
+std::int64_t count_of(const Extents& shape) {
+  return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
 
 bool is_tokens(const TensorInfo& input) { return input.name == "input_ids" || input.name == "decoder_input_ids"; }
 
 DType type_of_tokens(const Engine& engine) {
   const auto found = std::ranges::find_if(engine.inputs(), is_tokens);
   if (found != engine.inputs().end() && find_named(engine.outputs(), "logits") != nullptr) return found->dtype;
-  fail(ErrorCode::invalid_argument, "a decoder takes input_ids and gives logits, but this takes {} and gives {}", names_text(engine.inputs()), names_text(engine.outputs()));
+  fail(ErrorCode::invalid_argument, "a decoder takes input_ids and gives logits, but this takes {} and gives {}",
+       names_text(engine.inputs()), names_text(engine.outputs()));
 }
 
 /// As past_key_values.0.key goes with present.0.key, and past_key_self_0 with present_key_self_0.
@@ -32,7 +35,8 @@ const TensorInfo& present_of(const std::string& past, std::span<const TensorInfo
     const std::string name = past.starts_with(prefix) ? "present" + past.substr(prefix.size()) : "";
     if (const TensorInfo* present = find_named(outputs, name)) return *present;
   }
-  fail(ErrorCode::invalid_argument, "no output is the present of '{}'. If the model has a decoder for the prompt, give that too", past);
+  fail(ErrorCode::invalid_argument,
+       "no output is the present of '{}'. If the model has a decoder for the prompt, give that too", past);
 }
 
 /// The batch comes first, or after an axis that holds both keys and values. The length comes before the last.
@@ -47,7 +51,9 @@ Tensor view_of(const Tensor& memory, Extents shape, std::int64_t offset) {
   return Tensor::borrow(first, memory.dtype(), std::move(shape), memory.device(), std::make_shared<Tensor>(memory));
 }
 
-std::int64_t aligned_count(std::int64_t count) { return static_cast<std::int64_t>(align_up(count, kBufferAlignment / 4)); }
+std::int64_t aligned_count(std::int64_t count) {
+  return static_cast<std::int64_t>(align_up(count, kBufferAlignment / 4));
+}
 
 Extents Decoder::Cache::shape(std::int64_t rows, std::int64_t length) const {
   Extents extents = past.shape;
@@ -58,7 +64,9 @@ Extents Decoder::Cache::shape(std::int64_t rows, std::int64_t length) const {
 }
 
 Decoder::Decoder(const LanguageModel& model)
-    : device_(model.decoder.device()), first_(model.first_decoder.value_or(model.decoder)), later_(model.decoder),
+    : device_(model.decoder.device()),
+      first_(model.first_decoder.value_or(model.decoder)),
+      later_(model.decoder),
       token_type_(type_of_tokens(model.decoder)) {
   type_of_tokens(first_.engine);
   for (Stage* stage : {&first_, &later_}) {
@@ -67,18 +75,23 @@ Decoder::Decoder(const LanguageModel& model)
       stage->takes_cache |= is_cache;
       if (!is_cache) stage->others.push_back(input);
       if (!is_cache || stage == &first_) continue;
-      const bool is_fixed = input.name.find("encoder") != std::string::npos || input.name.find("cross") != std::string::npos;
+      const bool is_fixed =
+          input.name.find("encoder") != std::string::npos || input.name.find("cross") != std::string::npos;
       const TensorInfo& present = present_of(input.name, first_.engine.outputs());
       Cache& cache = caches_.emplace_back(input, present.name, is_fixed);
       // Some exporters leave the size of a head open, though the graph fixes it.
       if (input.shape.back() < 0 && !present.shape.empty()) cache.past.shape.back() = present.shape.back();
-      if (std::ranges::min(cache.shape(1, 1)) < 0 || (!is_fixed && input.shape[batch_and_length_axes(input.shape).second] >= 0)) {
-        fail(ErrorCode::invalid_argument, "'{}' is {}, but only the batch and the length of a cache may be dynamic, and the length must be. Give the engine such a profile",
+      if (std::ranges::min(cache.shape(1, 1)) < 0 ||
+          (!is_fixed && input.shape[batch_and_length_axes(input.shape).second] >= 0)) {
+        fail(ErrorCode::invalid_argument,
+             "'{}' is {}, but only the batch and the length of a cache may be dynamic, and the length must be. Give "
+             "the engine such a profile",
              input.name, extents_text(input.shape));
       }
     }
   }
-  if (caches_.empty()) fail(ErrorCode::invalid_argument, "the decoder has no past_key_values among its inputs. Export it with its cache");
+  if (caches_.empty())
+    fail(ErrorCode::invalid_argument, "the decoder has no past_key_values among its inputs. Export it with its cache");
 }
 
 void Decoder::start(std::int64_t rows, std::int64_t length, Tensors given) {
@@ -89,12 +102,14 @@ void Decoder::start(std::int64_t rows, std::int64_t length, Tensors given) {
   tables_.clear();
   for (Cache& cache : caches_) {
     // Where the fixed part of a cache has a fixed length too, the first run is given memory that it will not read.
-    const std::int64_t declared = std::max<std::int64_t>(cache.past.shape[batch_and_length_axes(cache.past.shape).second], 0);
+    const std::int64_t declared =
+        std::max<std::int64_t>(cache.past.shape[batch_and_length_axes(cache.past.shape).second], 0);
     cache.held = Tensor(cache.past.dtype, cache.shape(rows, declared), device_);
   }
 }
 
-const Tensor& Decoder::table(const TensorInfo& input, std::int64_t count, const std::function<std::int64_t(std::int64_t)>& element) {
+const Tensor& Decoder::table(const TensorInfo& input, std::int64_t count,
+                             const std::function<std::int64_t(std::int64_t)>& element) {
   const auto [entry, is_new] = tables_.try_emplace({input.name, runs_ == 0});
   if (!is_new) return entry->second;
   const Tensor host(DType::i64, {count});
@@ -107,7 +122,8 @@ Tensor Decoder::usual_input(const TensorInfo& input, const Tensor& tokens) {
   if (is_tokens(input)) return tokens;
   if (input.name == "attention_mask" || input.name == "decoder_attention_mask")
     return view_of(table(input, rows_ * length_, [](std::int64_t) { return 1; }), {rows_, past_ + count});
-  if (input.name == "use_cache_branch") return view_of(table(input, 1, [&](std::int64_t) { return runs_ > 0; }), Extents(input.shape.size(), 1));
+  if (input.name == "use_cache_branch")
+    return view_of(table(input, 1, [&](std::int64_t) { return runs_ > 0; }), Extents(input.shape.size(), 1));
   if (input.name == "position_ids" || input.name == "cache_position") {
     const Extents shape = input.shape.size() == 1 ? Extents{count} : Extents{rows_, count};
     if (runs_ == 0) return view_of(table(input, rows_ * count, [&](std::int64_t i) { return i % count; }), shape);
@@ -115,7 +131,8 @@ Tensor Decoder::usual_input(const TensorInfo& input, const Tensor& tokens) {
     return view_of(table(input, length_ * pitch, [&](std::int64_t i) { return i / pitch; }), shape, past_ * pitch);
   }
   if (const auto given = given_.find(input.name); given != given_.end()) return given->second;
-  fail(ErrorCode::invalid_argument, "the decoder's input '{}' has no usual name, so it must be among the inputs that are given", input.name);
+  fail(ErrorCode::invalid_argument,
+       "the decoder's input '{}' has no usual name, so it must be among the inputs that are given", input.name);
 }
 
 Tensor Decoder::enqueue(const Stream& stream, const Tensor& tokens) {

@@ -42,7 +42,8 @@ class Decoder {
 
   Tensor usual_input(const TensorInfo& input, const Tensor& tokens);
   /// A table of `count` integers, which stays until the next start().
-  const Tensor& table(const TensorInfo& input, std::int64_t count, const std::function<std::int64_t(std::int64_t)>& element);
+  const Tensor& table(const TensorInfo& input, std::int64_t count,
+                      const std::function<std::int64_t(std::int64_t)>& element);
 
   Device device_;
   Stage first_, later_;  // Apart even with one engine, since the first keeps the fixed part of the cache.

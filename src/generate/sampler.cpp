@@ -9,7 +9,8 @@ Value over_tokens(Value x, Reduction reduction) { return x.builder->reduce(x, {r
 
 Value likeliest(Value scores) {
   Builder& b = *scores.builder;
-  const Value place = b.generate({scores.dim(1)}, [](CustomBuilder& nest, const Coords& at) { return nest.cast(nest.index(at[0]), DType::i32); });
+  const Value place = b.generate(
+      {scores.dim(1)}, [](CustomBuilder& nest, const Coords& at) { return nest.cast(nest.index(at[0]), DType::i32); });
   const Value is_best = b.map(Fn::equal, {scores, over_tokens(scores, Reduction::max)});
   const Value none = b.scalar(DType::i32, static_cast<double>(scores.dim(1).offset()));
   return over_tokens(b.map(Fn::select, {is_best, place, none}), Reduction::min);
@@ -39,9 +40,11 @@ Value drawn(Value scores, Value numbers, std::int64_t sorted) {
   const Value total = over_tokens(b.map(Fn::select, {is_short, all, sums}), Reduction::min);
   const Value is_beyond = b.map(Fn::less, {total * b.reshape(b.slice(numbers, 0, 2, rows), {rows, 1}), sums});
   // The first token beyond the number drawn, leaving out any that only the rounding of sums has put there.
-  Value token = likeliest(b.cast(is_beyond, DType::f32) * b.cast(b.map(Fn::less, {b.scalar(DType::f32, 0), weights}), DType::f32));
+  Value token = likeliest(b.cast(is_beyond, DType::f32) *
+                          b.cast(b.map(Fn::less, {b.scalar(DType::f32, 0), weights}), DType::f32));
   if (order) token = b.cast(picked(*order, token), DType::i32);
-  return b.map(Fn::select, {b.map(Fn::equal, {all, all}), token, b.scalar(DType::i32, static_cast<double>(vocabulary.offset()))});
+  return b.map(Fn::select,
+               {b.map(Fn::equal, {all, all}), token, b.scalar(DType::i32, static_cast<double>(vocabulary.offset()))});
 }
 
 Graph graph_of(const Sampler::Kind& kind) {
@@ -68,9 +71,11 @@ std::shared_ptr<Engine::State> engine_of(const Sampler::Kind& kind, Device devic
 
 }  // namespace
 
-Sampler::Sampler(const Kind& kind, Device device) : engine_(engine_of(kind, device)), runner_(*engine_->programs[0], device, 0) {}
+Sampler::Sampler(const Kind& kind, Device device)
+    : engine_(engine_of(kind, device)), runner_(*engine_->programs[0], device, 0) {}
 
-void Sampler::enqueue(const Stream& stream, const Tensor& logits, const Tensor& forced, const Tensor& numbers, const Tensor& tokens) {
+void Sampler::enqueue(const Stream& stream, const Tensor& logits, const Tensor& forced, const Tensor& numbers,
+                      const Tensor& tokens) {
   runner_.enqueue(stream.handle(), std::array{logits, forced, numbers}, std::array{tokens});
 }
 

@@ -20,7 +20,8 @@ class Sampler {
   /// `logits` are [rows, length, vocabulary], of which the last count. `forced` has an i64 for each row, which is taken
   /// unless it is negative. `numbers` are f32: the temperature, top-p, and one in [0, 1) for each row. `tokens` gets
   /// [rows, 1], with the size of the vocabulary where the logits are NaN.
-  void enqueue(const Stream& stream, const Tensor& logits, const Tensor& forced, const Tensor& numbers, const Tensor& tokens);
+  void enqueue(const Stream& stream, const Tensor& logits, const Tensor& forced, const Tensor& numbers,
+               const Tensor& tokens);
 
  private:
   std::shared_ptr<const Engine::State> engine_;

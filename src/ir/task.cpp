@@ -87,7 +87,8 @@ Cost cost_of(const Task& task, const Bindings& symbols) {
   }
   for (int slot = 0; slot < std::ssize(task.inputs); ++slot) {
     const double elements = distinct_elements(task.inputs[slot]);
-    const double moved = slot < task.anchor_inputs || task.algorithm || task.is_bypass() ? elements : std::min(elements, reads[slot]);
+    const double moved =
+        slot < task.anchor_inputs || task.algorithm || task.is_bypass() ? elements : std::min(elements, reads[slot]);
     cost.bytes += moved * static_cast<double>(size_of(task.inputs[slot].dtype));
   }
   for (const Operand& output : task.outputs) {

@@ -163,7 +163,8 @@ std::string text(const Task& task) {
   }
   std::string result;
   for (std::size_t i = 0; i < task.members.size(); ++i)
-    result += fmt::format("member on {} of {}:\n{}", task.wiring[i], task.inputs.size() + task.outputs.size(), text(task.members[i]));
+    result += fmt::format("member on {} of {}:\n{}", task.wiring[i], task.inputs.size() + task.outputs.size(),
+                          text(task.members[i]));
   if (task.is_bypass()) return result;
   for (const Expr& symbol : symbols_of(task)) {
     result += fmt::format("{} in [{}, {}]\n", symbol.text(), symbol.range().min, symbol.range().max);

@@ -145,7 +145,8 @@ class Backend {
   }
 
   /// The ways to run a task, each right for all values of its symbols that it may run with, and the best guess at
-  /// `typical` first. Never empty. `effort` is BuildOptions::effort. Those that need a library are offered only if it is present.
+  /// `typical` first. Never empty. `effort` is BuildOptions::effort. Those that need a library are offered only if it
+  /// is present.
   virtual std::vector<Tactic> tactics(const Task& task, const Bindings& typical, int effort,
                                       const Target& target) const = 0;
   /// False for a tactic that needs a library which the options rule out.

@@ -109,7 +109,8 @@ ArenaOrder::ArenaOrder(std::vector<Block> blocks) {
 }
 
 const ArenaLayout& ArenaOrder::lay_out(std::span<const Block> blocks) {
-  const auto sizes = blocks | std::views::transform([](const Block& block) { return align_up(block.bytes, kArenaAlignment); });
+  const auto sizes =
+      blocks | std::views::transform([](const Block& block) { return align_up(block.bytes, kArenaAlignment); });
   if (std::ranges::equal(sizes, last_sizes_)) return last_layout_;
   last_sizes_.assign(sizes.begin(), sizes.end());
   ArenaLayout& layout = last_layout_ = {.offsets = std::vector<std::size_t>(blocks.size())};

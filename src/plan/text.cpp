@@ -50,7 +50,8 @@ void print(const Plan& plan, const std::string& indent, std::string& out) {
     const Step& step = plan.steps[i];
     out += fmt::format("{}step {}: {}\n", indent, i, summary(plan, step));
     out += fmt::format("{}  ({}) -> ({})\n", indent, buffers_text(plan, step.inputs), buffers_text(plan, step.outputs));
-    if (step.bypassed > 0) out += fmt::format("{}  in place of the next {} if {}\n", indent, step.bypassed, step.condition);
+    if (step.bypassed > 0)
+      out += fmt::format("{}  in place of the next {} if {}\n", indent, step.bypassed, step.condition);
     for (const Variant& variant : step.host_op ? std::vector<Variant>() : plan.routines[step.routine].variants) {
       out += fmt::format("{}  at sizes {} to {} [{}]\n", indent, variant.least, variant.most, text(variant.tactic));
     }
@@ -100,7 +101,8 @@ std::string summary(const Task& task, const Bindings& symbols) {
   if (task.is_bypass()) {
     std::vector<std::string_view> kinds;
     for (const Task& member : std::span(task.members).first(task.members.size() - 1)) kinds.push_back(kind_of(member));
-    return fmt::format("{}{}{}", summary(task.main(), symbols), kinds.empty() ? "" : ", after ", fmt::join(kinds, ", "));
+    return fmt::format("{}{}{}", summary(task.main(), symbols), kinds.empty() ? "" : ", after ",
+                       fmt::join(kinds, ", "));
   }
   const std::size_t shown = task.anchor ? task.anchor_inputs : std::min(task.inputs.size(), kMostInputs);
   const std::size_t others = task.inputs.size() - shown;

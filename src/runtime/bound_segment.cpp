@@ -13,7 +13,10 @@
 namespace ingot {
 
 BoundSegment::BoundSegment(const Program& program, const Segment& segment, Bindings symbols, int threads)
-    : program_(program), segment_(segment), symbols_(std::make_shared<const Bindings>(std::move(symbols))), threads_(threads) {
+    : program_(program),
+      segment_(segment),
+      symbols_(std::make_shared<const Bindings>(std::move(symbols))),
+      threads_(threads) {
   segment.formulas.evaluate(*symbols_, sizes_);
 }
 
@@ -56,13 +59,16 @@ void BoundSegment::prepare(SegmentMemory& earlier, std::size_t room) {
 
 const std::shared_ptr<const KernelBinding>& BoundSegment::bind(int step, SegmentMemory& earlier) const {
   const Program::LoadedStep& loaded = program_.steps[step];
-  const auto values = segment_.step_symbols[step - segment_.begin] | std::views::transform([this](Formula symbol) { return sizes_[symbol]; });
+  const auto values = segment_.step_symbols[step - segment_.begin] |
+                      std::views::transform([this](Formula symbol) { return sizes_[symbol]; });
   std::shared_ptr<const KernelBinding>& binding = earlier.bindings[loaded.first_sharer];
   if (binding && std::ranges::equal(binding->values, values)) return binding;
-  const double size = std::accumulate(values.begin(), values.end(), 1.0, [](double all, std::int64_t one) { return all * static_cast<double>(one); });
+  const double size = std::accumulate(values.begin(), values.end(), 1.0,
+                                      [](double all, std::int64_t one) { return all * static_cast<double>(one); });
   const std::size_t way = way_to_run(program_.plan.routines[program_.plan.steps[step].routine], size);
   const Kernel& kernel = *loaded.kernels[way];
-  return binding = std::make_shared<const KernelBinding>(std::vector(values.begin(), values.end()), symbols_, way, &kernel, kernel.bind(*symbols_, threads_));
+  return binding = std::make_shared<const KernelBinding>(std::vector(values.begin(), values.end()), symbols_, way,
+                                                         &kernel, kernel.bind(*symbols_, threads_));
 }
 
 void BoundSegment::find_upcoming_weights() {
@@ -88,8 +94,8 @@ void BoundSegment::test_checks() const {
   }
 }
 
-void BoundSegment::launch_step(const BoundStep& own, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
-                               Handle stream, bool flipped) const {
+void BoundSegment::launch_step(const BoundStep& own, RunState& state, const std::vector<void*>& buffers,
+                               std::byte* arena, Handle stream, bool flipped) const {
   const int step = own.index;
   const std::size_t position = step - segment_.begin;
   std::vector<void*>& operands = state.operands;
@@ -100,8 +106,8 @@ void BoundSegment::launch_step(const BoundStep& own, RunState& state, const std:
   for (const int buffer : program_.plan.steps[step].outputs) operands.push_back(buffers[buffer]);
   const Range range(state.executor, program_.steps[step].name.c_str());
   own.binding->bound.launch({operands, arena + layout_.offsets[segment_.scratch.size() + position],
-                    state.faults + program_.steps[step].fault, stream, threads_, ((segment_.begin + (&own - steps_.data())) % 2 == 1) != flipped,
-                    own.upcoming});
+                             state.faults + program_.steps[step].fault, stream, threads_,
+                             ((segment_.begin + (&own - steps_.data())) % 2 == 1) != flipped, own.upcoming});
 }
 
 void BoundSegment::launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena,
@@ -109,7 +115,8 @@ void BoundSegment::launch_all(RunState& state, const std::vector<void*>& buffers
   for (const BoundStep& step : steps_) launch_step(step, state, buffers, arena, stream, false);
 }
 
-void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats, const Launcher& launcher) {
+void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats,
+                          const Launcher& launcher) {
   if (steps_.empty()) return;
   if (state.capturing) return launch_all(state, buffers, arena, state.stream);
 

@@ -42,9 +42,10 @@ class BoundSegment {
   /// Of Segment::outputs[i].
   const Extents& output_shape(std::size_t i) const { return output_shapes_[i]; }
 
-  /// Queues the kernels: as one graph if these addresses keep coming back, and otherwise through `launcher`. `buffers` holds
-  /// the address of each of the plan's buffers. `repeats` says that the segment's last run had these symbols too.
-  void launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats, const Launcher& launcher);
+  /// Queues the kernels: as one graph if these addresses keep coming back, and otherwise through `launcher`. `buffers`
+  /// holds the address of each of the plan's buffers. `repeats` says that the segment's last run had these symbols too.
+  void launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats,
+              const Launcher& launcher);
   /// Has the same effect, but hands the steps to the observer one by one.
   void observe(RunState& state, const std::vector<void*>& buffers, std::byte* arena, Observer& observer) const;
 
@@ -63,8 +64,8 @@ class BoundSegment {
 
   const std::shared_ptr<const KernelBinding>& bind(int step, SegmentMemory& earlier) const;
   void find_upcoming_weights();
-  void launch_step(const BoundStep& own, RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream,
-                   bool flipped) const;
+  void launch_step(const BoundStep& own, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
+                   Handle stream, bool flipped) const;
   void launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream) const;
 
   const Program& program_;
@@ -73,7 +74,7 @@ class BoundSegment {
   int threads_;
   Formulas::Values sizes_;
   std::vector<BoundStep> steps_;  // Those that run at these sizes.
-  ArenaLayout layout_;  // The scratch buffers, then the workspace of each step.
+  ArenaLayout layout_;            // The scratch buffers, then the workspace of each step.
   std::vector<Extents> output_shapes_;
   std::vector<void*> addresses_, last_addresses_;  // The keys of this launch and the one before.
   Recent<std::vector<void*>, Recording, kRecentAddresses> recordings_;

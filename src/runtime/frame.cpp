@@ -94,7 +94,8 @@ void Frame::find_written_memory() {
     add(destination.data(), destination.bytes());
   }
   std::ranges::sort(written_);
-  for (std::size_t i = 1; i < written_.size(); ++i) written_[i].second = std::max(written_[i].second, written_[i - 1].second);
+  for (std::size_t i = 1; i < written_.size(); ++i)
+    written_[i].second = std::max(written_[i].second, written_[i - 1].second);
 }
 
 // As when a decoder is given its own last state, or a loop's body its last results.

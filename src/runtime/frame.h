@@ -74,7 +74,7 @@ class Frame {
   std::vector<std::pair<int, int>> inputs_;  // Each input buffer, and its index among the inputs.
   // Where each output starts, in order, and the furthest that it or an earlier one reaches.
   std::vector<std::pair<std::uintptr_t, std::uintptr_t>> written_;
-  std::vector<std::int64_t> key_;            // A member only to save allocating it.
+  std::vector<std::int64_t> key_;  // A member only to save allocating it.
 };
 
 }  // namespace ingot

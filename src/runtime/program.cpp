@@ -56,7 +56,8 @@ void furnish_segments(Program& program, const Scope& scope) {
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
     const Buffer& buffer = plan.buffers[i];
     if (buffer.kind == Buffer::Kind::output) assign(plan.outputs[buffer.index].shape, &Segment::outputs, i);
-    if (buffer.kind == Buffer::Kind::scratch && program.lifetimes[i].last >= 0 && !std::ranges::binary_search(program.sizes_for_host, i)) {
+    if (buffer.kind == Buffer::Kind::scratch && program.lifetimes[i].last >= 0 &&
+        !std::ranges::binary_search(program.sizes_for_host, i)) {
       assign(buffer.type.shape, &Segment::scratch, i);
     }
   }
@@ -91,7 +92,8 @@ void write_formulas(const Plan& plan, Segment& segment) {
   for (int step = segment.begin; step < segment.end; ++step) {
     const auto [symbols, is_new] = by_routine.try_emplace(plan.steps[step].routine);
     if (is_new) symbols->second = add(symbols_of(plan.routines[symbols->first].task));
-    if (plan.steps[step].bypassed > 0) segment.bypass_conditions.push_back(segment.formulas.add(plan.steps[step].condition));
+    if (plan.steps[step].bypassed > 0)
+      segment.bypass_conditions.push_back(segment.formulas.add(plan.steps[step].condition));
     segment.step_symbols.push_back(symbols->second);
   }
 }
@@ -102,7 +104,8 @@ std::vector<int> find_sizes_for_host(const Plan& plan) {
   for (const Step& step : plan.steps) {
     if (!binds_dims(step)) continue;
     const auto& [kind, index, type] = plan.buffers[step.inputs[0]];
-    if (kind == Buffer::Kind::scratch && provably(less_equal(product(type.shape) * size_of(type.dtype), kBufferAlignment)))
+    if (kind == Buffer::Kind::scratch &&
+        provably(less_equal(product(type.shape) * size_of(type.dtype), kBufferAlignment)))
       found.insert(step.inputs[0]);
   }
   for (const Step& step : plan.steps) {

@@ -46,7 +46,8 @@ bool Analysis::is_elementwise(int id) const {
 bool Analysis::takes_epilogue(int id) const {
   const auto* custom = std::get_if<op::Custom>(&node(id).op);
   if (custom == nullptr)
-    return is<op::MatMul, op::PackedProduct, op::Conv, op::Reduce, op::Moments, op::Pool, op::Softmax, op::Norm>(node(id).op);
+    return is<op::MatMul, op::PackedProduct, op::Conv, op::Reduce, op::Moments, op::Pool, op::Softmax, op::Norm>(
+        node(id).op);
   if (custom->updates || node(id).results.size() != 1) return false;
   int stores = 0;
   for (const Instruction& instruction : custom->nest.code) {

@@ -92,7 +92,8 @@ class Finder {
   bool reads_as_written(int reader, int buffer) const {
     if (writers_[buffer].size() != 1 || task_of(writers_[buffer][0]) == nullptr) return false;
     for (int slot = 0; const Operand& input : task_of(reader)->inputs) {
-      if (plan_.steps[reader].inputs[slot++] == buffer && !same_addresses(input, task_of(writers_[buffer][0])->outputs[0]))
+      if (plan_.steps[reader].inputs[slot++] == buffer &&
+          !same_addresses(input, task_of(writers_[buffer][0])->outputs[0]))
         return false;
     }
     return true;

@@ -61,7 +61,8 @@ class LayoutChooser {
     if (is<op::Conv>(node.op)) return channels_last(shape.size());
     // Heads are nearly always merged next, which this order makes a view.
     if (is<op::Attention>(node.op)) return {0, 2, 1, 3};
-    if (is<op::MatMul, op::PackedProduct, op::Unpack, op::Moments, op::Reshape, op::Gather>(node.op) || node.results.size() > 1)
+    if (is<op::MatMul, op::PackedProduct, op::Unpack, op::Moments, op::Reshape, op::Gather>(node.op) ||
+        node.results.size() > 1)
       return row_major(shape.size());
 
     // Follow the input that says most: the one with the most axes out of row-major order, among the fullest.

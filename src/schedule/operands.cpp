@@ -115,7 +115,8 @@ std::optional<AxisOrder> preferred_order(const Graph& graph, const Node& heavy, 
 bool suits(const Graph& graph, const Node& heavy, int input, const Operand& operand, DType dtype) {
   const bool forwards = std::ranges::all_of(operand.strides, [](const Expr& s) { return s.range().min >= 0; });
   if (!forwards) return false;
-  const bool is_weights = is<op::PackedProduct>(heavy.op) ? input > 0 : operand.constant && input % 2 == 1 && !is<op::Attention>(heavy.op);
+  const bool is_weights =
+      is<op::PackedProduct>(heavy.op) ? input > 0 : operand.constant && input % 2 == 1 && !is<op::Attention>(heavy.op);
   const auto order = preferred_order(graph, heavy, input);
   if (is_weights) return true;
   if (!order) return is<op::Conv>(heavy.op) || is_float(operand.dtype);

@@ -318,7 +318,8 @@ class Tuner {
   void choose_winners(Subject& subject) const {
     for (Contest& contest : subject.contests) {
       const std::vector<const Contest::Entrant*> ranking = contest.ranking();
-      const bool is_needed = &contest == &subject.contests.front() && !(subject.task.is_pair() && subject.is_compared) && !subject.task.is_bypass();
+      const bool is_needed = &contest == &subject.contests.front() &&
+                             !(subject.task.is_pair() && subject.is_compared) && !subject.task.is_bypass();
       if (ranking.empty() && is_needed) contest.fail_without_winner();
       if (ranking.empty()) continue;
       contest.winner = ranking[0]->contender;

@@ -64,7 +64,8 @@ class Bench {
       : problem_{task, symbols}, progress_(progress), workbench_(executor_, {&problem_, 1}) {
     inputs_ = workbench_.inputs(problem_).host;
     if (task.algorithm) replace_inputs(one.ranges);
-    for (int slot = 0; slot < std::ssize(task.inputs) && task.main().anchor && is<op::PackedProduct>(*task.main().anchor); ++slot) {
+    for (int slot = 0;
+         slot < std::ssize(task.inputs) && task.main().anchor && is<op::PackedProduct>(*task.main().anchor); ++slot) {
       if (task.inputs[slot].dtype == DType::u8) replace_inputs({{slot, {0, 255.9F}}});
     }
     if (!one.mask.empty() && task.anchor) inputs_.at(task.anchor_inputs - 1) = one.mask.data();

@@ -31,7 +31,11 @@ def session_of(graph, alone=True, folder=None, **options):
 def providers_in_turn(session):
     events = json.loads(Path(session.end_profiling()).read_text())
     steps = [each["args"] for each in events if each["name"].endswith("_kernel_time")]
-    return [step["provider"] if step["provider"] == INGOT else step["op_name"] for step in steps if "Memcpy" not in step["op_name"]]
+    return [
+        step["provider"] if step["provider"] == INGOT else step["op_name"]
+        for step in steps
+        if "Memcpy" not in step["op_name"]
+    ]
 
 
 def test_one_engine_serves_every_shape_and_thread(caplog):

@@ -241,7 +241,9 @@ def test_polygraphy_converts_and_inspects_through_the_alias(tmp_path, monkeypatc
     monkeypatch.setenv("POLYGRAPHY_AUTOINSTALL_DEPS", "0")
 
     def polygraphy(*words):
-        done = subprocess.run([Path(sys.executable).with_name("polygraphy"), *words], capture_output=True, text=True, cwd=tmp_path)
+        done = subprocess.run(
+            [Path(sys.executable).with_name("polygraphy"), *words], capture_output=True, text=True, cwd=tmp_path
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -249,4 +251,6 @@ def test_polygraphy_converts_and_inspects_through_the_alias(tmp_path, monkeypatc
     shapes = ("--trt-min-shapes", "x:[1,2]", "--trt-opt-shapes", "x:[2,2]", "--trt-max-shapes", "x:[8,2]")
     polygraphy("convert", "model.onnx", "--fp16", "-o", "model.engine", *shapes)
     assert "max=(8, 2)" in polygraphy("inspect", "model", "model.engine", "--show", "layers")
-    assert "MATRIX_MULTIPLY" in polygraphy("inspect", "model", "model.onnx", "--display-as=trt", "--show", "layers", "attrs")
+    assert "MATRIX_MULTIPLY" in polygraphy(
+        "inspect", "model", "model.onnx", "--display-as=trt", "--show", "layers", "attrs"
+    )

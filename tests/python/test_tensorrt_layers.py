@@ -33,7 +33,11 @@ def test_a_counted_loop_iterates_and_stacks(bench):
     total = loop.add_recurrence(bench.constant([0, 100]))
     grown = combine(bench, out(total), column)
     total.set_input(1, grown)
-    outputs = last(loop, total), stacked(loop, grown, count, axis=1), stacked(loop, column, count, trt.LoopOutput.REVERSE)
+    outputs = (
+        last(loop, total),
+        stacked(loop, grown, count, axis=1),
+        stacked(loop, column, count, trt.LoopOutput.REVERSE),
+    )
     assert [each.shape for each in outputs] == [(2,), (2, 3), (3, 2)]
     results = bench.run(bench.build(*outputs), x=[[1, 2, 3], [4, 5, 6]])
     assert results == [[6, 115], [[3, 5, 6], [106, 111, 115]], [[1, 4], [2, 5], [3, 6]]]
@@ -84,7 +88,9 @@ def test_a_value_cannot_leave_a_loop_by_itself(bench):
 
 def test_an_assertion_stops_a_run_with_its_message(bench):
     x = bench.input((-1,))
-    bench.network.add_assertion(combine(bench, out(bench.network.add_shape(x)), bench.constant([3], np.int64), Op.LESS), "too long")
+    bench.network.add_assertion(
+        combine(bench, out(bench.network.add_shape(x)), bench.constant([3], np.int64), Op.LESS), "too long"
+    )
     profile = bench.builder.create_optimization_profile()
     profile.set_shape("x", (1,), (2,), (9,))
     bench.config.add_optimization_profile(profile)
@@ -133,9 +139,15 @@ def test_layers_along_one_axis(bench):
 
 def test_transformer_layers(bench):
     cache, network = bench.input((1, 1, 2, 2)), bench.network
-    turned = network.add_rotary_embedding(bench.constant([[[[1, 2]]]]), bench.constant([[[0]]]), bench.constant([[[1]]]), False, 0)
-    updated = out(network.add_kv_cache_update(cache, out(turned), bench.constant([1], np.int32), trt.KVCacheMode.LINEAR))
-    attention = network.add_attention(bench.constant(np.zeros((1, 2, 2, 2))), updated, updated, trt.AttentionNormalizationOp.SOFTMAX, True)
+    turned = network.add_rotary_embedding(
+        bench.constant([[[[1, 2]]]]), bench.constant([[[0]]]), bench.constant([[[1]]]), False, 0
+    )
+    updated = out(
+        network.add_kv_cache_update(cache, out(turned), bench.constant([1], np.int32), trt.KVCacheMode.LINEAR)
+    )
+    attention = network.add_attention(
+        bench.constant(np.zeros((1, 2, 2, 2))), updated, updated, trt.AttentionNormalizationOp.SOFTMAX, True
+    )
     engine = bench.build(updated, out(attention))
     assert engine.get_aliased_input_tensor(updated.name) == "x"
     assert bench.run(engine, x=[[[[4, 5], [9, 9]]]]) == [[[[[4, 5], [-2, 1]]]], [[[[4, 5], [1, 3]]] * 2]]

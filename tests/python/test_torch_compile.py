@@ -418,7 +418,13 @@ def test_the_parts_of_a_language_model_and_an_fft(dtype, caplog):
         attended = functional.scaled_dot_product_attention(norm(q), kv, kv, is_causal=True, enable_gqa=True)
         return attended, torch.fft.irfft(torch.fft.rfft(attended.float()) * 2)
 
-    assert_agrees(compiled(function), function, normal(1, 4, 8, 16, dtype=dtype), normal(1, 2, 8, 16, dtype=dtype), tolerance=1e-4 if dtype == torch.float32 else 5e-2)
+    assert_agrees(
+        compiled(function),
+        function,
+        normal(1, 4, 8, 16, dtype=dtype),
+        normal(1, 2, 8, 16, dtype=dtype),
+        tolerance=1e-4 if dtype == torch.float32 else 5e-2,
+    )
     assert "fft" in caplog.text
     assert "norm" not in caplog.text
     assert "attention" not in caplog.text

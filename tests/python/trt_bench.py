@@ -74,7 +74,9 @@ class Bench:
         if not context.execute_async_v3(0):
             return None
         types = {name: trt.nptype(engine.get_tensor_dtype(name)) for name in names}
-        return [array_at(outputs.memory[name].ctypes.data, outputs.shapes[name], types[name]).tolist() for name in names]
+        return [
+            array_at(outputs.memory[name].ctypes.data, outputs.shapes[name], types[name]).tolist() for name in names
+        ]
 
     def error(self):
         return "\n".join(self.logger.errors.pop(0) for _ in list(self.logger.errors))

@@ -30,7 +30,8 @@ Build layer(const Expr& rows, std::int64_t depth, std::int64_t columns, Matrix t
 
 Build gated(std::int64_t rows, std::int64_t depth, std::int64_t columns, Matrix times, bool is_centred = false) {
   return [=](Builder& b, DType dtype) {
-    const Value x = b.norm(input(b, dtype, {batch(), rows, depth}), {{2}, 1e-5, is_centred}) * weights(b, dtype, {depth});
+    const Value x =
+        b.norm(input(b, dtype, {batch(), rows, depth}), {{2}, 1e-5, is_centred}) * weights(b, dtype, {depth});
     const Value sums = times(x, columns), gate = sums * b.map(Fn::sigmoid, {sums});
     return times(x, columns) * gate;
   };
@@ -41,7 +42,8 @@ Value halves_multiplied(Builder& b, DType dtype) {
   return Matrix{}(b.map(Fn::tanh, {b.slice(both, 2, 0, 264)}) * b.slice(both, 2, 264, 264), 50);
 }
 
-Build cached_attention(std::int64_t queries, std::int64_t groups, std::int64_t group, std::int64_t size, bool is_masked) {
+Build cached_attention(std::int64_t queries, std::int64_t groups, std::int64_t group, std::int64_t size,
+                       bool is_masked) {
   return [=](Builder& b, DType dtype) {
     const Value all = b.transpose(input(b, dtype, {batch(), queries, groups * (group + 2), size}), {0, 2, 1, 3});
     const Value turn = input(b, dtype, {batch(), 1, queries, size});

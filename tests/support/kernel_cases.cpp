@@ -488,9 +488,9 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
   Plan plan = make_plan(make_portable(graph, precision, {}, codes.has_value()), {{}, typical_sizes()}, options, backend,
                         target);
   if (has_bypasses) {
-add_bypasses(plan, backend, target);
-return plan;
-}
+    add_bypasses(plan, backend, target);
+    return plan;
+  }
   const auto favour_pairs = [&](const Task& task) {
     return backend.estimate(task, typical_sizes(), target) * (task.is_pair() ? 0.1 : 1);
   };

@@ -20,7 +20,7 @@ struct KernelCase {
   std::vector<float> mask;     ///< If not empty, the data of an attention's bias.
   std::optional<DType> codes;  ///< Quantises every layer to this type.
   std::map<int, std::pair<float, float>>
-      ranges;  ///< Of some inputs of an algorithm, by slot, in place of the usual data.
+      ranges;                 ///< Of some inputs of an algorithm, by slot, in place of the usual data.
   bool has_bypasses = false;  ///< In place of pairs. Their conditions must hold at every size below.
 
   Plan plan(const Backend& backend, const Target& target) const;

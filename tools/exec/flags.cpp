@@ -1,6 +1,6 @@
 // ingotexec's flags, and those of trtexec that it has no use for.
-#include "options.h"
 #include "generation.h"
+#include "options.h"
 #include "quantisation.h"
 
 namespace ingot_tools::exec {
@@ -160,9 +160,8 @@ CommandLine command_line(Options& o) {
       refused("the batch is part of a shape; use --shapes", {"batch", "maxBatch"}),
       refused("Ingot reads only ONNX; use --onnx", {"uff", "uffInput", "uffNHWC", "deploy", "model", "output"}),
       refused("an engine holds no libraries; give --plugins when you load it", {"setPluginsToSerialize"}),
-      refused("Ingot runs on GPUs and CPUs under Linux only",
-              {"useDLACore", "buildDLAStandalone", "layerDeviceTypes", "safe", "consistency",
-               "restricted", "runtimePlatform"}),
+      refused("Ingot runs on GPUs and CPUs under Linux only", {"useDLACore", "buildDLAStandalone", "layerDeviceTypes",
+                                                               "safe", "consistency", "restricted", "runtimePlatform"}),
       refused("make the tensor an output of the model, or use --verify", {"markDebug", "saveDebugTensors"}),
       refused("every release loads the engines of earlier ones", {"getPlanVersionOnly"}),
       refused("whatever the cache lacks is timed and added", {"errorOnTimingCacheMiss"})};

@@ -57,7 +57,9 @@ std::optional<ingot::Quantisation> quantisation_of(const Options& options, std::
   }
   if (options.strongly_typed) return std::nullopt;
   const bool only_times = options.save_engine.empty() && !options.uses_outputs() && options.verify == Verify::no;
-  ingot::Quantisation quantisation{.dtype = options.fp8 ? ingot::DType::f8e4m3 : options.int8 ? ingot::DType::i8 : ingot::DType::i4,
+  ingot::Quantisation quantisation{.dtype = options.fp8    ? ingot::DType::f8e4m3
+                                            : options.int8 ? ingot::DType::i8
+                                                           : ingot::DType::i4,
                                    .cache = options.calibration_cache,
                                    .max_error = options.max_error,
                                    .float_nodes = options.float_nodes,

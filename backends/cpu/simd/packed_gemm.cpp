@@ -20,7 +20,9 @@ HWY_INLINE Vector code_at(hn::Vec<Words> words, int shift) {
   return hn::ConvertTo(kFloats, hn::BitCast(kIntegers, masked));
 }
 
-HWY_INLINE Vector zeros_of(const PackedBlocks& blocks, const float* scales) { return blocks.has_zeros ? load(scales + kPanel) : splat(blocks.zero); }
+HWY_INLINE Vector zeros_of(const PackedBlocks& blocks, const float* scales) {
+  return blocks.has_zeros ? load(scales + kPanel) : splat(blocks.zero);
+}
 
 template <int kBits>
 void expand_blocks(const PackedBlocks& blocks, float* weights) {
@@ -56,11 +58,11 @@ void multiply_packed_row(const PackedBlocks& blocks, const float* row, const flo
         sums[3] = axpy(row[kInHalf + k], code_at<kBits>(second_high, k * kBits), sums[3]);
       }
     }
-    const float *scales = blocks.parameters + block * (blocks.has_zeros ? 2 : 1) * kPanel;
+    const float* scales = blocks.parameters + block * (blocks.has_zeros ? 2 : 1) * kPanel;
     __builtin_prefetch(scales + kAhead / 2 * kPanel);
     left = hn::MulAdd(axpy(-totals[block], zeros_of(blocks, scales), hn::Add(sums[0], sums[2])), load(scales), left);
-    right =
-        hn::MulAdd(axpy(-totals[block], zeros_of(blocks, scales + kLanes), hn::Add(sums[1], sums[3])), load(scales + kLanes), right);
+    right = hn::MulAdd(axpy(-totals[block], zeros_of(blocks, scales + kLanes), hn::Add(sums[1], sums[3])),
+                       load(scales + kLanes), right);
   }
   store(result, left);
   store(result + kLanes, right);

@@ -19,7 +19,8 @@ Addresses addresses_of(std::span<const Parameter> parameters) {
 
 CUDA_KERNEL_NODE_PARAMS node_of(const KernelLaunch& launch, Addresses& addresses) {
   const Grid& grid = launch.grid;
-  return {launch.function, grid.blocks[0], grid.blocks[1], grid.blocks[2], grid.threads, 1, 1, grid.shared_bytes, addresses.data()};
+  return {launch.function,   grid.blocks[0],  grid.blocks[1], grid.blocks[2], grid.threads, 1, 1,
+          grid.shared_bytes, addresses.data()};
 }
 
 }  // namespace
@@ -43,7 +44,8 @@ CUlaunchAttributeValue& Configuration::add(CUlaunchAttributeID id) {
 
 void KernelLaunch::queue(Handle stream) const {
   const Configuration configuration(grid, starts_early, stream);
-  check(driver().cuLaunchKernelEx(&configuration, function, addresses_of(parameters).data(), nullptr), "launching a kernel");
+  check(driver().cuLaunchKernelEx(&configuration, function, addresses_of(parameters).data(), nullptr),
+        "launching a kernel");
 }
 
 KernelGraph::KernelGraph(Gpu& gpu) : gpu_(gpu) {
@@ -61,7 +63,8 @@ void KernelGraph::add(const KernelLaunch& launch) {
   for (const CUlaunchAttribute& attribute : std::span(configuration.attrs, configuration.numAttrs))
     check(driver().cuGraphKernelNodeSetAttribute(node, attribute.id, &attribute.value), kDoing);
   CUgraphEdgeData edge{};
-  if (!std::exchange(last_is_cooperative_, launch.grid.is_cooperative) && !launch.grid.is_cooperative && launch.starts_early)
+  if (!std::exchange(last_is_cooperative_, launch.grid.is_cooperative) && !launch.grid.is_cooperative &&
+      launch.starts_early)
     edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   if (!nodes_.empty()) check(driver().cuGraphAddDependencies(graph_.get(), &nodes_.back(), &node, &edge, 1), kDoing);
   nodes_.push_back(node);

@@ -23,9 +23,12 @@ class Launches {
     auto& [bytes, parameters, kept] = all_[i];
     bytes.clear();
     parameters.clear();
-    for (const Parameter parameter : launch.parameters) bytes.append(reinterpret_cast<const char*>(parameter.data()), parameter.size());
+    for (const Parameter parameter : launch.parameters)
+      bytes.append(reinterpret_cast<const char*>(parameter.data()), parameter.size());
     for (std::size_t at = 0; const Parameter parameter : launch.parameters)
-      parameters.emplace_back(reinterpret_cast<const std::byte*>(bytes.data()) + std::exchange(at, at + parameter.size()), parameter.size());
+      parameters.emplace_back(
+          reinterpret_cast<const std::byte*>(bytes.data()) + std::exchange(at, at + parameter.size()),
+          parameter.size());
     kept = {launch.function, launch.grid, launch.starts_early, parameters};
   }
 
@@ -35,7 +38,8 @@ class Launches {
   bool resembles(const Launches& other, std::size_t i) const {
     if (i >= std::min(size_, other.size_)) return false;
     const KernelLaunch &a = (*this)[i], &b = other[i];
-    return a.function == b.function && a.grid.cluster == b.grid.cluster && a.grid.is_cooperative == b.grid.is_cooperative;
+    return a.function == b.function && a.grid.cluster == b.grid.cluster &&
+           a.grid.is_cooperative == b.grid.is_cooperative;
   }
   bool differs(const Launches& other, std::size_t i) const {
     return (*this)[i].grid != other[i].grid || all_[i].bytes != other.all_[i].bytes;
@@ -123,7 +127,8 @@ class Stretch {
 /// Cuts a run into stretches that grow, so that the GPU starts soon and the host then stays ahead of it.
 class PatchedRun final : public StandIn {
  public:
-  PatchedRun(Gpu& gpu, std::deque<Stretch>& stretches, Handle stream) : gpu_(gpu), stretches_(stretches), stream_(stream) {}
+  PatchedRun(Gpu& gpu, std::deque<Stretch>& stretches, Handle stream)
+      : gpu_(gpu), stretches_(stretches), stream_(stream) {}
 
   void add(const KernelLaunch& launch) override {
     constexpr std::size_t kFirst = 8, kGrowth = 3, kLongest = 512;
@@ -157,16 +162,17 @@ class PatchedRun final : public StandIn {
 }  // namespace
 
 Launcher patching_launcher(std::shared_ptr<Gpu> gpu) {
-  return [gpu = std::move(gpu), stretches = std::make_shared<std::deque<Stretch>>()](const Queueing& work, Handle stream) {
-    PatchedRun run(*gpu, *stretches, stream);
-    try {
-      work(run.stream());
-      run.close();
-    } catch (...) {
-      stretches->clear();  // A graph may be half patched.
-      throw;
-    }
-  };
+  return
+      [gpu = std::move(gpu), stretches = std::make_shared<std::deque<Stretch>>()](const Queueing& work, Handle stream) {
+        PatchedRun run(*gpu, *stretches, stream);
+        try {
+          work(run.stream());
+          run.close();
+        } catch (...) {
+          stretches->clear();  // A graph may be half patched.
+          throw;
+        }
+      };
 }
 
 }  // namespace ingot::cuda

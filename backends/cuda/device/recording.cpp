@@ -56,8 +56,12 @@ Queueing record(Gpu& gpu, Queueing work) {
 
 bool is_recording(Handle stream) { return stream != nullptr && stream == current; }
 
-void queue_outside_graphs(Queueing work, Handle stream) { is_recording(stream) ? current->add(std::move(work)) : work(stream); }
+void queue_outside_graphs(Queueing work, Handle stream) {
+  is_recording(stream) ? current->add(std::move(work)) : work(stream);
+}
 
-void queue_kernel(const KernelLaunch& launch, Handle stream) { is_recording(stream) ? current->add(launch) : launch.queue(stream); }
+void queue_kernel(const KernelLaunch& launch, Handle stream) {
+  is_recording(stream) ? current->add(launch) : launch.queue(stream);
+}
 
 }  // namespace ingot::cuda

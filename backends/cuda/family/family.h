@@ -47,7 +47,8 @@ struct Family {
   Expr (*when_to_bypass)(const Task& bypass, const Target& target) = nullptr;
 
   std::vector<Candidate> offer(const Task& task, const Bindings& typical, const Target& target) const {
-    if (task.is_bypass() != (when_to_bypass != nullptr) || (task.is_bypass() && when_to_bypass(task, target) == 0)) return {};
+    if (task.is_bypass() != (when_to_bypass != nullptr) || (task.is_bypass() && when_to_bypass(task, target) == 0))
+      return {};
     return task.is_pair() && !runs_pairs ? std::vector<Candidate>() : candidates(task, typical, target);
   }
 };

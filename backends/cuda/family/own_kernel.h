@@ -18,7 +18,8 @@ struct Queue {
   /// For a function that takes the Arguments, and then `more`.
   template <class... More>
   void add(const Function& function, const Grid& grid, More... more) const {
-    function.launch(grid, std::array<Parameter, 1 + sizeof...(More)>{arguments, std::as_bytes(std::span(&more, 1))...}, launch.stream);
+    function.launch(grid, std::array<Parameter, 1 + sizeof...(More)>{arguments, std::as_bytes(std::span(&more, 1))...},
+                    launch.stream);
   }
 };
 

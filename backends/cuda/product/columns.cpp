@@ -21,7 +21,8 @@ bool has_packed_kernel(const op::Coding& coding, std::int64_t depth, DType dtype
 }
 
 std::optional<DenseLayer> DenseLayer::of(const Task& task) {
-  if (!task.anchor || !has_16_bits(task.operand_type) || !is<op::MatMul, op::PackedProduct>(*task.anchor)) return std::nullopt;
+  if (!task.anchor || !has_16_bits(task.operand_type) || !is<op::MatMul, op::PackedProduct>(*task.anchor))
+    return std::nullopt;
   const auto* packed = std::get_if<op::PackedProduct>(&*task.anchor);
   Task plain = task;
   if (packed != nullptr) {
@@ -35,10 +36,12 @@ std::optional<DenseLayer> DenseLayer::of(const Task& task) {
   if (!source.is_aligned(task.operand_type) || source.channels() % kChunk != 0) return std::nullopt;
   const std::int64_t bits = packed != nullptr ? packed->coding.bits : 16;
   if (product->packed_columns() * round_up(source.channels(), 128) * bits / 8 > UINT32_MAX) return std::nullopt;
-  if (packed != nullptr && !has_packed_kernel(packed->coding, source.channels(), task.operand_type)) return std::nullopt;
-  return DenseLayer{task.operand_type, source.channels(), product->columns,
-                    packed != nullptr ? std::optional(packed->coding) : std::nullopt, task.anchor_inputs > 3,
-                    product->view, source.x.offset, source.x.strides[3]};
+  if (packed != nullptr && !has_packed_kernel(packed->coding, source.channels(), task.operand_type))
+    return std::nullopt;
+  return DenseLayer{task.operand_type,      source.channels(),
+                    product->columns,       packed != nullptr ? std::optional(packed->coding) : std::nullopt,
+                    task.anchor_inputs > 3, product->view,
+                    source.x.offset,        source.x.strides[3]};
 }
 
 std::vector<Packing> DenseLayer::packings(const Task& task) const {

@@ -21,7 +21,9 @@ struct Columns {
   static constexpr int kScales = kStep / Layer::kBlock, kScalesAt = 1024 * kChunks;
 
   /// Where in a step a lane's run starts.
-  static DEVICE int start_of(int run) { return (threadIdx.x % 4 + run / kRunsInChunk * 4) * kInChunk + run % kRunsInChunk * 8; }
+  static DEVICE int start_of(int run) {
+    return (threadIdx.x % 4 + run / kRunsInChunk * 4) * kInChunk + run % kRunsInChunk * 8;
+  }
 
   /// Starts to fill a slot. Columns past the last repeat it. `kOnce` says that no other block will want these weights.
   template <bool kOnce>
@@ -35,7 +37,9 @@ struct Columns {
       const u32 own = lane / (4 * kChunks) + first, to = slot + place_of(own, chunk), bytes = is_inside ? 16 : 0;
       const u8* source = from.values + address_of(within(first_column, own), step, is_inside ? chunk : 0);
       if constexpr (kOnce) {
-        asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(source), "r"(bytes), "l"(policy) : "memory");
+        asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(source),
+                     "r"(bytes), "l"(policy)
+                     : "memory");
       } else {
         copy_async<16>(to, source, bytes);
       }
@@ -56,7 +60,8 @@ struct Columns {
   DEVICE explicit Columns(const u8* slot) : scales_(reinterpret_cast<const u16*>(slot + kScalesAt)) {
 #pragma unroll
     for (int i = 0; i < 2 * kChunks; ++i)
-      *reinterpret_cast<uint4*>(words_[i]) = *reinterpret_cast<const uint4*>(slot + place_of(threadIdx.x % 32 / 4 + i % 2 * 8, threadIdx.x % 4 + i / 2 * 4));
+      *reinterpret_cast<uint4*>(words_[i]) = *reinterpret_cast<const uint4*>(
+          slot + place_of(threadIdx.x % 32 / 4 + i % 2 * 8, threadIdx.x % 4 + i / 2 * 4));
   }
 
   /// One run of both columns, as two fragments.
@@ -76,7 +81,8 @@ struct Columns {
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       const u32* words = words_[index / kRunsInChunk * 2 + side] + index % kRunsInChunk * (kBits / 4);
-      const int block = (threadIdx.x % 32 / 4 + 8 * side) * kScales + start_of(index / kRunsInChunk * kRunsInChunk) / Layer::kBlock +
+      const int block = (threadIdx.x % 32 / 4 + 8 * side) * kScales +
+                        start_of(index / kRunsInChunk * kRunsInChunk) / Layer::kBlock +
                         index % kRunsInChunk * 8 / Layer::kBlock;
 #pragma unroll
       for (int pair = 0; pair < 4; ++pair)
@@ -94,7 +100,8 @@ struct Columns {
 
  private:
   static DEVICE u32 within(u32 first_column, u32 own) {
-    return Layer::kColumns % 16 == 0 ? min(first_column, Layer::kColumns - 16u) + own : min(first_column + own, Layer::kColumns - 1u);
+    return Layer::kColumns % 16 == 0 ? min(first_column, Layer::kColumns - 16u) + own
+                                     : min(first_column + own, Layer::kColumns - 1u);
   }
 
   static DEVICE u32 address_of(u32 column, u32 step, u32 chunk) {
@@ -104,11 +111,14 @@ struct Columns {
   }
 
   /// In a slot. The eight lanes that read together meet in no bank.
-  static DEVICE u32 place_of(u32 column, u32 chunk) { return (column * 4 * kChunks + (chunk ^ column % kChunks * 4)) * 16; }
+  static DEVICE u32 place_of(u32 column, u32 chunk) {
+    return (column * 4 * kChunks + (chunk ^ column % kChunks * 4)) * 16;
+  }
 
   static constexpr bool kIsHalf = kSame<Element, Half>;
   /// The power of two whose last bit is worth 1, so that a code can be put straight into it.
-  static constexpr u32 kBase = kIsHalf ? 0x64006400 : 0x43004300, kSigns = 0x80008000, kOnes = kIsHalf ? 0x3c003c00 : 0x3f803f80;
+  static constexpr u32 kBase = kIsHalf ? 0x64006400 : 0x43004300, kSigns = 0x80008000,
+                       kOnes = kIsHalf ? 0x3c003c00 : 0x3f803f80;
 
   static DEVICE u32 multiply_add(u32 a, u32 b, u32 c) {
     if constexpr (kIsHalf) asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
@@ -129,10 +139,12 @@ struct Columns {
       const u32 bytes = words[pair / 2] >> pair % 2 * 16;
       steps = Element::pack(float(bytes & 255) - kZero, float(bytes >> 8 & 255) - kZero);
     } else if constexpr (kBits == 8) {
-      steps = multiply_add(__byte_perm(words[pair / 2], kBase, pair % 2 == 0 ? 0x5150 : 0x5352), kOnes, kBase | kSigns | kZero * 0x10001);
+      steps = multiply_add(__byte_perm(words[pair / 2], kBase, pair % 2 == 0 ? 0x5150 : 0x5352), kOnes,
+                           kBase | kSigns | kZero * 0x10001);
     } else if (kIsHalf && pair % 2 == 1) {  // Left where it is, it counts in sixteenths above 64, which saves a shift.
       constexpr u32 kSixteenths = 0x2c002c00, kSixtyFours = 0x54005400;
-      steps = multiply_add(in_base<0x00f000f0>(words[0] >> pair / 2 * 8), kSixteenths, kSixtyFours | kSigns | 16 * kZero * 0x10001);
+      steps = multiply_add(in_base<0x00f000f0>(words[0] >> pair / 2 * 8), kSixteenths,
+                           kSixtyFours | kSigns | 16 * kZero * 0x10001);
     } else {
       steps = multiply_add(in_base<0x000f000f>(words[0] >> 4 * pair), kOnes, kBase | kSigns | kZero * 0x10001);
     }

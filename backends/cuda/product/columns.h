@@ -18,7 +18,9 @@ struct DenseLayer {
 
   /// The depth that a warp takes at once, and the shared memory that it needs for that.
   std::int64_t step() const { return coding ? 512 / coding->bits : 64; }
-  std::int64_t slot_bytes() const { return coding ? kTile * (64 + 2 * step() / block() * (has_zeros ? 2 : 1)) : kTile * 128; }
+  std::int64_t slot_bytes() const {
+    return coding ? kTile * (64 + 2 * step() / block() * (has_zeros ? 2 : 1)) : kTile * 128;
+  }
   /// Larger blocks are stored as several, so that each step has a whole word of scales.
   std::int64_t block() const { return std::min(coding->block, step() / 2); }
   std::int64_t tiles() const { return divide_up(columns, kTile); }

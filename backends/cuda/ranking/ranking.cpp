@@ -117,7 +117,8 @@ void RankingKernel::rank(const Queue& queue, bool puts, const void* need) const 
   const std::int64_t chunk = chunk_for(lines, length, kept, capacity_, processors_);
   Round round{{.total = static_cast<std::uint32_t>(length)},
               runs_after(length, chunk, kept),
-              static_cast<std::uint32_t>(chunk), need};
+              static_cast<std::uint32_t>(chunk),
+              need};
   // Rounds write to the halves of the workspace in turn, and end in the first.
   int left = merges_after(round.to, kept);
   const auto place = [&, half = RankingKernel::workspace_bytes(queue.sizes) / 2] {

@@ -51,7 +51,7 @@ struct Runs {
 /// As in ranking.cpp.
 struct Round {
   Runs from, to;
-  u32 fan;  ///< Items, or runs, that make one new run.
+  u32 fan;          ///< Items, or runs, that make one new run.
   const u32* need;  ///< If not null, nothing is done while it holds 0.
 
   DEVICE bool is_needless() const { return need != nullptr && *need == 0; }

@@ -59,7 +59,8 @@ bool may_pair() {
 
 Expr when_to_bypass(const Task& bypass, const Target& target) {
   for (const Family* family : families()) {
-    if (family->when_to_bypass == nullptr || (std::getenv("INGOT_TACTICS") != nullptr && !is_requested(*family))) continue;
+    if (family->when_to_bypass == nullptr || (std::getenv("INGOT_TACTICS") != nullptr && !is_requested(*family)))
+      continue;
     if (Expr condition = family->when_to_bypass(bypass, target); condition != 0) return condition;
   }
   return 0;

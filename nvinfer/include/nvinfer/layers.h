@@ -157,9 +157,9 @@ class ILayer {
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define INGOT_SETTING(Type, Name, member)                                          \
-  Type get##Name() const noexcept { return static_cast<Type>(settings().member); } \
-  bool set##Name(Type value) noexcept {                                            \
+#define INGOT_SETTING(Type, Name, member)                                                     \
+  Type get##Name() const noexcept { return static_cast<Type>(settings().member); }            \
+  bool set##Name(Type value) noexcept {                                                       \
     return edit().member = static_cast<decltype(detail::LayerSettings::member)>(value), true; \
   }
 #define INGOT_SETTING_2D(Name, member)                                                           \

@@ -9,8 +9,8 @@
 #include "build/model.h"
 #include "build/network.h"
 #include "build/quantisation.h"
-#include "plugin/bridge.h"
 #include "common/caller.h"
+#include "plugin/bridge.h"
 #include "run/engine.h"
 
 namespace ingot::nv {

@@ -53,9 +53,9 @@ struct ConfigValues {
 
 struct Config final : IBuilderConfig, ConfigValues {
   void reset() noexcept override {
- static_cast<ConfigValues&>(*this) = {};
- static_cast<IdleConfig&>(*this) = {};
- }
+    static_cast<ConfigValues&>(*this) = {};
+    static_cast<IdleConfig&>(*this) = {};
+  }
   void setFlags(BuilderFlags given) noexcept override { flags = given; }
   BuilderFlags getFlags() const noexcept override { return flags; }
   int addOptimizationProfile(const IOptimizationProfile* profile) noexcept override;

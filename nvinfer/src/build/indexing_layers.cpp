@@ -118,7 +118,8 @@ Name write_slice(Writer& w) {
     const Name given = w.has(input) ? w.cast(w.in(input), DType::i64) : w.ints(extents_of(dims));
     return has_axes ? for_all_axes(w, given, others) : given;
   };
-  const Name start = list(1, w.s.start, w.ints(Extents(rank, 0))), stride = list(3, w.s.stride, w.ints(Extents(rank, 1)));
+  const Name start = list(1, w.s.start, w.ints(Extents(rank, 0))),
+             stride = list(3, w.s.stride, w.ints(Extents(rank, 1)));
   const Name size = list(2, w.s.size, w.extents(w.in(0), w.batch_axes, w.rank()));
   const bool goes_forward =
       !w.has(3) && std::ranges::all_of(extents_of(w.s.stride), [](auto step) { return step > 0; });

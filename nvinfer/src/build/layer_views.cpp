@@ -15,10 +15,22 @@ void refuse_change(const Layer& layer, std::string_view why) {
 
 int most_inputs(const Layer& layer) {
   using enum LayerType;
-  static const std::map<LayerType, int> with_optional_inputs{
-      {kCONVOLUTION, 3}, {kDECONVOLUTION, 3}, {kFULLY_CONNECTED, 3},
-      {kQUANTIZE, 3},    {kDEQUANTIZE, 3},    {kSHUFFLE, 2},
-      {kRESIZE, 2},      {kTOPK, 2},          {kSLICE, 6}, {kFILL, 3}, {kNMS, 5}, {kRECURRENCE, 2}, {kLOOP_OUTPUT, 2}, {kATTENTION_OUTPUT, 5}, {kROTARY_EMBEDDING, 4}, {kDYNAMIC_QUANTIZE, 2}};
+  static const std::map<LayerType, int> with_optional_inputs{{kCONVOLUTION, 3},
+                                                             {kDECONVOLUTION, 3},
+                                                             {kFULLY_CONNECTED, 3},
+                                                             {kQUANTIZE, 3},
+                                                             {kDEQUANTIZE, 3},
+                                                             {kSHUFFLE, 2},
+                                                             {kRESIZE, 2},
+                                                             {kTOPK, 2},
+                                                             {kSLICE, 6},
+                                                             {kFILL, 3},
+                                                             {kNMS, 5},
+                                                             {kRECURRENCE, 2},
+                                                             {kLOOP_OUTPUT, 2},
+                                                             {kATTENTION_OUTPUT, 5},
+                                                             {kROTARY_EMBEDDING, 4},
+                                                             {kDYNAMIC_QUANTIZE, 2}};
   // The later inputs of these nodes do not mean what those of their layers do.
   const bool differs = layer.node && (layer.type == kSLICE || layer.type == kRESIZE ||
                                       (layer.type == kSHUFFLE && layer.node->op_type() != "Reshape"));

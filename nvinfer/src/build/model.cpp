@@ -41,7 +41,8 @@ onnx::ModelProto whole_model(const Graph& graph, std::int64_t batch) {
     TensorInfo info{input->port(), input->info().dtype, format.stored(input->info().shape)};
     DimensionNames names = graph.has_implicit_batch ? DimensionNames{{0, "batch"}} : input->dimension_names;
     if (graph.has_implicit_batch) info.shape[0] = batch;
-    if (!format.is_linear()) names.erase(names.lower_bound(format.channel_axis(input->info().shape.size())), names.end());
+    if (!format.is_linear())
+      names.erase(names.lower_bound(format.channel_axis(input->info().shape.size())), names.end());
     declare(*proto.add_input(), info, names);
     add_reformat(proto, *input, true);
   }

@@ -76,7 +76,8 @@ class Network final : public Reports<INetworkDefinition> {
   void removeTensor(ITensor& tensor) noexcept override {
     guarded("removeTensor", [&] {
       for (const auto& layer : graph_->layers) {
-        if (std::ranges::count(layer->inputs, &tensor) > 0) fail("layer '{}' reads '{}'", layer->name, tensor.getName());
+        if (std::ranges::count(layer->inputs, &tensor) > 0)
+          fail("layer '{}' reads '{}'", layer->name, tensor.getName());
       }
       std::erase(graph_->inputs, &tensor);
     });
@@ -229,7 +230,9 @@ class Network final : public Reports<INetworkDefinition> {
   IOneHotLayer* addOneHot(ITensor& indices, ITensor& values, ITensor& depth, int axis) noexcept override {
     return add<IOneHotLayer>(kONE_HOT, {&indices, &values, &depth}, {.axis = axis});
   }
-  INonZeroLayer* addNonZero(ITensor& x, DataType indices) noexcept override { return add<INonZeroLayer>(kNON_ZERO, {&x}, {.type = indices}); }
+  INonZeroLayer* addNonZero(ITensor& x, DataType indices) noexcept override {
+    return add<INonZeroLayer>(kNON_ZERO, {&x}, {.type = indices});
+  }
   IResizeLayer* addResize(ITensor& x) noexcept override { return add<IResizeLayer>(kRESIZE, {&x}, {.alpha = -0.75F}); }
   IGridSampleLayer* addGridSample(ITensor& x, ITensor& grid) noexcept override {
     return add<IGridSampleLayer>(kGRID_SAMPLE, {&x, &grid},
@@ -326,7 +329,8 @@ class Network final : public Reports<INetworkDefinition> {
   }
 
   template <class Interface>
-  Interface* add_plugin(LayerType type, const Operands& operands, const std::shared_ptr<Adapter>& plugin, const Settings& settings = {}) {
+  Interface* add_plugin(LayerType type, const Operands& operands, const std::shared_ptr<Adapter>& plugin,
+                        const Settings& settings = {}) {
     auto* layer = add<Interface>(type, operands, settings, plugin->output_count());
     if (layer != nullptr) {
       graph_->layers.back()->plugin = plugin;

@@ -45,7 +45,8 @@ struct Loop final : ScopeView<ILoop> {
     return add<IIteratorLayer>(LayerType::kITERATOR, {&tensor}, {.axis = axis, .flag = reverse});
   }
   ILoopOutputLayer* addLoopOutput(ITensor& tensor, LoopOutput kind, int axis) noexcept override {
-    return add<ILoopOutputLayer>(LayerType::kLOOP_OUTPUT, {&tensor}, {.operation = static_cast<int>(kind), .axis = axis});
+    return add<ILoopOutputLayer>(LayerType::kLOOP_OUTPUT, {&tensor},
+                                 {.operation = static_cast<int>(kind), .axis = axis});
   }
 };
 
@@ -95,7 +96,8 @@ std::set<const Layer*> members_of(const Graph& graph, const Scope& scope) {
   }
   std::set<const Layer*> members;
   std::vector<const Layer*> pending;
-  std::ranges::copy_if(scope.boundaries, std::back_inserter(pending), [](auto* each) { return !each->outputs.empty(); });
+  std::ranges::copy_if(scope.boundaries, std::back_inserter(pending),
+                       [](auto* each) { return !each->outputs.empty(); });
   while (!pending.empty()) {
     const Layer* layer = pending.back();
     pending.pop_back();
@@ -103,7 +105,8 @@ std::set<const Layer*> members_of(const Graph& graph, const Scope& scope) {
     pending.insert(pending.end(), readers[layer].begin(), readers[layer].end());
     if (layer->scope == nullptr) continue;
     // Another scope's results depend on all that enters it, such as its condition.
-    std::ranges::copy_if(layer->scope->boundaries, std::back_inserter(pending), [](auto* each) { return is_exit(*each); });
+    std::ranges::copy_if(layer->scope->boundaries, std::back_inserter(pending),
+                         [](auto* each) { return is_exit(*each); });
   }
   return members;
 }
@@ -117,7 +120,8 @@ TensorInfo boundary_output(const Layer& boundary) {
     return shape.begin() + boundary.values.axis;
   };
   if (boundary.type == LayerType::kITERATOR) shape.erase(axis(shape.size()));
-  if (boundary.type == LayerType::kLOOP_OUTPUT && boundary.values.operation != static_cast<int>(LoopOutput::kLAST_VALUE))
+  if (boundary.type == LayerType::kLOOP_OUTPUT &&
+      boundary.values.operation != static_cast<int>(LoopOutput::kLAST_VALUE))
     shape.insert(axis(shape.size() + 1), stacked_length(boundary));
   if (boundary.type != LayerType::kCONDITIONAL_OUTPUT) return info;
   const TensorInfo& other = boundary.inputs.at(1)->info();

@@ -104,10 +104,7 @@ Names write_plugin(Writer& w) {
 }
 
 Writer::Writer(const Layer& written, ModelDraft& draft)
-    : layer(written),
-      s(layer.resolved()),
-      batch_axes(layer.graph->batch_axes()),
-      draft_(draft) {
+    : layer(written), s(layer.resolved()), batch_axes(layer.graph->batch_axes()), draft_(draft) {
   for (const NetworkTensor* input : layer.inputs) {
     if (input != nullptr) function.add_input(input->key);
   }

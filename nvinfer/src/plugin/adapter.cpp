@@ -184,7 +184,8 @@ void Adapter::negotiate(ingot_node& node, const std::function<std::span<PluginTe
   fail("it takes neither FP32 nor FP16, in any format that these shapes allow. Only linear has dynamic channels");
 }
 
-void compute_shapes(ingot_node& node, const ShapeInputs& shape_inputs, const std::function<void(const DimsExprs*, DimsExprs*, IExprBuilder&)>& shapes) {
+void compute_shapes(ingot_node& node, const ShapeInputs& shape_inputs,
+                    const std::function<void(const DimsExprs*, DimsExprs*, IExprBuilder&)>& shapes) {
   ExprBuilder builder(node);
   std::vector<DimsExprs> inputs, outputs(node.output_count);
   const auto add = [&](std::span<const std::int64_t> codes) {

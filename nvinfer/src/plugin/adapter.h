@@ -50,8 +50,8 @@ class Adapter {
   std::vector<PluginTensorDesc> running_descriptors(const ingot_operands& operands) const;
 
   /// Tries the model's own types for the inputs, then FP32, then FP16: first with linear operands, and then in any
-  /// format. `retype` sets the outputs' types and returns the descriptors, or none if it refuses. `supports` is asked of
-  /// each position in turn.
+  /// format. `retype` sets the outputs' types and returns the descriptors, or none if it refuses. `supports` is asked
+  /// of each position in turn.
   void negotiate(ingot_node& node, const std::function<std::span<PluginTensorDesc>()>& retype,
                  const std::function<bool(int position)>& supports);
 };

@@ -149,7 +149,7 @@ const char* describe_node(void* /*user*/, ingot_node* node) {
     const nlohmann::json saved{{"version", plugin->version()},
                                {"namespace", space},
                                {"bounds", bounds},
-{"formats", plugin->formats},
+                               {"formats", plugin->formats},
                                {"plugin", plugin->configure(bounds)}};
     const std::vector<std::uint8_t> state = nlohmann::json::to_cbor(saved);
     ingot_save_state(node, state.data(), state.size());

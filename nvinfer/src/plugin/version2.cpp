@@ -133,7 +133,8 @@ class Version2 final : public Adapter {
       types.push_back(tensor.type);
     }
     if (generation_ == PluginVersion::kV2) {
-      return plugin.configureWithFormat(dims.data(), inputs_, &dims[inputs_], outputs_, types[0], tensors_[0].format, max_batch());
+      return plugin.configureWithFormat(dims.data(), inputs_, &dims[inputs_], outputs_, types[0], tensors_[0].format,
+                                        max_batch());
     }
     const auto no_broadcasts = std::make_unique<bool[]>(dims.size());
     as<IPluginV2Ext>().configurePlugin(dims.data(), inputs_, &dims[inputs_], outputs_, types.data(), &types[inputs_],

@@ -196,7 +196,8 @@ Dims CudaEngine::getProfileShape(const char* name, int profile, OptProfileSelect
     const Binding& binding = bindings()[index];
     if (!binding.is_input) fail("'{}' is not an input", binding.name);
     if (profile < 0 || profile >= getNbOptimizationProfiles()) fail("there is no profile {}", profile);
-    if (shared_->profiles.empty() || !shared_->profiles[profile].contains(binding.name)) return visible(index, binding.shape);
+    if (shared_->profiles.empty() || !shared_->profiles[profile].contains(binding.name))
+      return visible(index, binding.shape);
     const auto& [min, opt, max] = shared_->profiles[profile].at(binding.name);
     return visible(index, select == OptProfileSelector::kMIN ? min : select == OptProfileSelector::kOPT ? opt : max);
   });
@@ -257,7 +258,7 @@ int CudaEngine::getBindingIndex(const char* name) const noexcept {
 
 bool CudaEngine::isShapeInferenceIO(const char* name) const noexcept {
   return getBindingIndex(name) >= 0 &&
- (bindings()[index_of(name)].is_shape_input || facts().shape_outputs.contains(name));
+         (bindings()[index_of(name)].is_shape_input || facts().shape_outputs.contains(name));
 }
 
 const char* CudaEngine::getBindingName(int index) const noexcept {

@@ -9,7 +9,8 @@
 
 namespace ingot::nv {
 
-/// An input or output as it is stored. A dimension that every profile fixes is not dynamic. An implicit batch is included.
+/// An input or output as it is stored. A dimension that every profile fixes is not dynamic. An implicit batch is
+/// included.
 struct Binding : TensorInfo {
   bool is_input = false;
   bool is_shape_input = false;

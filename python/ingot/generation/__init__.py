@@ -21,7 +21,12 @@ class Generator:
     """The engines of one model, and its cache. Calls that overlap run one after another."""
 
     def __init__(
-        self, decoder: Engine, *, encoder: Engine | None = None, first_decoder: Engine | None = None, folder: Path | None = None
+        self,
+        decoder: Engine,
+        *,
+        encoder: Engine | None = None,
+        first_decoder: Engine | None = None,
+        folder: Path | None = None,
     ) -> None:
         """first_decoder: for the prompt, if the model was exported as two decoders.
         folder: has the model's tokenizer.json and configuration, which text and the usual stop tokens need.
@@ -76,7 +81,10 @@ class Generator:
             return piece is None or on_token(row, piece) is not False
 
         results = self._core.generate(
-            [self._text.encode(each, chat) if isinstance(each, str) else list(map(operator.index, each)) for each in given],
+            [
+                self._text.encode(each, chat) if isinstance(each, str) else list(map(operator.index, each))
+                for each in given
+            ],
             operator.index(max_tokens),
             self._text.stop_tokens() if stop_tokens is None else list(map(operator.index, stop_tokens)),
             temperature,

@@ -44,7 +44,9 @@ class ModelFiles(NamedTuple):
 
 
 def _models_in(folder: Path) -> list[str]:
-    return [file.relative_to(folder).as_posix() for pattern in ("*.onnx", "onnx/*.onnx") for file in folder.glob(pattern)]
+    return [
+        file.relative_to(folder).as_posix() for pattern in ("*.onnx", "onnx/*.onnx") for file in folder.glob(pattern)
+    ]
 
 
 def _choose(names: Iterable[str], variant: str, model: str) -> dict[str, str]:

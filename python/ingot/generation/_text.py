@@ -41,7 +41,9 @@ class Text:
     def _tokenizer(self) -> Any:
         text = self._read("tokenizer.json")
         if text is None:
-            raise FileError(f"text needs a tokenizer.json in the model's folder, which is {self._folder}. Or give tokens")
+            raise FileError(
+                f"text needs a tokenizer.json in the model's folder, which is {self._folder}. Or give tokens"
+            )
         tokenizer = optional_module("tokenizers").Tokenizer.from_str(text)
         tokenizer.no_padding()
         tokenizer.no_truncation()
@@ -54,7 +56,11 @@ class Text:
             template = {each["name"]: each["template"] for each in template}.get("default")
         if not template:
             raise ArgumentError("the model has no chat template. Leave chat out, and give the text to continue")
-        tokens = {name: each["content"] if isinstance(each, dict) else each for name, each in settings.items() if name.endswith("_token")}
+        tokens = {
+            name: each["content"] if isinstance(each, dict) else each
+            for name, each in settings.items()
+            if name.endswith("_token")
+        }
         # The template comes with the model, so it is not trusted.
         sandbox = optional_module("jinja2.sandbox").ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]

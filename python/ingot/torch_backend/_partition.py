@@ -160,7 +160,9 @@ class _Partition:
         arguments = [self._pass(each) if isinstance(each, Passed) else each for each in writer.sources]
         tensors = read.union(nodes)
         arguments += dict.fromkeys(each for node in nodes for each in node.all_input_nodes if each not in tensors)
-        stage = Stage(writer.graph, constant, _eagerly(nodes, arguments, outputs), **{"device": self._device, **options})
+        stage = Stage(
+            writer.graph, constant, _eagerly(nodes, arguments, outputs), **{"device": self._device, **options}
+        )
         call = self._graph.call_function(stage.runner(), tuple(arguments))
         return [self._result(call, index, node.meta["val"]) for index, node in enumerate(outputs)]
 

@@ -26,7 +26,7 @@ const Operators& all_operators() {
                               microsoft_tensor_operators,
                               movement_operators,
                               network_layer_operators,
-ngram_operators,
+                              ngram_operators,
                               normalisation_operators,
                               packed_weight_operators,
                               quantisation_operators,

@@ -43,7 +43,8 @@ Value with_packed_weights(Value layer) {
     const float steps = std::rint(weights[k * columns + column] / scales[column * blocks + k / kCoding.block]);
     return static_cast<int>(std::fmin(std::fmax(steps + kCoding.zero, 0), 2 * kCoding.zero - 1));
   };
-  const std::vector inputs{builder.constant(packed_codes(depth, columns, kCoding.bits, code)), builder.constant(stored)};
+  const std::vector inputs{builder.constant(packed_codes(depth, columns, kCoding.bits, code)),
+                           builder.constant(stored)};
   return builder.matmul(layer.input(0), builder.add(op::Unpack{kCoding}, inputs, {given.type()})[0]);
 }
 

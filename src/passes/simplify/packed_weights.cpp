@@ -10,7 +10,8 @@ namespace {
 bool is_floats(Value value) { return is_real(value.dtype()); }
 
 Value before_widening(Value value) {
-  const bool widens = is_map(value, Fn::cast) && is_floats(value) && size_of(value.input(0).dtype()) < size_of(value.dtype());
+  const bool widens =
+      is_map(value, Fn::cast) && is_floats(value) && size_of(value.input(0).dtype()) < size_of(value.dtype());
   return widens ? before_widening(value.input(0)) : value;
 }
 
@@ -25,9 +26,11 @@ std::optional<PerBlock> per_block(Value value, int axis) {
   const auto* custom = spread.as<op::Custom>();
   if (custom == nullptr || custom->nest.code.size() != 2 || spread.node().inputs.size() != 1) return std::nullopt;
   const Value table = spread.input(0);
-  if (spread.rank() != 2 || table.rank() != 2 || !is_constant(table) || product(table.shape()) == 0) return std::nullopt;
+  if (spread.rank() != 2 || table.rank() != 2 || !is_constant(table) || product(table.shape()) == 0)
+    return std::nullopt;
   const std::int64_t block = spread.dim(axis).offset() / table.dim(axis).offset();
-  if (block == 0 || block % op::Coding::kLeastBlock != 0 || spread.dim(axis) != block * table.dim(axis)) return std::nullopt;
+  if (block == 0 || block % op::Coding::kLeastBlock != 0 || spread.dim(axis) != block * table.dim(axis))
+    return std::nullopt;
   const Nest& nest = custom->nest;
   if (extents_of(nest.axes) != spread.shape() || nest.code[1].at != nest.axes) return std::nullopt;
   Coords at = nest.axes;
@@ -39,11 +42,13 @@ std::optional<PerBlock> per_block(Value value, int axis) {
 }  // namespace
 
 Replacement recognise_packed_weights(Value value, const Sweep& /*sweep*/) {
-  if (!value.as<op::MatMul>() || value.input(1).rank() != 2 || !static_extents(value.input(1).shape())) return std::nullopt;
+  if (!value.as<op::MatMul>() || value.input(1).rank() != 2 || !static_extents(value.input(1).shape()))
+    return std::nullopt;
   const Value weights = value.input(1);
   Value scaled = weights;
   int axis = 0;  // Along the depth.
-  for (; scaled.as<op::Transpose>() || (is_map(scaled, Fn::cast) && is_floats(scaled.input(0))); scaled = scaled.input(0)) {
+  for (; scaled.as<op::Transpose>() || (is_map(scaled, Fn::cast) && is_floats(scaled.input(0)));
+       scaled = scaled.input(0)) {
     if (const auto* transpose = scaled.as<op::Transpose>()) axis = static_cast<int>(transpose->order[axis]);
   }
   if (!is_map(scaled, Fn::multiply)) return std::nullopt;
@@ -63,7 +68,8 @@ Replacement recognise_packed_weights(Value value, const Sweep& /*sweep*/) {
     const std::int64_t depth = weights.dim(0).offset(), columns = weights.dim(1).offset();
     const Tensor given = contents(builder.graph(), codes.id);
     const auto code = [&, bytes = static_cast<const std::uint8_t*>(given.data())](std::int64_t k, std::int64_t column) {
-      return static_cast<int>((bytes[axis == 0 ? k * columns + column : column * depth + k] + coding.zero) % (1 << bits));
+      return static_cast<int>((bytes[axis == 0 ? k * columns + column : column * depth + k] + coding.zero) %
+                              (1 << bits));
     };
     std::vector stored{builder.constant(packed_codes(depth, columns, bits, code)), folded(scales->table)};
     if (zeros) stored.push_back(folded(builder.cast(zeros->table, DType::f16) + static_cast<double>(coding.zero)));

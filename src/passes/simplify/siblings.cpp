@@ -109,14 +109,16 @@ class SiblingMerger {
     const auto weights_of = [&](const Sibling& sibling) { return graph_.nodes[sibling.product].inputs[1]; };
     const auto joined = [&](int axis, const auto& piece_of) {
       std::vector<Value> pieces;
-      for (const Sibling& sibling : family.members) pieces.push_back(builder.constant(contents(graph_, piece_of(sibling))));
+      for (const Sibling& sibling : family.members)
+        pieces.push_back(builder.constant(contents(graph_, piece_of(sibling))));
       return folded(builder.concat(pieces, axis));
     };
     const Node& first = graph_.producer(weights_of(family.members[0]));
     if (!is<op::Unpack>(first.op)) return joined(1, weights_of);
     std::vector<Value> stored;
     for (std::size_t i = 0; i < first.inputs.size(); ++i)
-      stored.push_back(joined(0, [&](const Sibling& sibling) { return graph_.producer(weights_of(sibling)).inputs[i]; }));
+      stored.push_back(
+          joined(0, [&](const Sibling& sibling) { return graph_.producer(weights_of(sibling)).inputs[i]; }));
     return builder.add(first.op, stored, {{first.results[0].dtype, {first.results[0].shape[0], family.width()}}})[0];
   }
 

@@ -18,8 +18,8 @@ Rules tidying_and_recognition(const Rule& fold) {
 Graph simplify_level(const Graph& graph) {
   Rules rules = tidying_and_recognition(fold_constants);
   Graph result = settle(graph, rules);
-  rules.insert(rules.end(),
-               {recognise_packed_weights, fold_into_weights, fold_upsampling, unflatten_rows, push_slice, recognise_rotation, join_slices});
+  rules.insert(rules.end(), {recognise_packed_weights, fold_into_weights, fold_upsampling, unflatten_rows, push_slice,
+                             recognise_rotation, join_slices});
   result = settle(result, rules);
   return settle(merge_siblings(rewrite_convolutions(std::move(result))), rules);
 }

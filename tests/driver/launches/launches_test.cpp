@@ -78,6 +78,31 @@ TEST_F(Launches, ARepeatedShapeIsOneGraphOfTheSameLaunches) {
   EXPECT_FALSE(driver.calls.contains("cuLaunchKernelEx"));
 }
 
+TEST_F(Launches, AFewRowsTakeOneKernelForANormAndItsProduct) {
+  const auto layers = [](Builder& b, Value x) {
+    return b.matmul(b.norm(x, {{1}, 1e-5, false}), b.constant(floats({128, 256}).to(DType::f16)));
+  };
+  load(layers, {Expr::symbol(0, {1, 4096}), 128}, {{0, 512}});
+  EXPECT_THAT(run({16, 128}).launches, ElementsAre(Field(&MockLaunch::function, "run")));
+  EXPECT_THAT(run({17, 128}).launches,
+              ElementsAre(Field(&MockLaunch::function, "nest"), Field(&MockLaunch::function, "product")));
+}
+
+TEST_F(Launches, RunsThatDifferInOneKernelPatchAGraph) {
+  const auto layers = [](Builder& b, Value x) {
+    x = b.reduce(x, {Reduction::max, {0}});
+    for (int i = 0; i < 6; ++i) x = b.softmax(x, {1});
+    return x;
+  };
+  load(layers, {Expr::symbol(0, {1, 64}), 128}, {{0, 32}});
+  const std::size_t count = run({1, 128}).launches.size();
+  for (std::int64_t rows = 2; rows < 10; ++rows) run({rows, 128});
+  const MockDriver& driver = run({10, 128});
+  EXPECT_EQ(driver.launches.size(), count);
+  EXPECT_EQ(driver.calls.at("cuGraphExecKernelNodeSetParams"), 1);
+  EXPECT_FALSE(driver.calls.contains("cuLaunchKernelEx"));
+}
+
 TEST_F(Launches, ASortTakesAsManyRoundsAsItsLengthNeeds) {
   const auto sort = [](Builder& b, Value x) { return b.add(op::Sort{0}, {x}, {{DType::i64, x.shape()}})[0]; };
   load(sort, {Expr::symbol(0, {1, 1 << 20})}, {{0, 10000}});

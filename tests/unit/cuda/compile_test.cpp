@@ -53,7 +53,7 @@ TEST(Kernels, CompileForTheOtherArchitectures) {
   const std::array names{"conv_3x3",   "conv_depthwise", "dense_large_gelu", "attention_masked",
                          "layer_norm", "int8_ragged",    "fp8_conv",         "sort_first_few",
                          "nms",        "scan_long",      "scatter_rows",     "fourier_real",
-                         "lstm", "packed_4_bits", "few_rows_gated", "few_queries"};
+                         "lstm",       "packed_4_bits",  "few_rows_gated",   "few_queries"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
 }

@@ -24,8 +24,11 @@ constexpr std::int64_t kLargestCluster = 8;
 
 struct Layout {
   Layout(const Task& bypass, const Target& target)
-      : problem(bypass.main()), groups(problem.task.inputs[Input::kKey].shape[1].offset()), group(problem.heads.offset() / groups),
-        lanes(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max(problem.depth, problem.value_depth) / kRun)))) {
+      : problem(bypass.main()),
+        groups(problem.task.inputs[Input::kKey].shape[1].offset()),
+        group(problem.heads.offset() / groups),
+        lanes(static_cast<std::int64_t>(
+            std::bit_ceil(static_cast<std::uint64_t>(std::max(problem.depth, problem.value_depth) / kRun)))) {
     const std::int64_t fewest = divide_up(group, std::min<std::int64_t>(8, 64 / lanes));  // For want of registers.
     const std::int64_t most = std::max(std::min(target.processors / (groups * kLargestCluster), group), fewest);
     heads = {divide_up(group, fewest), divide_up(group, most)};
@@ -56,7 +59,8 @@ Expr when_to_bypass(const Task& bypass, const Target& /*target*/) {
     const Shape& shape = task.inputs[slot].shape;
     if (shape[3] % kRun != 0 || !(shape[1].constant() > 0)) return 0;
     const int maker = bypass.maker_of(last, slot);
-    if (maker >= 0 && (!is_formula(bypass.members[maker]) || (slot == Input::kQuery && !bypass.is_internal(maker)))) return 0;
+    if (maker >= 0 && (!is_formula(bypass.members[maker]) || (slot == Input::kQuery && !bypass.is_internal(maker))))
+      return 0;
   }
   for (int member = 0; member <= last; ++member) {
     for (int slot = member == last ? Input::kBias : 0; slot < std::ssize(bypass.members[member].inputs); ++slot) {
@@ -68,13 +72,15 @@ Expr when_to_bypass(const Task& bypass, const Target& /*target*/) {
 }
 
 std::vector<Candidate> candidates(const Task& bypass, const Bindings& typical, const Target& target) {
-  return {{{std::string(kName)}, Speeds::kLaunchMicroseconds + cost_of(bypass, typical).bytes / speeds_of(target).memory_bytes}};
+  return {{{std::string(kName)},
+           Speeds::kLaunchMicroseconds + cost_of(bypass, typical).bytes / speeds_of(target).memory_bytes}};
 }
 
 /// A namespace whose Epilogue runs `task` on part of a row. Its batch numbers the heads of all batches.
 std::string print_formula(std::string_view name, const Task& bypass, const Ints& wires, const Task& task) {
   const Shape& shape = task.outputs[0].shape;
-  const MatrixView view{shape[0] * shape[1], shape[2], shape[3], [&](const Expr& head, const Expr& row, const Expr& column) {
+  const MatrixView view{shape[0] * shape[1], shape[2], shape[3],
+                        [&](const Expr& head, const Expr& row, const Expr& column) {
                           const Coords outer = unflatten(head, {shape[0], shape[1]});
                           return Coords{outer[0], outer[1], row, column};
                         }};
@@ -91,7 +97,8 @@ std::string print_prefetches(const Task& bypass) {
     if (shape.size() != 4 || shape[0] != keys[0] || shape[1] != keys[1] || input.strides[3] != 1) continue;
     Coords at;
     for (const Expr& extent : shape) at.push_back(Expr::variable(static_cast<int>(at.size()), extent));
-    lines += fmt::format("  if (i2 < {} && i3 < {}) asm volatile(\"prefetch.global.L2 [%0];\" ::\"l\"(a.in{} + {}));\n", print(shape[2]), print(shape[3]), slot, print(input.address(at)));
+    lines += fmt::format("  if (i2 < {} && i3 < {}) asm volatile(\"prefetch.global.L2 [%0];\" ::\"l\"(a.in{} + {}));\n",
+                         print(shape[2]), print(shape[3]), slot, print(input.address(at)));
   }
   return lines;
 }
@@ -109,9 +116,12 @@ std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& t
     const std::int64_t nowhere = std::ssize(bypass.inputs) + std::ssize(bypass.outputs);
     NestBuilder copy(operand.shape);
     copy.store(0, copy.axes(), copy.load(0, DType::f32, copy.axes()));
-    const Task reader = maker < 0 ? Task{.nest = copy.finish(), .inputs = {operand}, .outputs = {operand}} : bypass.members[maker];
-    members += print_formula(fmt::format("{}_reader", name), bypass, maker < 0 ? Ints{wire, nowhere} : bypass.wiring[maker], without_store(reader));
-    functions += fmt::format(R"(static DEVICE void {0}(const Arguments& a, Index batch, Index head, Index row, int column, float* to) {{
+    const Task reader =
+        maker < 0 ? Task{.nest = copy.finish(), .inputs = {operand}, .outputs = {operand}} : bypass.members[maker];
+    members += print_formula(fmt::format("{}_reader", name), bypass,
+                             maker < 0 ? Ints{wire, nowhere} : bypass.wiring[maker], without_store(reader));
+    functions += fmt::format(
+        R"(static DEVICE void {0}(const Arguments& a, Index batch, Index head, Index row, int column, float* to) {{
   using Reader = {0}_reader::Epilogue;
   const auto own = {0}_reader::wired(a);
   head += batch * {1};
@@ -119,15 +129,22 @@ std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& t
   {2}
 }}
 )",
-                             name, operand.shape[1].offset(), maker < 0 ? "" : "EACH_LANE(8) to[lane] = float(attention::Problem::Element(to[lane]));");
+        name, operand.shape[1].offset(),
+        maker < 0 ? "" : "EACH_LANE(8) to[lane] = float(attention::Problem::Element(to[lane]));");
     if (maker < 0 || bypass.is_internal(maker)) continue;
     NestBuilder store(operand.shape);
     store.store(0, store.axes(), store.anchor(DType::f32));
-    members += print_formula(fmt::format("{}_writer", name), bypass, {wire}, {.nest = store.finish(), .outputs = {operand}});
-    keeping += fmt::format("  {0}_writer::Epilogue::store({0}_writer::wired(a), batch * {1} + head, row, column, {{}}, {0});\n", name, operand.shape[1].offset());
+    members +=
+        print_formula(fmt::format("{}_writer", name), bypass, {wire}, {.nest = store.finish(), .outputs = {operand}});
+    keeping += fmt::format(
+        "  {0}_writer::Epilogue::store({0}_writer::wired(a), batch * {1} + head, row, column, {{}}, {0});\n", name,
+        operand.shape[1].offset());
   }
   const std::string settings = print_ints({{"kLanes", layout.lanes}, {"kGroup", layout.group}}) +
-                               print_extents({{"groups", layout.groups}, {"queries", problem.queries}, {"keys", problem.keys}, {"horizon", problem.horizon.value_or(0)}});
+                               print_extents({{"groups", layout.groups},
+                                              {"queries", problem.queries},
+                                              {"keys", problem.keys},
+                                              {"horizon", problem.horizon.value_or(0)}});
   std::string kernels;
   for (const std::int64_t heads : std::set(layout.heads.begin(), layout.heads.end())) {
     kernels += fmt::format(R"(
@@ -156,12 +173,14 @@ static DEVICE void store(const Arguments& a, Index head, Index query, int column
 }}
 }};
 {})",
-                                               members, settings, functions, keeping, print_prefetches(bypass), kernels);
+                                               members, settings, functions, keeping, print_prefetches(bypass),
+                                               kernels);
 }
 
 class FewQueriesKernel final : public OwnKernel {
  public:
-  explicit FewQueriesKernel(const Loading& loading) : FewQueriesKernel(loading, Layout(loading.task, loading.gpu->target())) {}
+  explicit FewQueriesKernel(const Loading& loading)
+      : FewQueriesKernel(loading, Layout(loading.task, loading.gpu->target())) {}
 
  private:
   struct Way {
@@ -171,10 +190,13 @@ class FewQueriesKernel final : public OwnKernel {
   };
 
   FewQueriesKernel(const Loading& loading, const Layout& layout)
-      : OwnKernel(loading), passes_(formula(ceil_div(layout.problem.keys, kThreads / layout.lanes))),
-        processors_(loading.gpu->target().processors), largest_cluster_(loading.gpu->target().architecture == 90 ? kLargestCluster : 1) {
+      : OwnKernel(loading),
+        passes_(formula(ceil_div(layout.problem.keys, kThreads / layout.lanes))),
+        processors_(loading.gpu->target().processors),
+        largest_cluster_(loading.gpu->target().architecture == 90 ? kLargestCluster : 1) {
     for (int way = 0; const std::int64_t heads : layout.heads) {
-      ways_.push_back({function(fmt::format("run{}", heads)), function(fmt::format("merge{}", heads)), formula(layout.units(way++)),
+      ways_.push_back({function(fmt::format("run{}", heads)), function(fmt::format("merge{}", heads)),
+                       formula(layout.units(way++)),
                        4 * heads * (layout.problem.task.outputs[0].shape[3].offset() + 4)});
     }
   }
@@ -186,7 +208,8 @@ class FewQueriesKernel final : public OwnKernel {
   /// A second launch costs about as much as two more passes over the keys.
   std::int64_t parts_at(const Sizes& sizes) const {
     if (sizes[passes_] == 1) return 1;
-    const std::int64_t room = std::max<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[way_at(sizes).units], 1), 1);
+    const std::int64_t room =
+        std::max<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[way_at(sizes).units], 1), 1);
     // Clusters do not grow with the keys, since a graph's node cannot be patched to another size of them.
     const std::int64_t parts = std::min(room, sizes[passes_]), clustered = std::min(room, largest_cluster_);
     return divide_up(sizes[passes_], clustered) <= divide_up(sizes[passes_], parts) + 2 ? clustered : parts;
@@ -201,7 +224,9 @@ class FewQueriesKernel final : public OwnKernel {
     const auto parts = static_cast<int>(parts_at(queue.sizes));
     const bool in_clusters = parts > 1 && parts <= largest_cluster_;
     const std::int64_t units = queue.sizes[way.units];
-    queue.add(way.run, {{grid_extent(units * parts), 1, 1}, kThreads, 0, in_clusters ? static_cast<unsigned>(parts) : 1}, parts, in_clusters ? 1 : 0);
+    queue.add(way.run,
+              {{grid_extent(units * parts), 1, 1}, kThreads, 0, in_clusters ? static_cast<unsigned>(parts) : 1}, parts,
+              in_clusters ? 1 : 0);
     if (parts > largest_cluster_) queue.add(way.merge, {{grid_extent(units), 1, 1}, kThreads}, parts);
   }
 
@@ -212,6 +237,10 @@ class FewQueriesKernel final : public OwnKernel {
 
 }  // namespace
 
-extern const Family kFewQueries{.name = kName, .candidates = candidates, .source = source, .load = load_as<FewQueriesKernel>, .when_to_bypass = when_to_bypass};
+extern const Family kFewQueries{.name = kName,
+                                .candidates = candidates,
+                                .source = source,
+                                .load = load_as<FewQueriesKernel>,
+                                .when_to_bypass = when_to_bypass};
 
 }  // namespace ingot::cuda

@@ -35,7 +35,8 @@ struct FewQueries {
     release_next_kernel();
     const FewQueries own(a, parts, blockIdx.x / parts);
     for (Index turn = 0; turn < 2; ++turn)
-      Operands::prefetch(a, own.batch, own.group, (blockIdx.x % parts + turn * parts) * kAtOnce + threadIdx.x / kLanes, threadIdx.x % kLanes * 8);
+      Operands::prefetch(a, own.batch, own.group, (blockIdx.x % parts + turn * parts) * kAtOnce + threadIdx.x / kLanes,
+                         threadIdx.x % kLanes * 8);
     wait_for_previous_kernel();
     own.attend(blockIdx.x % parts);
 #if __CUDA_ARCH__ >= 900
@@ -55,7 +56,9 @@ struct FewQueries {
   /// Spare heads of the last bunch repeat the group's last.
   DEVICE Index head(int index) const { return group * kGroup + min(int(bunch) * kHeads + index, kGroup - 1); }
   DEVICE Index head_in_batch(int index) const { return batch * Operands::groups(a) * kGroup + head(index); }
-  DEVICE float* workspace(int part) const { return static_cast<float*>(a.workspace) + (i64(unit) * parts + part) * kHeads * kPartial; }
+  DEVICE float* workspace(int part) const {
+    return static_cast<float*>(a.workspace) + (i64(unit) * parts + part) * kHeads * kPartial;
+  }
   static DEVICE float weight(float score, float peak) { return score == kNone ? 0 : __expf(score - peak); }
 
   DEVICE void attend(int part) const {
@@ -75,7 +78,8 @@ struct FewQueries {
       Operands::key(a, batch, group, known, column, k);
       Operands::value(a, batch, group, known, column, v);
 #pragma unroll
-      for (int i = 0; i < kHeads && Problem::kHasBias; ++i) biases[i] = Operands::bias(a, head_in_batch(i), query, known);
+      for (int i = 0; i < kHeads && Problem::kHasBias; ++i)
+        biases[i] = Operands::bias(a, head_in_batch(i), query, known);
       if (turn == 0) {  // Only now, so that the query and the first keys are read together.
         if (place < kHeads) EACH_LANE(8) queries[place][column + lane] = q[lane];
         __syncthreads();
@@ -101,7 +105,8 @@ struct FewQueries {
     for (int i = 0; i < kHeads; ++i) {
       float peak = peaks[i];
 #pragma unroll
-      for (int distance = kLanes; distance < 32; distance *= 2) peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, distance));
+      for (int distance = kLanes; distance < 32; distance *= 2)
+        peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, distance));
       const auto over_warp = [share = weight(peaks[i], peak)](float value) {
         value *= share;
 #pragma unroll

@@ -27,7 +27,8 @@ bool reads_hoppers_weights(const Task& product, const Target& target) {
 /// Whether the second product reads the first one's result only at its own coordinates.
 bool is_gated(const Task& bypass, int second) {
   const Task &gate = bypass.members[second - 1], &product = bypass.members[second];
-  if (!stores_at_its_axes(gate) || gate.nest.axes != product.nest.axes || !is_plain_float(gate.outputs[0].dtype)) return false;
+  if (!stores_at_its_axes(gate) || gate.nest.axes != product.nest.axes || !is_plain_float(gate.outputs[0].dtype))
+    return false;
   const Shape& shape = gate.outputs[0].shape;
   if (shape.back() % kRun != 0) return false;
   return std::ranges::all_of(product.nest.code, [&](const Instruction& load) {
@@ -54,13 +55,15 @@ struct Layout {
         if (first > 0 && load.opcode == Opcode::load && bypass.maker_of(member, load.slot) == 0) return std::nullopt;
       }
     }
-    if ((first < last && !is_gated(bypass, last)) || (first > 0 && !can_be_prologue(bypass.members[0]))) return std::nullopt;
+    if ((first < last && !is_gated(bypass, last)) || (first > 0 && !can_be_prologue(bypass.members[0])))
+      return std::nullopt;
 
     Layout layout{*layer, first, last + 1 - first};
     const std::int64_t steps = divide_up(layer->depth, layer->step());
     layout.blocks = std::min(layer->tiles(), 2 * std::int64_t{target.processors});
     // The rings of the next kernel must fit beside these. Fetching further ahead, into L2, was always slower.
-    const std::int64_t room = std::min(layer->coding ? 64 << 10 : 96 << 10, target.shared_bytes / 2) / divide_up(layout.blocks, target.processors);
+    const std::int64_t room = std::min(layer->coding ? 64 << 10 : 96 << 10, target.shared_bytes / 2) /
+                              divide_up(layout.blocks, target.processors);
     const std::int64_t all_stages = divide_up(layer->tiles(), layout.blocks) * divide_up(steps, kWarps);
     layout.stages = std::min(all_stages, std::max<std::int64_t>(room / layout.stage_bytes(), 2));
     return layout;
@@ -83,12 +86,14 @@ Expr when_to_bypass(const Task& bypass, const Target& target) {
   const std::optional<Layout> layout = Layout::of(bypass, target);
   if (!layout) return 0;
   std::int64_t rows = kMostRows;
-  while (rows > 0 && layout->shared_bytes(rows, layout->first_product > 0) + kForThePrologue > target.shared_bytes) --rows;
+  while (rows > 0 && layout->shared_bytes(rows, layout->first_product > 0) + kForThePrologue > target.shared_bytes)
+    --rows;
   return rows == 0 ? 0 : less_equal(layout->layer.view.rows, rows);
 }
 
 std::vector<Candidate> candidates(const Task& bypass, const Bindings& typical, const Target& target) {
-  return {{{std::string(kName)}, Speeds::kLaunchMicroseconds + cost_of(bypass, typical).bytes / speeds_of(target).memory_bytes}};
+  return {{{std::string(kName)},
+           Speeds::kLaunchMicroseconds + cost_of(bypass, typical).bytes / speeds_of(target).memory_bytes}};
 }
 
 /// The last product, which finds one run of its gate in an array of its own.
@@ -108,7 +113,8 @@ std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& t
   const DenseLayer& layer = layout.layer;
   const int last = layout.first_product + layout.products - 1;
   const auto print_product = [&](std::string_view name, int member, const Task& task) {
-    return print_member(name, bypass, bypass.wiring[member], task, print_arguments(task) + print_epilogue(task, layer.view, kRun));
+    return print_member(name, bypass, bypass.wiring[member], task,
+                        print_arguments(task) + print_epilogue(task, layer.view, kRun));
   };
   std::string members, functions;
   if (layout.first_product > 0) {
@@ -149,7 +155,8 @@ static DEVICE void finish(const Arguments& a, int row, int column, const Loaded&
                   {"kStages", layout.stages},
                   {"kProducts", layout.products},
                   {"kPitch", layout.pitch()},
-                  {"kHopperColumns", reads_hoppers_weights(bypass.main(), target) ? product_of(bypass.main()).packed_columns() : 0}}) +
+                  {"kHopperColumns",
+                   reads_hoppers_weights(bypass.main(), target) ? product_of(bypass.main()).packed_columns() : 0}}) +
       print_bools({{"kHasPrologue", layout.first_product > 0}});
   return print_arguments(bypass) + fmt::format(R"(#include "few_rows.cuh"
 #include "team.cuh"
@@ -161,19 +168,25 @@ extern "C" __global__ __launch_bounds__({}, {}) void run(const __grid_constant__
   FewRows<Layer>::run(a, feed);
 }}
 )",
-                                               members, layer.print(), settings, functions, 32 * kWarps, layer.coding ? 2 : 3);
+                                               members, layer.print(), settings, functions, 32 * kWarps,
+                                               layer.coding ? 2 : 3);
 }
 
 class FewRowsKernel final : public OwnKernel {
  public:
   explicit FewRowsKernel(const Loading& loading)
-      : OwnKernel(loading), layout_(Layout::of(loading.task, loading.gpu->target()).value()), run_(function("run")),
-        rows_(formula(layout_.layer.view.rows)), most_shared_bytes_(loading.gpu->target().shared_bytes) {
+      : OwnKernel(loading),
+        layout_(Layout::of(loading.task, loading.gpu->target()).value()),
+        run_(function("run")),
+        rows_(formula(layout_.layer.view.rows)),
+        most_shared_bytes_(loading.gpu->target().shared_bytes) {
     for (int i = 0; i < layout_.products; ++i) load_weights(loading, layout_.first_product + i);
   }
 
   bool packs(int input) const override { return std::ranges::count(packed_inputs_, input) > 0; }
-  std::span<const std::byte> weights() const override { return hoppers_.empty() ? std::span<const std::byte>() : hoppers_[0].bytes(); }
+  std::span<const std::byte> weights() const override {
+    return hoppers_.empty() ? std::span<const std::byte>() : hoppers_[0].bytes();
+  }
 
  private:
   /// The values, scales and zero points of a product. Those that are not packed come with each launch.
@@ -192,7 +205,8 @@ class FewRowsKernel final : public OwnKernel {
     const Ints& wires = loading.task.wiring[member];
     std::vector<const void*> constants(task.inputs.size());
     for (int slot = 1; slot < task.anchor_inputs; ++slot) constants[slot] = loading.constants[wires[slot]];
-    const Loading own{loading.gpu, loading.module, task, loading.definitions, loading.tactic, constants, loading.allocator, loading.packed_memory};
+    const Loading own{loading.gpu,       loading.module,       task, loading.definitions, loading.tactic, constants,
+                      loading.allocator, loading.packed_memory};
 
     Stored& stored = stored_.emplace_back();
     if (reads_hoppers_weights(task, loading.gpu->target())) {
@@ -229,8 +243,11 @@ class FewRowsKernel final : public OwnKernel {
       feed.weights[i] = packed;
       if (input >= 0) feed.weights[i][0] = static_cast<const std::byte*>(queue.launch.buffers[input]) + offset;
     }
-    queue.add(run_, {{grid_extent(layout_.blocks), 1, 1}, static_cast<unsigned>(32 * kWarps),
-                     static_cast<unsigned>(layout_.shared_bytes(rows, stages_rows))}, feed);
+    queue.add(run_,
+              {{grid_extent(layout_.blocks), 1, 1},
+               static_cast<unsigned>(32 * kWarps),
+               static_cast<unsigned>(layout_.shared_bytes(rows, stages_rows))},
+              feed);
   }
 
   Layout layout_;
@@ -245,6 +262,10 @@ class FewRowsKernel final : public OwnKernel {
 
 }  // namespace
 
-extern const Family kFewRows{.name = kName, .candidates = candidates, .source = source, .load = load_as<FewRowsKernel>, .when_to_bypass = when_to_bypass};
+extern const Family kFewRows{.name = kName,
+                             .candidates = candidates,
+                             .source = source,
+                             .load = load_as<FewRowsKernel>,
+                             .when_to_bypass = when_to_bypass};
 
 }  // namespace ingot::cuda

@@ -33,7 +33,8 @@ struct FewRows {
     }
     u8* staged = reinterpret_cast<u8*>(own.partials + 2 * kWarps * kProducts * own.rows * 16);
     own.stage_rows(staged);
-    own.rows > 8 ? own.template multiply<2, true>(staged, Layer::kPitch) : own.template multiply<1, true>(staged, Layer::kPitch);
+    own.rows > 8 ? own.template multiply<2, true>(staged, Layer::kPitch)
+                 : own.template multiply<1, true>(staged, Layer::kPitch);
   }
 
   const Arguments& a;
@@ -144,7 +145,8 @@ struct FewRows {
       for (int index = 0; index < Weights::kRuns; ++index) {
         const auto run = weights.run(index);
 #pragma unroll
-        for (int group = 0; group < kGroups; ++group) run.multiply(sums[product][kGroups == 1 ? index % 2 : group], activations[group][index]);
+        for (int group = 0; group < kGroups; ++group)
+          run.multiply(sums[product][kGroups == 1 ? index % 2 : group], activations[group][index]);
       }
     }
     __syncwarp();

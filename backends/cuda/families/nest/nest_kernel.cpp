@@ -142,7 +142,8 @@ class KernelPrinter {
 {early}  wait_for_previous_kernel();
 {body}}}
 )",
-                       arg("signature", signature), arg("block", block), arg("threads", schedule_.threads), arg("team", schedule_.team),
+                       arg("signature", signature), arg("block", block), arg("threads", schedule_.threads),
+                       arg("team", schedule_.team),
                        arg("stride", schedule_.is_close_knit() ? 1 : schedule_.threads / schedule_.team),
                        arg("part", pass_.parts > 1 ? "blockIdx.y" : "0"), arg("point", kPoint),
                        arg("teams", cuda::print(schedule_.teams(task_))), arg("early", early_), arg("body", body_));
@@ -320,8 +321,9 @@ Expr run_along_stages(const Task& task) {
 std::string print_nest_kernels(const Task& task, const NestSchedule& schedule) {
   std::string text = print_arguments(task) + "#include \"team.cuh\"\n";
   for (const Pass& pass : passes_of(task.nest, schedule)) {
-    const std::string signature = fmt::format(
-        "extern \"C\" __global__ __launch_bounds__({}) void {}(const __grid_constant__ Arguments a)", schedule.threads, pass.name);
+    const std::string signature =
+        fmt::format("extern \"C\" __global__ __launch_bounds__({}) void {}(const __grid_constant__ Arguments a)",
+                    schedule.threads, pass.name);
     text += KernelPrinter(task, schedule, pass).print(signature, "blockIdx.x");
   }
   return text;
@@ -329,7 +331,8 @@ std::string print_nest_kernels(const Task& task, const NestSchedule& schedule) {
 
 std::string print_nest_function(const Task& task, const NestSchedule& schedule, std::string_view name) {
   const Pass whole{nullptr, 1};
-  return KernelPrinter(task, schedule, whole).print(fmt::format("DEVICE void {}(const Arguments& a, Index block)", name), "block");
+  return KernelPrinter(task, schedule, whole)
+      .print(fmt::format("DEVICE void {}(const Arguments& a, Index block)", name), "block");
 }
 
 PlainLaunches launches_of(const Task& task, const NestSchedule& schedule) {

@@ -13,7 +13,8 @@ DEVICE void multiply_packed(const Arguments& a) {
   release_next_kernel();
 
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  const Index rows = Layer::rows(a), row_blocks = (rows + kRows - 1) / kRows, first_row = blockIdx.x % row_blocks * kRows;
+  const Index rows = Layer::rows(a), row_blocks = (rows + kRows - 1) / kRows,
+              first_row = blockIdx.x % row_blocks * kRows;
   const int first_column = (blockIdx.x / row_blocks * kWarps + warp) * kTiles * 16;
   const StoredWeights stored = Layer::stored(a);
   const auto slot_at = [&](int step, int tile) {
@@ -27,11 +28,13 @@ DEVICE void multiply_packed(const Arguments& a) {
     if (step < Weights::kSteps) {
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile)
-        Weights::template fetch<false>(stored, shared_address(shared) + slot_at(step, tile), first_column + 16 * tile, step);
+        Weights::template fetch<false>(stored, shared_address(shared) + slot_at(step, tile), first_column + 16 * tile,
+                                       step);
       for_each_chunk<kRows, kChunks, 32 * kWarps>([&](int row, int chunk, int more_rows) {
         const int k = step * Weights::kStep + 8 * chunk;
         const bool is_inside = first_row + row + more_rows < rows && k < Layer::kDepth;
-        const auto* x = a.in0 + Layer::first_row(a) + (is_inside ? (first_row + row + more_rows) * Layer::row_stride(a) + k : 0);
+        const auto* x =
+            a.in0 + Layer::first_row(a) + (is_inside ? (first_row + row + more_rows) * Layer::row_stride(a) + k : 0);
         copy_async<16>(shared_address(shared) + chunk_at(step, row + more_rows, chunk), x, is_inside ? 16 : 0);
       });
     }
@@ -74,6 +77,7 @@ DEVICE void multiply_packed(const Arguments& a) {
   for (int row = lane / kAcross; row < kRows && first_row + row < rows; row += 32 / kAcross) {
     const int across = lane % kAcross * 8;
     const Index column = first_column + across;
-    Epilogue::store(a, 0, first_row + row, column, Epilogue::load(a, 0, first_row + row, column), own + row * kPitch + across);
+    Epilogue::store(a, 0, first_row + row, column, Epilogue::load(a, 0, first_row + row, column),
+                    own + row * kPitch + across);
   }
 }

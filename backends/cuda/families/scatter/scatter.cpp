@@ -77,7 +77,8 @@ class ScatterKernel final : public RankingKernel {
   std::size_t workspace_bytes(const Sizes& sizes) const override {
     if (sizes[rows_] >= UINT32_MAX)
       fail(ErrorCode::unsupported, "A GPU scatters into fewer than 2^32 rows, not {}.", sizes[rows_]);
-    return RankingKernel::workspace_bytes(sizes) + sizes[offsets_[kLevels]] + (tries_buckets(sizes) ? 4 * (sizes[rows_] + 1) * (1 + kBucket) : 0);
+    return RankingKernel::workspace_bytes(sizes) + sizes[offsets_[kLevels]] +
+           (tries_buckets(sizes) ? 4 * (sizes[rows_] + 1) * (1 + kBucket) : 0);
   }
 
   /// With at most one update to a row on average, chance alone seldom fills a bucket.

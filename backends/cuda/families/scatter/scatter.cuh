@@ -2,8 +2,8 @@
 // by row, which makes those of each row a segment. So that a long one does not fall to a single thread, each aligned
 // span of 32, 32^2 or 32^3 updates within one segment is combined first.
 //
-// Where updates are few for their rows, each first takes a place in its row's bucket, which costs far less than sorting.
-// The sort then runs only if a bucket overflows.
+// Where updates are few for their rows, each first takes a place in its row's bucket, which costs far less than
+// sorting. The sort then runs only if a bucket overflows.
 #pragma once
 
 #include "ranking.cuh"

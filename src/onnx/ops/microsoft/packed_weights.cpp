@@ -41,7 +41,8 @@ Items matmul_n_bits(NodeContext& n) {
     const Value weights = n.b.generate({depth, columns}, [&](CustomBuilder& nest, const Coords& at) {
       const Coords group{at[1], n.has(4) ? clamped_index(nest.read(n.input(4, 1, 1), {at[0]}), blocks) : at[0] / block};
       const Scalar code = read_code(nest, codes, {at[1], at[0]}, bits);
-      const Scalar zero = zeros ? cast(nest.read(*zeros, group), DType::f32) : like(code, static_cast<double>(coding.zero));
+      const Scalar zero =
+          zeros ? cast(nest.read(*zeros, group), DType::f32) : like(code, static_cast<double>(coding.zero));
       return cast((code - zero) * cast(nest.read(scales, group), DType::f32), scales.dtype());
     });
     return {plus_optional(n, matrix_product(x, weights), 5)};

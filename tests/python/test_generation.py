@@ -1,0 +1,196 @@
+"""Generating, with small seeded decoders whose tokens NumPy can foretell."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+import ingot
+import onnx
+
+WORDS = ["end", "user", *(f"w{i}" for i in range(30))]
+RANDOM = np.random.default_rng(0)
+TABLE, PLACES, HEAD = (RANDOM.standard_normal(shape, np.float32) for shape in ((32, 32), (24, 32), (32, 32)))
+CACHE = "float[B, 1, P, 32] past_key_values.0.key"
+BODY = """
+    words = Gather(table, input_ids)
+    places_now = Gather(places, position_ids)
+    x = Add(words, places_now)
+    heads = Unsqueeze(x, one)
+    attended, "present.0.key", unused = Attention<is_causal = 1>(heads, heads, heads, "", "past_key_values.0.key", "past_key_values.0.key")
+    merged = Squeeze(attended, one)
+"""
+
+
+def model_of(text, **weights):
+    text = text.replace("] past_key_values.0.key", '] "past_key_values.0.key"')
+    made = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 23]> g {text}')
+    made.graph.initializer.extend(onnx.numpy_helper.from_array(each, name) for name, each in weights.items())
+    return made
+
+
+def decoder(head=HEAD, more_inputs="", last="logits = MatMul(merged, head)"):
+    text = f"""(int64[B, L] input_ids, int64[B, L] position_ids, {CACHE} {more_inputs})
+        => (float[B, L, 32] logits, float[B, 1, T, 32] "present.0.key") {{ {BODY} {last} }}"""
+    return model_of(text, table=TABLE, places=PLACES, head=head, one=np.array([1]))
+
+
+def scores_after(tokens, shift=0):
+    x = TABLE[tokens] + PLACES[: len(tokens)]
+    weights = np.exp(x @ x[-1] / 32**0.5)
+    return weights / weights.sum() @ x @ HEAD + shift
+
+
+def greedy(prompt, count, shift=0):
+    tokens = list(prompt)
+    for _ in range(count):
+        tokens.append(int(scores_after(tokens, shift).argmax()))
+    return tokens[len(prompt) :]
+
+
+@pytest.fixture(scope="module")
+def generator():
+    return ingot.Generator(ingot.Engine.build(decoder(), effort=0, tf32=False))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "onnx").mkdir()
+    onnx.save(decoder(), tmp_path / "onnx/model.onnx")
+    tokenizer = Tokenizer(models.WordLevel({f"▁{word}": i for i, word in enumerate(WORDS)}, "▁end"))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    template = "{% for message in messages %}{{ message.role }} {{ message.content }}{% endfor %}"
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
+    return tmp_path
+
+
+def test_prompts_of_different_lengths_give_what_each_gives_alone(generator):
+    prompts = [[3, 4, 5, 6, 7], [9], [1, 2, 30]]
+    assert generator.generate(prompts, max_tokens=12) == [greedy(prompt, 12) for prompt in prompts]
+    assert generator.generate(np.array([9, 8]), max_tokens=5) == greedy([9, 8], 5)
+    assert generator.generate([], max_tokens=5) == []
+
+
+def test_a_stop_token_ends_only_its_own_sequence(generator):
+    prompts = [[3, 4], [9, 1]]
+    whole = [greedy(prompt, 10) for prompt in prompts]
+    stop = whole[0][2]
+    expected = [tokens[: tokens.index(stop)] if stop in tokens else tokens for tokens in whole]
+    assert generator.generate(prompts, max_tokens=10, stop_tokens=[stop]) == expected
+
+
+def test_tokens_stream_and_the_listener_may_stop_or_raise(generator):
+    heard = []
+    tokens = generator.generate([5], on_token=lambda _, token: heard.append(token) or len(heard) < 3, max_tokens=9)
+    assert tokens == heard == greedy([5], 3)
+    with pytest.raises(ZeroDivisionError):
+        generator.generate([5], on_token=lambda *_: 1 / 0, max_tokens=9)
+    assert generator.generate([5], max_tokens=4) == greedy([5], 4)
+
+
+@pytest.mark.parametrize("limits", [{}, {"top_k": 3}, {"top_p": 0.6}, {"top_k": 5, "top_p": 0.7}])
+def test_draws_follow_the_probabilities(generator, limits):
+    weights = np.exp(scores_after([7]) / 8)
+    order = np.argsort(-weights)[: limits.get("top_k")]
+    shares = weights[order] / weights[order].sum()
+    kept = order[np.cumsum(shares) - shares < limits.get("top_p", 1)]
+    draws = generator.generate([[7]] * 4000, max_tokens=1, temperature=8, seed=1, **limits)
+    counts = Counter(token for [token] in draws)
+    assert set(counts) <= set(kept)
+    np.testing.assert_allclose([counts[token] / 4000 for token in kept], weights[kept] / weights[kept].sum(), atol=0.03)
+    assert draws == generator.generate([[7]] * 4000, max_tokens=1, temperature=8, seed=1, **limits)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "options", "message"),
+    [
+        ([[]], {}, "a prompt is empty"),
+        ([32], {}, "index 32 is out of range"),
+        ([1], {"max_tokens": 30}, "index 24 is out of range"),
+        ([1], {"top_p": 0}, "top_p is 0"),
+        ("text", {}, "needs a tokenizer.json"),
+    ],
+)
+def test_bad_requests_say_why_and_spoil_nothing(generator, prompt, options, message):
+    with pytest.raises(ingot.Error, match=message):
+        generator.generate(prompt, **{"max_tokens": 2, **options})
+    assert generator.generate([1], max_tokens=24) == greedy([1], 24)
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_logits_that_are_nan_are_an_error(temperature):
+    engine = ingot.Engine.build(decoder(HEAD * np.nan), effort=0)
+    with pytest.raises(ingot.Error, match="are NaN"):
+        ingot.generate(engine, [1], max_tokens=1, temperature=temperature)
+
+
+def test_an_encoders_result_reaches_the_decoder():
+    encoder = model_of(
+        "(float[B, 1, 32] features) => (float[B, 1, 32] last_hidden_state) { last_hidden_state = Neg(features) }"
+    )
+    last = "sums = MatMul(merged, head) logits = Add(sums, encoder_hidden_states)"
+    models = encoder, decoder(more_inputs=", float[B, 1, 32] encoder_hidden_states", last=last)
+    first, second = (ingot.Engine.build(each, effort=0, tf32=False) for each in models)
+    generator, features = ingot.Generator(second, encoder=first), 9 * TABLE[None, :1]
+    assert generator.generate([2], max_tokens=6, inputs={"features": features}) == greedy([2], 6, -features[0, 0])
+    with pytest.raises(ingot.Error, match="'features' is not among"):
+        generator.generate([2])
+
+
+def test_text_comes_from_a_folder(folder):
+    tokens = greedy([1, 5, 6], 8)
+    stop = next(token for token in tokens if token != tokens[0])
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": stop}))
+    expected = " ".join(WORDS[token] for token in tokens[: tokens.index(stop)])
+    assert ingot.generate(folder, "user w3 w4", max_tokens=8) == expected
+    command = [Path(sys.executable).with_name("ingot-generate"), folder, "w3 w4", "--chat", "--max-tokens=8"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == expected + "\n"
+    with pytest.raises(OSError, match=r"no model_q4\.onnx.*onnx/model\.onnx"):
+        ingot.Generator.load(folder, variant="q4")
+
+
+def test_int4_rounds_weights_and_keeps_to_a_budget():
+    weights = {
+        "a": RANDOM.standard_normal((64, 64), np.float32),
+        "b": RANDOM.integers(-7, 8, (64, 48)).astype(np.float32),
+    }
+    weights["b"][::32] = -8  # So that 4 bits hold it exactly.
+    made = model_of(
+        "(float[N, 64] x) => (float[N, 48] y) { [first] h = MatMul(x, a) [second] y = MatMul(h, b) }", **weights
+    )
+    x = RANDOM.standard_normal((8, 64), np.float32)
+    exact = x @ weights["a"] @ weights["b"]
+    for budget, types, errors in (
+        ({}, ["int4", "int4"], (0.03, 0.12)),
+        ({"max_error": 0.01, "samples": [x]}, ["float32", "int4"], (0, 2e-3)),
+    ):
+        engine = ingot.Engine.build(made, effort=0, quantisation=ingot.Quantisation(dtype="int4", **budget))
+        engine = ingot.Engine.load(engine.serialize(), ignore_plans=True)
+        assert [layer.dtype for layer in engine.quantisation.layers] == types
+        assert (
+            errors[0] <= np.linalg.norm(engine.context().run({"x": x})["y"] - exact) / np.linalg.norm(exact) < errors[1]
+        )
+
+
+@pytest.mark.parametrize(("kind", "low", "high"), [("int4", -8, 8), ("uint4", 0, 16), ("int8", -128, 128)])
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_weights_in_blocks_stay_packed(kind, low, high, has_zeros, axis):
+    codes, zeros = RANDOM.integers(low, high, (64, 40)), RANDOM.integers(low, high, (2, 40)) * has_zeros
+    scales, x = RANDOM.uniform(0.5, 1, (2, 40)).astype(np.float32), RANDOM.standard_normal((3, 64), np.float32)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, kind.upper()))
+    stored = {"codes": codes.astype(dtype), "scales": scales, "zeros": zeros.astype(dtype)}
+    text = f"""(float[N, 64] x) => (float[N, 40] y) {{
+        w = DequantizeLinear<axis = {axis}, block_size = 32>(codes, scales{", zeros" * has_zeros})
+        y = Gemm<transB = {axis}>(x, w) }}"""
+    made = model_of(text, **{name: each.T.copy() if axis else each for name, each in stored.items()})
+    engine = ingot.Engine.build(made, effort=0, device="cpu")
+    assert "packed_product" in engine.explain()
+    expected = x @ ((codes - zeros.repeat(32, 0)) * scales.repeat(32, 0))
+    np.testing.assert_allclose(engine.context().run({"x": x})["y"], expected, rtol=1e-4, atol=1e-2)
