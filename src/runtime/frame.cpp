@@ -158,7 +158,10 @@ void Frame::use_memory(Reserve memory) {
 }
 
 void Frame::forget_shapes() {
-  for (SegmentState& segment : segments_) segment.bound = {};
+  for (SegmentState& segment : segments_) {
+    segment.bound = {};
+    segment.earlier.bindings.clear();
+  }
 }
 
 std::size_t Frame::arena_bytes() const {

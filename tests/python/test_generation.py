@@ -112,7 +112,7 @@ def test_draws_follow_the_probabilities(generator, limits):
     [
         ([[]], {}, "a prompt is empty"),
         ([32], {}, "index 32 is out of range"),
-        ([1], {"max_tokens": 30}, "index 24 is out of range"),
+        ([1], {"max_tokens": 30}, "out of range for an axis of length 24"),
         ([1], {"top_p": 0}, "top_p is 0"),
         ("text", {}, "needs a tokenizer.json"),
     ],

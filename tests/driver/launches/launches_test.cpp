@@ -55,7 +55,7 @@ TEST_F(Launches, ANewShapeChangesGridsAndTensorMapsAndMakesNothing) {
   load_dense_and_norm();
   const std::vector<MockLaunch> widest = run({4096, 128}).launches;
   ASSERT_THAT(widest, ElementsAre(Field(&MockLaunch::function, "product"), Field(&MockLaunch::function, "nest")));
-  for (const unsigned rows : {1, 77, 2048}) {
+  for (const unsigned rows : {17, 77, 2048}) {
     const MockDriver& driver = run({rows, 128});
     EXPECT_THAT(driver.tensor_maps, ElementsAre(ElementsAre(128, rows)));
     EXPECT_EQ(driver.launches.at(1).blocks, (rows * widest[1].blocks + 4095) / 4096);

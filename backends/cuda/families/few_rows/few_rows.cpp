@@ -82,9 +82,12 @@ struct Layout {
 };
 
 Expr when_to_bypass(const Task& bypass, const Target& target) {
-  constexpr std::int64_t kForThePrologue = 2048;
+  constexpr std::int64_t kForThePrologue = 2048, kLargeLayer = 4 << 20;
   const std::optional<Layout> layout = Layout::of(bypass, target);
   if (!layout) return 0;
+  // At one fixed size, the other families have been tuned for a small layer such as a classifier.
+  const bool is_small = !layout->layer.coding && layout->layer.depth * layout->layer.columns < kLargeLayer;
+  if (is_small && layout->products == 1 && symbols_of(bypass).empty()) return 0;
   std::int64_t rows = kMostRows;
   while (rows > 0 && layout->shared_bytes(rows, layout->first_product > 0) + kForThePrologue > target.shared_bytes)
     --rows;
