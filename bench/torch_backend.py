@@ -39,7 +39,8 @@ def placed(name: str, dtype: torch.dtype) -> tuple[torch.nn.Module, list[torch.T
 
 
 def median_ms(call: Callable[[], object], seconds: float) -> float:
-    calls, times, end = 10, [], time.perf_counter() + seconds
+    times: list[float] = []
+    calls, end = 10, time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         for _ in range(calls):

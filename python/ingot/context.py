@@ -57,7 +57,7 @@ class Context:
         """Queues a run that writes into `outputs`, which are contiguous arrays on the engine's device.
 
         `stream` is PyTorch's or CuPy's, or a cudaStream_t as a number. By default it is PyTorch's current one for its
-        tensors, and otherwise the default stream. Keep every array alive and unchanged until the stream is done with it.
+        tensors, and otherwise the default stream. Keep every array alive and unchanged until the stream is done.
         An output whose size depends on the data must be left out: it is returned, which waits for the run.
         """
         like = next(iter({**by_name(inputs), **by_name(outputs)}.values()), None)

@@ -22,7 +22,8 @@ BODY = """
     places_now = Gather(places, position_ids)
     x = Add(words, places_now)
     heads = Unsqueeze(x, one)
-    attended, "present.0.key", unused = Attention<is_causal = 1>(heads, heads, heads, "", "past_key_values.0.key", "past_key_values.0.key")
+    attended, "present.0.key", unused = Attention<is_causal = 1>(
+        heads, heads, heads, "", "past_key_values.0.key", "past_key_values.0.key")
     merged = Squeeze(attended, one)
 """
 

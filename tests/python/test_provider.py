@@ -154,7 +154,8 @@ from onnxruntime import InferenceSession
 import onnxruntime, numpy
 import ingot.onnxruntime; ingot.onnxruntime.register(as_tensorrt=True)
 assert "TensorrtExecutionProvider" in onnxruntime.get_available_providers()
-providers = [("TensorrtExecutionProvider", {{"device_id": 0, "trt_fp16_enable": True}}), "CUDAExecutionProvider", "{CPU}"]
+providers = [("TensorrtExecutionProvider", {{"device_id": 0, "trt_fp16_enable": True}}),
+             "CUDAExecutionProvider", "{CPU}"]
 session = InferenceSession({str(saved(LOOKUP, tmp_path / "model.onnx"))!r}, providers=providers)
 print(session.get_providers()[0], session.run(None, {{"ids": numpy.array([1])}})[0])
 """

@@ -40,7 +40,8 @@ def build_extensions(python: str, build: Path, environment: Path) -> tuple[Path,
 def write_stub(python: str, folder: Path, stub: Path) -> None:
     """The generator is pure Python, so the wheel's own Python can borrow it from this one."""
     generator = Path(nanobind.__file__).with_name("stubgen.py")
-    program = f"import runpy, sys; sys.path.append({str(generator.parents[1])!r}); runpy.run_path({str(generator)!r}, run_name='__main__')"
+    program = f"import runpy, sys; sys.path.append({str(generator.parents[1])!r})"
+    program += f"; runpy.run_path({str(generator)!r}, run_name='__main__')"
     output_of(python, "-c", program, "--quiet", "--import", folder, "--module", stub.stem, "--output-file", stub)
 
 

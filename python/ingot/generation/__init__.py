@@ -31,7 +31,9 @@ class Generator:
         """first_decoder: for the prompt, if the model was exported as two decoders.
         folder: has the model's tokenizer.json and configuration, which text and the usual stop tokens need.
         """
-        self._core = _core.Generator(decoder._core, encoder and encoder._core, first_decoder and first_decoder._core)
+        self._core = _core.Generator(
+            decoder._core, encoder._core if encoder else None, first_decoder._core if first_decoder else None
+        )
         self._text = Text(folder)
 
     @staticmethod

@@ -40,7 +40,7 @@ class ILogger(ABC):
     INFO, VERBOSE = _Severity.INFO, _Severity.VERBOSE
 
     @abstractmethod
-    def log(self, severity: _Severity, msg: str) -> None: ...
+    def log(self, severity: Any, msg: str) -> None: ...
 
     def __enter__(self: _Self) -> _Self:
         return self

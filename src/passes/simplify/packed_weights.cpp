@@ -23,6 +23,8 @@ struct PerBlock {
 
 std::optional<PerBlock> per_block(Value value, int axis) {
   const Value spread = before_widening(value);
+  if (const auto* transpose = spread.as<op::Transpose>(); transpose != nullptr && spread.rank() == 2)
+    return per_block(spread.input(0), static_cast<int>(transpose->order[axis]));
   const auto* custom = spread.as<op::Custom>();
   if (custom == nullptr || custom->nest.code.size() != 2 || spread.node().inputs.size() != 1) return std::nullopt;
   const Value table = spread.input(0);
