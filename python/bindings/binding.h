@@ -40,7 +40,8 @@ class Class : public nb::class_<T, Bases...> {
   Class& property(const char* name, auto get, auto set) {
     using Value = std::invoke_result_t<decltype(get), T&>;
     this->def_prop_rw(
-        name, [get](T& self) { return get(self); }, [set](T& self, Value value) { set(self, value); }, Unlocked());
+        name, [get](T& self) { return get(self); }, [set](T& self, Value value) { set(self, std::move(value)); },
+        Unlocked());
     return *this;
   }
   /// A property that holds a Python object, which `attach` is given through an Adapter, or as null.
@@ -74,6 +75,12 @@ class Class : public nb::class_<T, Bases...> {
     return adapter;
   }
 };
+
+/// For a class that adds nothing to its base.
+template <class T, class Base>
+Class<T, Base> define_bare(nb::module_& module, const char* name) {
+  return {module, name};
+}
 
 /// Gives Python an object that the library made. It is deleted without the GIL.
 template <class T>

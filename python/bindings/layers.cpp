@@ -132,7 +132,7 @@ void define_plain_layers(nb::module_& module) {
       .property("interpolation_mode", INGOT_BOTH(InterpolationMode))
       .property("align_corners", INGOT_BOTH(AlignCorners))
       .property("sample_mode", INGOT_BOTH(SampleMode));
-  Class<IIdentityLayer, ILayer>(module, "IIdentityLayer");
+  define_bare<IIdentityLayer, ILayer>(module, "IIdentityLayer");
   Class<IKVCacheUpdateLayer, ILayer>(module, "IKVCacheUpdateLayer").property("cache_mode", INGOT_BOTH(CacheMode));
   Class<ILRNLayer, ILayer>(module, "ILRNLayer")
       .property("window_size", INGOT_BOTH(WindowSize))
@@ -153,12 +153,12 @@ void define_plain_layers(nb::module_& module) {
   Class<IPaddingLayer, ILayer>(module, "IPaddingLayer")
       .property("pre_padding_nd", INGOT_BOTH(PrePaddingNd))
       .property("post_padding_nd", INGOT_BOTH(PostPaddingNd));
-  Class<IParametricReLULayer, ILayer>(module, "IParametricReLULayer");
+  define_bare<IParametricReLULayer, ILayer>(module, "IParametricReLULayer");
   Class<IQuantizeLayer, ILayer>(module, "IQuantizeLayer")
       .property("axis", INGOT_BOTH(Axis))
       .property("to_type", INGOT_BOTH(ToType))
       .property("block_shape", INGOT_BOTH(BlockShape));
-  Class<IRaggedSoftMaxLayer, ILayer>(module, "IRaggedSoftMaxLayer");
+  define_bare<IRaggedSoftMaxLayer, ILayer>(module, "IRaggedSoftMaxLayer");
   Class<IReduceLayer, ILayer>(module, "IReduceLayer")
       .property("op", INGOT_BOTH(Operation))
       .property("axes", INGOT_BOTH(ReduceAxes))
@@ -172,8 +172,8 @@ void define_plain_layers(nb::module_& module) {
   Class<IScatterLayer, ILayer>(module, "IScatterLayer")
       .property("axis", INGOT_BOTH(Axis))
       .property("mode", INGOT_BOTH(Mode));
-  Class<ISelectLayer, ILayer>(module, "ISelectLayer");
-  Class<IShapeLayer, ILayer>(module, "IShapeLayer");
+  define_bare<ISelectLayer, ILayer>(module, "ISelectLayer");
+  define_bare<IShapeLayer, ILayer>(module, "IShapeLayer");
   Class<IShuffleLayer, ILayer>(module, "IShuffleLayer")
       .property("first_transpose", INGOT_BOTH(FirstTranspose))
       .property("reshape_dims", INGOT_BOTH(ReshapeDimensions))
@@ -186,14 +186,14 @@ void define_plain_layers(nb::module_& module) {
       .property("mode", INGOT_BOTH(Mode))
       .property("axes", INGOT_BOTH(Axes));
   Class<ISoftMaxLayer, ILayer>(module, "ISoftMaxLayer").property("axes", INGOT_BOTH(Axes));
-  Class<ISqueezeLayer, ILayer>(module, "ISqueezeLayer");
+  define_bare<ISqueezeLayer, ILayer>(module, "ISqueezeLayer");
   Class<ITopKLayer, ILayer>(module, "ITopKLayer")
       .property("op", INGOT_BOTH(Operation))
       .property("k", INGOT_BOTH(K))
       .property("axes", INGOT_BOTH(ReduceAxes))
       .property("indices_type", INGOT_BOTH(IndicesType));
   Class<IUnaryLayer, ILayer>(module, "IUnaryLayer").property("op", INGOT_BOTH(Operation));
-  Class<IUnsqueezeLayer, ILayer>(module, "IUnsqueezeLayer");
+  define_bare<IUnsqueezeLayer, ILayer>(module, "IUnsqueezeLayer");
 }
 
 std::vector<float> scales_of(IResizeLayer& layer) {
@@ -272,7 +272,7 @@ void define_special_layers(nb::module_& module) {
 
 void define_control_flow(nb::module_& module) {
   Class<ILoopBoundaryLayer, ILayer>(module, "ILoopBoundaryLayer").property("loop", INGOT_GET(Loop));
-  Class<IRecurrenceLayer, ILoopBoundaryLayer>(module, "IRecurrenceLayer");
+  define_bare<IRecurrenceLayer, ILoopBoundaryLayer>(module, "IRecurrenceLayer");
   Class<ITripLimitLayer, ILoopBoundaryLayer>(module, "ITripLimitLayer").property("kind", INGOT_GET(TripLimit));
   Class<IIteratorLayer, ILoopBoundaryLayer>(module, "IIteratorLayer")
       .property("axis", INGOT_BOTH(Axis))
@@ -282,9 +282,9 @@ void define_control_flow(nb::module_& module) {
       .property("kind", INGOT_GET(LoopOutput));
   Class<IIfConditionalBoundaryLayer, ILayer>(module, "IIfConditionalBoundaryLayer")
       .property("conditional", INGOT_GET(Conditional));
-  Class<IConditionLayer, IIfConditionalBoundaryLayer>(module, "IConditionLayer");
-  Class<IIfConditionalInputLayer, IIfConditionalBoundaryLayer>(module, "IIfConditionalInputLayer");
-  Class<IIfConditionalOutputLayer, IIfConditionalBoundaryLayer>(module, "IIfConditionalOutputLayer");
+  define_bare<IConditionLayer, IIfConditionalBoundaryLayer>(module, "IConditionLayer");
+  define_bare<IIfConditionalInputLayer, IIfConditionalBoundaryLayer>(module, "IIfConditionalInputLayer");
+  define_bare<IIfConditionalOutputLayer, IIfConditionalBoundaryLayer>(module, "IIfConditionalOutputLayer");
   Class<ILoop>(module, "ILoop")
       .property("name", INGOT_BOTH(Name))
       .method("add_recurrence", &ILoop::addRecurrence, "initial_value"_a)

@@ -6,7 +6,7 @@ namespace {
 
 /// Scores of [batch, boxes, classes], of which only the best of each image can still be chosen.
 Name best_scores(Writer& w) {
-  const Name scores = w.cast(w.in(1), DType::f32);
+  Name scores = w.cast(w.in(1), DType::f32);
   const std::int64_t boxes = w.shape(1)[1], classes = w.shape(1)[2];
   if (boxes >= 0 && classes >= 0 && boxes * classes <= w.s.count) return scores;
   const Name flat = w.op("Flatten", {scores});
