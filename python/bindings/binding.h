@@ -40,7 +40,7 @@ class Class : public nb::class_<T, Bases...> {
   Class& property(const char* name, auto get, auto set) {
     using Value = std::invoke_result_t<decltype(get), T&>;
     this->def_prop_rw(
-        name, [get](T& self) { return get(self); }, [set](T& self, Value value) { set(self, std::move(value)); },
+        name, [get](T& self) { return get(self); }, [set](T& self, const Value& value) { set(self, value); },
         Unlocked());
     return *this;
   }
