@@ -31,7 +31,7 @@ struct Tactic {
 /// Such as "wgmma rows=128 columns=64".
 std::string text(const Tactic& tactic);
 
-/// Another way to run a routine, for when the product of the task's symbols is from `least` to `most`.
+/// Another way to run a routine, for when its problem_size() is from `least` to `most`.
 struct Variant {
   Tactic tactic;
   std::string code;

@@ -2,9 +2,13 @@
 
 namespace ingot {
 
-double problem_size(const Task& task, const Bindings& symbols) {
-  double size = 1;
-  for (const Expr& symbol : symbols_of(task)) size *= static_cast<double>(symbol.evaluate(symbols));
+Expr problem_size(const Task& task) {
+  Expr size = 0;
+  for (const auto* operands : {&task.inputs, &task.outputs}) {
+    for (const Operand& operand : *operands) {
+      if (!operand.constant) size = size + product(operand.shape);
+    }
+  }
   return size;
 }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <numeric>
 #include <ranges>
 
 #include "base/fail.h"
@@ -63,8 +62,7 @@ const std::shared_ptr<const KernelBinding>& BoundSegment::bind(int step, Segment
                       std::views::transform([this](Formula symbol) { return sizes_[symbol]; });
   std::shared_ptr<const KernelBinding>& binding = earlier.bindings[loaded.first_sharer];
   if (binding && std::ranges::equal(binding->values, values)) return binding;
-  const double size = std::accumulate(values.begin(), values.end(), 1.0,
-                                      [](double all, std::int64_t one) { return all * static_cast<double>(one); });
+  const auto size = static_cast<double>(sizes_[segment_.step_sizes[step - segment_.begin]]);
   const std::size_t way = way_to_run(program_.plan.routines[program_.plan.steps[step].routine], size);
   const Kernel& kernel = *loaded.kernels[way];
   return binding = std::make_shared<const KernelBinding>(std::vector(values.begin(), values.end()), symbols_, way,

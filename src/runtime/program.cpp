@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "plan/text.h"
+#include "plan/variant.h"
 #include "runtime/loading.h"
 
 namespace ingot {
@@ -95,6 +96,8 @@ void write_formulas(const Plan& plan, Segment& segment) {
     if (plan.steps[step].bypassed > 0)
       segment.bypass_conditions.push_back(segment.formulas.add(plan.steps[step].condition));
     segment.step_symbols.push_back(symbols->second);
+    const Routine& routine = plan.routines[symbols->first];
+    segment.step_sizes.push_back(segment.formulas.add(routine.variants.empty() ? 0 : problem_size(routine.task)));
   }
 }
 

@@ -33,6 +33,7 @@ struct Segment {
   std::vector<std::vector<Formula>> scratch_shapes, output_shapes;
   std::vector<Formula> bypass_conditions;          ///< In the order of their steps.
   std::vector<std::vector<Formula>> step_symbols;  ///< Of each kernel step.
+  std::vector<Formula> step_sizes;                 ///< The problem_size() of each that has variants.
 };
 
 /// A plan loaded on a device: kernels, constants, and what can be worked out without shapes. Immutable, and shared by

@@ -65,7 +65,8 @@ bool is_affordable(const Problem& problem) {
 std::vector<Variant> variants_of(const Subject& subject) {
   std::map<double, const Contender*> winners;
   for (const Contest& contest : subject.contests) {
-    if (contest.winner) winners.emplace(problem_size(contest.problem.task, contest.problem.symbols), contest.winner);
+    if (contest.winner && subject.contests.size() > 1)
+      winners.emplace(problem_size(subject.task).evaluate(contest.problem.symbols), contest.winner);
   }
   std::vector<Variant> variants;
   double least = 0;

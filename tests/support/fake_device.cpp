@@ -6,7 +6,6 @@
 #include "base/fail.h"
 #include "base/memory.h"
 #include "compile/compile.h"
-#include "plan/variant.h"
 #include "reference/evaluate.h"
 #include "tune/tuner.h"
 
@@ -43,7 +42,7 @@ class FakeDevice::FakeKernel final : public Kernel {
     };
     const bool cold = std::exchange(device_.last_kernel_, this) != this;
     device_.microseconds_ += setting("us") + (task.is_pair() ? setting("pair") : 0) + (cold ? setting("cold") : 0) +
-                             setting("each") * problem_size(task, symbols);
+                             (setting("each") > 0 ? setting("each") * task.outputs[0].shape[0].evaluate(symbols) : 0);
     std::memset(launch.workspace, 0xff, kWorkspaceBytes);
     if (tactic.kernel == "lazy") return;
     if (!reference::run(task, launch.buffers, symbols)) *launch.fault = {.extent = 0};
