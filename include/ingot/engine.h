@@ -36,6 +36,13 @@ struct Verification {
   std::vector<std::string> fp32_nodes;  ///< What BuildOptions::fp32_nodes should be, if that would help.
 };
 
+/// An input that comes back as an output with more rows along one axis, as a decoder's keys and values do.
+struct CacheInfo {
+  std::string past, present;
+  int axis = 0;
+  std::int64_t most_rows = 0;  ///< The largest capacity that the profile allows.
+};
+
 class Context;
 
 /// A compiled model. Immutable, cheap to copy, and safe to share between threads.
@@ -64,6 +71,8 @@ class Engine {
   /// Whether the graph proves that each row of every output, along its first axis, depends on that row of the inputs
   /// alone. Only then may unrelated requests share a batch.
   bool rows_are_independent() const;
+  /// Those that can grow in place, with Context::bind_cache().
+  std::vector<CacheInfo> caches(int profile = 0) const;
   /// How much to give Context::use_memory() for inputs of these shapes. An input that is left out counts at the
   /// profile's largest, and if that has no bound the result is 0.
   std::size_t memory_bytes(int profile = 0, const std::map<std::string, Extents>& inputs = {}) const;
@@ -112,6 +121,11 @@ class Context {
   /// Binds an input or output on the engine's device, until it is bound again. Unbound outputs belong to the context,
   /// as does one that has the name of an input.
   void bind(std::string_view name, const Tensor& tensor);
+  /// Binds both ends of one of Engine::caches() to `memory`, aligned to 64 bytes, whose extent along the cache's axis
+  /// is its capacity. The first `length` rows are the past, a run adds the new ones after them, and output() gives all
+  /// of `memory`. If one cache is bound like this then all must be, with the same capacity. A cache whose length does
+  /// not change needs only bind(), with one tensor for both ends.
+  void bind_cache(std::string_view past, const Tensor& memory, std::int64_t length);
   /// Gives an output back to the context.
   void unbind(std::string_view name);
   /// Keeps activations in `memory`, on the engine's device and aligned to 256 bytes, from the next run on. Contexts

@@ -21,11 +21,6 @@ Locked lock(const std::unique_ptr<Context::State>& state) {
   return {*state, std::lock_guard(state->mutex)};
 }
 
-std::optional<std::size_t> index_of(const std::vector<TensorInfo>& tensors, std::string_view name) {
-  const auto found = std::ranges::find(tensors, name, &TensorInfo::name);
-  return found == tensors.end() ? std::nullopt : std::optional<std::size_t>(found - tensors.begin());
-}
-
 std::size_t output_index(const Engine::State& engine, std::string_view name) {
   if (const auto index = index_of(engine.outputs, name)) return *index;
   fail(ErrorCode::invalid_argument, "'{}' is not an output. The outputs are {}", name, names_text(engine.outputs));
@@ -72,11 +67,29 @@ void check_ready(const Context::State& state, const Stream& stream) {
   }
 }
 
+/// That which all the caches are bound with, or 0 if none is.
+std::int64_t capacity_of(const Context::State& state) {
+  const std::int64_t capacity = state.capacities.empty() ? 0 : std::ranges::max(state.capacities);
+  for (const auto& [input, output, axis, most_rows] : state.engine->plans[state.profile].caches) {
+    const Tensor& present = state.outputs[output];
+    if (capacity == 0 || axis < 0 ||
+        (state.capacities[input] == capacity && present.data() == state.inputs[input].data() &&
+         present.shape()[axis] == capacity))
+      continue;
+    fail(ErrorCode::invalid_argument,
+         "a cache is bound with a capacity of {}, but '{}' is not. Give every cache to bind_cache(), with one capacity",
+         capacity, state.engine->inputs[input].name);
+  }
+  return capacity;
+}
+
 /// `streams` is the stream's executor. Kernels can run only on streams of the context that they were loaded in.
 void enqueue_on(Context::State& state, const Stream& stream, Executor& streams, Observer* observer = nullptr) {
   check_ready(state, stream);
   Executor& engines = state.engine->executor();
-  if (&streams == &engines) return state.runner.enqueue(stream.handle(), state.inputs, state.outputs, observer);
+  const std::int64_t capacity = capacity_of(state);
+  if (&streams == &engines)
+    return state.runner.enqueue(stream.handle(), state.inputs, state.outputs, observer, capacity);
   if (const auto entered = streams.enter(); streams.is_capturing(stream.handle())) {
     fail(ErrorCode::invalid_argument,
          "the stream that is being captured is in another CUDA context than the engine. Load the engine while the "
@@ -84,7 +97,7 @@ void enqueue_on(Context::State& state, const Stream& stream, Executor& streams, 
   }
   stream.synchronize();
   const auto entered = engines.enter();
-  state.runner.enqueue(nullptr, state.inputs, state.outputs, observer);
+  state.runner.enqueue(nullptr, state.inputs, state.outputs, observer, capacity);
   engines.synchronize(nullptr);
 }
 
@@ -115,6 +128,7 @@ Context::State::State(std::shared_ptr<const Engine::State> shared, const Context
       inputs(engine->inputs.size()),
       outputs(engine->model.graph.outputs.size()),
       input_is_bound(inputs.size()),
+      capacities(inputs.size()),
       runner(*engine->programs[profile], engine->device, options.threads, options.keep_going, options.allocator) {
   std::random_device entropy;
   runner.seed(std::uniform_int_distribution<std::uint64_t>()(entropy));
@@ -152,11 +166,39 @@ void Context::bind(std::string_view name, const Tensor& tensor) {
     check_input(engine, state.profile, input, tensor);
     state.inputs[input] = tensor;
     state.input_is_bound[input] = true;
+    state.capacities[input] = 0;
   } else {
     const std::size_t output = place->second - engine.inputs.size();
     check_output(engine.outputs[output], tensor);
     state.outputs[output] = tensor;
   }
+}
+
+void Context::bind_cache(std::string_view past, const Tensor& memory, std::int64_t length) {
+  const auto [state, guard] = lock(state_);
+  const Engine::State& engine = *state.engine;
+  const std::vector<Cache>& caches = engine.plans[state.profile].caches;
+  const auto cache = std::ranges::find_if(
+      caches, [&](const Cache& each) { return each.axis >= 0 && engine.inputs[each.input].name == past; });
+  if (cache == caches.end())
+    fail(ErrorCode::invalid_argument, "'{}' is not among Engine::caches(), so it cannot grow in place", past);
+  check_device(engine, past, memory);
+  check_output(engine.outputs[cache->output], memory);
+  Extents shape = memory.shape();
+  const std::int64_t capacity = std::exchange(shape[cache->axis], length);
+  if (length < 0 || capacity < std::max<std::int64_t>(length, 1) || capacity > cache->most_rows) {
+    fail(ErrorCode::invalid_argument, "'{}' has a length of {}, so its capacity cannot be {}. The most is {}", past,
+         length, capacity, cache->most_rows);
+  }
+  if (!is_aligned(memory.data()))
+    fail(ErrorCode::invalid_argument, "the memory for '{}' must be aligned to {} bytes", past, kBufferAlignment);
+  const Tensor rows =
+      Tensor::borrow(memory.data(), memory.dtype(), shape, memory.device(), std::make_shared<Tensor>(memory));
+  check_input(engine, state.profile, cache->input, rows);
+  state.inputs[cache->input] = rows;
+  state.outputs[cache->output] = memory;
+  state.input_is_bound[cache->input] = true;
+  state.capacities[cache->input] = capacity;
 }
 
 void Context::unbind(std::string_view name) {

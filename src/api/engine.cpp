@@ -70,6 +70,16 @@ std::vector<ShapeRange> Engine::output_shapes(const std::map<std::string, Extent
   return shapes;
 }
 
+std::vector<CacheInfo> Engine::caches(int profile) const {
+  state_->check_profile(profile);
+  std::vector<CacheInfo> all;
+  for (const auto& [input, output, axis, most_rows] : state_->plans[profile].caches) {
+    if (axis >= 0)
+      all.push_back({state_->inputs[input].name, state_->model.graph.outputs[output].name, axis, most_rows});
+  }
+  return all;
+}
+
 std::size_t Engine::memory_bytes(int profile, const std::map<std::string, Extents>& inputs) const {
   state_->check_profile(profile);
   const Program& program = *state_->programs[profile];
@@ -77,6 +87,7 @@ std::size_t Engine::memory_bytes(int profile, const std::map<std::string, Extent
   for (const auto& [name, shape] : inputs) fixed[name] = {shape, shape, shape};
   std::map<int, Interval> ranges = symbol_profile(state_->model.graph, fixed).ranges;
   ranges.insert(state_->profiles[profile].ranges.begin(), state_->profiles[profile].ranges.end());
+  ranges[kCapacity] = {0, 0};
   Bindings symbols;
   for (const int id : program.segments[0].symbols) {
     if (!ranges.contains(id) || ranges[id].max == Interval().max) return 0;

@@ -56,6 +56,7 @@ struct Context::State {
   int profile;
   std::vector<Tensor> inputs, outputs;  ///< As bound.
   std::vector<bool> input_is_bound;
+  std::vector<std::int64_t> capacities;  ///< Of each input that bind_cache() has bound, and otherwise 0.
   std::mutex mutex;
   Runner runner;  ///< Last, so that it waits for its work before anything else is released.
 };

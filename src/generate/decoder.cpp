@@ -1,30 +1,24 @@
 #include "generate/decoder.h"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/memory.h"
 #include "ir/task.h"
 #include "plan/profile.h"
+#include "reference/memory.h"
 
 namespace ingot {
 namespace {
 
-const TensorInfo* find_named(std::span<const TensorInfo> tensors, std::string_view name) {
-  const auto found = std::ranges::find(tensors, name, &TensorInfo::name);
-  return found == tensors.end() ? nullptr : &*found;
-}
-
-std::int64_t count_of(const Extents& shape) {
-  return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
-}
+using reference::count_of;
 
 bool is_tokens(const TensorInfo& input) { return input.name == "input_ids" || input.name == "decoder_input_ids"; }
 
 DType type_of_tokens(const Engine& engine) {
   const auto found = std::ranges::find_if(engine.inputs(), is_tokens);
-  if (found != engine.inputs().end() && find_named(engine.outputs(), "logits") != nullptr) return found->dtype;
+  if (found != engine.inputs().end() && index_of(engine.outputs(), "logits")) return found->dtype;
   fail(ErrorCode::invalid_argument, "a decoder takes input_ids and gives logits, but this takes {} and gives {}",
        names_text(engine.inputs()), names_text(engine.outputs()));
 }
@@ -33,7 +27,7 @@ DType type_of_tokens(const Engine& engine) {
 const TensorInfo& present_of(const std::string& past, std::span<const TensorInfo> outputs) {
   for (const std::string_view prefix : {"past_key_values", "past"}) {
     const std::string name = past.starts_with(prefix) ? "present" + past.substr(prefix.size()) : "";
-    if (const TensorInfo* present = find_named(outputs, name)) return *present;
+    if (const auto present = index_of(outputs, name)) return outputs[*present];
   }
   fail(ErrorCode::invalid_argument,
        "no output is the present of '{}'. If the model has a decoder for the prompt, give that too", past);
@@ -92,6 +86,20 @@ Decoder::Decoder(const LanguageModel& model)
   }
   if (caches_.empty())
     fail(ErrorCode::invalid_argument, "the decoder has no past_key_values among its inputs. Export it with its cache");
+  find_caches_in_place();
+  first_.grows_in_place = later_.grows_in_place && !model.first_decoder;
+}
+
+// The engine takes either all of them in place or none.
+void Decoder::find_caches_in_place() {
+  later_.grows_in_place = std::ranges::all_of(later_.engine.caches(), [&](const CacheInfo& offered) {
+    const auto own = std::ranges::find_if(caches_, [&](const Cache& cache) {
+      return cache.past.name == offered.past && cache.present == offered.present && !cache.is_fixed &&
+             std::cmp_equal(batch_and_length_axes(cache.past.shape).second, offered.axis);
+    });
+    if (own != caches_.end()) own->most_in_place = offered.most_rows;
+    return own != caches_.end();
+  });
 }
 
 void Decoder::start(std::int64_t rows, std::int64_t length, Tensors given) {
@@ -104,7 +112,8 @@ void Decoder::start(std::int64_t rows, std::int64_t length, Tensors given) {
     // Where the fixed part of a cache has a fixed length too, the first run is given memory that it will not read.
     const std::int64_t declared =
         std::max<std::int64_t>(cache.past.shape[batch_and_length_axes(cache.past.shape).second], 0);
-    cache.held = Tensor(cache.past.dtype, cache.shape(rows, declared), device_);
+    cache.held = declared > 0 ? Tensor(cache.past.dtype, cache.shape(rows, declared), device_)
+                              : Tensor::borrow(nullptr, cache.past.dtype, cache.shape(rows, 0), device_);
   }
 }
 
@@ -135,21 +144,47 @@ Tensor Decoder::usual_input(const TensorInfo& input, const Tensor& tokens) {
        "the decoder's input '{}' has no usual name, so it must be among the inputs that are given", input.name);
 }
 
+void Decoder::bind_in_place(Cache& cache, Stage& stage, std::int64_t total, const Stream& stream) const {
+  const Tensor old = cache.held;
+  const std::size_t axis = batch_and_length_axes(cache.past.shape).second;
+  if (const std::int64_t capacity = old.shape()[axis]; capacity < total) {
+    const std::int64_t room = std::min(room_for(total), cache.most_in_place);
+    const Extents shape = cache.shape(rows_, room);
+    Tensor& memory = cache.sides[0];
+    if (past_ > 0 || memory.count() < count_of(shape)) memory = Tensor(cache.past.dtype, shape, device_);
+    cache.held = view_of(memory, shape);
+    const std::int64_t row = count_of(Extents(shape.begin() + static_cast<std::ptrdiff_t>(axis) + 1, shape.end()));
+    for (std::int64_t head = 0; head * capacity * row < old.count(); ++head) {
+      view_of(memory, {past_ * row}, head * room * row)
+          .copy_from(view_of(old, {past_ * row}, head * capacity * row), stream);
+    }
+    if (past_ > 0) stream.synchronize();  // Before the old memory goes.
+  }
+  stage.context.bind_cache(cache.past.name, cache.held, past_);
+}
+
+void Decoder::bind_in_turns(Cache& cache, Stage& stage, std::int64_t total, const Stream& stream) const {
+  if (stage.takes_cache) stage.context.bind(cache.past.name, cache.held);
+  if (cache.is_fixed) return;
+  Tensor& side = cache.sides[runs_ % 2];
+  if (side.count() < count_of(cache.shape(rows_, total))) {
+    stream.synchronize();  // The run before may still be reading it.
+    side = Tensor(cache.past.dtype, cache.shape(rows_, room_for(total)), device_);
+  }
+  cache.held = view_of(side, cache.shape(rows_, total));
+  stage.context.bind(cache.present, cache.held);
+}
+
 Tensor Decoder::enqueue(const Stream& stream, const Tensor& tokens) {
   Stage& stage = runs_ == 0 ? first_ : later_;
   const std::int64_t total = past_ + tokens.shape()[1];
   for (const TensorInfo& input : stage.others) stage.context.bind(input.name, usual_input(input, tokens));
   for (Cache& cache : caches_) {
-    if (stage.takes_cache) stage.context.bind(cache.past.name, cache.held);
-    if (cache.is_fixed) continue;
-    // Room doubles as it is needed, since most sequences stop long before their limit.
-    Tensor& side = cache.sides[runs_ % 2];
-    if (side.count() < count_of(cache.shape(rows_, total))) {
-      stream.synchronize();  // The run before may still be reading it.
-      side = Tensor(cache.past.dtype, cache.shape(rows_, std::min(2 * total + 256, length_)), device_);
+    if (stage.grows_in_place && cache.most_in_place > 0) {
+      bind_in_place(cache, stage, total, stream);
+    } else {
+      bind_in_turns(cache, stage, total, stream);
     }
-    cache.held = view_of(side, cache.shape(rows_, total));
-    stage.context.bind(cache.present, cache.held);
   }
   stage.context.enqueue(stream);
   for (Cache& cache : caches_) {

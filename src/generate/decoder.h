@@ -26,9 +26,10 @@ class Decoder {
   struct Cache {
     TensorInfo past;
     std::string present;
-    bool is_fixed;  // It is made from the encoder's result, once.
-    Tensor held;
-    std::array<Tensor, 2> sides;
+    bool is_fixed;                // It is made from the encoder's result, once.
+    Tensor held;                  // If it grows in place, its length is a capacity.
+    std::array<Tensor, 2> sides;  // They take turns, unless it grows in the first.
+    std::int64_t most_in_place = 0;
 
     Extents shape(std::int64_t rows, std::int64_t length) const;
   };
@@ -37,9 +38,14 @@ class Decoder {
     Engine engine;
     Context context;
     std::vector<TensorInfo> others;  // Its inputs that are no part of the cache.
-    bool takes_cache = false;
+    bool takes_cache = false, grows_in_place = false;
   };
 
+  void find_caches_in_place();
+  /// Rooms double as they are needed, since most sequences stop long before their limit.
+  std::int64_t room_for(std::int64_t total) const { return std::min(2 * total + 256, length_); }
+  void bind_in_place(Cache& cache, Stage& stage, std::int64_t total, const Stream& stream) const;
+  void bind_in_turns(Cache& cache, Stage& stage, std::int64_t total, const Stream& stream) const;
   Tensor usual_input(const TensorInfo& input, const Tensor& tokens);
   /// A table of `count` integers, which stays until the next start().
   const Tensor& table(const TensorInfo& input, std::int64_t count,

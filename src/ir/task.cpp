@@ -33,14 +33,21 @@ int Task::maker_of(int member, int slot) const {
   return -1;
 }
 
+Coords variables_over(const Shape& extents) {
+  Coords at;
+  for (const Expr& extent : extents) at.push_back(Expr::variable(static_cast<int>(at.size()), extent));
+  return at;
+}
+
+bool is_own_point(const Nest& nest, const Coords& at) {
+  return std::ranges::equal(at, nest.axes, [](const Expr& coordinate, const Expr& axis) {
+    return coordinate == axis || (coordinate == 0 && axis.atom()->a == 1);
+  });
+}
+
 bool stores_at_its_axes(const Task& task) {
-  const Shape& shape = task.outputs[0].shape;
-  if (shape != extents_of(task.nest.axes)) return false;
-  const Coords& at = std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode)->at;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (at[axis] != task.nest.axes[axis] && shape[axis] != 1) return false;
-  }
-  return true;
+  return task.outputs[0].shape == extents_of(task.nest.axes) &&
+         is_own_point(task.nest, std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode)->at);
 }
 
 std::vector<Expr> symbols_of(const Task& task) {

@@ -27,7 +27,8 @@ inline constexpr std::size_t kBufferAlignment = 64;
 ///
 /// The anchor's operands are the first inputs. An epilogue's axes are those of the anchor's result, and it is one stage
 /// with no inner axes, no reload and one unguarded store. That of Attention stores the result unchanged at the same
-/// coordinates. Inputs never overlap outputs.
+/// coordinates. Inputs never overlap outputs, except that one which is read only where it is then written may be the
+/// output.
 struct Task {
   std::optional<Op> anchor;
   int anchor_inputs = 0;
@@ -81,6 +82,10 @@ Task map_exprs(const Task& task, const std::function<Expr(const Expr&)>& change)
 /// The symbols that the task uses, in order of id.
 std::vector<Expr> symbols_of(const Task& task);
 
+/// Variables numbered from 0, with these extents.
+Coords variables_over(const Shape& extents);
+/// Whether `at` is the point of the Nest's parallel axes.
+bool is_own_point(const Nest& nest, const Coords& at);
 /// Whether the Nest's first store writes each point's element of output 0, and so all of them.
 bool stores_at_its_axes(const Task& task);
 

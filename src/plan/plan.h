@@ -50,8 +50,8 @@ struct Routine {
 
 struct Buffer {
   enum class Kind : std::uint8_t {
-    input,     ///< The plan's input `index`: dense, and never written.
-    output,    ///< The plan's output `index`: dense, and distinct from all other buffers. Later steps may read it.
+    input,     ///< The plan's input `index`: never written, and dense unless it is a Cache's.
+    output,    ///< The plan's output `index`: likewise dense, and apart from all others. Later steps may read it.
     constant,  ///< Plan::constants[index].
     scratch,   ///< Lives in the arena from the first step that names it to the last.
     draws,     ///< As op::Draws. It lasts from run to run, and the plan's last step counts the run in it.
@@ -62,6 +62,20 @@ struct Buffer {
   Type type;
   INGOT_FIELDS("buffer", kind, index, type)
 };
+
+/// An input, and the output that is it with some rows changed or added. The two may be the same memory, since the steps
+/// that write the output read only the same element of the input, and no other step reads it.
+struct Cache {
+  int input = 0, output = 0;
+  /// The axis along which both are laid out with room for kCapacity rows, if that is more than they have. -1 if they
+  /// are always dense.
+  int axis = -1;
+  std::int64_t most_rows = 0;  ///< The largest capacity.
+  INGOT_FIELDS("cache", input, output, axis, most_rows)
+};
+
+/// The id of the symbol for the capacity of a plan's caches. It is 0 unless they grow in place.
+inline constexpr int kCapacity = 1 << 30;
 
 struct Plan;
 
@@ -77,7 +91,9 @@ struct Step {
   /// A bypass runs in place of so many of the steps that follow it, if `condition` holds. Otherwise it is left out.
   int bypassed = 0;
   Expr condition = 1;
-  INGOT_FIELDS("step", routine, host_op, bodies, inputs, outputs, origins, is_counted, bypassed, condition)
+  bool copies_cache = false;  ///< From its input to its output, so it is left out while those are the same memory.
+  INGOT_FIELDS("step", routine, host_op, bodies, inputs, outputs, origins, is_counted, bypassed, condition,
+               copies_cache)
 };
 
 struct Plan {
@@ -90,7 +106,8 @@ struct Plan {
   /// The steps that read only constants, if there are any. They run once, at load, and their outputs are the constants
   /// that follow the last of `constants`.
   std::shared_ptr<Plan> setup;
-  INGOT_FIELDS("plan", inputs, outputs, checks, constants, buffers, routines, steps, setup)
+  std::vector<Cache> caches;
+  INGOT_FIELDS("plan", inputs, outputs, checks, constants, buffers, routines, steps, setup, caches)
 };
 
 std::string text(const Plan& plan);

@@ -78,6 +78,11 @@ std::vector<TensorInfo> describe(const Graph& graph, std::span<const Port> ports
   return tensors;
 }
 
+std::optional<std::size_t> index_of(std::span<const TensorInfo> tensors, std::string_view name) {
+  const auto found = std::ranges::find(tensors, name, &TensorInfo::name);
+  return found == tensors.end() ? std::nullopt : std::optional<std::size_t>(found - tensors.begin());
+}
+
 std::string names_text(std::span<const TensorInfo> tensors) {
   std::string names;
   for (const TensorInfo& tensor : tensors) names += fmt::format("{}'{}'", names.empty() ? "" : ", ", tensor.name);

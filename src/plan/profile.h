@@ -16,6 +16,7 @@ struct SymbolProfile {
 
 /// A graph's inputs or outputs, as the user sees them.
 std::vector<TensorInfo> describe(const Graph& graph, std::span<const Port> ports);
+std::optional<std::size_t> index_of(std::span<const TensorInfo> tensors, std::string_view name);
 /// Such as "'ids', 'mask'".
 std::string names_text(std::span<const TensorInfo> tensors);
 

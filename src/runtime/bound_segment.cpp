@@ -102,6 +102,7 @@ void BoundSegment::launch_step(const BoundStep& own, RunState& state, const std:
     operands.push_back(own.binding->kernel->packs(static_cast<int>(operands.size())) ? nullptr : buffers[buffer]);
   }
   for (const int buffer : program_.plan.steps[step].outputs) operands.push_back(buffers[buffer]);
+  if (program_.plan.steps[step].copies_cache && operands.front() == operands.back()) return;
   const Range range(state.executor, program_.steps[step].name.c_str());
   own.binding->bound.launch({operands, arena + layout_.offsets[segment_.scratch.size() + position],
                              state.faults + program_.steps[step].fault, stream, threads_,

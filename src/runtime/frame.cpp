@@ -74,7 +74,8 @@ void Frame::place_inputs(std::span<const Tensor> inputs) {
   find_written_memory();
   for (const auto& [buffer, index] : inputs_) {
     const Tensor& input = inputs[index];
-    if (input.device() == state_.device && is_aligned(input.data()) && !overlaps_an_output(input)) {
+    if (input.device() == state_.device && is_aligned(input.data()) &&
+        (!overlaps_an_output(input) || is_in_place(index, input))) {
       addresses_[buffer] = input.data();
     } else {
       addresses_[buffer] = state_.reserve(staged_inputs_[index], input.bytes());
@@ -103,6 +104,13 @@ bool Frame::overlaps_an_output(const Tensor& input) const {
   const auto begin = reinterpret_cast<std::uintptr_t>(input.data()), end = begin + input.bytes();
   const auto later = std::ranges::partition_point(written_, [end](const auto& span) { return span.first < end; });
   return later != written_.begin() && std::prev(later)->second > begin;
+}
+
+bool Frame::is_in_place(int index, const Tensor& input) const {
+  const auto cache = std::ranges::find(program_.plan.caches, index, &Cache::input);
+  if (cache == program_.plan.caches.end()) return false;
+  const Tensor& destination = outputs_[cache->output].destination;
+  return destination.data() == input.data() && (has_capacity(*cache) || destination.shape() == input.shape());
 }
 
 BoundSegment& Frame::bind(const Segment& segment, SegmentState& own) {
@@ -135,6 +143,8 @@ void Frame::place_output(int buffer, const Extents& shape) {
 Tensor Frame::output(std::size_t index) const {
   const auto& [own, destination, shape] = outputs_[index];
   const DType dtype = program_.plan.outputs[index].dtype;
+  const auto cache = std::ranges::find(program_.plan.caches, static_cast<int>(index), &Cache::output);
+  if (cache != program_.plan.caches.end() && has_capacity(*cache)) return destination;
   if (destination.data() == nullptr) return Tensor::borrow(own.memory.get(), dtype, shape, state_.device, own.memory);
   return Tensor::borrow(destination.data(), dtype, shape, state_.device, std::make_shared<Tensor>(destination));
 }

@@ -18,7 +18,8 @@ class Frame {
   /// an output, and are then copied. An output goes to its entry in `destinations` if that has memory, and otherwise
   /// to the frame's own. An `observer` is handed each step.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> destinations = {}, Observer* observer = nullptr);
-  /// An output of the last run, in the frame's own memory unless it had a destination.
+  /// An output of the last run, in the frame's own memory unless it had a destination. A cache with a capacity comes
+  /// whole.
   Tensor output(std::size_t index) const;
   /// The size of its arenas and those of its bodies.
   std::size_t arena_bytes() const;
@@ -53,6 +54,8 @@ class Frame {
   void place_inputs(std::span<const Tensor> inputs);
   void find_written_memory();
   bool overlaps_an_output(const Tensor& input) const;
+  bool has_capacity(const Cache& cache) const { return cache.axis >= 0 && state_.symbols.at(kCapacity) > 0; }
+  bool is_in_place(int index, const Tensor& input) const;
   BoundSegment& bind(const Segment& segment, SegmentState& own);
   void place_output(int buffer, const Extents& shape);
 

@@ -52,11 +52,12 @@ void Runner::use_memory(const Tensor& memory) {
 }
 
 void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations,
-                     Observer* observer) {
+                     Observer* observer, std::int64_t capacity) {
   Executor& executor = program_.executor;
   const auto entered = executor.enter();
   const Range range(executor, "ingot::enqueue");
   has_outputs_ = false;
+  if (!program_.plan.caches.empty()) state_.symbols[kCapacity] = capacity;
   state_.stream = stream;
   state_.capturing = executor.is_capturing(stream);
   if (state_.capturing) {

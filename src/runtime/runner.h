@@ -19,9 +19,10 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   ~Runner();
 
-  /// The arguments are as for Frame::run().
+  /// The arguments are as for Frame::run(). With a `capacity`, each cache that has an axis must start at its
+  /// destination, which has so many rows.
   void enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations = {},
-               Observer* observer = nullptr);
+               Observer* observer = nullptr, std::int64_t capacity = 0);
   /// Waits for the last run, and throws if any since the last wait met an index out of range.
   void wait();
   /// The same without waiting.

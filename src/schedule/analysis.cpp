@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/task.h"
 #include "lower/lower.h"
 
 namespace ingot {
@@ -36,11 +37,7 @@ bool Analysis::is_elementwise(int id) const {
   const Shape& shape = node(id).results[0].shape;
   if (extents_of(body.axes) != shape) return false;
   if (std::ranges::any_of(body.stages, [](const Stage& stage) { return !stage.axes.empty(); })) return false;
-  const Coords& at = std::ranges::find(body.code, Opcode::store, &Instruction::opcode)->at;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (at[axis] != body.axes[axis] && shape[axis] != 1) return false;
-  }
-  return true;
+  return is_own_point(body, std::ranges::find(body.code, Opcode::store, &Instruction::opcode)->at);
 }
 
 bool Analysis::takes_epilogue(int id) const {

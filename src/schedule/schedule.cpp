@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ir/nest_builder.h"
+#include "schedule/caches.h"
 #include "schedule/fusion.h"
 #include "schedule/grouping.h"
 #include "schedule/setup.h"
@@ -50,7 +51,9 @@ class Scheduler {
         layouts_(choose_layouts(analysis_, precisions_)),
         roles_(assign_roles(analysis_, layouts_)) {}
 
-  Plan run() && {
+  /// The caller of a body gives it nothing but dense memory.
+  Plan run(bool is_body) && {
+    if (!is_body) plan_.caches = find_caches(analysis_);
     plan_.checks = graph_.checks;
     for (const Port& input : graph_.inputs) plan_.inputs.push_back(graph_.type(input.value));
     // An output that is an input, a constant or another output is copied at the end.
@@ -205,7 +208,8 @@ class Scheduler {
     const Node& node = analysis_.node(id);
     Step step{.host_op = node.op, .origins = node.origins};
     const auto take_body = [&](std::shared_ptr<const Graph>& body) {
-      step.bodies.push_back(std::make_shared<Plan>(schedule(*std::exchange(body, nullptr), options_)));
+      step.bodies.push_back(
+          std::make_shared<Plan>(with_setup(Scheduler(*std::exchange(body, nullptr), options_).run(true))));
     };
     if (auto* branch = std::get_if<op::If>(&*step.host_op)) {
       take_body(branch->then_branch);
@@ -280,10 +284,18 @@ class Scheduler {
     return slice;
   }
 
+  const Cache* cache_in(const Buffer& buffer) const {
+    if (buffer.kind != Buffer::Kind::input && buffer.kind != Buffer::Kind::output) return nullptr;
+    const auto found = std::ranges::find(plan_.caches, buffer.index,
+                                         buffer.kind == Buffer::Kind::input ? &Cache::input : &Cache::output);
+    return found == plan_.caches.end() ? nullptr : &*found;
+  }
+
   Place add_dense(Buffer::Kind kind, int index, const Type& type) {
     plan_.buffers.push_back({kind, index, type});
     Operand operand = packed(type.dtype, type.shape, row_major(type.shape.size()));
     operand.constant = kind == Buffer::Kind::constant;
+    if (const Cache* cache = cache_in(plan_.buffers.back())) operand.strides = strides_of(*cache, type.shape);
     return {static_cast<int>(plan_.buffers.size()) - 1, operand};
   }
 
@@ -297,7 +309,11 @@ class Scheduler {
             packed(dtype, shape, layout.order, layout.row_multiple)};
   }
 
-  void write(ValueId value, const Place& to) { add_step(fuse_value(analysis_, memory_, value, to.operand.shape, to)); }
+  void write(ValueId value, const Place& to) {
+    add_step(fuse_value(analysis_, memory_, value, to.operand.shape, to));
+    const Cache* cache = cache_in(plan_.buffers[to.buffer]);
+    plan_.steps.back().copies_cache = cache != nullptr && value == graph_.inputs[cache->input].value;
+  }
 
   void add_step(Fused fused) {
     const auto [routine, is_new] = routines_.try_emplace(text(fused.task), static_cast<int>(plan_.routines.size()));
@@ -330,7 +346,7 @@ class Scheduler {
 }  // namespace
 
 Plan schedule(const Graph& graph, const ScheduleOptions& options) {
-  return with_setup(Scheduler(graph, options).run());
+  return with_setup(Scheduler(graph, options).run(false));
 }
 
 }  // namespace ingot

@@ -9,11 +9,10 @@
 #include "base/progress.h"
 #include "plan/memory.h"
 #include "plan/text.h"
-#include "plan/variant.h"
 #include "schedule/bypasses.h"
 #include "schedule/pairs.h"
-#include "tune/contest.h"
 #include "tune/rehearsal.h"
+#include "tune/subject.h"
 #include "tune/timing_cache.h"
 #include "tune/tuning_sizes.h"
 
@@ -23,14 +22,6 @@ namespace {
 constexpr int kEffortToRehearse = 3;
 // In the timing cache, the winner for a pair whose parts are faster on their own.
 constexpr const char* kApart = "apart";
-
-// All that concerns one task.
-struct Subject {
-  Task task;
-  std::map<std::string, Contender> contenders;  // By the tactic's text.
-  std::list<Contest> contests;                  // The first is at the typical size.
-  bool is_compared = false;                     // A pair or its part, so timed even if it has only one tactic.
-};
 
 // Keeps the families that INGOT_TACTICS names, if there are any here. Returns whether it has dropped something.
 bool prefer_named_families(std::vector<Tactic>& tactics) {
@@ -42,54 +33,10 @@ bool prefer_named_families(std::vector<Tactic>& tactics) {
   return !std::ranges::all_of(tactics, unnamed) && std::erase_if(tactics, unnamed) > 0;
 }
 
-Problem problem_at(const Task& task, const Bindings& values) {
-  Problem problem{task, {}};
-  for (const Expr& symbol : symbols_of(task))
-    problem.symbols[symbol.atom()->id] = value_or_guess(*symbol.atom(), values);
-  return problem;
-}
-
-const Contest* find_contest(const Subject& subject, const Problem& problem) {
-  const auto is_same = [&](const Contest& contest) { return contest.problem.symbols == problem.symbols; };
-  const auto found = std::ranges::find_if(subject.contests, is_same);
-  return found == subject.contests.end() ? nullptr : &*found;
-}
-
 // A profile's largest shapes are often only a generous bound, which the device could not hold.
 bool is_affordable(const Problem& problem) {
   constexpr double kMostBytes = 1 << 30;
   return cost_of(problem.task, problem.symbols).bytes <= kMostBytes;
-}
-
-// Each size's winner serves as far as the geometric mean of it and the next size.
-std::vector<Variant> variants_of(const Subject& subject) {
-  std::map<double, const Contender*> winners;
-  for (const Contest& contest : subject.contests) {
-    if (contest.winner && subject.contests.size() > 1)
-      winners.emplace(problem_size(subject.task).evaluate(contest.problem.symbols), contest.winner);
-  }
-  std::vector<Variant> variants;
-  double least = 0;
-  for (auto size = winners.begin(); size != winners.end(); ++size) {
-    const auto next = std::next(size);
-    if (next != winners.end() && next->second == size->second) continue;
-    const double most = next == winners.end() ? Contest::kNever : std::floor(std::sqrt(size->first * next->first));
-    const Contender* winner = size->second;
-    if (winner != subject.contests.front().winner) variants.push_back({winner->tactic, winner->code, least, most});
-    least = most + 1;
-  }
-  return variants;
-}
-
-// The winner, and those so close behind that they might win among their real neighbours.
-std::vector<const Contest::Entrant*> finalists_of(const Contest& contest) {
-  constexpr std::size_t kMostFinalists = 5;
-  constexpr double kClose = 1.1, kCloseMicroseconds = 1.5;
-  std::vector<const Contest::Entrant*> finalists = contest.ranking();
-  const double limit = kClose * finalists[0]->microseconds + kCloseMicroseconds;
-  finalists.resize(limit == Contest::kNever ? 1 : std::min(finalists.size(), kMostFinalists));
-  std::erase_if(finalists, [&](const Contest::Entrant* entrant) { return entrant->microseconds > limit; });
-  return finalists;
 }
 
 class Tuner {

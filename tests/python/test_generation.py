@@ -78,6 +78,40 @@ def test_prompts_of_different_lengths_give_what_each_gives_alone(generator):
     assert generator.generate([], max_tokens=5) == []
 
 
+def grouped_decoder(has_past=True):
+    """In ONNX Runtime GenAI's form, or without a past as the first of two files."""
+    names = [f'"{{}}.0.{part}"' for part in ("key", "value")]
+    past, present = ([name.format(prefix) for name in names] for prefix in ("past_key_values", "present"))
+    made = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+        g (int64[B, L] input_ids, int64[B, T] attention_mask {"".join(f", float[B, 2, P, 16] {n}" for n in past) * has_past})
+        => (float[B, L, 32] logits {"".join(f", float[B, 2, T, 16] {name}" for name in present)}) <int64[1] one = {{1}}> {{
+        x = Gather(table, input_ids)
+        lengths = ReduceSum<keepdims = 0>(attention_mask, one)
+        last = Sub(lengths, one)
+        last32 = Cast<to = 6>(last)
+        total = Shape<start = 1>(attention_mask)
+        total32 = Cast<to = 6>(total)
+        values = Neg(x)
+        y, {", ".join(present)} = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2, scale = 0.05>(
+            x, x, values, {", ".join(past if has_past else ['""'] * 2)}, last32, total32)
+        logits = MatMul(y, head) }}""")
+    made.graph.initializer.extend(map(onnx.numpy_helper.from_array, (TABLE, HEAD), ("table", "head")))
+    return ingot.Engine.build(made, effort=0, tf32=False)
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_a_cache_outgrows_its_first_room(files):
+    generator = ingot.Generator(grouped_decoder(), first_decoder=grouped_decoder(False) if files == 2 else None)
+    prompts = [[3, 4], list(RANDOM.integers(32, size=300))]
+    for prompt, tokens in zip(prompts, generator.generate(prompts, max_tokens=9), strict=True):
+        for count, token in enumerate(tokens):
+            x = TABLE[prompt + tokens[:count]].reshape(-1, 2, 16)
+            weights = np.exp(0.05 * np.einsum("thd,hd->ht", x, x[-1]))
+            assert (
+                token == (-np.einsum("ht,thd->hd", weights / weights.sum(1, keepdims=True), x).ravel() @ HEAD).argmax()
+            )
+
+
 def test_a_stop_token_ends_only_its_own_sequence(generator):
     prompts = [[3, 4], [9, 1]]
     whole = [greedy(prompt, 10) for prompt in prompts]

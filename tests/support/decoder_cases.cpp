@@ -38,7 +38,7 @@ Build gated(std::int64_t rows, std::int64_t depth, std::int64_t columns, Matrix 
 }
 
 Value halves_multiplied(Builder& b, DType dtype) {
-  const Value both = input(b, dtype, {batch(), 2, 528});
+  const Value both = input(b, dtype, {batch(), 5, 528});
   return Matrix{}(b.map(Fn::tanh, {b.slice(both, 2, 0, 264)}) * b.slice(both, 2, 264, 264), 50);
 }
 
@@ -79,10 +79,12 @@ std::vector<KernelCase> decoder_cases() {
       {"few_rows_after_formula", kF16, halves_multiplied},
       {"few_rows_4_bits", kF16, layer(5, 1312, 203, {4})},
       {"few_rows_4_bits_gated", kF16, gated(1, 576, 4424, {4, 16, true})},
+      {"few_rows_4_bits_deep", kF16, gated(5, 5152, 2216, {4})},
       {"few_rows_8_bits", kF16, layer(1, 640, 77, {8, 128, true})},
       {"few_queries", kF16, cached_attention(1, 2, 3, 64, true)},
       {"few_queries_causal", kBf16, cached_attention(3, 1, 7, 128, false)},
       {"few_queries_odd_heads", kF16, cached_attention(2, 3, 1, 40, true)},
+      {"few_queries_tf32", DType::f32, cached_attention(1, 2, 2, 64, true), true},
       {"few_queries_many_keys", kF16, cross_attention},
   };
   for (KernelCase& one : all) one.has_bypasses = true;

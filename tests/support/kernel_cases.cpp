@@ -390,6 +390,17 @@ std::vector<KernelCase> make_cases() {
       {"matmul_deep", kF16, matmul({n, 3, 20, 40 * s}, {n, 3, 40 * s, 27})},
       {"matmul_f32", kF32, matmul({3, s, 19}, {3, 19, 44})},
 
+      {"tf32_bottlenecks", kF32, bottlenecks({n, 64, 29, 27}, 64, 2), true},
+      {"tf32_ragged", kF32, conv({n, 20, 9, s + 1}, {72, 3, 2}), true},
+      {"tf32_grouped", kF32, conv({n, 128, 17, 18}, {128, 3, 1, 1, 32}), true},
+      {"tf32_stem", kF32, max_pooled({n, 3, 70, s + 6}, {64, 7, 2}, 3, false), true},
+      {"tf32_pooled", kF32, max_pooled({n, 32, 32, 48}, {32, 3}, 2, true), true},
+      {"tf32_attention", kF32, self_attention(2, 197, 64), true},
+      {"tf32_attention_masked", kF32, self_attention(n, s, 40, Shape{n, 1, s, s}), true},
+      {"tf32_attention_causal", kF32, attention_with_horizon(70, 5 * s), true},
+      {"tf32_attention_unaligned", kF32, cross_attention({1, 2, 21, 13}, {1, 1, 50, 13}, 6, {1, 1, 21, 50}, {-1}),
+       true},
+
       quantised("int8_bottlenecks", bottlenecks({n, 64, 29, 27}, 64, 1)),
       quantised("int8_bottlenecks_strided", bottlenecks({n, 256, 61, 56}, 128, 2)),
       quantised("int8_banded", between_codes({40, 256, 14, 14}, {256, 3}, unchanged)),
@@ -539,12 +550,12 @@ std::vector<KernelCase> timed_cases() {
 }
 
 const Bindings& typical_sizes() {
-  static const Bindings sizes{{0, 2}, {1, 100}};
+  static const Bindings sizes{{0, 2}, {1, 100}, {kCapacity, 120}};
   return sizes;
 }
 
 const std::vector<Bindings>& other_sizes() {
-  static const std::vector<Bindings> sizes{{{0, 1}, {1, 1}}, {{0, 3}, {1, 261}}};
+  static const std::vector<Bindings> sizes{{{0, 1}, {1, 1}, {kCapacity, 0}}, {{0, 3}, {1, 261}, {kCapacity, 0}}};
   return sizes;
 }
 

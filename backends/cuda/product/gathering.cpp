@@ -29,9 +29,7 @@ void pack_along(Gathering& gathering, int input, int axis) {
 
 /// Whether every chunk along `axis` can be copied whole.
 bool has_chunks(const Task& task, int input, int axis) {
-  const Shape& shape = task.inputs[input].shape;
-  Coords at;
-  for (const Expr& extent : shape) at.push_back(Expr::variable(static_cast<int>(at.size()), extent));
+  Coords at = variables_over(task.inputs[input].shape);
   at[axis] = at[axis] * chunk_width(task);
   return copy_bytes(task, {input, at, axis}) == 16;
 }

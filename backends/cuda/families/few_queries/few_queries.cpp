@@ -9,8 +9,8 @@
 #include "cuda/emit/body.h"
 #include "cuda/emit/bypass.h"
 #include "cuda/emit/members.h"
+#include "cuda/emit/reader.h"
 #include "cuda/family/own_kernel.h"
-#include "cuda/family/speeds.h"
 #include "ir/nest_builder.h"
 
 namespace ingot::cuda {
@@ -71,11 +71,6 @@ Expr when_to_bypass(const Task& bypass, const Target& /*target*/) {
   return both(both(less(0, problem.queries), less_equal(problem.queries, kMostQueries)), less(0, problem.keys));
 }
 
-std::vector<Candidate> candidates(const Task& bypass, const Bindings& typical, const Target& target) {
-  return {{{std::string(kName)},
-           Speeds::kLaunchMicroseconds + cost_of(bypass, typical).bytes / speeds_of(target).memory_bytes}};
-}
-
 /// A namespace whose Epilogue runs `task` on part of a row. Its batch numbers the heads of all batches.
 std::string print_formula(std::string_view name, const Task& bypass, const Ints& wires, const Task& task) {
   const Shape& shape = task.outputs[0].shape;
@@ -95,12 +90,26 @@ std::string print_prefetches(const Task& bypass) {
     const Operand& input = bypass.inputs[slot];
     const Shape& shape = input.shape;
     if (shape.size() != 4 || shape[0] != keys[0] || shape[1] != keys[1] || input.strides[3] != 1) continue;
-    Coords at;
-    for (const Expr& extent : shape) at.push_back(Expr::variable(static_cast<int>(at.size()), extent));
     lines += fmt::format("  if (i2 < {} && i3 < {}) asm volatile(\"prefetch.global.L2 [%0];\" ::\"l\"(a.in{} + {}));\n",
-                         print(shape[2]), print(shape[3]), slot, print(input.address(at)));
+                         print(shape[2]), print(shape[3]), slot, print(input.address(variables_over(shape))));
   }
   return lines;
+}
+
+/// Whether a member writes over one of its inputs, as when a cache grows in place, and `values` are there already.
+std::string print_is_kept(const Task& bypass, int maker, std::string_view values) {
+  const Operand& output = bypass.members[maker].outputs[0];
+  const Ints& wires = bypass.wiring[maker];
+  const Coords at = variables_over({output.shape[0], output.shape[1], output.shape[2], output.shape[3] / kRun});
+  const Coords run{at[0], at[1], at[2], kRun * at[3]};
+  if (!is_vector(output, run, 3, kRun)) return "false";
+  const std::string place = fmt::format("a.out{}", wires.back() - std::ssize(bypass.inputs));
+  std::string is_in_place = "false";
+  for (const std::int64_t wire : std::span(wires).first(wires.size() - 1)) {
+    if (bypass.inputs[wire].dtype == output.dtype) is_in_place += fmt::format(" || a.in{} == {}", wire, place);
+  }
+  return fmt::format("(({}) && i3 < {} && holds({} + {}, {}))", is_in_place, print(output.shape[3] / kRun), place,
+                     print(output.address(run)), values);
 }
 
 std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& target) {
@@ -137,8 +146,8 @@ std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& t
     members +=
         print_formula(fmt::format("{}_writer", name), bypass, {wire}, {.nest = store.finish(), .outputs = {operand}});
     keeping += fmt::format(
-        "  {0}_writer::Epilogue::store({0}_writer::wired(a), batch * {1} + head, row, column, {{}}, {0});\n", name,
-        operand.shape[1].offset());
+        "  if (!{2}) {0}_writer::Epilogue::store({0}_writer::wired(a), batch * {1} + head, row, column, {{}}, {0});\n",
+        name, operand.shape[1].offset(), print_is_kept(bypass, maker, name));
   }
   const std::string settings = print_ints({{"kLanes", layout.lanes}, {"kGroup", layout.group}}) +
                                print_extents({{"groups", layout.groups},
@@ -162,6 +171,7 @@ extern "C" __global__ __launch_bounds__({1}) void merge{0}(const __grid_constant
 {}
 struct Operands {{
 {}{}static DEVICE void keep(const Arguments& a, Index batch, Index head, Index row, int column, const float* key, const float* value) {{
+  [[maybe_unused]] const Index i0 = batch, i1 = head, i2 = row, i3 = column / 8;
 {}}}
 static DEVICE void prefetch(const Arguments& a, Index i0, Index i1, Index i2, Index i3) {{
 {}}}
@@ -208,8 +218,10 @@ class FewQueriesKernel final : public OwnKernel {
   /// A second launch costs about as much as two more passes over the keys.
   std::int64_t parts_at(const Sizes& sizes) const {
     if (sizes[passes_] == 1) return 1;
-    const std::int64_t room =
-        std::max<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[way_at(sizes).units], 1), 1);
+    const std::int64_t units = std::max<std::int64_t>(sizes[way_at(sizes).units], 1);
+    static const int tweak = std::getenv("FQ") ? std::atoi(std::getenv("FQ")) : 0;  // TWEAK
+    const std::int64_t residents = units * sizes[passes_] <= tweak * processors_ ? 1 : 2;
+    const std::int64_t room = std::max<std::int64_t>(residents * processors_ / units, 1);
     // Clusters do not grow with the keys, since a graph's node cannot be patched to another size of them.
     const std::int64_t parts = std::min(room, sizes[passes_]), clustered = std::min(room, largest_cluster_);
     return divide_up(sizes[passes_], clustered) <= divide_up(sizes[passes_], parts) + 2 ? clustered : parts;
@@ -237,10 +249,11 @@ class FewQueriesKernel final : public OwnKernel {
 
 }  // namespace
 
-extern const Family kFewQueries{.name = kName,
-                                .candidates = candidates,
-                                .source = source,
-                                .load = load_as<FewQueriesKernel>,
-                                .when_to_bypass = when_to_bypass};
+extern const Family kFewQueries{
+    .name = kName,
+    .candidates = [](const auto&...) { return std::vector<Candidate>{{{std::string(kName)}}}; },
+    .source = source,
+    .load = load_as<FewQueriesKernel>,
+    .when_to_bypass = when_to_bypass};
 
 }  // namespace ingot::cuda

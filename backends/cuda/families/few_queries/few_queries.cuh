@@ -4,6 +4,17 @@
 
 #include "vector.cuh"
 
+/// Whether storing eight values would change no bit.
+template <class T>
+DEVICE bool holds(const T* place, const float* values) {
+  const auto stored = load_vector<8, 8, false>(place);
+  bool is_same = true;
+  EACH_LANE(2 * int(sizeof(T))) {
+    is_same &= reinterpret_cast<const u32*>(&stored)[lane] == pack_word<T>(values + 4 / sizeof(T) * lane);
+  }
+  return is_same;
+}
+
 template <class Problem, class Operands, int kHeads>
 struct FewQueries {
   static constexpr int kThreads = 256, kWarps = kThreads / 32;
@@ -34,7 +45,7 @@ struct FewQueries {
   static DEVICE void run(const Arguments& a, int parts, int in_clusters) {
     release_next_kernel();
     const FewQueries own(a, parts, blockIdx.x / parts);
-    for (Index turn = 0; turn < 2; ++turn)
+    for (Index turn = 0; turn < 8 && turn * parts * kAtOnce < Operands::keys(a); ++turn)
       Operands::prefetch(a, own.batch, own.group, (blockIdx.x % parts + turn * parts) * kAtOnce + threadIdx.x / kLanes,
                          threadIdx.x % kLanes * 8);
     wait_for_previous_kernel();

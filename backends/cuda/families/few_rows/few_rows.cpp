@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "cuda/emit/bypass.h"
 #include "cuda/emit/members.h"
@@ -17,6 +16,7 @@ namespace {
 
 constexpr std::string_view kName = "few_rows";
 constexpr std::int64_t kMostRows = 16, kRun = 8, kWarps = 8;
+constexpr int kThreads = 32 * kWarps;
 
 /// A member's own task is the one that runs on more rows, and this reads the weights as that has packed them.
 bool reads_hoppers_weights(const Task& product, const Target& target) {
@@ -32,13 +32,15 @@ bool is_gated(const Task& bypass, int second) {
   const Shape& shape = gate.outputs[0].shape;
   if (shape.back() % kRun != 0) return false;
   return std::ranges::all_of(product.nest.code, [&](const Instruction& load) {
-    if (load.opcode != Opcode::load || bypass.maker_of(second, load.slot) != second - 1) return true;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (load.at[axis] != product.nest.axes[axis] && shape[axis] != 1) return false;
-    }
-    return true;
+    return load.opcode != Opcode::load || bypass.maker_of(second, load.slot) != second - 1 ||
+           is_own_point(product.nest, load.at);
   });
 }
+
+/// One of the two kernels of few_rows.cuh.
+struct Way {
+  std::int64_t blocks = 0, stages = 0, most_rows = 0;
+};
 
 struct Layout {
   static std::optional<Layout> of(const Task& bypass, const Target& target) {
@@ -59,44 +61,50 @@ struct Layout {
       return std::nullopt;
 
     Layout layout{*layer, first, last + 1 - first};
-    const std::int64_t steps = divide_up(layer->depth, layer->step());
-    layout.blocks = std::min(layer->tiles(), 2 * std::int64_t{target.processors});
-    // The rings of the next kernel must fit beside these. Fetching further ahead, into L2, was always slower.
-    const std::int64_t room = std::min(layer->coding ? 64 << 10 : 96 << 10, target.shared_bytes / 2) /
-                              divide_up(layout.blocks, target.processors);
-    const std::int64_t all_stages = divide_up(layer->tiles(), layout.blocks) * divide_up(steps, kWarps);
-    layout.stages = std::min(all_stages, std::max<std::int64_t>(room / layout.stage_bytes(), 2));
+    layout.choose_ways(target);
     return layout;
+  }
+
+  // The rings of the next kernel must fit beside these. Fetching further ahead, into L2, was always slower.
+  void choose_ways(const Target& target) {
+    constexpr std::int64_t kForThePrologue = 2048, kMostStagedBytes = 32 << 10;
+    const auto way = [&](std::int64_t most_blocks, std::int64_t room, std::int64_t most_rows, bool stages_rows) {
+      Way made{std::min(layer.tiles(), most_blocks), 0, most_rows};
+      const std::int64_t own_steps = divide_up(divide_up(layer.depth, layer.step()), kWarps);
+      made.stages =
+          std::min(divide_up(layer.tiles(), made.blocks) * own_steps,
+                   std::max<std::int64_t>(room / divide_up(made.blocks, target.processors) / stage_bytes(), 2));
+      while (made.most_rows > 0 &&
+             shared_bytes(made, made.most_rows, stages_rows) + kForThePrologue > target.shared_bytes)
+        --made.most_rows;
+      return made;
+    };
+    const int half = target.shared_bytes / 2;
+    staged = way(2 * std::int64_t{target.processors}, std::min(layer.coding ? 64 << 10 : 96 << 10, half),
+                 std::min(kMostRows / 2, kMostStagedBytes / pitch()), true);
+    held = way(target.processors, half - 1024 - shared_bytes({}, kMostRows, false), kMostRows, false);
   }
 
   /// Of the activations in shared memory. It keeps the lanes that read together in different banks.
   std::int64_t pitch() const { return round_up(2 * layer.depth, 128) + (layer.coding ? 16 : 64); }
   std::int64_t stage_bytes() const { return kWarps * products * layer.slot_bytes(); }
-  std::int64_t shared_bytes(std::int64_t rows, bool stages_rows) const {
-    return stages * stage_bytes() + rows * (2 * kWarps * products * 64 + (stages_rows ? pitch() : 0));
+  std::int64_t shared_bytes(const Way& way, std::int64_t rows, bool stages_rows) const {
+    return way.stages * stage_bytes() + rows * (2 * kWarps * products * 64 + (stages_rows ? pitch() : 0));
   }
 
   DenseLayer layer;
   int first_product, products;
-  std::int64_t blocks = 0, stages = 0;
+  Way staged, held;
 };
 
 Expr when_to_bypass(const Task& bypass, const Target& target) {
-  constexpr std::int64_t kForThePrologue = 2048, kLargeLayer = 4 << 20;
+  constexpr std::int64_t kLargeLayer = 4 << 20;
   const std::optional<Layout> layout = Layout::of(bypass, target);
   if (!layout) return 0;
   // At one fixed size, the other families have been tuned for a small layer such as a classifier.
   const bool is_small = !layout->layer.coding && layout->layer.depth * layout->layer.columns < kLargeLayer;
   if (is_small && layout->products == 1 && symbols_of(bypass).empty()) return 0;
-  std::int64_t rows = kMostRows;
-  while (rows > 0 && layout->shared_bytes(rows, layout->first_product > 0) + kForThePrologue > target.shared_bytes)
-    --rows;
-  return rows == 0 ? 0 : less_equal(layout->layer.view.rows, rows);
-}
-
-std::vector<Candidate> candidates(const Task& bypass, const Bindings& typical, const Target& target) {
-  return {{{std::string(kName)},
-           Speeds::kLaunchMicroseconds + cost_of(bypass, typical).bytes / speeds_of(target).memory_bytes}};
+  return layout->held.most_rows == 0 ? 0 : less_equal(layout->layer.view.rows, layout->held.most_rows);
 }
 
 /// The last product, which finds one run of its gate in an array of its own.
@@ -121,10 +129,17 @@ std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& t
   };
   std::string members, functions;
   if (layout.first_product > 0) {
-    members += print_prologue(bypass, layout.pitch() / 2, static_cast<int>(32 * kWarps));
-    functions += "static DEVICE void prologue(const Arguments& a, void* to) { before::run(before::wired(a, to)); }\n";
+    members += print_prologue(bypass, layout.pitch() / 2, kThreads);
+    functions += R"(static DEVICE void prologue(const Arguments& a, void* to, Index first_block, Index blocks) {
+  before::run(before::wired(a, to), first_block, blocks);
+}
+static DEVICE auto activations(const Arguments& a) { return (const u8*)a.workspace; }
+static DEVICE int row_bytes(const Arguments& a) { return kPitch; }
+)";
   } else {
-    functions += "static DEVICE auto activations(const Arguments& a) { return (const u8*)(a.in0 + first_row(a)); }\n";
+    functions += R"(static DEVICE auto activations(const Arguments& a) { return (const u8*)(a.in0 + first_row(a)); }
+static DEVICE i64 row_bytes(const Arguments& a) { return 2 * i64(row_stride(a)); }
+)";
   }
   if (layout.products == 1) {
     members += print_product("product", last, bypass.main());
@@ -155,24 +170,32 @@ static DEVICE void finish(const Arguments& a, int row, int column, const Loaded&
   }
   const std::string settings =
       print_ints({{"kWarps", kWarps},
-                  {"kStages", layout.stages},
                   {"kProducts", layout.products},
                   {"kPitch", layout.pitch()},
                   {"kHopperColumns",
                    reads_hoppers_weights(bypass.main(), target) ? product_of(bypass.main()).packed_columns() : 0}}) +
       print_bools({{"kHasPrologue", layout.first_product > 0}});
+  using fmt::arg;
   return print_arguments(bypass) + fmt::format(R"(#include "few_rows.cuh"
 #include "team.cuh"
-{}
+{members}
 struct Layer {{
-{}{}{}}};
+{layer}}};
 
-extern "C" __global__ __launch_bounds__({}, {}) void run(const __grid_constant__ Arguments a, const __grid_constant__ Feed feed) {{
-  FewRows<Layer>::run(a, feed);
+extern "C" __global__ __launch_bounds__({threads}, {residents}) void staged(const __grid_constant__ Arguments a, const __grid_constant__ Feed feed) {{
+  FewRows<Layer, {staged}>::run_staged(a, feed);
+}}
+extern "C" __global__ __launch_bounds__({threads}, 2) void held(const __grid_constant__ Arguments a, const __grid_constant__ Feed feed) {{
+  FewRows<Layer, {held}>::run_held(a, feed);
+}}
+extern "C" __global__ __launch_bounds__({threads}) void prepare(const __grid_constant__ Arguments a) {{
+  FewRows<Layer, {held}>::prepare(a);
 }}
 )",
-                                               members, layer.print(), settings, functions, 32 * kWarps,
-                                               layer.coding ? 2 : 3);
+                                               arg("members", members),
+                                               arg("layer", layer.print() + settings + functions),
+                                               arg("threads", kThreads), arg("residents", layer.coding ? 2 : 3),
+                                               arg("staged", layout.staged.stages), arg("held", layout.held.stages));
 }
 
 class FewRowsKernel final : public OwnKernel {
@@ -180,9 +203,10 @@ class FewRowsKernel final : public OwnKernel {
   explicit FewRowsKernel(const Loading& loading)
       : OwnKernel(loading),
         layout_(Layout::of(loading.task, loading.gpu->target()).value()),
-        run_(function("run")),
-        rows_(formula(layout_.layer.view.rows)),
-        most_shared_bytes_(loading.gpu->target().shared_bytes) {
+        staged_(function("staged")),
+        held_(function("held")),
+        prepare_(function("prepare")),
+        rows_(formula(layout_.layer.view.rows)) {
     for (int i = 0; i < layout_.products; ++i) load_weights(loading, layout_.first_product + i);
   }
 
@@ -198,10 +222,7 @@ class FewRowsKernel final : public OwnKernel {
     std::int64_t input = -1, offset = 0;
   };
   /// As in few_rows.cuh.
-  struct Feed {
-    std::array<std::array<const void*, 3>, 2> weights;
-    std::int64_t stages_rows;
-  };
+  using Feed = std::array<std::array<const void*, 3>, 2>;
 
   void load_weights(const Loading& loading, int member) {
     const Task& task = loading.task.members[member];
@@ -235,28 +256,31 @@ class FewRowsKernel final : public OwnKernel {
     }
   }
 
+  bool prepares(std::int64_t rows) const { return layout_.first_product > 0 && rows > layout_.staged.most_rows; }
+
+  std::size_t workspace_bytes(const Sizes& sizes) const override {
+    return prepares(sizes[rows_]) ? sizes[rows_] * layout_.pitch() : 0;
+  }
+
   void run(const Queue& queue) const override {
     const std::int64_t rows = queue.sizes[rows_];
     if (rows == 0) return;
-    // A plain copy is not worth the room that would keep the next kernel out.
-    const bool stages_rows = layout_.first_product > 0 || layout_.shared_bytes(rows, true) <= most_shared_bytes_ / 2;
-    Feed feed{.stages_rows = stages_rows ? 1 : 0};
+    Feed feed{};
     for (std::size_t i = 0; i < stored_.size(); ++i) {
       const auto& [packed, input, offset] = stored_[i];
-      feed.weights[i] = packed;
-      if (input >= 0) feed.weights[i][0] = static_cast<const std::byte*>(queue.launch.buffers[input]) + offset;
+      feed[i] = packed;
+      if (input >= 0) feed[i][0] = static_cast<const std::byte*>(queue.launch.buffers[input]) + offset;
     }
-    queue.add(run_,
-              {{grid_extent(layout_.blocks), 1, 1},
-               static_cast<unsigned>(32 * kWarps),
-               static_cast<unsigned>(layout_.shared_bytes(rows, stages_rows))},
-              feed);
+    if (prepares(rows)) queue.add(prepare_, {{grid_extent(rows), 1, 1}, kThreads});
+    const bool stages_rows = rows <= layout_.staged.most_rows;
+    const Way& way = stages_rows ? layout_.staged : layout_.held;
+    const auto shared_bytes = static_cast<unsigned>(layout_.shared_bytes(way, rows, stages_rows));
+    queue.add(stages_rows ? staged_ : held_, {{grid_extent(way.blocks), 1, 1}, kThreads, shared_bytes}, feed);
   }
 
   Layout layout_;
-  Function run_;
+  Function staged_, held_, prepare_;
   Formula rows_;
-  std::int64_t most_shared_bytes_;
   std::vector<Stored> stored_;
   std::vector<PackedWeights> hoppers_;
   std::vector<PackedInputs> packed_;
@@ -265,10 +289,11 @@ class FewRowsKernel final : public OwnKernel {
 
 }  // namespace
 
-extern const Family kFewRows{.name = kName,
-                             .candidates = candidates,
-                             .source = source,
-                             .load = load_as<FewRowsKernel>,
-                             .when_to_bypass = when_to_bypass};
+extern const Family kFewRows{
+    .name = kName,
+    .candidates = [](const auto&...) { return std::vector<Candidate>{{{std::string(kName)}}}; },
+    .source = source,
+    .load = load_as<FewRowsKernel>,
+    .when_to_bypass = when_to_bypass};
 
 }  // namespace ingot::cuda

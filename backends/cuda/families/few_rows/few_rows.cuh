@@ -7,42 +7,50 @@
 
 struct Feed {
   StoredWeights weights[2];
-  i64 stages_rows;  ///< Whether shared memory has room for the activations.
 };
 
-template <class Layer>
+template <class Layer, int kStages>
 struct FewRows {
   using Weights = Columns<Layer, Layer::kHopperColumns>;
-  static constexpr int kWarps = Layer::kWarps, kStages = Layer::kStages, kProducts = Layer::kProducts;
+  static constexpr int kWarps = Layer::kWarps, kProducts = Layer::kProducts;
   static constexpr int kTiles = (Layer::kColumns + 15) / 16, kOwnSteps = (Weights::kSteps + kWarps - 1) / kWarps;
   static constexpr int kStageBytes = kProducts * Layer::kSlotBytes;
 
-  static DEVICE void run(const Arguments& a, const Feed& feed) {
-    extern __shared__ __align__(1024) u8 shared[];
-    release_next_kernel();
-    FewRows own{a, feed, int(Layer::rows(a)), int(threadIdx.x % 32), int(threadIdx.x / 32)};
-    own.ring = shared + own.warp * kStages * kStageBytes;
-    own.partials = reinterpret_cast<float*>(shared + kWarps * kStages * kStageBytes);
-#pragma unroll 1
-    for (int stage = 0; stage < kStages; ++stage) own.fetch();
-    if constexpr (!Layer::kHasPrologue) {
-      if (!feed.stages_rows) {
-        wait_for_previous_kernel();
-        return own.template multiply<2, false>(Layer::activations(a), 2 * i64(Layer::row_stride(a)));
-      }
-    }
+  /// For up to eight rows, which each block works out for itself and keeps in shared memory.
+  static DEVICE void run_staged(const Arguments& a, const Feed& feed) {
+    FewRows own(a, feed);
     u8* staged = reinterpret_cast<u8*>(own.partials + 2 * kWarps * kProducts * own.rows * 16);
     own.stage_rows(staged);
-    own.rows > 8 ? own.template multiply<2, true>(staged, Layer::kPitch)
-                 : own.template multiply<1, true>(staged, Layer::kPitch);
+    own.template multiply<1>(staged, Layer::kPitch);
+  }
+
+  /// More would leave the next kernel no room, so each warp holds its share of them in registers.
+  static DEVICE void run_held(const Arguments& a, const Feed& feed) {
+    FewRows own(a, feed);
+    wait_for_previous_kernel();
+    own.template multiply<2>(Layer::activations(a), Layer::row_bytes(a));
+  }
+
+  /// Goes before run_held(), so that its rows are worked out only once.
+  static DEVICE void prepare(const Arguments& a) {
+    if constexpr (Layer::kHasPrologue) Layer::prologue(a, a.workspace, blockIdx.x, gridDim.x);
   }
 
   const Arguments& a;
   const Feed& feed;
-  int rows, lane, warp;
+  const int rows = Layer::rows(a), lane = threadIdx.x % 32, warp = threadIdx.x / 32;
   u8* ring;
   float* partials;  // For this tile and the last: [2][warp][product][row][16].
   int stage = 0, next_tile = blockIdx.x, next_step = 0;
+
+  DEVICE FewRows(const Arguments& a, const Feed& feed) : a(a), feed(feed) {
+    extern __shared__ __align__(1024) u8 shared[];
+    release_next_kernel();
+    ring = shared + warp * kStages * kStageBytes;
+    partials = reinterpret_cast<float*>(shared + kWarps * kStages * kStageBytes);
+#pragma unroll 1
+    for (int i = 0; i < kStages; ++i) fetch();
+  }
 
   /// Refills the current stage, and moves on to the next.
   DEVICE void fetch() {
@@ -74,22 +82,28 @@ struct FewRows {
       __syncthreads();
     };
     if constexpr (Layer::kHasPrologue) {
-      Layer::prologue(a, staged);
+      Layer::prologue(a, staged, 0, 1);
       wait_for_previous_kernel();  // Threads with no share of it have not waited.
       __syncthreads();
       if (Layer::kBits == 4) copy_from(staged, Layer::kPitch);
     } else {
       wait_for_previous_kernel();
-      copy_from(Layer::activations(a), 2 * i64(Layer::row_stride(a)));
+      copy_from(Layer::activations(a), Layer::row_bytes(a));
     }
   }
 
-  /// `kGroups` of eight rows. Spare lanes repeat the last row.
-  template <int kGroups, bool kIsStaged>
+  /// One group of eight rows from shared memory, or two from global memory. Spare lanes repeat the last row.
+  template <int kGroups>
   DEVICE void multiply(const u8* x, auto pitch) {
+    constexpr bool kHolds = kGroups > 1;
+    // The steps whose activations are in registers. If those are not all, each is replaced as soon as it has been used.
+    constexpr int kWindow = !kHolds ? 1 : 8 / Weights::kRuns < kOwnSteps ? 8 / Weights::kRuns : kOwnSteps;
     const u8* own_rows[kGroups];
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) own_rows[group] = x + min(8 * group + lane / 4, rows - 1) * pitch;
+    uint4 window[kWindow][kGroups][Weights::kRuns];
+#pragma unroll
+    for (int place = 0; place < kWindow * kHolds; ++place) read(window[place], own_rows, place);
     const int row = lane / 2, floats = rows * 16;
 
 #pragma unroll 1
@@ -101,9 +115,17 @@ struct FewRows {
 
       float sums[kProducts][2][4] = {};  // One group takes turns at both, so that its products overlap.
 #pragma unroll 1
-      for (int step = warp; step < kOwnSteps * kWarps; step += kWarps) {
-        if (step < Weights::kSteps) multiply_step<kGroups, kIsStaged>(sums, own_rows, step);
-        fetch();
+      for (int first = 0; first < kOwnSteps; first += kWindow) {
+#pragma unroll
+        for (int place = 0; place < kWindow; ++place) {
+          const int step = first + place;
+          if (kOwnSteps % kWindow != 0 && step >= kOwnSteps) break;
+          if (!kHolds) read(window[0], own_rows, step);
+          if (step * kWarps + warp < Weights::kSteps) multiply_step(sums, window[place]);
+          if (kHolds && kWindow < kOwnSteps)
+            read(window[place], own_rows, step + kWindow < kOwnSteps ? step + kWindow : place);
+          fetch();
+        }
       }
 
       float* all = partials + turn % 2 * kWarps * kProducts * floats;
@@ -126,16 +148,20 @@ struct FewRows {
     }
   }
 
-  template <int kGroups, bool kIsStaged>
-  DEVICE void multiply_step(float (&sums)[kProducts][2][4], const u8* const* own_rows, int step) const {
-    uint4 activations[kGroups][Weights::kRuns];
+  /// The activations for one of this warp's own steps.
+  template <int kGroups>
+  DEVICE void read(uint4 (&to)[kGroups][Weights::kRuns], const u8* const* own_rows, int step) const {
 #pragma unroll
     for (int i = 0; i < kGroups * Weights::kRuns; ++i) {
-      const int k = step * Weights::kStep + Weights::start_of(i % Weights::kRuns);
-      const bool is_inside = Layer::kDepth % Weights::kStep == 0 || k < Layer::kDepth;
-      const uint4 run = is_inside ? *reinterpret_cast<const uint4*>(own_rows[i / Weights::kRuns] + 2 * k) : uint4{};
-      activations[i / Weights::kRuns][i % Weights::kRuns] = kIsStaged ? run : Weights::arrange(run);
+      const int k = (step * kWarps + warp) * Weights::kStep + Weights::start_of(i % Weights::kRuns);
+      const bool is_inside = Layer::kDepth % (kWarps * Weights::kStep) == 0 || k < Layer::kDepth;
+      to[i / Weights::kRuns][i % Weights::kRuns] =
+          is_inside ? *reinterpret_cast<const uint4*>(own_rows[i / Weights::kRuns] + 2 * k) : uint4{};
     }
+  }
+
+  template <int kGroups>
+  DEVICE void multiply_step(float (&sums)[kProducts][2][4], const uint4 (&activations)[kGroups][Weights::kRuns]) const {
     wait_for_copy_groups<kStages - 1>();
     __syncwarp();
 #pragma unroll
@@ -145,8 +171,10 @@ struct FewRows {
       for (int index = 0; index < Weights::kRuns; ++index) {
         const auto run = weights.run(index);
 #pragma unroll
-        for (int group = 0; group < kGroups; ++group)
-          run.multiply(sums[product][kGroups == 1 ? index % 2 : group], activations[group][index]);
+        for (int group = 0; group < kGroups; ++group) {
+          const uint4& x = activations[group][index];
+          run.multiply(sums[product][kGroups == 1 ? index % 2 : group], kGroups == 1 ? x : Weights::arrange(x));
+        }
       }
     }
     __syncwarp();

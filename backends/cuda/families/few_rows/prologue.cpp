@@ -43,26 +43,29 @@ std::string print_prologue(const Task& bypass, std::int64_t pitch, int threads) 
   rows = {rows.dtype, rows.shape, dense_strides(padded)};
 
   std::string functions, calls;
-  const auto add = [&](std::string_view name, const NestSchedule& schedule, const Expr& condition) {
+  const auto add = [&](std::string_view name, const NestSchedule& schedule, std::string_view condition) {
     functions += print_nest_function(task, schedule, name);
-    calls += fmt::format(
-        "  if ({} != 0) {{\n    Index block = 0;\n    do {}(a, block); while (++block < {});\n    return;\n  }}\n",
-        print(condition), name, print(schedule.blocks(task)));
+    calls += fmt::format(R"(  if ({0} != 0) {{
+    for (; block < {2}; block += blocks) {1}(a, block);
+    return;
+  }}
+)",
+                         condition, name, print(schedule.blocks(task)));
   };
   if (has_loops(task.nest)) {
     // Large teams are the quickest for a row or two, and warps for more.
     const auto chunks = static_cast<unsigned>(rows.shape.back().offset() / kWidth);
     NestSchedule schedule{NestSchedule::Order::loads, kWidth, true,
                           std::clamp(static_cast<int>(std::bit_ceil(chunks)), 32, threads), threads};
-    if (schedule.team > 32) add("by_teams", schedule, less_equal(schedule.blocks(task), 2));
+    if (schedule.team > 32) add("by_teams", schedule, fmt::format("({} <= 2 * blocks)", print(schedule.blocks(task))));
     schedule.team = 32;
-    add("by_warps", schedule, 1);
+    add("by_warps", schedule, "1");
   } else {
-    add("by_threads", {.width = kWidth, .threads = threads}, 1);
+    add("by_threads", {.width = kWidth, .threads = threads}, "1");
   }
-  return print_member(
-      "before", bypass, bypass.wiring[0], task,
-      fmt::format("{}{}\nDEVICE void run(const Arguments& a) {{\n{}  }}\n", print_arguments(task), functions, calls));
+  return print_member("before", bypass, bypass.wiring[0], task,
+                      fmt::format("{}{}\nDEVICE void run(const Arguments& a, Index block, Index blocks) {{\n{}  }}\n",
+                                  print_arguments(task), functions, calls));
 }
 
 }  // namespace ingot::cuda
