@@ -62,11 +62,11 @@ class CpuBackend final : public Backend {
   DType operand_type(DType wanted, const Target& /*target*/) const override {
     return is_float(wanted) ? compute_type(wanted) : wanted;
   }
-  bool fuses_attention(const Graph& /*graph*/, const Node& /*node*/, DType dtype,
+  bool fuses_attention(const Graph& /*graph*/, const Node& /*node*/, Arithmetic arithmetic,
                        const Target& /*target*/) const override {
-    return compute_type(dtype) == DType::f32;
+    return compute_type(arithmetic.dtype) == DType::f32;
   }
-  bool fuses_shortcut(const Graph& /*graph*/, const Node& /*main*/, const Node& /*shortcut*/, DType /*dtype*/,
+  bool fuses_shortcut(const Graph& /*graph*/, const Node& /*main*/, const Node& /*shortcut*/, Arithmetic /*arithmetic*/,
                       const Target& /*target*/) const override {
     return false;
   }

@@ -31,11 +31,12 @@ class CudaBackend final : public Backend {
     return has_tensor_cores(wanted) ? wanted : compute_type(wanted);
   }
 
-  bool fuses_attention(const Graph& graph, const Node& node, DType dtype, const Target& /*target*/) const override {
-    return attention_fits(dtype, graph.type(node.inputs[0]).shape[3], graph.type(node.inputs[2]).shape[3]);
+  bool fuses_attention(const Graph& graph, const Node& node, Arithmetic arithmetic,
+                       const Target& /*target*/) const override {
+    return attention_fits(arithmetic, graph.type(node.inputs[0]).shape[3], graph.type(node.inputs[2]).shape[3]);
   }
 
-  bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, DType dtype,
+  bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, Arithmetic arithmetic,
                       const Target& target) const override {
     const auto suits_wgmma = [&graph](const Node& node) {
       const auto& conv = std::get<op::Conv>(node.op);
@@ -43,10 +44,12 @@ class CudaBackend final : public Backend {
       return conv.groups == 1 && !conv.transposed && weights.size() == 4 && weights[0] % 64 == 0 &&
              weights[1] % 64 == 0;
     };
-    return has_wgmma(dtype, target) && suits_wgmma(main) && suits_wgmma(shortcut);
+    return has_wgmma(arithmetic, target) && suits_wgmma(main) && suits_wgmma(shortcut);
   }
 
-  bool defers_norms(DType dtype, const Target& target) const override { return has_wgmma(dtype, target) && may_pair(); }
+  bool defers_norms(DType dtype, const Target& target) const override {
+    return has_wgmma({dtype}, target) && may_pair();
+  }
 
   bool multiplies_packed(const op::Coding& coding, std::int64_t depth, DType dtype) const override {
     return has_packed_kernel(coding, depth, dtype);

@@ -41,12 +41,12 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
     return backend.multiplies_packed(coding, scope.type(node.inputs[1]).shape[0].offset(), operand_type(scope, node));
   });
   graph = expand_attention(std::move(graph), [&](const Graph& scope, const Node& node) {
-    return backend.fuses_attention(scope, node, operand_type(scope, node), target);
+    return backend.fuses_attention(scope, node, {operand_type(scope, node), options.tf32}, target);
   });
   graph = find_horizons(std::move(graph));
   graph = merge_shortcuts(std::move(graph), [&](const Graph& scope, const Node& main, const Node& shortcut) {
     return scope.type(main.inputs[0]).dtype == scope.type(shortcut.inputs[0]).dtype &&
-           backend.fuses_shortcut(scope, main, shortcut, operand_type(scope, main), target);
+           backend.fuses_shortcut(scope, main, shortcut, {operand_type(scope, main), options.tf32}, target);
   });
   if (backend.defers_norms(narrow, target)) graph = defer_norms(graph, options.fp32_nodes);
   graph = rework_spatial_norms(std::move(graph), profile.typical);

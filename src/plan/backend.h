@@ -114,16 +114,23 @@ class Executor {
                                        const Allocator& allocator) = 0;
 };
 
+/// How a heavy operation multiplies, as in Task.
+struct Arithmetic {
+  DType dtype = DType::f32;
+  bool tf32 = false;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
 
   /// The type in which the operands of a heavy operation must be stored, if `wanted` is the one asked for.
   virtual DType operand_type(DType wanted, const Target& target) const = 0;
-  /// Whether there is a fused kernel for this Attention, with operands of `dtype` whose last axis is contiguous.
-  virtual bool fuses_attention(const Graph& graph, const Node& node, DType dtype, const Target& target) const = 0;
-  /// Whether these two convolutions, with operands of `dtype`, run faster as one Conv with a shortcut.
-  virtual bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, DType dtype,
+  /// Whether there is a fused kernel for this Attention, with operands whose last axis is contiguous.
+  virtual bool fuses_attention(const Graph& graph, const Node& node, Arithmetic arithmetic,
+                               const Target& target) const = 0;
+  /// Whether these two convolutions run faster as one Conv with a shortcut.
+  virtual bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, Arithmetic arithmetic,
                               const Target& target) const = 0;
 
   /// Whether a product with operands of `dtype` can make the Moments of its result, and another apply them.

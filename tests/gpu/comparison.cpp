@@ -19,7 +19,7 @@ double tolerance_of(const Task& task, DType output) {
   if (task.is_pair() && task.parts[1].operand_type == DType::f8e4m3) return of(DType::bf16);
   // Tensor cores sum FP8 with fewer bits than FP32 has.
   const DType operands = task.operand_type == DType::f8e4m3 ? DType::f16 : task.operand_type;
-  return std::max({of(output), of(operands), task.tf32 ? of(DType::f16) : 0});
+  return std::max({of(output), of(operands), task.main().tf32 ? of(DType::f16) : 0});
 }
 
 double root_mean_square(const Expected& values) {

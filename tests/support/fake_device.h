@@ -30,8 +30,10 @@ class FakeDevice final : public Backend, public Executor {
   Plan plan_of(const Graph& graph) const;
 
   DType operand_type(DType wanted, const Target&) const override { return wanted; }
-  bool fuses_attention(const Graph&, const Node&, DType, const Target&) const override { return false; }
-  bool fuses_shortcut(const Graph&, const Node&, const Node&, DType, const Target&) const override { return false; }
+  bool fuses_attention(const Graph&, const Node&, Arithmetic, const Target&) const override { return false; }
+  bool fuses_shortcut(const Graph&, const Node&, const Node&, Arithmetic, const Target&) const override {
+    return false;
+  }
   std::vector<Tactic> tactics(const Task&, const Bindings&, int, const Target&) const override { return offered; }
   double estimate(const Task&, const Bindings&, const Target&) const override { return guess; }
   std::string compile(const Task& task, const Tactic& tactic, const Target& target) const override;

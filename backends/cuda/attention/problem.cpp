@@ -27,7 +27,7 @@ Matrix matrix_of(const AttentionProblem& problem, const Operand& operand, const 
 
 bool AttentionProblem::is_one(const Task& task) {
   return task.anchor && is<op::Attention>(*task.anchor) &&
-         attention_fits(task.operand_type, task.inputs[kQuery].shape[3], task.inputs[kValue].shape[3]);
+         attention_fits({task.operand_type, task.tf32}, task.inputs[kQuery].shape[3], task.inputs[kValue].shape[3]);
 }
 
 AttentionProblem::AttentionProblem(const Task& task)

@@ -4,14 +4,17 @@
 #include <string>
 
 #include "base/rounding.h"
-#include "ir/task.h"
+#include "plan/backend.h"
 
 namespace ingot::cuda {
 
-/// Whether there is a kernel for operands of this type, with heads of these sizes in q and in v.
-inline bool attention_fits(DType dtype, const Expr& depth, const Expr& value_depth) {
-  const auto fits = [](const Expr& size) { return size.constant() > 0 && size.constant() <= 256; };
-  return (dtype == DType::f16 || dtype == DType::bf16) && fits(depth) && fits(value_depth);
+/// Whether there is a kernel for heads of these sizes in q and in v.
+inline bool attention_fits(Arithmetic arithmetic, const Expr& depth, const Expr& value_depth) {
+  const auto [dtype, tf32] = arithmetic;
+  const auto fits = [&](const Expr& size) {
+    return size.constant() > 0 && size.offset() * size_of(arithmetic.dtype) <= 512;
+  };
+  return (dtype == DType::f32 ? tf32 : dtype == DType::f16 || dtype == DType::bf16) && fits(depth) && fits(value_depth);
 }
 
 struct AttentionProblem {

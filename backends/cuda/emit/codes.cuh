@@ -41,6 +41,12 @@ DEVICE u32 pack_word(const float* values) {
   return word;
 }
 
+DEVICE u32 to_tf32(float value) {
+  u32 word;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(value));
+  return word;
+}
+
 template <class T>
 DEVICE T saturate(float value) {
   const float values[] = {value, 0, 0, 0};
@@ -62,6 +68,15 @@ struct Peak {
   static constexpr u32 kLowest = T::kLowestPair;
   DEVICE explicit Peak(u32 first) : word(first) {}
   DEVICE void include(u32 next) { word = T::max_pairs(word, next); }
+  DEVICE u32 result() const { return word; }
+};
+
+template <>
+struct Peak<float> {
+  u32 word;
+  static constexpr u32 kLowest = 0xff800000;
+  DEVICE explicit Peak(u32 first) : word(first) {}
+  DEVICE void include(u32 next) { asm("max.NaN.f32 %0, %0, %1;" : "+r"(word) : "r"(next)); }
   DEVICE u32 result() const { return word; }
 };
 

@@ -4,13 +4,15 @@
 
 namespace ingot::cuda {
 
-bool has_wgmma(DType dtype, const Target& target) {
-  return target.architecture == 90 && (dtype == DType::f16 || dtype == DType::bf16 || is_quantised(dtype));
+bool has_wgmma(Arithmetic arithmetic, const Target& target) {
+  const auto [dtype, tf32] = arithmetic;
+  return target.architecture == 90 &&
+         (dtype == DType::f32 ? tf32 : dtype == DType::f16 || dtype == DType::bf16 || is_quantised(dtype));
 }
 
 std::optional<Product> as_product(const Task& task, const Target& target) {
-  const DType dtype = (task.is_pair() ? task.parts[0] : task).operand_type;
-  return has_wgmma(dtype, target) ? planar_product(task) : std::nullopt;
+  const Task& first = task.is_pair() ? task.parts[0] : task;
+  return has_wgmma({first.operand_type, first.tf32}, target) ? planar_product(task) : std::nullopt;
 }
 
 std::int64_t rows_within_limit(std::int64_t rows) {

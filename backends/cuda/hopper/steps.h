@@ -2,11 +2,12 @@
 #pragma once
 
 #include "cuda/product/product.h"
+#include "plan/backend.h"
 
 namespace ingot::cuda {
 
-bool has_wgmma(DType dtype, const Target& target);
-/// Null unless the target is Hopper and the task, or the first of a pair, is a planar product of 8 or 16 bits.
+bool has_wgmma(Arithmetic arithmetic, const Target& target);
+/// Null unless the target is Hopper and the task, or the first of a pair, is a planar product that wgmma can multiply.
 std::optional<Product> as_product(const Task& task, const Target& target);
 
 /// Throws if the copy engine could not number them.

@@ -105,7 +105,10 @@ CUtensorMap TensorMapForm::encode(const Formulas::Values& sizes, std::span<void*
     reach = std::max(reach, strides[axis - 1] * extents[axis]);
   }
   void* const address = static_cast<char*>(buffers[slot_]) + element_bytes_ * sizes[offset_];
-  const auto element = element_bytes_ == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  // The copy engine rounds to TF32, where wgmma would only drop bits.
+  const auto element = element_bytes_ == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                       : element_bytes_ == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                             : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
   CUtensorMap map;
   const auto encode_as = [&](auto function, auto... window) {
     check(function(&map, element, axes_.size(), address, extents.data(), strides.data(), window..., steps_.data(),

@@ -27,11 +27,9 @@ std::string print_source(std::string_view name, const Source& s, std::int64_t ch
 }  // namespace
 
 std::string print_wgmma(const Wgmma& w) {
-  static const std::map<DType, std::string_view> kinds{{DType::f16, "k16.f32.f16.f16"},
-                                                       {DType::bf16, "k16.f32.bf16.bf16"},
-                                                       {DType::f8e4m3, "k32.f32.e4m3.e4m3"},
-                                                       {DType::i8, "k32.s32.s8.s8"},
-                                                       {DType::u8, "k32.s32.u8.s8"}};
+  static const std::map<DType, std::string_view> kinds{
+      {DType::f32, "k8.f32.tf32.tf32"},     {DType::f16, "k16.f32.f16.f16"}, {DType::bf16, "k16.f32.bf16.bf16"},
+      {DType::f8e4m3, "k32.f32.e4m3.e4m3"}, {DType::i8, "k32.s32.s8.s8"},    {DType::u8, "k32.s32.u8.s8"}};
   const std::int64_t count = w.columns / 2;
   std::vector<std::string> names, sums;
   for (int i = 0; i < count; ++i) {

@@ -15,8 +15,18 @@ namespace {
 
 constexpr std::int64_t kWidestTile = 256;
 
+/// Half of TF32's last place more, since wgmma drops the bits below that.
+Tensor rounded_to_tf32(const Tensor& weights) {
+  constexpr std::uint32_t kHalf = 0x1000, kExponent = 0x7f800000;
+  const Tensor exact = weights.to(DType::f32), result(DType::f32, exact.shape());
+  std::ranges::transform(exact.values<std::uint32_t>(), result.values<std::uint32_t>().begin(),
+                         [](std::uint32_t bits) { return (bits & kExponent) == kExponent ? bits : bits + kHalf; });
+  return result;
+}
+
 /// The rounded elements and then, if any tap needs them, the remainders.
 Tensor rounded(const Tensor& weights, DType dtype, bool with_remainders) {
+  if (dtype == DType::f32) return rounded_to_tf32(weights);
   if (!with_remainders) return weights.to(dtype);
   const Tensor exact = weights.to(DType::f32), near = weights.to(dtype).to(DType::f32),
                both(DType::f32, {2, weights.count()});
@@ -121,7 +131,9 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
         pack(product, product.sources[i], loading.constants[product.sources[i].slot + 1], taps[i], tile_columns, run,
              row_bytes, &words[starts[i]]);
       };
-      size_of(product.dtype) == 1 ? pack_as(packed.values<std::uint8_t>()) : pack_as(packed.values<std::uint16_t>());
+      if (size_of(product.dtype) == 1) pack_as(packed.values<std::uint8_t>());
+      if (size_of(product.dtype) == 2) pack_as(packed.values<std::uint16_t>());
+      if (size_of(product.dtype) == 4) pack_as(packed.values<std::uint32_t>());
     }
     return loading.gpu->upload(packed.data(), packed.bytes(), loading.allocator);
   });

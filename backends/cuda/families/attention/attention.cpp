@@ -39,10 +39,13 @@ struct Layout : Tiling {
 
   Expr blocks() const { return problem.batches * problem.heads * ceil_div(problem.queries, rows()); }
 
+  std::int64_t element_bytes() const { return static_cast<std::int64_t>(size_of(problem.task.operand_type)); }
+
   std::int64_t shared_bytes() const {
-    const std::int64_t depth = round_up(problem.depth, 64), value_depth = round_up(problem.value_depth, 64);
+    const std::int64_t depth = round_up(element_bytes() * problem.depth, 128);
+    const std::int64_t value_depth = round_up(element_bytes() * problem.value_depth, 128);
     const std::int64_t merging = 4 * (threads() - 32 * row_warps) * row_tiles * (problem.value_depth / 2 + 4);
-    return 2 * rows() * std::max(depth, value_depth) + std::max(2 * ring_rows * (depth + value_depth), merging);
+    return rows() * std::max(depth, value_depth) + std::max(ring_rows * (depth + value_depth), merging);
   }
 
   /// A generous guess, for each thread.
@@ -78,13 +81,14 @@ double estimate(const Layout& layout, const Bindings& typical, const Target& tar
   const std::int64_t together = 16 * layout.row_tiles;
   const double rows = typically(ceil_div(problem.queries, together) * together) /
                       std::max(1.0, typically(ceil_div(problem.queries, layout.rows())));
-  const double flops = speeds.mma_flops * (layout.row_tiles == 2 ? 1.15 : 0.9);
+  const double flops = speeds.flops(problem.task) * (layout.row_tiles == 2 ? 1.15 : 0.9);
 
   // A block of fewer than four warps leaves parts of its multiprocessor to other blocks.
   const double softmax_cycles = (problem.has_bias ? 0.06 : 0.045) * rows * keys + 1.5 * rows * steps;
   const double working = 2 * rows * keys * depths / flops + softmax_cycles / Speeds::kCycles;
-  const double reading =
-      (2 * (keys + rows) * depths + (problem.bias_varies_along(2) ? 4 * rows * keys : 0)) / Speeds::kFetchedBytes;
+  const double reading = (typically(layout.element_bytes()) * (keys + rows) * depths +
+                          (problem.bias_varies_along(2) ? 4 * rows * keys : 0)) /
+                         Speeds::kFetchedBytes;
   const double turns = std::ceil(typically(layout.blocks() * layout.parts) / target.processors);
   const double residents = std::min(turns, typically(layout.residents(target)));
   const double busy_share = std::min(1.0, residents * typically(layout.threads()) / 128);
@@ -103,7 +107,8 @@ std::vector<Tiling> tilings_for(std::int64_t queries, std::int64_t keys) {
   for (const auto& [warps, splits] : {std::pair{1, 8}, {1, 4}, {2, 4}, {2, 2}, {1, 2}}) {
     if (keys > 8 * splits) all.push_back({1, warps, splits, keys_up_to(splits == 8 ? 32 : 64, splits)});
   }
-  for (const auto& [tiles, warps, most_keys] : {std::tuple{1, 4, 64}, {1, 8, 64}, {2, 4, 64}, {2, 8, 32}, {1, 4, 16}}) {
+  for (const auto& [tiles, warps, most_keys] :
+       {std::tuple{1, 4, 64}, {1, 8, 64}, {2, 4, 64}, {2, 4, 32}, {2, 8, 32}, {1, 4, 16}}) {
     const std::int64_t all_warps = divide_up(queries, 16 * tiles);
     if (tiles > 1 && std::min(queries, keys) <= 16) continue;
     all.push_back({tiles, divide_up(all_warps, divide_up(all_warps, warps)), 1, keys_up_to(most_keys)});
@@ -142,7 +147,8 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
 std::string print_rows(std::string_view name, const AttentionProblem& problem, int input, std::int64_t block) {
   const Operand& operand = problem.task.inputs[input];
   const Expr row = padded_variable(1, operand.shape[2], block);
-  const Expr column = 8 * Expr::variable(2, round_up(operand.shape[3].offset(), 16) / 8);
+  const std::int64_t width = chunk_width(problem.task);
+  const Expr column = width * Expr::variable(2, round_up(operand.shape[3].offset(), 16) / width);
   return print_reader(name, problem.task,
                       {input,
                        problem.in_head(operand, row, column),

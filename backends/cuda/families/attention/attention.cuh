@@ -16,6 +16,9 @@ class Attention {
   static constexpr int kRows = 16 * kRowTiles * P::kRowWarps, kThreads = 32 * P::kRowWarps * P::kSplits;
   static constexpr int kSpan = P::kKeys * P::kSplits;  // The keys in one stage of the ring.
   static constexpr int kValueBlocks = P::kValueDepth / 8;
+  static constexpr bool kIsTf32 = kSame<Element, float>;
+  template <int kCount, int kDepth>
+  using Store = Panels<kCount, kDepth * sizeof(Element) / 2>;
 
  public:
   DEVICE Attention(const Arguments& arguments, u8* shared) : a(arguments), shared_(shared) {}
@@ -24,7 +27,7 @@ class Attention {
     release_next_kernel();
     clear(rows_.sums);
     wait_for_previous_kernel();
-    for_each_chunk<kRows, P::kDepth / 8, kThreads>([&](int row, int chunk, int more) {
+    for_each_chunk<kRows, P::kDepth / kPerChunk<Element>, kThreads>([&](int row, int chunk, int more) {
       if (steps() == 0) return;
       fill_chunk<Element, typename P::Query>(a, queries_.at(row, chunk, more), head_, first_row_ + row + more, chunk);
     });
@@ -64,7 +67,7 @@ class Attention {
 
   template <class Reader, int kDepth>
   DEVICE void fetch_into(auto ring, Index step, u32 stage) {
-    for_each_chunk<kSpan, kDepth / 8, kThreads>([&](int row, int chunk, int more) {
+    for_each_chunk<kSpan, kDepth / kPerChunk<Element>, kThreads>([&](int row, int chunk, int more) {
       if (P::kRingRows % kSpan != 0 && stage * kSpan + row + more >= P::kRingRows) return;
       fill_chunk<Element, Reader>(a, ring.at(row, chunk, stage * kSpan + more), head_, first_key_of(step) + row + more,
                                   chunk);
@@ -105,25 +108,58 @@ class Attention {
       rows_.template weigh<kRagged>(scores, first_key);
     }
     rows_.rescale();
-    typename Rows::template Weights<kCount> weights;
-    Rows::pack(weights, scores);
-    mix(weights, ring_row);
+    if constexpr (kIsTf32) {
+      mix_floats(scores, ring_row);
+    } else {
+      typename Rows::template Weights<kCount> weights;
+      Rows::pack(weights, scores);
+      mix(weights, ring_row);
+    }
   }
 
   template <int kBlocks>
   DEVICE void score(float (&scores)[kRowTiles][kBlocks][4], u32 ring_row) const {
     clear(scores);
 #pragma unroll
-    for (int chunk = 0; chunk < P::kDepth / 8; chunk += 2) {
+    for (int chunk = 0; chunk < P::kDepth / kPerChunk<Element>; chunk += 2) {
       u32 left[kRowTiles][4];
 #pragma unroll
-      for (int m = 0; m < kRowTiles; ++m) load_fragment<Side::left, true>(left[m], queries_, warp_row_ + 16 * m, chunk);
+      for (int m = 0; m < kRowTiles; ++m) load_rounded<Side::left>(left[m], queries_, warp_row_ + 16 * m, chunk);
 #pragma unroll
       for (int n = 0; n < kBlocks; n += 2) {
         u32 right[4];
-        load_fragment<Side::right, true>(right, keys_, ring_row + 8 * n, chunk);
+        load_rounded<Side::right>(right, keys_, ring_row + 8 * n, chunk);
 #pragma unroll
         for (int m = 0; m < kRowTiles; ++m) multiply_pair(scores[m] + n, left[m], right);
+      }
+    }
+  }
+
+  template <Side kSide>
+  static DEVICE void load_rounded(u32 (&to)[4], auto tile, u32 row, u32 chunk) {
+    load_fragment<kSide, true>(to, tile, row, chunk);
+#pragma unroll
+    for (int i = 0; i < 4 * kIsTf32; ++i) to[i] = to_tf32(__uint_as_float(to[i]));
+  }
+
+  /// A thread has the weights of two neighbouring keys, so those stand for the depths lane % 4 and lane % 4 + 4.
+  template <int kBlocks>
+  DEVICE void mix_floats(const float (&weights)[kRowTiles][kBlocks][4], u32 ring_row) {
+    const u32 key = threadIdx.x % 4 * 2, column = threadIdx.x % 32 / 4;
+#pragma unroll
+    for (int k = 0; k < kBlocks; ++k) {
+      u32 left[kRowTiles][4];
+#pragma unroll
+      for (int i = 0; i < 4 * kRowTiles; ++i) left[i / 4][i % 4] = to_tf32(weights[i / 4][k][i % 2 * 2 + i % 4 / 2]);
+#pragma unroll
+      for (int n = 0; n < kValueBlocks; ++n) {
+        const auto value = [&](u32 row) {
+          const u32 place = values_.at(row, column / 4, ring_row + 8 * k, 2 * n) - queries_.start;
+          return to_tf32(reinterpret_cast<const float*>(shared_ + place)[column % 4]);
+        };
+        const u32 right[2] = {value(key), value(key + 1)};
+#pragma unroll
+        for (int m = 0; m < kRowTiles; ++m) multiply_fragments<float>(rows_.sums[m][n], left[m], right);
       }
     }
   }
@@ -192,9 +228,9 @@ class Attention {
 
   const Arguments& a;
   u8* const shared_;
-  const Panels<kRows, (P::kDepth > P::kValueDepth ? P::kDepth : P::kValueDepth)> queries_{shared_address(shared_)};
-  const Panels<P::kRingRows, P::kDepth> keys_{queries_.start + queries_.kBytes};
-  const Panels<P::kRingRows, P::kValueDepth> values_{keys_.start + keys_.kBytes};
+  const Store<kRows, (P::kDepth > P::kValueDepth ? P::kDepth : P::kValueDepth)> queries_{shared_address(shared_)};
+  const Store<P::kRingRows, P::kDepth> keys_{queries_.start + queries_.kBytes};
+  const Store<P::kRingRows, P::kValueDepth> values_{keys_.start + keys_.kBytes};
   // The shuffle tells the compiler that whole warps take the same branches.
   const u32 warp_ = __shfl_sync(~0u, threadIdx.x / 32, 0), warp_row_ = warp_ % P::kRowWarps * 16 * kRowTiles;
   const int split_ = P::kSplits > 1 ? warp_ / P::kRowWarps : 0;

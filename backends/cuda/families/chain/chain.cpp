@@ -102,7 +102,9 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
         return chain.shared_bytes(tried) + fixed_bytes <= target.shared_bytes;
       };
       if (chain.first.columns % columns != 0 || !fits(c) ||
-          columns * 3 / 4 + chain.second.packed_columns() / 2 + 40 > c.registers()) {
+          columns / 2 + std::max<std::int64_t>(chain.second.bytes_of(columns) / 8, columns / 4) +
+                  chain.second.packed_columns() / 2 + 40 >
+              c.registers()) {
         continue;
       }
       const auto grow = [&](int& count, int most) {
@@ -173,7 +175,7 @@ std::vector<Tap> taps_of_second(const Chain& chain) {
   const std::int64_t size = chain.second.bytes_of(1);
   std::vector<Tap> taps(chain.first.columns);
   for (std::int64_t channel = 0; channel < std::ssize(taps); ++channel)
-    taps[place_of(channel, 16 / size, 4 / size)].channel = channel;
+    taps[place_of(channel, chain.first.run(64), 4 / size)].channel = channel;
   return taps;
 }
 

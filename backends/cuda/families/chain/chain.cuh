@@ -79,7 +79,7 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
   constexpr int kChunks = S::kColumns / S::kTileColumns, kRows = 64 * S::kGroups;
   constexpr int kInputStep = 64 * S::kRowBytes, kInputBytes = S::kSteps * kInputStep;
   constexpr int kWeightStep = S::kTileColumns * S::kRowBytes, kFirstBytes = S::kSteps * kWeightStep;
-  constexpr int kChunkBytes = S::kTileColumns * sizeof(Middle);
+  constexpr int kChunkBytes = S::kTileColumns * sizeof(Middle), kRunWords = S::kRun * sizeof(Middle) / 4;
   constexpr int kNextBytes = kChunkBytes * Next::kColumns, kStageBytes = kFirstBytes + kNextBytes;
   constexpr bool kWeightsStay = S::kStages == kChunks;
 
@@ -168,8 +168,9 @@ DEVICE void chain(const Arguments& a, const ProductFeed& feed) {
       const int column = chunk * S::kTileColumns;
       finisher.finish(a, sums, spots(count, column), [&](int piece, const auto&, const float* run) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          factors[piece / 2 * 2 + i / 2][i % 2 * 2 + piece % 2] = pack_word<Middle>(run + 4 / sizeof(Middle) * i);
+        for (int i = 0; i < kRunWords; ++i) {
+          factors[(piece / 2 * kRunWords + i) / 2][i % 2 * 2 + piece % 2] =
+              kSame<Middle, float> ? to_tf32(run[i]) : pack_word<Middle>(run + 4 / sizeof(Middle) * i);
         }
       });
       const int next_column = is_last ? 0 : column + S::kTileColumns;

@@ -43,7 +43,7 @@ struct Factor {
     }
     if constexpr (kSame<Element, float>) {
 #pragma unroll
-      for (u32& word : to) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+      for (u32& word : to) word = to_tf32(__uint_as_float(word));
     }
   }
 

@@ -69,8 +69,7 @@ std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical
 /// One channel of a pixel as a float, or of a pair of pixels as their bytes.
 std::string print_pixel(const PatchPlan& plan) {
   const Operand& x = plan.source().x;
-  const Coords at{Expr::variable(0, x.shape[0]), Expr::variable(1, x.shape[1]), Expr::variable(2, x.shape[2]),
-                  Expr::variable(3, x.shape[3])};
+  const Coords at = variables_over(x.shape);
   return fmt::format(R"(  static constexpr int kLead = {};
   static DEVICE auto pixel(const Arguments& a, Index i0, Index i1, Index i2, Index i3) {{
     return i1 < {} && i2 >= 0 && i2 < {} && i3 >= 0 && i3 < {} ? {}(a.in0[{}]) : 0;
@@ -84,8 +83,7 @@ std::string print_pool(const PatchPlan& plan) {
   std::string store;
   if (plan.task.is_pair()) {
     const Operand& y = plan.task.outputs[0];
-    Coords at;
-    for (const Expr& extent : y.shape) at.push_back(Expr::variable(static_cast<int>(at.size()), extent));
+    const Coords at = variables_over(y.shape);
     store = fmt::format("if (i1 < {} && i2 < {} && i3 < {}) *reinterpret_cast<uint4*>(a.out0 + {}) = values;",
                         print(y.shape[1]), print(y.shape[2]), print(y.shape[3]), print(y.address(at)));
   }

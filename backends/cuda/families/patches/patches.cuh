@@ -20,6 +20,7 @@ struct Patches {
   using Pool = typename S::Pool;
   using Pooled = typename Pool::Element;
   static constexpr int kPixelBytes = sizeof(Pooled) * S::kTileColumns;
+  static constexpr int kInChunk = 16 / sizeof(Pooled), kRunChunks = S::kRun / kInChunk;
   static constexpr int kStagingBytes = S::kPools ? S::kPatchWidth * S::kPatchHeight * kPixelBytes : 0;
 
   struct Patch {
@@ -66,10 +67,10 @@ struct Patches {
     return {(Index(patch.image) * height + y) * width + x, result_column, wanted};
   }
 
-  /// Pixels that are written together, or read together, use opposite halves of the banks. A chunk is one run.
+  /// Pixels that are written together, or read together, use opposite halves of the banks.
   DEVICE uint4& staged(u32 x, u32 y, u32 chunk) const {
     const u32 pixel = y * S::kPatchWidth + (kPixelBytes > 64 ? x : x ^ x / 2 % 2);
-    const u32 swizzled = kPixelBytes > 64 ? chunk ^ x % 2 * 4 : chunk;
+    const u32 swizzled = kPixelBytes > 64 ? chunk ^ x % 2 * (kRunChunks > 1 ? 1 : 4) : chunk;
     return in_shared_memory<uint4>(weights + kWeightBytes + group * kStagingBytes + pixel * kPixelBytes +
                                    16 * swizzled);
   }
@@ -79,18 +80,21 @@ struct Patches {
   DEVICE auto stager(int left) const {
     return [this, left](int piece, const wgmma::Spot<Index>& spot, const float* run) {
       if constexpr (S::kPools) {
-        const auto word = [&](int i) {
-          return spot.wanted ? pack_word<Pooled>(run + S::kRun / 4 * i) : Peak<Pooled>::kLowest;
-        };
-        staged(left + Sums::row(piece) % 8, Sums::row(piece) / 8, Sums::column(piece) / S::kRun) = {word(0), word(1),
-                                                                                                    word(2), word(3)};
+#pragma unroll
+        for (int chunk = 0; chunk < kRunChunks; ++chunk) {
+          const auto word = [&](int i) {
+            return spot.wanted ? pack_word<Pooled>(run + kInChunk / 4 * (4 * chunk + i)) : Peak<Pooled>::kLowest;
+          };
+          staged(left + Sums::row(piece) % 8, Sums::row(piece) / 8, Sums::column(piece) / kInChunk + chunk) = {
+              word(0), word(1), word(2), word(3)};
+        }
       }
     };
   }
 
   /// Call once the whole group has staged its results.
   DEVICE void pool(const Patch& patch) const {
-    constexpr u32 kChunks = S::kTileColumns / S::kRun, kItems = Pool::kAcross * Pool::kDown * kChunks;
+    constexpr u32 kChunks = S::kTileColumns / kInChunk, kItems = Pool::kAcross * Pool::kDown * kChunks;
     const u32 first_x = u32(patch.x + Pool::kPadX) / Pool::kStride,
               first_y = u32(patch.y + Pool::kPadY) / Pool::kStride;
 #pragma unroll
@@ -105,7 +109,7 @@ struct Patches {
         const uint4 next = staged(x * Pool::kStride + tap % Pool::kSize, y * Pool::kStride + tap / Pool::kSize, chunk);
         p0.include(next.x), p1.include(next.y), p2.include(next.z), p3.include(next.w);
       }
-      Pool::store(a, patch.image, column + S::kRun * chunk, first_y + y, first_x + x,
+      Pool::store(a, patch.image, column + kInChunk * chunk, first_y + y, first_x + x,
                   {p0.result(), p1.result(), p2.result(), p3.result()});
     }
   }

@@ -23,7 +23,7 @@ std::optional<Pooling> Pooling::of(const Task& task, const Product& product) {
   const Task& second = task.parts[1];
   const auto* pool = second.meaning ? std::get_if<op::Pool>(&*second.meaning) : nullptr;
   if (pool == nullptr || pool->mode != op::Pool::Mode::max || product.columns % 8 != 0) return std::nullopt;
-  constexpr std::array kTypes{DType::f16, DType::bf16, DType::i8, DType::u8};
+  constexpr std::array kTypes{DType::f32, DType::f16, DType::bf16, DType::i8, DType::u8};
   if (std::ranges::count(kTypes, product.result) == 0) return std::nullopt;
   const op::Window& window = pool->window;
   const std::optional<Extents> pads = static_extents(window.pads_before);
@@ -44,6 +44,8 @@ PatchPlan::PatchPlan(const Task& task, const Patching& patching, bool is_stem)
       is_stem(is_stem) {
   // FP16 holds 8-bit values exactly, and FP32 the sums of so few.
   if (is_stem && is_quantised(product.dtype) && !has_aligned_pairs(source())) product.dtype = DType::f16;
+  // Two of these have the range of TF32, and more digits.
+  if (is_stem && product.dtype == DType::f32) product.dtype = DType::bf16;
 }
 
 std::int64_t PatchPlan::steps() const {
@@ -61,6 +63,7 @@ std::int64_t PatchPlan::stem_trips() const {
 }
 
 bool PatchPlan::is_precise() const {
+  if (is_stem && task.main().operand_type == DType::f32) return true;
   return is_stem && steps() <= 3 && source().x.dtype == DType::f32 && source().weights.dtype == DType::f32;
 }
 
@@ -70,7 +73,8 @@ std::int64_t PatchPlan::stage_bytes() const {
 }
 
 std::int64_t PatchPlan::shared_bytes() const {
-  const std::int64_t staging = task.is_pair() ? patching.width * patching.height * patching.columns * 16 / run() : 0;
+  const std::int64_t staging =
+      task.is_pair() ? patching.width * patching.height * patching.columns * size_of(product.result) : 0;
   return 1024 + weight_steps() * patching.columns * row_bytes() +
          (stage_bytes() * patching.stages + staging) * patching.groups;
 }

@@ -40,8 +40,8 @@ struct PatchPlan {
   std::int64_t channel_steps() const { return divide_up(product.bytes_of(channels()), row_bytes()); }
   std::int64_t steps() const;
   int run() const { return product.run(patching.columns); }
-  /// A pool takes runs of 16 bytes.
-  bool can_pool() const { return !task.is_pair() || run() * size_of(product.result) == 16; }
+  /// A pool takes 16 bytes at a time.
+  bool can_pool() const { return !task.is_pair() || run() * size_of(product.result) % 16 == 0; }
   std::int64_t weight_steps() const { return steps() * (is_precise() ? 2 : 1); }
   Yx halo_size() const;
 
@@ -50,7 +50,7 @@ struct PatchPlan {
   std::int64_t stem_lead() const { return entry_pixels() == 4 ? source().pads_before()[1] % 2 : 0; }
   std::int64_t stem_row_steps() const { return (stem_lead() + source().taps()[1] - 1) / (2 * entry_pixels()) + 1; }
   std::int64_t stem_trips() const;
-  /// Whether there is more than 16 bits of the pixels and weights, and so little arithmetic that using it is free.
+  /// Whether more than 16 bits of the pixels and weights are used: for TF32, or where that is all but free.
   bool is_precise() const;
 
   std::int64_t stage_bytes() const;

@@ -132,7 +132,7 @@ class Recurrence {
   static DEVICE u32 word_of(float first, float second) {
     u32 word;
     if constexpr (kSame<Element, float>) {
-      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(first));
+      word = to_tf32(first);
       return first != first ? 0x7fc00000 : word;
     } else {
       return Element::pack(first, second);

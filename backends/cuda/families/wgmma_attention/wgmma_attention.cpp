@@ -99,7 +99,7 @@ double estimate(const Layout& layout, const Bindings& typical, const Target& tar
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
   const auto is_loadable = [&](const Operand& operand) { return as_image(operand).is_aligned(task.operand_type); };
-  if (target.architecture != 90 || !AttentionProblem::is_one(task) ||
+  if (target.architecture != 90 || !AttentionProblem::is_one(task) || task.operand_type == DType::f32 ||
       !std::ranges::all_of(std::span(task.inputs).first(3), is_loadable)) {
     return {};
   }
