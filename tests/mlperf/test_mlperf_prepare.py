@@ -54,6 +54,15 @@ def test_images_and_a_model_give_an_accuracy(classes, normalisation, first):
     assert responses(np.int32).ravel().tolist() == [first, first + 1, first + 2]
 
 
+def test_a_resized_pixel_is_the_mean_of_its_area():
+    Path("images").mkdir()
+    pixels = np.random.default_rng(0).integers(0, 200, (384, 576, 3), np.uint8)
+    Image.fromarray(pixels).save("images/noise.png")
+    assert prepare("--images=images").status == 0
+    means = pixels.repeat(2, 0).repeat(2, 1).reshape(256, 3, 384, 3, 3).mean((1, 3))[16:240, 80:304]
+    assert (np.load("out/int8_linear/noise.png.npy").transpose(1, 2, 0) == np.trunc(np.rint(means) - MEAN)).all()
+
+
 def test_synthetic_samples_have_the_same_layout():
     assert prepare("--synthetic=3").status == 0
     samples = [np.load(f"out/int8_linear/{name}.npy") for name in Path("out/val_map.txt").read_text().split()]

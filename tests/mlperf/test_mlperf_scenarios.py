@@ -16,6 +16,8 @@ def test_a_shortened_run_is_valid_with_no_rate_set(dataset, scenario):
     assert logged("effective_scenario") == scenario
     assert "SHORTENED run: min_duration is 100, not 600000" in result.log
     assert "not an official MLPerf result" in result.log
+    if key := {"SingleStream": "ss", "MultiStream": "ms"}.get(scenario):
+        assert f"early-stopping estimate {int(logged(f'early_stopping_latency_{key}')) / 1e6:.3f} ms" in result.log
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

@@ -51,10 +51,14 @@ std::string Outcome::headline() const {
     return fmt::format("{:.1f} samples/s, p99 latency {:.3f} ms", rate(),
                        milliseconds("result_99.00_percentile_latency_ns"));
   }
-  if (settings_.scenario == SingleStream) {
-    return fmt::format("p90 latency {:.3f} ms", milliseconds("result_90.00_percentile_latency_ns"));
-  }
-  return fmt::format("p99 latency {:.3f} ms", milliseconds("result_99.00_percentile_per_query_latency_ns"));
+  const bool is_single = settings_.scenario == SingleStream;
+  const std::string measured =
+      is_single ? fmt::format("p90 latency {:.3f} ms", milliseconds("result_90.00_percentile_latency_ns"))
+                : fmt::format("p99 latency {:.3f} ms", milliseconds("result_99.00_percentile_per_query_latency_ns"));
+  if (!met("early_stopping_met")) return measured;
+  // MLPerf's metric is this estimate, which allows for how few queries there were.
+  return fmt::format("{}, early-stopping estimate {:.3f} ms", measured,
+                     milliseconds(is_single ? "early_stopping_latency_ss" : "early_stopping_latency_ms"));
 }
 
 std::string Outcome::explanation() const {

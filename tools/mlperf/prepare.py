@@ -68,6 +68,13 @@ def list_images(folder: Path, map_file: Path | None) -> dict[str, int | None]:
     return labels
 
 
+def area_shares(side: int, resized: int) -> NDArray[np.float32]:
+    """For each of the middle SIDE pixels of a resized line, the share of it that each original pixel covers."""
+    edges = (np.arange(SIDE + 1) + (resized - SIDE) // 2) * side / resized
+    covered = np.clip(edges[:, np.newaxis] - np.arange(side), 0, 1)
+    return (np.diff(covered, axis=0) * resized / side).astype(np.float32)
+
+
 def read_image(file: Path) -> Sample:
     """The middle of the resized image, less the mean, as 3x224x224."""
     from PIL import Image
@@ -77,10 +84,9 @@ def read_image(file: Path) -> Sample:
             image = opened.convert("RGB")
     except OSError as error:
         raise UserError(f"cannot decode {file}: {error}") from None
-    width, height = (side * RESIZED_SIDE // min(image.size) for side in image.size)
-    left, top = (width - SIDE) // 2, (height - SIDE) // 2
-    image = image.resize((width, height), Image.Resampling.BILINEAR).crop((left, top, left + SIDE, top + SIDE))
-    return np.ascontiguousarray(np.clip(np.asarray(image).transpose(2, 0, 1) - MEAN, -128, 127), np.int8)
+    across, down = (area_shares(side, side * RESIZED_SIDE // min(image.size)) for side in image.size)
+    pixels = np.rint(down @ np.asarray(image, np.float32).transpose(2, 0, 1) @ across.T)
+    return np.ascontiguousarray(np.clip(pixels - MEAN, -128, 127), np.int8)
 
 
 def noise(name: str) -> Sample:
