@@ -4,17 +4,6 @@
 
 #include "vector.cuh"
 
-/// Whether storing eight values would change no bit.
-template <class T>
-DEVICE bool holds(const T* place, const float* values) {
-  const auto stored = load_vector<8, 8, false>(place);
-  bool is_same = true;
-  EACH_LANE(2 * int(sizeof(T))) {
-    is_same &= reinterpret_cast<const u32*>(&stored)[lane] == pack_word<T>(values + 4 / sizeof(T) * lane);
-  }
-  return is_same;
-}
-
 template <class Problem, class Operands, int kHeads>
 struct FewQueries {
   static constexpr int kThreads = 256, kWarps = kThreads / 32;
@@ -23,6 +12,7 @@ struct FewQueries {
   static constexpr int kGroup = Operands::kGroup, kBunches = (kGroup + kHeads - 1) / kHeads;
   /// A partial result is a weighted sum of values, then the highest score and the sum of the weights.
   static constexpr int kColumns = Problem::kColumns, kPartial = kColumns + 4;
+  static constexpr int kAhead = 4;  // Turns, for which keys are already on their way to the L2 cache.
   static constexpr float kMasking = -1e20f, kNone = __builtin_bit_cast(float, 0xff800000u);
 
   struct Partial {
@@ -45,9 +35,8 @@ struct FewQueries {
   static DEVICE void run(const Arguments& a, int parts, int in_clusters) {
     release_next_kernel();
     const FewQueries own(a, parts, blockIdx.x / parts);
-    for (Index turn = 0; turn < 8 && turn * parts * kAtOnce < Operands::keys(a); ++turn)
-      Operands::prefetch(a, own.batch, own.group, (blockIdx.x % parts + turn * parts) * kAtOnce + threadIdx.x / kLanes,
-                         threadIdx.x % kLanes * 8);
+#pragma unroll
+    for (int turn = 0; turn < kAhead; ++turn) own.prefetch((blockIdx.x % parts + turn * parts) * kAtOnce);
     wait_for_previous_kernel();
     own.attend(blockIdx.x % parts);
 #if __CUDA_ARCH__ >= 900
@@ -72,6 +61,10 @@ struct FewQueries {
   }
   static DEVICE float weight(float score, float peak) { return score == kNone ? 0 : __expf(score - peak); }
 
+  DEVICE void prefetch(Index first) const {
+    Operands::prefetch(a, batch, group, first + threadIdx.x / kLanes, threadIdx.x % kLanes * 8);
+  }
+
   DEVICE void attend(int part) const {
     __shared__ __align__(16) float queries[kHeads][8 * kLanes], partials[kWarps][kHeads][kPartial];
     const int column = threadIdx.x % kLanes * 8, place = threadIdx.x / kLanes;
@@ -86,16 +79,24 @@ struct FewQueries {
     for (Index first = part * kAtOnce, turn = 0; turn == 0 || first < keys; first += parts * kAtOnce, ++turn) {
       const Index key = first + place, known = min(key, keys - 1);
       float k[8] = {}, v[8] = {}, biases[kHeads] = {};
-      Operands::key(a, batch, group, known, column, k);
-      Operands::value(a, batch, group, known, column, v);
 #pragma unroll
       for (int i = 0; i < kHeads && Problem::kHasBias; ++i)
         biases[i] = Operands::bias(a, head_in_batch(i), query, known);
+      const bool is_old = __all_sync(~0u, Operands::is_old(a, batch, group, known, column));
+      if (is_old) {
+        Operands::old_key(a, batch, group, known, column, k);
+        Operands::old_value(a, batch, group, known, column, v);
+      } else {
+        Operands::key(a, batch, group, known, column, k);
+        Operands::value(a, batch, group, known, column, v);
+      }
+      prefetch(first + kAhead * parts * kAtOnce);
       if (turn == 0) {  // Only now, so that the query and the first keys are read together.
         if (place < kHeads) EACH_LANE(8) queries[place][column + lane] = q[lane];
         __syncthreads();
       }
-      if (stores && key < keys) Operands::keep(a, batch, group, key, column, k, v);
+      if (stores && key < keys && !(is_old && Operands::is_in_place(a)))
+        Operands::keep(a, batch, group, key, column, k, v);
 #pragma unroll
       for (int i = 0; i < kHeads; ++i) {
         const auto own = load_vector<8, 4, false>(queries[i] + column);

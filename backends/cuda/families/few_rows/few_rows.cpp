@@ -82,7 +82,8 @@ struct Layout {
     const int half = target.shared_bytes / 2;
     staged = way(2 * std::int64_t{target.processors}, std::min(layer.coding ? 64 << 10 : 96 << 10, half),
                  std::min(kMostRows / 2, kMostStagedBytes / pitch()), true);
-    held = way(target.processors, half - 1024 - shared_bytes({}, kMostRows, false), kMostRows, false);
+    // Expanding codes needs more warps than streaming does.
+    held = way(std::int64_t{layer.coding ? 2 : 1} * target.processors, half - 1024 - shared_bytes({}, kMostRows, false), kMostRows, false);
   }
 
   /// Of the activations in shared memory. It keeps the lanes that read together in different banks.
