@@ -31,8 +31,10 @@ std::string_view combiner_of(Reduction reduction) {
   return kNames[static_cast<int>(reduction)];
 }
 
-/// Whether a nest rounds what it stores so far that rough functions would make no difference.
+/// Whether a nest rounds what it stores, or a product its operands, so far that rough functions would make no
+/// difference.
 bool rounds_coarsely(const Task& task) {
+  if (task.anchor && task.tf32) return true;
   return std::ranges::all_of(task.nest.code, [&](const Instruction& store) {
     if (store.opcode != Opcode::store) return true;
     // A quantised input must be divided exactly, but a product's result has been rounded already.

@@ -186,7 +186,8 @@ DEVICE T gelu_tanh(T x) {
 
 }  // namespace fn
 
-/// For results that are about to be rounded to 16 bits: these err by no more than that rounding does.
+/// For results that are about to be rounded to 16 bits, or that come of TF32: these err by no more than that rounding
+/// does.
 namespace rough {
 
 DEVICE float tanh(float x) {

@@ -15,7 +15,7 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr const char* kCapacity = "capacity";
+constexpr const char* kSetting = "capacity";
 constexpr std::int64_t kLongestCounted = 64, kFan = 8, kRankingThreads = 256;
 
 // As in ranking.cuh.
@@ -68,7 +68,7 @@ std::vector<Candidate> RankingProblem::candidates(std::string_view family, const
     const double reading = streamed * std::max(0.3 / static_cast<double>(capacity), turns * 2e-4);
     const double merging = merges_after(runs, wanted) * (4 + 2e-5 * static_cast<double>(count * runs.total));
     all.push_back(
-        {{std::string(family), {{kCapacity, capacity}}}, Speeds::kLaunchMicroseconds + sorting + reading + merging});
+        {{std::string(family), {{kSetting, capacity}}}, Speeds::kLaunchMicroseconds + sorting + reading + merging});
     if (capacity >= length.range().max) break;
   }
   return all;
@@ -76,7 +76,7 @@ std::vector<Candidate> RankingProblem::candidates(std::string_view family, const
 
 std::string RankingProblem::print(const Task& task, const Tactic& tactic, std::string_view header,
                                   std::string_view members) const {
-  const std::int64_t capacity = tactic.settings.at(kCapacity);
+  const std::int64_t capacity = tactic.settings.at(kSetting);
   const std::string own = fmt::format("using Item = Keyed<u{}>;\n", 8 * key_bytes) +
                           print_ints({{"kCapacity", capacity}, {"kFan", kFan}}) +
                           print_extents({{"lines", lines}, {"length", length}, {"kept", kept}});
@@ -95,7 +95,7 @@ RankingKernel::RankingKernel(const Loading& loading, const RankingProblem& probl
       lines_(formula(problem.lines)),
       length_(formula(problem.length)),
       kept_(formula(problem.kept)),
-      capacity_(loading.tactic.settings.at(kCapacity)),
+      capacity_(loading.tactic.settings.at(kSetting)),
       item_bytes_(std::int64_t{2} * problem.key_bytes),
       processors_(loading.gpu->target().processors) {}
 

@@ -68,7 +68,11 @@ std::vector<NestSchedule> schedules(const Task& task, const Bindings& typical) {
                        .abreast = std::min<std::int64_t>(run / bytes, 16)});
     }
   }
-  if (longest < 16) return all;
+  if (longest < 16) {
+    // Lanes that each have a short row of their own would read memory far apart.
+    if (width > 1 && reads_along_stages(task)) all.push_back({.order = main});
+    return all;
+  }
 
   if (!reads_along_stages(task)) {
     for (const int team : {8, 32, 128}) {
@@ -109,6 +113,18 @@ std::int64_t parts_for(const Task& task, const NestSchedule& schedule, const Bin
                    most_trips(task.nest, schedule, typical) / kFewestTrips, kMostParts});
 }
 
+/// A GPU starts blocks only so fast, so many small ones that each move little would leave its memory idle.
+int threads_for(const Task& task, NestSchedule schedule, const Bindings& typical, const Target& target) {
+  constexpr double kBytesForEachBlock = 6000;
+  constexpr int kMostThreads = 512, kManyBlocks = 32;
+  if (!schedule.is_close_knit() || schedule.team > 32) return schedule.threads;
+  const double most =
+      std::max<double>(cost_of(task, typical).bytes / kBytesForEachBlock, kManyBlocks * target.processors);
+  while (schedule.threads<kMostThreads&& static_cast<double>(schedule.blocks(task).evaluate(typical))> most)
+    schedule.threads *= 2;
+  return schedule.threads;
+}
+
 /// How much longer than usual a schedule takes to move the same bytes.
 double overfetch(const Task& task, const NestSchedule& schedule, const Bindings& typical) {
   if (schedule.abreast > 1) {
@@ -118,7 +134,7 @@ double overfetch(const Task& task, const NestSchedule& schedule, const Bindings&
     return 0.7 + 0.25 * padding;
   }
   if (!reads_along_stages(task)) return 1;
-  if (!schedule.inner_lanes) return 4;
+  if (!schedule.inner_lanes) return schedule.width == 1 && most_trips(task.nest, {}, typical) < 16 ? 2 : 4;
   const Expr run = run_along_stages(task);
   const std::int64_t elements = std::max<std::int64_t>(run.evaluate(typical), 1);
   const bool is_scattered = run != 1 && elements < most_trips(task.nest, {}, typical) && schedule.is_close_knit();
@@ -157,6 +173,7 @@ std::vector<Candidate> candidates(const Task& given, const Bindings& typical, co
   const bool is_product = given.anchor && cost_of(given, typical).flops > 20 * cost_of(given, typical).bytes;
   std::vector<Candidate> all;
   for (NestSchedule schedule : schedules(task, typical)) {
+    schedule.threads = threads_for(task, schedule, typical, target);
     const auto offer = [&] {
       all.push_back({with_count(in_parts(to_tactic("nest", schedule), schedule.parts), "abreast", schedule.abreast),
                      estimate(task, schedule, typical, target) * (is_product ? 4 : 1)});
