@@ -158,7 +158,8 @@ Verdict Trial::run(const Routine& routine, double budget, double hopeless) const
   std::vector<const void*> constants;
   for (std::size_t i = 0; i < task.inputs.size(); ++i)
     constants.push_back(task.inputs[i].constant ? inputs_.host[i] : nullptr);
-  const std::unique_ptr<Kernel> kernel = executor.load(routine, constants, {});
+  const std::shared_ptr<const Kernel> kernel = executor.load(routine, constants, {});
+  if (!first_to_pack_ && !kernel->packed_memory.empty()) first_to_pack_ = kernel;
   const BoundKernel bound = kernel->bind(symbols, 0);
 
   // The fault flag, the workspace and the outputs, end to end. Nothing reads the flag: even 1 may be out of range.

@@ -58,6 +58,8 @@ class Trial {
   std::vector<std::size_t> positions_;  // Of each sample within the copied bytes.
   /// How far rounding alone can move each sample. It is measured only once a routine has missed without it.
   mutable std::vector<double> leeway_;
+  /// Kept so that later kernels share its packed weights. Packing them takes longer than all the rest of a trial.
+  mutable std::shared_ptr<const Kernel> first_to_pack_;
 };
 
 }  // namespace ingot

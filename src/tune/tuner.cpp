@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <list>
+#include <numeric>
 
 #include "base/background.h"
 #include "base/progress.h"
@@ -11,6 +12,7 @@
 #include "plan/text.h"
 #include "schedule/bypasses.h"
 #include "schedule/pairs.h"
+#include "tune/efforts.h"
 #include "tune/rehearsal.h"
 #include "tune/subject.h"
 #include "tune/timing_cache.h"
@@ -136,15 +138,17 @@ class Tuner {
 
   void enrol(const Plan& plan, const Bindings& size, bool may_run, bool is_typical) {
     const bool size_is_valid = checks_hold(plan, size);
-    for (const Routine& routine : plan.routines) {
-      Subject& subject = subject_of(routine.task);
+    const std::vector<int> efforts =
+        efforts_for(plan, is_typical ? options_.effort : std::max(options_.effort - 1, 1), estimate_at(size));
+    for (std::size_t i = 0; i < efforts.size(); ++i) {
+      Subject& subject = subject_of(plan.routines[i].task);
       const Problem problem = problem_at(subject.task, size);
       if (find_contest(subject, problem) != nullptr || !(is_typical || is_affordable(problem))) continue;
       const bool checked = may_run && (size_is_valid || problem.symbols.empty()) && Trial::is_possible(problem);
       if (!is_typical && !checked) continue;
       Contest& contest = subject.contests.emplace_back(problem);
       contest.checked = checked;
-      invite(subject, contest, is_typical ? options_.effort : std::max(options_.effort - 1, 1));
+      invite(subject, contest, efforts[i]);
     }
     for (const Step& step : plan.steps) {
       for (const auto& body : step.bodies) enrol(*body, size, may_run && size_is_valid, is_typical);
@@ -232,6 +236,11 @@ class Tuner {
                [&] { workbench = std::make_shared<Workbench>(*executor_, problems); });
     }
 
+    const auto entrants = [](std::size_t sum, const Contest* each) {
+      return sum + (each->timed ? each->entrants.size() : 1);
+    };
+    log(Severity::verbose, "Compiling up to {} kernels for {} tasks",
+        std::accumulate(contests.begin(), contests.end(), std::size_t{0}, entrants), subjects_.size());
     const Phase phase(options_, timed == 0 ? "Compiling kernels" : "Compiling and timing kernels", contests.size());
     Background background;
     for (Contest* contest : contests) prepare(*contest, workbench, typical, background);
