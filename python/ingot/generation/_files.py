@@ -65,7 +65,7 @@ def _download(name: str, variant: str) -> tuple[Path, dict[str, str]]:
     """Only the chosen models, their weights and the small files."""
     hub = optional_module("huggingface_hub")
     try:
-        if hub.constants.HF_HUB_OFFLINE:
+        if optional_module("huggingface_hub.constants").HF_HUB_OFFLINE:
             folder = Path(hub.snapshot_download(name, allow_patterns=["*.json"]))
             return folder, _choose(_models_in(folder), variant, name)
         chosen = _choose(hub.list_repo_files(name), variant, name)
