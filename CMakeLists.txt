@@ -8,6 +8,7 @@ set(INGOT_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined 
 include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
+set(THREADS_PREFER_PTHREAD_FLAG ON)  # Otherwise the flags change, and everything is rebuilt, on a second configuring.
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -98,12 +99,16 @@ add_subdirectory(provider)
 add_subdirectory(tools/common)
 add_subdirectory(tools/exec)
 add_subdirectory(tools/mlperf)
+add_subdirectory(tools/serve)
 
 add_executable(run_model examples/run_model.cpp)
 target_link_libraries(run_model PRIVATE ingot)
 
 add_executable(ingot-nvinfer-overhead bench/nvinfer_overhead.cpp)
 target_link_libraries(ingot-nvinfer-overhead PRIVATE ingot nvinfer)
+
+add_executable(ingot-load bench/load.cpp)
+target_link_libraries(ingot-load PRIVATE Threads::Threads)
 
 add_executable(ingot-shapes bench/shapes.cpp)
 target_link_libraries(ingot-shapes PRIVATE ingot)

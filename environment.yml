@@ -22,6 +22,10 @@ dependencies:
   - libsodium=1.0
   - fmt=12.2
   - nlohmann_json=3.12
+  - libboost-headers=1.91  # Asio, Beast and JSON, for ingot-serve
+  - libgrpc=1.83
+  - openssl=3.6
+  - zlib=1.3
   - nanobind=2.12
   - onnxruntime-cpp 1.24.* *cpu*  # Only its headers, for the execution provider
   # NVIDIA's headers, and the libraries that the CUDA back end opens at run time

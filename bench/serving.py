@@ -1,114 +1,130 @@
-"""Compares ingot-serve with the bare engine on this machine. It needs the wheel with its serve extra.
+"""What ingot-serve adds on this machine. It needs the wheel, onnx and tritonclient[grpc,http].
 
-The clients run here too, so on a CPU their work counts against the server.
+It times a small model's request with Triton's clients, beside handlers that do nothing. Given an engine, it also
+compares its served rate with its bare one. The clients run here too, so their work counts against the server.
 """
 
 import argparse
-import http.client
-import json
+import multiprocessing
+import socket
 import statistics
-import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
+import grpc
 import numpy as np
+import onnx.parser
+import tritonclient.grpc
+import tritonclient.http
 
 import ingot
-from harness import CORES, print_heading, print_row
+import onnx
+from harness import ROOT, print_heading, print_row
+from served import apply_load, binary_request, serving
 
-WARM_UP_S = 2
-Figures = tuple[float, float, float]
+PROGRAM = Path(sys.executable).with_name("ingot-serve")
+SMALL = '<ir_version: 10, opset_import: ["" : 21]> g (float[N, 16] x) => (float[N, 16] y) { y = Relu(x) }'
+CLIENTS = (1, 8, 32)
+ROUNDS = 3  # The rivals take turns, because a shared machine's speed drifts.
+WARM_UP_S = 1
 
 
-def measure(calls: list[Callable[[], object]], seconds: float) -> Figures:
-    """Each of `calls` is made over and over by a thread of its own. Returns calls a second, and p50 and p99 in ms."""
+def answer_with_nothing(ports: "multiprocessing.Queue[tuple[int, int]]") -> None:
+    """Neither handler looks at its request, which a client of HTTP sends in one piece."""
+    server = grpc.server(ThreadPoolExecutor(1))
+    methods = {"ModelInfer": grpc.unary_unary_rpc_method_handler(lambda *_: b"")}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("inference.GRPCInferenceService", methods)])
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        ports.put((listener.getsockname()[1], server.add_insecure_port("127.0.0.1:0")))
+        server.start()
+        client, _ = listener.accept()
+        while client.recv(1 << 16):
+            client.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 14\r\n\r\n{"outputs":[]}')
+        server.wait_for_termination()
+
+
+def triton_call(protocol: Any, port: int) -> Callable[[], object]:
+    client = protocol.InferenceServerClient(f"127.0.0.1:{port}")
+    x = protocol.InferInput("x", [1, 16], "FP32").set_data_from_numpy(np.ones((1, 16), np.float32))
+    return lambda: client.infer("model", [x])
+
+
+def milliseconds_of(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return 1000 * (time.perf_counter() - start)
+
+
+def time_small_requests() -> None:
+    spawning = multiprocessing.get_context("spawn")
+    idle = spawning.Process(target=answer_with_nothing, args=(ports := spawning.Queue(),), daemon=True)
+    idle.start()
+    idle_ports = ports.get()
+    with tempfile.TemporaryDirectory() as folder:
+        ingot.Engine.build(onnx.parser.parse_model(SMALL)).save(engine := Path(folder) / "small.engine")
+        start = time.perf_counter()
+        with serving(PROGRAM, engine) as served:
+            print(f"It was ready in {time.perf_counter() - start:.2f} s.")
+            print_heading(
+                "A small request's median, in ms", "Protocol", "Doing nothing", "Served", "Added", "Served, p99"
+            )
+            protocols = {"HTTP": tritonclient.http, "gRPC": tritonclient.grpc}
+            for name, *pair in zip(protocols, idle_ports, (served.http_port, served.grpc_port), strict=True):
+                calls = [triton_call(protocols[name], port) for port in pair]
+                times = np.array([[milliseconds_of(call) for call in calls] for _ in range(3000)])[500:]
+                (nothing, ours), slow = np.median(times, axis=0), np.percentile(times[:, 1], 99)
+                print_row(name, *(f"{each:.2f}" for each in (nothing, ours, ours - nothing, slow)))
+    idle.terminate()
+
+
+def bare_rate(contexts: list[ingot.Context], inputs: dict[str, np.ndarray], seconds: float) -> float:
+    """Each context has a thread that runs it over and over."""
     start = time.perf_counter() + WARM_UP_S
 
-    def repeat(call: Callable[[], object]) -> list[float]:
-        times = []
-        while (before := time.perf_counter()) < start + seconds:
-            call()
-            if start <= (after := time.perf_counter()) < start + seconds:
-                times.append(1000 * (after - before))
-        return times
+    def count_runs(context: ingot.Context) -> int:
+        count = 0
+        while time.perf_counter() < start + seconds:
+            context.run(inputs)
+            count += start <= time.perf_counter() < start + seconds
+        return count
 
-    with ThreadPoolExecutor(len(calls)) as pool:
-        times = [each for its_times in pool.map(repeat, calls) for each in its_times]
-    return len(times) / seconds, statistics.median(times), statistics.quantiles(times, n=100, method="inclusive")[-1]
+    with ThreadPoolExecutor(len(contexts)) as pool:
+        return sum(pool.map(count_runs, contexts)) / seconds
 
 
-def bare_call(engine: ingot.Engine, image: np.ndarray, threads: int) -> Callable[[], object]:
-    context = engine.context(threads=threads)
-    return lambda: context.run({engine.inputs[0].name: image})
-
-
-def served_call(name: str, image: np.ndarray, port: int) -> Callable[[], object]:
-    tensor = {"name": name, "datatype": "FP32", "shape": image.shape, "parameters": {"binary_data_size": image.nbytes}}
-    header = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
-    body, connection = header + image.tobytes(), http.client.HTTPConnection("127.0.0.1", port)
-
-    def call() -> None:
-        connection.request(
-            "POST", "/v2/models/model/infer", body, {"Inference-Header-Content-Length": str(len(header))}
-        )
-        response = connection.getresponse()
-        answer = response.read()
-        if response.status != 200:
-            raise RuntimeError(answer.decode())
-
-    return call
-
-
-def time_bare(engine: ingot.Engine, batches: dict[int, np.ndarray], seconds: float) -> dict[str, Figures]:
-    figures = {}
-    for batch, contexts in [(1, 1), (1, CORES), (8, 1)]:
-        rate, p50, p99 = measure(
-            [bare_call(engine, batches[batch], CORES // contexts) for _ in range(contexts)], seconds
-        )
-        figures[f"Bare, batch {batch}, {contexts} at once"] = batch * rate, p50, p99
-    return figures
-
-
-def time_served(
-    command: list[str], name: str, batches: dict[int, np.ndarray], port: int, seconds: float
-) -> dict[str, Figures]:
-    figures = {}
-    with subprocess.Popen([*command, f"--port={port}"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            if not any(line.startswith("Serving") for line in server.stdout or []):
-                sys.exit("ingot-serve did not start")
-            for batch, clients in [(1, 1), (1, 4 * CORES), (1, 16 * CORES), (8, 2 * CORES)]:
-                rate, p50, p99 = measure([served_call(name, batches[batch], port) for _ in range(clients)], seconds)
-                figures[f"Served, batch {batch}, {clients} clients"] = batch * rate, p50, p99
-        finally:
-            server.terminate()
-    return figures
+def compare_rates(file: Path, load: Path, seconds: float, flags: list[str]) -> None:
+    engine = ingot.Engine.load(file)
+    name, dtype, shape = engine.inputs[0]
+    image = np.random.default_rng(0).uniform(0, 255, (1, *shape[1:])).astype(dtype)
+    print_heading("One row a request", "Clients", "Bare, rows/s", "Served, rows/s", "Of bare", "p50, ms", "p99, ms")
+    with serving(PROGRAM, file, *flags) as served:
+        for clients in CLIENTS:
+            contexts = [engine.context() for _ in range(clients)]
+            for context in contexts:
+                context.run({name: image})
+            bare, loads = [], []
+            for _ in range(ROUNDS):
+                bare.append(bare_rate(contexts, {name: image}, seconds))
+                loads.append(apply_load(load, served.http_port, binary_request(name, image), clients, seconds))
+            rate, p50, p99 = (statistics.mean(each[key] for each in loads) for key in ("rate", "p50", "p99"))
+            own = statistics.mean(bare)
+            print_row(str(clients), f"{own:.1f}", f"{rate:.1f}", f"{rate / own:.0%}", f"{p50:.0f}", f"{p99:.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("engine", type=Path, help="with one FP32 input, whose only dynamic dimension is the batch")
-    parser.add_argument("--seconds", type=float, default=10, help="for each row")
-    parser.add_argument("--port", type=int, default=8123)
+    parser.add_argument("engine", type=Path, nargs="?", help="with one input, whose only dynamic size is the batch")
+    parser.add_argument("--load", type=Path, default=ROOT / "build/bin/ingot-load", help="from ./dev build ingot-load")
+    parser.add_argument("--seconds", type=float, default=5, help=f"for each of a figure's {ROUNDS} rounds")
     options, serve_flags = parser.parse_known_args()
-
-    engine = ingot.Engine.load(options.engine)
-    name, _, shape = engine.inputs[0]
-    batches = {size: np.random.default_rng(0).random((size, *shape[1:]), np.float32) for size in (1, 8)}
-    command = [str(Path(sys.executable).with_name("ingot-serve")), f"model={options.engine}", *serve_flags]
-    # The bare engine runs before and after, because a shared machine's speed drifts.
-    before = time_bare(engine, batches, options.seconds / 2)
-    served = time_served(command, name, batches, options.port, options.seconds)
-    after = time_bare(engine, batches, options.seconds / 2)
-
-    bare = {run: np.mean([before[run], after[run]], axis=0) for run in before}
-    best = max(figures[0] for figures in bare.values())
-    print_heading("Throughput, and the time of a request", "Run", "Images/s", "p50, ms", "p99, ms", "Of the best bare")
-    for run, (rate, p50, p99) in [*bare.items(), *served.items()]:
-        print_row(run, f"{rate:.1f}", f"{p50:.0f}", f"{p99:.0f}", f"{rate / best:.0%}")
+    time_small_requests()
+    if options.engine:
+        compare_rates(options.engine, options.load, options.seconds, serve_flags)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import ray
 
 import ingot
-from ingot.serve.private_ray import start_ray
+from ingot.serve.private_ray import ray, start_ray
 
 
 class Scorer:

@@ -7,10 +7,10 @@ import pytest
 
 from isolation import Isolation
 
-# `./dev test` runs these where it has installed the wheel: with Ray, and for --models with PyTorch.
+# `./dev test` runs these where it has installed the wheel: once with Ray, and once with PyTorch.
 NEEDS = {
     "test_*.py": "ingot",
-    "test_serv*.py": "ray",
+    "test_serv*.py": "tritonclient",
     "test_cluster.py": "ray",
     "test_isolation.py": "ray",
     "test_torch*.py": "torch",

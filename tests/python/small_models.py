@@ -13,6 +13,8 @@ WEIGHTS = np.array([[1, 2, 3], [-4, 5, 1]], np.float32)
 LOOKUP = "(int64[N] ids) => (float[N] y) <float[3] table = {10, 20, 30}> { y = Gather(table, ids) }"
 POSITIVES = "(float[N] x) => (float[K] y) <float zero = {0}> { keep = Greater(x, zero) y = Compress(x, keep) }"
 RUNNING_SUM = "(float[T] x) => (float[T] y) <int64 axis = {0}> { y = CumSum(x, axis) }"
+SLOW = """(int64 trips) => (float y) <float x = {1}> { y = Loop(trips, "", x) <body = b (int64 i, bool go, float a)
+    => (bool again, float next) { again = Identity(go) next = Cos(a) }> }"""
 
 
 def model(graph):
@@ -20,6 +22,7 @@ def model(graph):
 
 
 def saved(graph, file):
+    file.parent.mkdir(parents=True, exist_ok=True)
     onnx.save(model(graph), file)
     return file
 

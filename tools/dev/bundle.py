@@ -13,10 +13,11 @@ ROOT = Path(__file__).resolve().parents[2]
 LIBRARIES = ["ingot", "ingot_core", "ingot_cuda", "ingot_nvinfer8", "ingot_nvinfer10", "ingot_onnxruntime", "nvinfer"]
 PRODUCT = ["bin/ingotexec", *(f"lib/lib{name}.so" for name in LIBRARIES)]
 HARNESS, HARNESS_SCRIPT = "bin/ingot-mlperf", "bin/ingot-mlperf-prepare"
-CPU_BACK_END = "lib/libingot_cpu.so"
+CPU_BACK_END, SERVER = "lib/libingot_cpu.so", "bin/ingot-serve"
 TESTS = [
     "bin/ingot-gpu-tests",
     "bin/ingot-conformance",
+    "bin/ingot-load",
     "bin/ingot-nvinfer-overhead",
     "bin/ingot-shapes",
     "bin/test_nvinfer",
@@ -39,6 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--no-cpu", action="store_true", help="leave out the CPU back end, which is most of the size")
+    parser.add_argument("--no-serve", action="store_true", help="leave out ingot-serve, with gRPC and OpenSSL")
     parser.add_argument(
         "--tests", action="store_true", help="add the GPU tests, and ONNX's node tests with their runner"
     )
@@ -48,7 +50,12 @@ def main() -> None:
     folder = arguments.folder
 
     binaries = Binaries(arguments.environment, folder / "lib")
-    for file in [*PRODUCT, HARNESS] + ([] if arguments.no_cpu else [CPU_BACK_END]) + (TESTS if arguments.tests else []):
+    optional = {
+        CPU_BACK_END: not arguments.no_cpu,
+        SERVER: not arguments.no_serve,
+        **dict.fromkeys(TESTS, arguments.tests),
+    }
+    for file in [*PRODUCT, HARNESS, *(name for name, is_wanted in optional.items() if is_wanted)]:
         binaries.add(arguments.build / file, folder / file)
     binaries.write()
     shutil.copy(arguments.build / HARNESS_SCRIPT, folder / HARNESS_SCRIPT)

@@ -12,7 +12,7 @@ import nanobind
 import tomllib
 
 from binaries import Binaries, output_of
-from bundle import CPU_BACK_END, PRODUCT, ROOT
+from bundle import CPU_BACK_END, PRODUCT, ROOT, SERVER
 
 PLATFORM = "manylinux_2_28_x86_64"
 NVIDIA_FOLDERS = ["nvidia/cu13/lib", "nvidia/cudnn/lib"]  # Where NVIDIA's wheels put their libraries.
@@ -81,7 +81,7 @@ def main() -> None:
             module = next(built.glob(pattern))
             binaries.add(module, place / module.name)
         write_stub(arguments.python, built, package / "tensorrt/_bindings.pyi")
-        for file in [*PRODUCT, CPU_BACK_END]:
+        for file in [*PRODUCT, CPU_BACK_END, SERVER]:
             binaries.add(arguments.build / file, package / file, [site / folder for folder in NVIDIA_FOLDERS])
         binaries.write()
         write_metadata(site / f"ingot-{project['version']}.dist-info", project, tag)

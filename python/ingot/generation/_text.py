@@ -23,6 +23,11 @@ class Text:
                 return tokens if isinstance(tokens, list) else [tokens]
         return []
 
+    def most_tokens(self) -> int | None:
+        """The positions that the model has, if its configuration says."""
+        settings = self._settings("config.json") | self._settings("genai_config.json").get("model", {})
+        return settings.get("context_length") or settings.get("max_position_embeddings") or settings.get("n_positions")
+
     def encode(self, text: str, chat: bool) -> list[int]:
         # A template writes the special tokens itself, and so does a prompt for Whisper.
         marked = self._as_message(text) if chat else text

@@ -1,1 +1,1 @@
-"""The ingot-serve command. Only private_ray.start_ray() is for importing."""
+"""The Python around ingot-serve: its command, its tokenizer, and its servers on a Ray cluster."""
