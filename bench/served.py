@@ -1,11 +1,14 @@
 """What the benchmarks of ingot-serve share: starting it, and loading it with ingot-load."""
 
+import http.client
 import json
+import os
 import re
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +24,22 @@ class Served:
     pid: int
     http_port: int
     grpc_port: int
+
+    def send(self, path: str, headers: dict[str, str], body: bytes) -> bytes:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.http_port)) as connection:
+            connection.request("POST" if body else "GET", path, body, headers)
+            response = connection.getresponse()
+            answer = response.read()
+        if response.status != 200:
+            raise RuntimeError(answer.decode())
+        return answer
+
+    def counters(self) -> np.ndarray:
+        """Rows, runs, the server's seconds on cores, and the time."""
+        statistics = json.loads(self.send("/v2/models/model/stats", {}, b""))["model_stats"][0]
+        ticks = sum(map(int, Path(f"/proc/{self.pid}/stat").read_text().split()[13:15]))
+        seconds = ticks / os.sysconf("SC_CLK_TCK")
+        return np.array([statistics["inference_count"], statistics["execution_count"], seconds, time.perf_counter()])
 
 
 @contextmanager

@@ -29,6 +29,9 @@ from served import apply_load, binary_request, serving
 
 PROGRAM = Path(sys.executable).with_name("ingot-serve")
 SMALL = '<ir_version: 10, opset_import: ["" : 21]> g (float[N, 16] x) => (float[N, 16] y) { y = Relu(x) }'
+LIGHT = """<ir_version: 10, opset_import: ["" : 21]> g (uint8[N, 150528] x) => (float[N, 1000] y)
+    <int64[1] start = {0}, int64[1] end = {1000}, int64[1] axis = {1}>
+    { part = Slice(x, start, end, axis) y = Cast<to = 1>(part) }"""
 CLIENTS = (1, 8, 32)
 ROUNDS = 3  # The rivals take turns, because a shared machine's speed drifts.
 WARM_UP_S = 1
@@ -82,6 +85,18 @@ def time_small_requests() -> None:
     idle.terminate()
 
 
+def time_transport(load: Path, seconds: float) -> None:
+    """What a request costs the server's cores when its model does next to nothing."""
+    print_heading("An image in and 1,000 scores out, with 32 clients", "Requests/s", "The server's core time, us")
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(onnx.parser.parse_model(LIGHT), model := Path(folder) / "light.onnx")
+        with serving(PROGRAM, model, "--device=cpu", "--threads=1") as served:
+            request, before = binary_request("x", np.ones((1, 3 * 224 * 224), np.uint8)), served.counters()
+            rate = apply_load(load, served.http_port, request, 32, seconds)["rate"]
+            rows, _, busy, _ = served.counters() - before
+    print_row(f"{rate:,.0f}", f"{1e6 * busy / rows:.0f}")
+
+
 def bare_rate(contexts: list[ingot.Context], inputs: dict[str, np.ndarray], seconds: float) -> float:
     """Each context has a thread that runs it over and over."""
     start = time.perf_counter() + WARM_UP_S
@@ -123,6 +138,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help=f"for each of a figure's {ROUNDS} rounds")
     options, serve_flags = parser.parse_known_args()
     time_small_requests()
+    time_transport(options.load, options.seconds)
     if options.engine:
         compare_rates(options.engine, options.load, options.seconds, serve_flags)
 

@@ -4,10 +4,8 @@ It needs PyTorch, timm, onnx, grpcio and a `./dev bundle --tests`, but no wheel.
 """
 
 import argparse
-import http.client
 import json
 import multiprocessing
-import os
 import re
 import subprocess
 import tempfile
@@ -59,16 +57,6 @@ def export_resnet(file: Path) -> tuple[np.ndarray, np.ndarray]:
     return images.numpy(), scores.numpy()
 
 
-def post(port: int, path: str, headers: dict[str, str], body: bytes) -> bytes:
-    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("POST" if body else "GET", path, body, headers)
-        response = connection.getresponse()
-        answer = response.read()
-    if response.status != 200:
-        raise RuntimeError(answer.decode())
-    return answer
-
-
 def field(number: int, contents: bytes) -> bytes:
     """Of a protobuf message."""
     return varint(number << 3 | 2) + varint(len(contents)) + contents
@@ -102,28 +90,20 @@ def worst_error(served: Served, images: np.ndarray, expected: np.ndarray) -> flo
     """Over both protocols, whose answers both end in the scores."""
     method, errors = grpc_method(served.grpc_port), []
     for image, scores in zip(images[:, None], expected, strict=True):
-        for answer in post(served.http_port, ROUTE, *binary_request("image", image)), method(grpc_request(image)):
+        for answer in served.send(ROUTE, *binary_request("image", image)), method(grpc_request(image)):
             errors.append(
                 np.linalg.norm(np.frombuffer(answer[-4 * CLASSES :], np.float32) - scores) / np.linalg.norm(scores)
             )
     return float(np.max(errors))
 
 
-def counters(served: Served) -> np.ndarray:
-    """Rows, runs, the server's seconds on cores, and the time."""
-    statistics = json.loads(post(served.http_port, "/v2/models/model/stats", {}, b""))["model_stats"][0]
-    ticks = sum(map(int, Path(f"/proc/{served.pid}/stat").read_text().split()[13:15]))
-    seconds = ticks / os.sysconf("SC_CLK_TCK")
-    return np.array([statistics["inference_count"], statistics["execution_count"], seconds, time.perf_counter()])
-
-
 def report(title: str, served: Served, load: Callable[[], dict[str, float]], check: Callable[[], float]) -> None:
-    before = counters(served)
+    before = served.counters()
     with ThreadPoolExecutor(1) as pool:
         loading = pool.submit(load)
         time.sleep(0.5)
         error, figures = check(), loading.result()
-    rows, runs, busy, seconds = counters(served) - before
+    rows, runs, busy, seconds = served.counters() - before
     latencies = (f"{figures[key]:.2f}" if key in figures else "" for key in ("p50", "p99", "cores"))
     print_row(
         title, f"{figures['rate']:,.0f}", *latencies, f"{busy / seconds:.1f}", f"{rows / runs:.1f}", f"{error:.1e}"
@@ -148,7 +128,7 @@ def measure(served: Served, load: Path, images: np.ndarray, expected: np.ndarray
     with closing(SharedMemory(create=True, size=images[0].nbytes)) as memory:
         np.ndarray(images[0].shape, np.uint8, memory.buf)[:] = images[0]
         region = json.dumps({"key": memory.name, "byte_size": memory.size}).encode()
-        post(served.http_port, "/v2/systemsharedmemory/region/image/register", {}, region)
+        served.send("/v2/systemsharedmemory/region/image/register", {}, region)
         memory.unlink()
     loads = {
         f"HTTP, {count} clients": over_http(binary_request("image", images[:1]), count) for count in (1, 8, 32, 128)

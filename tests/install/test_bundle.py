@@ -57,6 +57,10 @@ def test_pkg_config_finds_it(bundle, tmp_path):
     check_program(tmp_path)
 
 
+def test_it_has_the_server(bundle):
+    assert "--model-repository" in run(bundle / "bin/ingot-serve", "--help", env={})
+
+
 def test_it_has_the_mlperf_harness(bundle):
     assert "--gpu_engines" in run(bundle / "bin/ingot-mlperf", "--help", env={})
     assert "--synthetic" in run(bundle / "bin/ingot-mlperf-prepare", "--help")
