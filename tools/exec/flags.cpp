@@ -125,6 +125,7 @@ FlagGroup report_flags(Options& o) {
           {"timeDeserialize", "", "Always on: loading is timed", always_on},
           {"verbose", "", "Print what the compiler does", set(o.verbose)},
           {"doctor", "", "Report the driver, devices and libraries, and what is wrong", set(o.doctor)},
+          {"selfTest", "", "Report the same, then check every family of kernels on the device", set(o.self_test)},
       }};
 }
 

@@ -3,6 +3,7 @@
 #include "common/console.h"
 #include "common/plugins.h"
 #include "generation.h"
+#include "ingot/self_test.h"
 #include "interrupt.h"
 #include "options.h"
 #include "outputs.h"
@@ -34,6 +35,17 @@ void report_health() {
   for (const std::string& line : ingot::diagnose()) {
     print(line.starts_with("Problem: ") ? ingot::Severity::warning : ingot::Severity::info, line);
   }
+}
+
+void test_kernels(ingot::Device device) {
+  info("Checking the kernels of {} ({})", device.name(), device.model());
+  std::size_t faults = 0;
+  for (const ingot::FamilyCheck& check : ingot::self_test(device)) {
+    info("{}: {} of {} right", check.family, check.kernels - std::ssize(check.faults), check.kernels);
+    for (const std::string& fault : check.faults) warn("{}", fault);
+    faults += check.faults.size();
+  }
+  if (faults > 0) fail("{} of the kernels failed. Please report this output, with the lines on the driver.", faults);
 }
 
 void run_engine(const Options& options) {
@@ -68,8 +80,9 @@ void run_engine(const Options& options) {
 bool run(Options& options) {
   print_library_messages(options.verbose);
   catch_interrupts();
-  if (options.doctor) {
+  if (options.doctor || options.self_test) {
     report_health();
+    if (options.self_test) test_kernels(options.device ? *options.device : ingot::Device::best());
   } else {
     settle(options);
     run_engine(options);

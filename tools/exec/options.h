@@ -78,7 +78,7 @@ struct Options {
   bool dump_output = false, dump_raw_bindings = false, dump_profile = false, dump_layer_info = false;
   bool dump_profiles = false, layer_details = true;
   Path export_output, export_profile, export_times, export_layer_info, export_report;
-  bool verbose = false, doctor = false;
+  bool verbose = false, doctor = false, self_test = false;
 
   const RefPair& first_pair() const { return pairs.begin()->second; }
   /// Whether the outputs of a run are printed, written or compared with references.
