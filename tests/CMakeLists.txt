@@ -39,6 +39,7 @@ endforeach()
 
 add_library(mock_driver SHARED driver/mock_driver.cpp)
 target_include_directories(mock_driver PRIVATE .)
+target_link_libraries(mock_driver PRIVATE ingot_internal)
 target_include_directories(mock_driver SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 set_target_properties(mock_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock_driver)

@@ -9,7 +9,6 @@
 #include "cuda/executor.h"
 #include "cuda/family/host_sizes.h"
 #include "cuda/family/speeds.h"
-#include "cuda/hopper/steps.h"
 #include "cuda/product/columns.h"
 #include "cuda/select/choice.h"
 #include "ingot/error.h"
@@ -20,7 +19,13 @@ namespace {
 std::string describe_driver() {
   int version = 0;
   check(driver().cuDriverGetVersion(&version), "reading the driver's version");
-  return fmt::format("NVIDIA driver for CUDA {}.{}", version / 1000, version % 1000 / 10);
+  const std::string held = version == cuda_version() ? "" : ", used as " + version_text(cuda_version());
+  return fmt::format("NVIDIA driver for CUDA {}{}", version_text(version), held);
+}
+
+/// Whether products of this type gain from shortcuts and norms, be it on wgmma or on mma.sync.
+bool takes_fusions(Arithmetic arithmetic) {
+  return arithmetic.dtype == DType::f32 ? arithmetic.tf32 : has_tensor_cores(arithmetic.dtype);
 }
 
 class CudaBackend final : public Backend {
@@ -28,27 +33,29 @@ class CudaBackend final : public Backend {
   DType operand_type(DType wanted, const Target& target) const override {
     constexpr int kFirstWithFp8 = 89;
     if (wanted == DType::f8e4m3 && target.architecture < kFirstWithFp8) return DType::f16;
+    if (wanted == DType::bf16 && is_turing(target)) return DType::f32;
     return has_tensor_cores(wanted) ? wanted : compute_type(wanted);
   }
 
   bool fuses_attention(const Graph& graph, const Node& node, Arithmetic arithmetic,
-                       const Target& /*target*/) const override {
+                       const Target& target) const override {
+    arithmetic.tf32 &= !is_turing(target);
     return attention_fits(arithmetic, graph.type(node.inputs[0]).shape[3], graph.type(node.inputs[2]).shape[3]);
   }
 
   bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, Arithmetic arithmetic,
-                      const Target& target) const override {
-    const auto suits_wgmma = [&graph](const Node& node) {
+                      const Target& /*target*/) const override {
+    const auto has_whole_steps = [&graph](const Node& node) {
       const auto& conv = std::get<op::Conv>(node.op);
       const Shape& weights = graph.type(node.inputs[1]).shape;
       return conv.groups == 1 && !conv.transposed && weights.size() == 4 && weights[0] % 64 == 0 &&
              weights[1] % 64 == 0;
     };
-    return has_wgmma(arithmetic, target) && suits_wgmma(main) && suits_wgmma(shortcut);
+    return takes_fusions(arithmetic) && has_whole_steps(main) && has_whole_steps(shortcut);
   }
 
-  bool defers_norms(DType dtype, const Target& target) const override {
-    return has_wgmma({dtype}, target) && may_pair();
+  bool defers_norms(DType dtype, const Target& /*target*/) const override {
+    return takes_fusions({dtype}) && may_pair();
   }
 
   bool multiplies_packed(const op::Coding& coding, std::int64_t depth, DType dtype) const override {
@@ -79,7 +86,7 @@ class CudaBackend final : public Backend {
 
   std::string compile(const Task& task, const Tactic& tactic, const Target& target) const override {
     const std::string source = family_of(tactic).source(HostSizes(task).task(), tactic, target);
-    return source.empty() ? source : compile_cached(source, target.architecture);
+    return source.empty() ? source : compile_cached(source, target);
   }
 
   int device_count() const override {

@@ -18,7 +18,12 @@ struct Target {
   int processors = 0;    ///< A GPU's multiprocessors.
   int shared_bytes = 0;  ///< The most shared memory that one block can have.
   INGOT_FIELDS("target", backend, model, architecture, processors, shared_bytes)
-  bool operator==(const Target&) const = default;
+  bool operator==(const Target& other) const { return fields() == other.fields(); }
+
+  // These follow from the model, so they are neither stored nor compared.
+  int cache_bytes = 0;            ///< Of a GPU's L2.
+  int gigabytes_per_second = 0;   ///< The peak bandwidth of its memory.
+  int stand_in_architecture = 0;  ///< Of the GPU at hand, if that is only acting as one of `architecture`.
 };
 
 /// One way to run a task. Only its back end knows what the names mean.

@@ -1,5 +1,6 @@
 """Which device is the default beside a driver that cannot be used. The drivers are mocks."""
 
+import re
 import subprocess
 
 import pytest
@@ -26,7 +27,7 @@ def test_a_gpu_with_an_old_driver_is_an_error_and_not_the_cpu(install_driver):
     install_driver(0)
     (error,) = fails(dense()).lines("E")
     assert "CUDA 11.8" in error
-    assert "release 580" in error
+    assert "release 525" in error
     assert "--device=cpu" in error
     passes(dense(), "--device=cpu")
 
@@ -34,3 +35,16 @@ def test_a_gpu_with_an_old_driver_is_an_error_and_not_the_cpu(install_driver):
 def test_a_driver_with_no_gpu_leaves_the_cpu(install_driver):
     install_driver(NO_DEVICE)
     passes(dense())
+
+
+def test_a_version_that_is_none_is_refused(install_driver, monkeypatch):
+    install_driver(0)
+    monkeypatch.setenv("INGOT_CUDA_VERSION", "twelve")
+    (error,) = fails(dense()).lines("E")
+    assert "INGOT_CUDA_VERSION is 'twelve'" in error
+
+
+def test_the_self_test_checks_the_kernels_of_the_cpu_too():
+    counts = re.findall(r"\w+: (\d+) of (\d+) right", "\n".join(passes("--selfTest", "--device=cpu").lines("I")))
+    assert len(counts) > 3
+    assert all(right == tried != "0" for right, tried in counts)

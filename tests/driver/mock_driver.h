@@ -1,4 +1,5 @@
-// A libcuda.so.1 that describes an H100, keeps its memory on the host and runs nothing, but notes what it is asked.
+// A libcuda.so.1 that keeps its memory on the host and runs nothing, but notes what it is asked and refuses launches
+// that are too large. It describes an H100, or the one of known_gpus() that INGOT_MOCK_GPU names.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +20,7 @@ struct MockDriver {
   std::vector<MockLaunch> launches;                     ///< Alone or in graphs.
   std::vector<std::vector<std::uint64_t>> tensor_maps;  ///< Their extents.
   std::map<std::string, int> calls;
+  int newest_version = 0;  ///< That a function was asked for.
 };
 [[gnu::visibility("default")]] MockDriver& mock_driver();
 

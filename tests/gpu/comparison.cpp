@@ -9,6 +9,16 @@
 namespace ingot::test {
 namespace {
 
+/// A GPU that cannot multiply a type stores its values in a wider one, but still rounds them to it.
+DType rounded_type(const Task& task, int slot) {
+  for (const Instruction& store : task.nest.code) {
+    if (store.opcode != Opcode::store || store.slot != slot) continue;
+    const Instruction& value = task.nest.code[store.args[0]];
+    if (value.opcode == Opcode::narrow && is_float(value.narrow_to)) return value.narrow_to;
+  }
+  return task.outputs[slot].dtype;
+}
+
 /// Loose enough for any rounding, and tight enough for one misplaced or missing term.
 double tolerance_of(const Task& task, DType output) {
   const auto of = [](DType dtype) { return dtype == DType::bf16 ? 0.05 : dtype == DType::f16 ? 0.01 : 2e-4; };
@@ -65,7 +75,7 @@ std::string describe_errors(const Task& task, int slot, const Bindings& symbols,
   const Operand& output = task.outputs[slot];
   const Extents shape = evaluate(output.shape, symbols), strides = evaluate(output.strides, symbols);
   const std::size_t size = size_of(output.dtype);
-  const double tolerance = tolerance_of(task, output.dtype), typical = root_mean_square(expected);
+  const double tolerance = tolerance_of(task, rounded_type(task, slot)), typical = root_mean_square(expected);
 
   std::vector<std::byte> outside(actual.begin(), actual.end());
   std::vector<std::vector<char>> marked;

@@ -231,6 +231,10 @@ void check_all(const KernelCase& one, const cuda::Family& family, Progress& prog
     if (!symbols_of(planned.task).empty()) sizes.insert(sizes.end(), other_sizes().begin(), other_sizes().end());
     for (const Bindings& symbols : sizes) {
       if (routines.empty()) break;
+      // A GPU with less shared memory takes a bypass for fewer rows.
+      const Task& task = planned.task;
+      if (task.is_bypass() && cuda::backend().when_to_bypass(task, shared_executor().target()).evaluate(symbols) == 0)
+        continue;
       const Bench bench(one, planned.task, symbols, progress);
       std::erase_if(routines, [&](const Routine& routine) { return !bench.check(routine); });
     }

@@ -15,7 +15,8 @@ from binaries import Binaries, output_of
 from bundle import CPU_BACK_END, PRODUCT, ROOT, SERVER
 
 PLATFORM = "manylinux_2_28_x86_64"
-NVIDIA_FOLDERS = ["nvidia/cu13/lib", "nvidia/cudnn/lib"]  # Where NVIDIA's wheels put their libraries.
+# Where NVIDIA's wheels put their libraries. Those for CUDA 12 have a folder each.
+NVIDIA_FOLDERS = ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "nvidia/cublas/lib", "nvidia/cudnn/lib"]
 
 
 def build_extensions(python: str, build: Path, environment: Path) -> tuple[Path, str]:

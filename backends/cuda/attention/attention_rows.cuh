@@ -4,8 +4,6 @@
 
 #include "tile.cuh"
 
-DEVICE float minus_infinity() { return __uint_as_float(0xff800000); }
-
 /// Rows of `kDepth` 16-bit elements, in whole panels.
 template <int kRows, int kDepth>
 using Panels = Tile<kRows, (kDepth + 63) / 64 * 8>;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <cmath>
 
 #include "cuda/attention/problem.h"
 #include "cuda/emit/body.h"
@@ -21,6 +22,12 @@ Matrix matrix_of(const AttentionProblem& problem, const Operand& operand, const 
   const bool has_vectors = operand.shape[3] == columns && columns % width == 0 &&
                            is_vector(operand, problem.in_head(operand, row, width * column), 3, width);
   return {print(broadcast_address(operand, problem.in_head(operand, row, column))), has_vectors};
+}
+
+/// As a constant expression. NVRTC 12.2 has no bit_cast, so that is kept for what has no literal.
+std::string print_exactly(float scale) {
+  return std::isfinite(scale) ? fmt::format("{:a}f", scale)
+                              : fmt::format("__builtin_bit_cast(float, {:#x}u)", std::bit_cast<std::uint32_t>(scale));
 }
 
 }  // namespace
@@ -80,7 +87,7 @@ using Output = {output_type};
 static constexpr int kDepth = {depth}, kValueDepth = {value_depth}, kColumns = {columns};
 static constexpr bool kHasBias = {has_bias}, kBiasVariesByRow = {by_row}, kBiasIsPaired = {paired};
 static constexpr bool kOutputHasVectors = {vectors}, kZeroEmptyRows = {zero};
-static constexpr float kScale = __builtin_bit_cast(float, {scale:#x}u);
+static constexpr float kScale = {scale};
 static DEVICE auto bias(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.in{bias_input} + ({bias}); }}
 static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.out0 + ({output}); }}
 {extents})",
@@ -89,7 +96,7 @@ static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ r
       arg("output_type", storage_type(task.outputs[0].dtype)), arg("depth", depth), arg("value_depth", value_depth),
       arg("columns", columns), arg("has_bias", has_bias), arg("by_row", bias_varies_along(2)),
       arg("paired", bias.has_vectors), arg("vectors", output.has_vectors), arg("zero", attention.zero_empty_rows),
-      arg("scale", std::bit_cast<std::uint32_t>(static_cast<float>(attention.scale))), arg("bias_input", bias_input),
+      arg("scale", print_exactly(static_cast<float>(attention.scale))), arg("bias_input", bias_input),
       arg("bias", bias.address), arg("output", output.address), arg("extents", extents));
 }
 

@@ -34,7 +34,11 @@ std::optional<std::uint64_t> id_of(CUcontext context) {
 bool is_callers_own(CUcontext context, int ordinal) {
   const CUdevice device = device_at(ordinal);
   CUdevice its = 0;
-  check(driver().cuCtxGetDevice_v2(&its, context), "describing a context");
+  {
+    const Visit visit(context);
+    check(visit.result(), "describing a context");
+    check(driver().cuCtxGetDevice(&its), "describing a context");
+  }
   if (its != device) return false;
   unsigned flags = 0;
   int has_primary = 0;

@@ -7,11 +7,9 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr const char* kLibrary = "libcuda.so.1";
 constexpr std::string_view kFix =
-    "Ingot needs an NVIDIA driver of release 580 or later to use a GPU. To run on the CPU, ask for that device "
+    "Ingot needs an NVIDIA driver of release 525 or later to use a GPU. To run on the CPU, ask for that device "
     "(ingotexec --device=cpu or INGOT_DEVICE=cpu).";
-constexpr int kOldestVersion = 13000;
 
 bool forked = false;
 
@@ -31,15 +29,10 @@ bool forked = false;
 }
 
 Driver open_driver() {
-  const SharedLibrary library(kLibrary, kFix);
+  const SharedLibrary library(kDriverLibrary, kFix);
   // An old driver is named as such, before it is found to lack some function.
-  INGOT_ENTRY_POINT(cuDriverGetVersion);
-  int version = 0;
-  cuDriverGetVersion(&version);
-  if (version < kOldestVersion) {
-    fail(ErrorCode::device, "The NVIDIA driver supports only CUDA {}.{}. {}", version / 1000, version % 1000 / 10,
-         kFix);
-  }
+  if (cuda_version() < Driver::kOldestVersion)
+    fail(ErrorCode::device, "The NVIDIA driver supports only CUDA {}. {}", version_text(cuda_version()), kFix);
   Driver api{library};
   const CUresult result = api.cuInit(0);
   if (result == CUDA_ERROR_NOT_INITIALIZED) refuse_forked_child();  // Something else in the parent had started it.
@@ -49,6 +42,14 @@ Driver open_driver() {
 }
 
 }  // namespace
+
+void* Driver::find(const char* name, int since) const {
+  INGOT_ENTRY_POINT(cuGetProcAddress);
+  void* address = nullptr;
+  cuGetProcAddress(name, &address, since, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
+  if (address == nullptr) fail(ErrorCode::device, "The NVIDIA driver has no {}. {}", name, kFix);
+  return address;
+}
 
 const Driver& driver() {
   if (forked) refuse_forked_child();
@@ -60,7 +61,7 @@ bool is_forked_child() { return forked; }
 
 bool machine_has_gpu() {
   try {
-    const SharedLibrary library(kLibrary, kFix);
+    const SharedLibrary library(kDriverLibrary, kFix);
     INGOT_ENTRY_POINT(cuInit);
     const CUresult result = cuInit(0);
     return result != CUDA_ERROR_NO_DEVICE && result != CUDA_ERROR_STUB_LIBRARY;

@@ -6,70 +6,86 @@
 #include <string_view>
 
 #include "cuda/device/shared_library.h"
+#include "cuda/device/version.h"
+
+/// Declares a member of Driver: the function of this name as it was in CUDA 12.0, which the header's type must fit.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define INGOT_DRIVER_FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace ingot::cuda {
 
 struct Driver {
+  static constexpr int kOldestVersion = 12000, kFirstWithEdgeData = 12030;
+
+  /// The function as it was in CUDA `since`. Throws if there is none.
+  void* find(const char* name, int since = kOldestVersion) const;
+
   SharedLibrary library;
-  INGOT_ENTRY_POINT(cuInit);
-  INGOT_ENTRY_POINT(cuDriverGetVersion);
-  INGOT_ENTRY_POINT(cuGetErrorName);
-  INGOT_ENTRY_POINT(cuGetErrorString);
-  INGOT_ENTRY_POINT(cuDeviceGetCount);
-  INGOT_ENTRY_POINT(cuDeviceGet);
-  INGOT_ENTRY_POINT(cuDeviceGetName);
-  INGOT_ENTRY_POINT(cuDeviceGetAttribute);
-  INGOT_ENTRY_POINT(cuDevicePrimaryCtxRetain);
-  INGOT_ENTRY_POINT(cuDevicePrimaryCtxRelease);
-  INGOT_ENTRY_POINT(cuDevicePrimaryCtxGetState);
-  INGOT_ENTRY_POINT(cuCtxGetCurrent);
-  INGOT_ENTRY_POINT(cuCtxGetDevice_v2);
-  INGOT_ENTRY_POINT(cuCtxGetId);
-  INGOT_ENTRY_POINT(cuCtxPushCurrent);
-  INGOT_ENTRY_POINT(cuCtxPopCurrent);
+  INGOT_DRIVER_FUNCTION(cuInit);
+  INGOT_DRIVER_FUNCTION(cuDriverGetVersion);
+  INGOT_DRIVER_FUNCTION(cuGetErrorName);
+  INGOT_DRIVER_FUNCTION(cuGetErrorString);
+  INGOT_DRIVER_FUNCTION(cuDeviceGetCount);
+  INGOT_DRIVER_FUNCTION(cuDeviceGet);
+  INGOT_DRIVER_FUNCTION(cuDeviceGetName);
+  INGOT_DRIVER_FUNCTION(cuDeviceGetAttribute);
+  INGOT_DRIVER_FUNCTION(cuDevicePrimaryCtxRetain);
+  INGOT_DRIVER_FUNCTION(cuDevicePrimaryCtxRelease);
+  INGOT_DRIVER_FUNCTION(cuDevicePrimaryCtxGetState);
+  INGOT_DRIVER_FUNCTION(cuCtxGetCurrent);
+  INGOT_DRIVER_FUNCTION(cuCtxGetDevice);
+  INGOT_DRIVER_FUNCTION(cuCtxGetId);
+  INGOT_DRIVER_FUNCTION(cuCtxPushCurrent);
+  INGOT_DRIVER_FUNCTION(cuCtxPopCurrent);
 
-  INGOT_ENTRY_POINT(cuMemAlloc);
-  INGOT_ENTRY_POINT(cuMemFree);
-  INGOT_ENTRY_POINT(cuMemHostAlloc);
-  INGOT_ENTRY_POINT(cuMemFreeHost);
-  INGOT_ENTRY_POINT(cuMemGetInfo);
-  INGOT_ENTRY_POINT(cuMemcpyAsync);
-  INGOT_ENTRY_POINT(cuMemsetD8Async);
+  INGOT_DRIVER_FUNCTION(cuMemAlloc);
+  INGOT_DRIVER_FUNCTION(cuMemFree);
+  INGOT_DRIVER_FUNCTION(cuMemHostAlloc);
+  INGOT_DRIVER_FUNCTION(cuMemFreeHost);
+  INGOT_DRIVER_FUNCTION(cuMemGetInfo);
+  INGOT_DRIVER_FUNCTION(cuMemcpyAsync);
+  INGOT_DRIVER_FUNCTION(cuMemsetD8Async);
 
-  INGOT_ENTRY_POINT(cuStreamCreate);
-  INGOT_ENTRY_POINT(cuStreamDestroy);
-  INGOT_ENTRY_POINT(cuStreamGetCtx);
-  INGOT_ENTRY_POINT(cuStreamSynchronize);
-  INGOT_ENTRY_POINT(cuStreamWaitEvent);
-  INGOT_ENTRY_POINT(cuEventCreate);
-  INGOT_ENTRY_POINT(cuEventDestroy);
-  INGOT_ENTRY_POINT(cuEventRecord);
-  INGOT_ENTRY_POINT(cuEventSynchronize);
-  INGOT_ENTRY_POINT(cuEventElapsedTime);
+  INGOT_DRIVER_FUNCTION(cuStreamCreate);
+  INGOT_DRIVER_FUNCTION(cuStreamDestroy);
+  INGOT_DRIVER_FUNCTION(cuStreamGetCtx);
+  INGOT_DRIVER_FUNCTION(cuStreamSynchronize);
+  INGOT_DRIVER_FUNCTION(cuStreamWaitEvent);
+  INGOT_DRIVER_FUNCTION(cuEventCreate);
+  INGOT_DRIVER_FUNCTION(cuEventDestroy);
+  INGOT_DRIVER_FUNCTION(cuEventRecord);
+  INGOT_DRIVER_FUNCTION(cuEventSynchronize);
+  INGOT_DRIVER_FUNCTION(cuEventElapsedTime);
 
-  INGOT_ENTRY_POINT(cuThreadExchangeStreamCaptureMode);
-  INGOT_ENTRY_POINT(cuStreamIsCapturing);
-  INGOT_ENTRY_POINT(cuGraphCreate);
-  INGOT_ENTRY_POINT(cuGraphAddKernelNode);
-  INGOT_ENTRY_POINT(cuGraphKernelNodeSetAttribute);
-  INGOT_ENTRY_POINT(cuGraphAddDependencies);
-  INGOT_ENTRY_POINT(cuGraphDestroy);
-  INGOT_ENTRY_POINT(cuGraphInstantiate);
-  INGOT_ENTRY_POINT(cuGraphUpload);
-  INGOT_ENTRY_POINT(cuGraphExecKernelNodeSetParams);
-  INGOT_ENTRY_POINT(cuGraphLaunch);
-  INGOT_ENTRY_POINT(cuGraphExecDestroy);
+  INGOT_DRIVER_FUNCTION(cuThreadExchangeStreamCaptureMode);
+  INGOT_DRIVER_FUNCTION(cuStreamIsCapturing);
+  INGOT_DRIVER_FUNCTION(cuGraphCreate);
+  INGOT_DRIVER_FUNCTION(cuGraphAddKernelNode);
+  INGOT_DRIVER_FUNCTION(cuGraphKernelNodeSetAttribute);
+  INGOT_DRIVER_FUNCTION(cuGraphDestroy);
+  INGOT_DRIVER_FUNCTION(cuGraphInstantiateWithFlags);
+  INGOT_DRIVER_FUNCTION(cuGraphUpload);
+  INGOT_DRIVER_FUNCTION(cuGraphExecKernelNodeSetParams);
+  INGOT_DRIVER_FUNCTION(cuGraphLaunch);
+  INGOT_DRIVER_FUNCTION(cuGraphExecDestroy);
 
-  INGOT_ENTRY_POINT(cuModuleLoadData);
-  INGOT_ENTRY_POINT(cuModuleUnload);
-  INGOT_ENTRY_POINT(cuModuleGetFunction);
-  INGOT_ENTRY_POINT(cuFuncGetAttribute);
-  INGOT_ENTRY_POINT(cuFuncSetAttribute);
-  INGOT_ENTRY_POINT(cuOccupancyMaxActiveBlocksPerMultiprocessor);
-  INGOT_ENTRY_POINT(cuOccupancyMaxActiveClusters);
-  INGOT_ENTRY_POINT(cuLaunchKernelEx);
-  INGOT_ENTRY_POINT(cuTensorMapEncodeTiled);
-  INGOT_ENTRY_POINT(cuTensorMapEncodeIm2col);
+  INGOT_DRIVER_FUNCTION(cuModuleLoadData);
+  INGOT_DRIVER_FUNCTION(cuModuleUnload);
+  INGOT_DRIVER_FUNCTION(cuModuleGetFunction);
+  INGOT_DRIVER_FUNCTION(cuFuncGetAttribute);
+  INGOT_DRIVER_FUNCTION(cuFuncSetAttribute);
+  INGOT_DRIVER_FUNCTION(cuOccupancyMaxActiveBlocksPerMultiprocessor);
+  INGOT_DRIVER_FUNCTION(cuOccupancyMaxActiveClusters);
+  INGOT_DRIVER_FUNCTION(cuLaunchKernelEx);
+  INGOT_DRIVER_FUNCTION(cuTensorMapEncodeTiled);
+  INGOT_DRIVER_FUNCTION(cuTensorMapEncodeIm2col);
+
+  /// Null if the driver's graphs have only plain edges.
+  decltype(&::cuGraphAddDependencies) cuGraphAddDependencies =
+      cuda_version() < kFirstWithEdgeData
+          ? nullptr
+          : reinterpret_cast<decltype(&::cuGraphAddDependencies)>(find("cuGraphAddDependencies", kFirstWithEdgeData));
 };
 
 /// Opens and initialises the driver on first use. Throws ErrorCode::device if it is missing, too old or has no GPU.

@@ -6,13 +6,14 @@
 #include "base/memory.h"
 #include "cuda/device/context.h"
 #include "cuda/device/driver.h"
+#include "cuda/device/known_gpus.h"
 #include "cuda/device/recording.h"
 #include "plan/memory.h"
 
 namespace ingot::cuda {
 namespace {
 
-constexpr int kOldestArchitecture = 80;
+constexpr int kOldestArchitecture = 75;
 
 }  // namespace
 
@@ -25,22 +26,34 @@ Target target_of(int ordinal) {
   };
   std::array<char, 256> name{};
   check(driver().cuDeviceGetName(name.data(), name.size() - 1, device), "describing a GPU");
-  return {.backend = "cuda",
-          .model = name.data(),
-          .architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                          attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-          .processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-          .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+  // The clock is in kHz and the width in bits, and data moves on both edges.
+  const std::int64_t bandwidth = std::int64_t{attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)} *
+                                 attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 4'000'000;
+  return as_requested({.backend = "cuda",
+                       .model = name.data(),
+                       .architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                                       attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+                       .processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                       .shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+                       .cache_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+                       .gigabytes_per_second = static_cast<int>(bandwidth)});
 }
 
 Gpu::Gpu(int ordinal, CUcontext context) : target_(target_of(ordinal)), context_(context) {
   if (target_.architecture < kOldestArchitecture) {
-    fail(ErrorCode::device, "{} is sm_{}, and Ingot needs sm_{} (Ampere) or later. Run on the CPU instead.",
+    fail(ErrorCode::device, "{} is sm_{}, and Ingot needs sm_{} (Turing) or later. Run on the CPU instead.",
          target_.model, target_.architecture, kOldestArchitecture);
   }
   // It is never released: executors stay for the life of the process.
   if (context_ == nullptr) check(driver().cuDevicePrimaryCtxRetain(&context_, device_at(ordinal)), "opening a GPU");
   id_ = id_of(context_);
+  if (is_stand_in(target_)) {
+    int bytes = 0;
+    check(driver().cuDeviceGetAttribute(&bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+                                        device_at(ordinal)),
+          "describing a GPU");
+    shared_percent_ = 100 * target_.shared_bytes / bytes;
+  }
   const Visit visit(context_);
   check(driver().cuStreamCreate(&loading_stream_, CU_STREAM_NON_BLOCKING), "opening a GPU");
 }
@@ -146,9 +159,9 @@ int Function::resident_blocks(const Grid& grid) const {
   return count * gpu_->target().processors;
 }
 
-Module::Module(std::shared_ptr<Gpu> gpu, const std::string& cubin) : gpu_(std::move(gpu)) {
+Module::Module(std::shared_ptr<Gpu> gpu, const std::string& code) : gpu_(std::move(gpu)) {
   CUmodule module = nullptr;
-  check(driver().cuModuleLoadData(&module, cubin.data()), "loading a kernel");
+  check(driver().cuModuleLoadData(&module, code.data()), "loading a kernel");
   module_ = gpu_->own(module, driver().cuModuleUnload);
 }
 
@@ -162,6 +175,10 @@ Function Module::function(const char* name) const {
   check(driver().cuFuncSetAttribute(kernel.function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                     gpu_->target().shared_bytes - static_bytes),
         "giving a kernel shared memory");
+  if (const std::optional<int> percent = gpu_->shared_percent()) {
+    check(driver().cuFuncSetAttribute(kernel.function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, *percent),
+          "limiting a kernel's shared memory");
+  }
   return kernel;
 }
 

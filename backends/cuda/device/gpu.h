@@ -26,6 +26,8 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   ~Gpu();
 
   const Target& target() const { return target_; }
+  /// If it acts as another GPU: how much of a multiprocessor's shared memory its blocks may have between them.
+  std::optional<int> shared_percent() const { return shared_percent_; }
   /// As in Executor.
   bool is_lost() const;
   [[nodiscard]] std::shared_ptr<void> enter();
@@ -60,6 +62,7 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   void while_entered(const std::function<void()>& work) const;
 
   Target target_;
+  std::optional<int> shared_percent_;
   CUcontext context_;
   std::optional<std::uint64_t> id_;
   CUstream loading_stream_ = nullptr;
@@ -97,10 +100,10 @@ class Function {
   const Gpu* gpu_ = nullptr;
 };
 
-/// A loaded cubin.
+/// A loaded cubin, or PTX.
 class Module {
  public:
-  Module(std::shared_ptr<Gpu> gpu, const std::string& cubin);
+  Module(std::shared_ptr<Gpu> gpu, const std::string& code);
   /// An extern "C" kernel, allowed as much dynamic shared memory as the GPU has.
   Function function(const char* name) const;
 

@@ -57,22 +57,24 @@ KernelGraph::KernelGraph(Gpu& gpu) : gpu_(gpu) {
 void KernelGraph::add(const KernelLaunch& launch) {
   Addresses addresses = addresses_of(launch.parameters);
   const CUDA_KERNEL_NODE_PARAMS kernel = node_of(launch, addresses);
+  const bool overlaps = !std::exchange(last_is_cooperative_, launch.grid.is_cooperative) &&
+                        !launch.grid.is_cooperative && launch.starts_early && !nodes_.empty() &&
+                        driver().cuGraphAddDependencies != nullptr;
+  const CUgraphNode* waits_for = nodes_.empty() || overlaps ? nullptr : &nodes_.back();
   CUgraphNode node = nullptr;
-  check(driver().cuGraphAddKernelNode(&node, graph_.get(), nullptr, 0, &kernel), kDoing);
+  check(driver().cuGraphAddKernelNode(&node, graph_.get(), waits_for, waits_for ? 1 : 0, &kernel), kDoing);
   const Configuration configuration(launch.grid, false, nullptr);
   for (const CUlaunchAttribute& attribute : std::span(configuration.attrs, configuration.numAttrs))
     check(driver().cuGraphKernelNodeSetAttribute(node, attribute.id, &attribute.value), kDoing);
-  CUgraphEdgeData edge{};
-  if (!std::exchange(last_is_cooperative_, launch.grid.is_cooperative) && !launch.grid.is_cooperative &&
-      launch.starts_early)
-    edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-  if (!nodes_.empty()) check(driver().cuGraphAddDependencies(graph_.get(), &nodes_.back(), &node, &edge, 1), kDoing);
+  const CUgraphEdgeData edge{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                             .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  if (overlaps) check(driver().cuGraphAddDependencies(graph_.get(), &nodes_.back(), &node, &edge, 1), kDoing);
   nodes_.push_back(node);
 }
 
 void KernelGraph::instantiate(bool may_change) {
   CUgraphExec executable = nullptr;
-  check(driver().cuGraphInstantiate(&executable, graph_.get(), 0), kDoing);
+  check(driver().cuGraphInstantiateWithFlags(&executable, graph_.get(), 0), kDoing);
   executable_ = gpu_.own(executable, driver().cuGraphExecDestroy);
   if (may_change) return;
   graph_.reset();

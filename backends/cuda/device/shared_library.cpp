@@ -16,7 +16,7 @@ SharedLibrary::SharedLibrary(const std::string& name, std::string_view fix) : ha
 
 void* SharedLibrary::symbol(const char* name) const {
   void* address = dlsym(handle_, name);
-  if (!address) fail(ErrorCode::device, "{} has no {}. Install its release for CUDA 13.", path().string(), name);
+  if (!address) fail(ErrorCode::device, "{} has no {}. Install a later release of it.", path().string(), name);
   return address;
 }
 

@@ -155,6 +155,7 @@ template <class T>
 DEVICE T max(T a, T b) {
   return a > b || a != a ? a : b;
 }
+#if __CUDA_ARCH__ >= 800
 DEVICE float min(float a, float b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
@@ -163,6 +164,10 @@ DEVICE float max(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+#else
+DEVICE float min(float a, float b) { return a != a || b != b ? a + b : fminf(a, b); }
+DEVICE float max(float a, float b) { return a != a || b != b ? a + b : fmaxf(a, b); }
+#endif
 
 using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atanh, ::ceil, ::cos, ::cosh, ::erf, ::exp, ::expm1, ::floor, ::log,
     ::log1p, ::sin, ::sinh, ::sqrt, ::tan, ::tanh;

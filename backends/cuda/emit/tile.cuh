@@ -1,7 +1,8 @@
-// Tiles in shared memory: filling them from any operand, and multiplying them with mma.sync. For sm_80 and later.
+// Tiles in shared memory: filling them from any operand, and multiplying them with mma.sync.
 #pragma once
 
-#include "codes.cuh"
+#include "copies.cuh"
+#include "fragments.cuh"
 
 /// Tiles are made of chunks of 16 bytes.
 template <class Element>
@@ -23,47 +24,69 @@ struct Tile {
   }
 };
 
-/// Starts a copy of the first `valid` bytes, with zeros for the rest.
-template <int kBytes>
-DEVICE void copy_async(u32 to, const void* from, u32 valid) {
-  if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid) : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(valid), "n"(kBytes)
-                 : "memory");
-  }
-}
-DEVICE void close_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int kPending>
-DEVICE void wait_for_copy_groups() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
-}
-
 DEVICE bool is_within(int index, int extent) { return u32(index) < u32(extent); }
 DEVICE bool is_within(i64 index, i64 extent) { return u64(index) < u64(extent); }
 
-/// Fills one chunk with up to a chunk's worth of elements, `count` of them, and then zeros. emit/reader.h prints
-/// Reader.
+/// Where the elements of one chunk are: up to a chunk's worth, after which come zeros. emit/reader.h prints Reader.
+template <class T>
+struct Located {
+  const T* from;
+  int count;
+};
+template <class T>
+Located(const T*, int) -> Located<T>;
+
+/// The chunk at `row + more_rows`, or only zeros unless it is `wanted`. With `more_rows` apart, a thread's chunks
+/// mostly share one pointer.
+template <class Reader>
+DEVICE auto locate(const auto& a, auto batch, auto row, int more_rows, auto chunk, bool wanted = true) {
+  const auto* const from = Reader::kRowsAreEven
+                               ? Reader::start(a, batch, row, chunk) + i64(more_rows) * Reader::row_step(a)
+                               : Reader::start(a, batch, row + more_rows, chunk);
+  const int count = Reader::count(a, batch, row + more_rows, chunk);
+  return Located{from, wanted ? count : 0};
+}
+
+/// By way of registers.
 template <class Element, class Reader>
-DEVICE void fill_chunk(const auto& a, u32 to, auto batch, auto row, auto chunk) {
-  const auto* from = Reader::start(a, batch, row, chunk);
-  const int count = Reader::count(a, batch, row, chunk);
-  if constexpr (Reader::kCopyBytes == 16) {
-    copy_async<16>(to, from, count * sizeof(Element));
-  } else if constexpr (Reader::kCopyBytes > 0) {
-    constexpr int kRun = Reader::kCopyBytes / sizeof(Element);
+DEVICE uint4 read_chunk(const auto& a, auto located) {
+  const auto* const from = located.from;
+  const int count = located.count;
+  if constexpr (Reader::kCopyBytes > 0) {
+    constexpr int kRun = Reader::kCopyBytes / sizeof(Element), kWords = Reader::kCopyBytes / 4;
+    u32 words[4];
 #pragma unroll
-    for (int i = 0; i < kPerChunk<Element>; i += kRun) {
-      copy_async<Reader::kCopyBytes>(to + i * sizeof(Element), from + i * Reader::step(a),
-                                     min(max(count - i, 0), kRun) * sizeof(Element));
+    for (int i = 0; i < 4 / kWords; ++i) {
+      read_words<kWords>(words + i * kWords, from + i * kRun * Reader::step(a),
+                         (kWords == 4 ? count : min(max(count - i * kRun, 0), kRun)) * sizeof(Element));
     }
+    return {words[0], words[1], words[2], words[3]};
   } else {
     float values[kPerChunk<Element>];
 #pragma unroll
     for (int i = 0; i < kPerChunk<Element>; ++i) values[i] = i < count ? float(from[i * Reader::step(a)]) : 0.f;
     const auto word = [&](int i) { return pack_word<Element>(values + 4 / sizeof(Element) * i); };
-    asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(word(0)), "r"(word(1)), "r"(word(2)),
-                 "r"(word(3)));
+    return {word(0), word(1), word(2), word(3)};
+  }
+}
+
+/// Starts to put the same into shared memory. `kAgain` is as for copy_async.
+template <class Element, class Reader, bool kAgain = false>
+DEVICE void fill_chunk(const auto& a, u32 to, auto located) {
+  const auto* const from = located.from;
+  const int count = located.count;
+  if constexpr (Reader::kCopyBytes == 0 || !kCopiesAsync) {
+    store_chunk(to, read_chunk<Element, Reader>(a, located));
+  } else if constexpr (Reader::kCopyBytes == 16 && Reader::kIsAllOrNothing) {
+    copy_whole_async<kAgain>(to, from, count > 0);
+  } else {
+    constexpr int kRun = Reader::kCopyBytes / sizeof(Element);
+#pragma unroll
+    for (int i = 0; i < kPerChunk<Element>; i += kRun) {
+      copy_async<Reader::kCopyBytes, kAgain>(
+          to + i * sizeof(Element), from + i * Reader::step(a),
+          (Reader::kCopyBytes == 16 ? count : min(max(count - i, 0), kRun)) * sizeof(Element));
+    }
   }
 }
 
@@ -98,33 +121,4 @@ DEVICE void load_fragment(u32 (&to)[4], auto tile, u32 row, u32 chunk) {
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                  : "r"(from));
   }
-}
-
-/// Adds a product of two chunks' depth to a 16 x 8 block, of which sums[i] is at row lane / 4 + i / 2 * 8 and column
-/// lane % 4 * 2 + i % 2. An Element of float multiplies as TF32.
-template <class Element>
-DEVICE void multiply_fragments(float (&sums)[4], const u32 (&left)[4], const u32* right) {
-#define MMA(shape, type)                                                     \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type                \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]))
-  if constexpr (kSame<Element, Half>) MMA("m16n8k16", "f16");
-  if constexpr (kSame<Element, BFloat16>) MMA("m16n8k16", "bf16");
-  if constexpr (kSame<Element, float>) MMA("m16n8k8", "tf32");
-  if constexpr (kSame<Element, Float8E4M3>) MMA("m16n8k32", "e4m3");
-#undef MMA
-}
-
-/// The same for integers, whose right factor is signed.
-template <class Element>
-DEVICE void multiply_fragments(int (&sums)[4], const u32 (&left)[4], const u32* right) {
-#define MMA(type)                                                               \
-  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
-      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
-      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]))
-  if constexpr (kSame<Element, u8>) MMA("u8");
-  if constexpr (!kSame<Element, u8>) MMA("s8");
-#undef MMA
 }

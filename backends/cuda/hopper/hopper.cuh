@@ -180,7 +180,11 @@ DEVICE void wait() {
 template <class S, int kSlabs, int kColumns>
 struct Sums {
   static constexpr int kRun = S::kRun, kRuns = kColumns / (4 * kRun);
+#if __CUDACC_VER_MAJOR__ >= 13
   typename S::Sum values[kSlabs][kColumns / 2];
+#else
+  typename S::Sum values[kSlabs][kColumns / 2] = {};  // Left undefined, they make its assembler serialise the wgmmas.
+#endif
 
   /// Call after wait(): it stops the compiler from reading the sums any sooner.
   DEVICE void settle() {

@@ -1,6 +1,7 @@
 #include "cuda/hopper/steps.h"
 
 #include "base/fail.h"
+#include "cuda/device/nvrtc.h"
 
 namespace ingot::cuda {
 
@@ -12,6 +13,9 @@ bool has_wgmma(Arithmetic arithmetic, const Target& target) {
 
 std::optional<Product> as_product(const Task& task, const Target& target) {
   const Task& first = task.is_pair() ? task.parts[0] : task;
+  constexpr int kFirstWithMixedSigns = 12040;  // Earlier ones have no wgmma of unsigned by signed bytes.
+  if (first.operand_type == DType::u8 && target.architecture == 90 && nvrtc_version() < kFirstWithMixedSigns)
+    return std::nullopt;
   return has_wgmma({first.operand_type, first.tf32}, target) ? planar_product(task) : std::nullopt;
 }
 

@@ -30,13 +30,13 @@ struct Columns {
   static DEVICE void fetch(const StoredWeights& from, u32 slot, u32 first_column, u32 step) {
     const u32 lane = threadIdx.x % 32, chunk = lane % (4 * kChunks);
     const bool is_inside = Layer::kDepth % kStep == 0 || step * kStep + chunk * kInChunk < Layer::kDepth;
-    u64 policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
 #pragma unroll
     for (u32 first = 0; first < 16; first += 8 / kChunks) {
       const u32 own = lane / (4 * kChunks) + first, to = slot + place_of(own, chunk), bytes = is_inside ? 16 : 0;
       const u8* source = from.values + address_of(within(first_column, own), step, is_inside ? chunk : 0);
-      if constexpr (kOnce) {
+      if constexpr (kOnce && kCopiesAsync) {
+        u64 policy;
+        asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
         asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(source),
                      "r"(bytes), "l"(policy)
                      : "memory");

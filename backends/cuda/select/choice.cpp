@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "cuda/device/known_gpus.h"
 
 namespace ingot::cuda {
 namespace {
@@ -22,28 +23,35 @@ bool is_requested(const Family& family) {
   return names && ("," + std::string(names) + ",").find("," + std::string(family.name) + ",") != std::string::npos;
 }
 
-/// Merely asking a library for candidates would load it.
+/// Merely asking a library for candidates would load it. On a stand-in, it would use all that the hardware has.
 bool is_needless_library(const Family& family, const Task& task, const Bindings& typical, const Target& target) {
-  return is_library(family) && !family.yields_to.empty() &&
-         !family_named(family.yields_to).offer(task, typical, target).empty();
+  return is_library(family) &&
+         (is_stand_in(target) ||
+          (!family.yields_to.empty() && !family_named(family.yields_to).offer(task, typical, target).empty()));
 }
 
 /// Fastest first, except that an untimed build never comes to depend on a library.
 std::vector<Candidate> ranked_candidates(const Task& task, const Bindings& typical, int effort, const Target& target) {
-  const auto gather = [&](auto wanted) {
+  const auto gather = [&](const Task& subject, auto wanted) {
     std::vector<Candidate> all;
     for (const Family* family : families()) {
-      if (!wanted(*family) || is_needless_library(*family, task, typical, target)) continue;
-      std::ranges::move(family->offer(task, typical, target), std::back_inserter(all));
+      if (!wanted(*family) || is_needless_library(*family, subject, typical, target)) continue;
+      std::ranges::move(family->offer(subject, typical, target), std::back_inserter(all));
     }
     return all;
   };
-  std::vector<Candidate> all = gather(is_requested);
-  if (all.empty() && (!task.is_pair() || may_pair())) {
-    all = gather([effort](const Family& family) { return effort > 0 || !is_library(family); });
+  std::vector<Candidate> all = gather(task, is_requested);
+  // A pair must not take its first part away from the families that were asked for.
+  if (all.empty() && (!task.is_pair() || gather(task.parts[0], is_requested).empty())) {
+    all = gather(task, [effort](const Family& family) { return effort > 0 || !is_library(family); });
   }
 
   std::ranges::stable_sort(all, {}, &Candidate::microseconds);
+  // Estimates of different families are too rough to overrule what is known.
+  std::set<std::string> offered;
+  for (const Candidate& one : all) offered.insert(one.tactic.kernel);
+  std::ranges::stable_partition(
+      all, [&](const Candidate& one) { return !offered.contains(std::string(family_of(one.tactic).yields_to)); });
   const auto own = std::ranges::find_if(all, [](const Candidate& one) { return !is_library(family_of(one.tactic)); });
   if (own != all.end()) std::rotate(all.begin(), own, own + 1);
   return all;

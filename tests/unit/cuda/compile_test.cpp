@@ -13,6 +13,7 @@
 #include "support/cuda_targets.h"
 #include "support/expectations.h"
 #include "support/kernel_cases.h"
+#include "verify/family_checks.h"
 
 namespace ingot::test {
 namespace {
@@ -35,7 +36,7 @@ void expect_clean(const KernelCase& one, const Target& target) {
     try {
       const std::string source = cuda::family_of(tactic).source(task, tactic, target);
       EXPECT_THAT(
-          cuda::compile_source(source, target.architecture).warnings,
+          cuda::compile_source(source, target).warnings,
           testing::MatchesRegex("(ptxas warning : Registers are spilled [^,]*, [0-9]{1,2} bytes spill stores[^:]*)?"))
           << name;
     } catch (const Error& error) {
@@ -49,25 +50,43 @@ TEST(Kernels, CompileForHopper) {
 }
 
 TEST(Kernels, CompileForTheOtherArchitectures) {
-  const std::vector<Target> targets = portable_gpus();
+  std::vector<Target> targets;
+  for (const char* name : {"t4", "a100", "rtx3060", "l4", "rtx5090"}) targets.push_back(cuda::known_gpus().at(name));
   const std::array names{"conv_3x3",   "conv_depthwise", "dense_large_gelu", "attention_masked",
                          "layer_norm", "int8_ragged",    "fp8_conv",         "sort_first_few",
                          "nms",        "scan_long",      "scatter_rows",     "fourier_real",
-                         "lstm",       "packed_4_bits",  "few_rows_gated",   "few_queries"};
+                         "lstm",       "packed_4_bits",  "few_rows_gated",   "few_queries",
+                         "stem_pooled"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
+}
+
+TEST(Kernels, AreLeftAsPtxForAGpuThatIsNewerThanNvrtc) {
+  Target future = cuda::known_gpus().at("rtx5090");
+  future.architecture = 990;
+  const Routine routine = best_routines(kernel_case("dense_gelu"), future).at(0);
+  const std::string code = cuda::backend().compile(routine.task, routine.tactic, future);
+  EXPECT_THAT(code, testing::AllOf(testing::HasSubstr("\n.target sm_"), testing::HasSubstr("mma.sync")));
+}
+
+TEST(SelfTest, ReachesEveryFamily) {
+  std::set<std::string, std::less<>> reached;
+  for (const Target& target : {h100(), cuda::known_gpus().at("t4")}) {
+    for (const Routine& routine : routines_to_check(cuda::backend(), target)) reached.insert(routine.tactic.kernel);
+  }
+  for (const cuda::Family* family : cuda::families()) EXPECT_TRUE(reached.contains(family->name)) << family->name;
 }
 
 TEST(Kernels, ACachedFileOfVersion1IsUsedAndADamagedOneIsNot) {
   const TemporaryFolder cache;
   const Variable variable("INGOT_CACHE_DIR", cache.path());
-  const std::string source = R"(extern "C" __global__ void fresh() {})", fresh = cuda::compile_cached(source, 90);
+  const std::string source = R"(extern "C" __global__ void fresh() {})", fresh = cuda::compile_cached(source, h100());
   const std::filesystem::path file = std::filesystem::directory_iterator(cache.path() / "kernels")->path();
   std::filesystem::copy(INGOT_FIXTURES "/version1/kernel.cache", file,
                         std::filesystem::copy_options::overwrite_existing);
-  EXPECT_THAT(cuda::compile_cached(source, 90), testing::HasSubstr(".text.nest"));
+  EXPECT_THAT(cuda::compile_cached(source, h100()), testing::HasSubstr(".text.nest"));
   std::filesystem::resize_file(file, 100);
-  EXPECT_EQ(cuda::compile_cached(source, 90), fresh);
+  EXPECT_EQ(cuda::compile_cached(source, h100()), fresh);
 }
 
 }  // namespace

@@ -57,10 +57,11 @@ struct Layout : Tiling {
 
   /// How many blocks a multiprocessor can hold.
   std::int64_t residents(const Target& target) const {
-    constexpr std::int64_t kRegisters = 65536, kReservedBytes = 1024, kMostThreads = 1536, kMostBlocks = 8;
+    constexpr std::int64_t kRegisters = 65536, kReservedBytes = 1024, kMostBlocks = 8;
+    const std::int64_t limit = std::min(most_resident_threads(target), 1536);
     if (registers() > 256 && keys > 16) return 0;
     // Each quarter of the registers serves whole warps.
-    const std::int64_t most_threads = std::clamp<std::int64_t>(kRegisters / registers() / 128 * 128, 256, kMostThreads);
+    const std::int64_t most_threads = std::clamp<std::int64_t>(kRegisters / registers() / 128 * 128, 256, limit);
     return std::min({(target.shared_bytes + kReservedBytes) / (shared_bytes() + kReservedBytes),
                      most_threads / threads(), kMostBlocks});
   }
@@ -88,7 +89,7 @@ double estimate(const Layout& layout, const Bindings& typical, const Target& tar
   const double working = 2 * rows * keys * depths / flops + softmax_cycles / Speeds::kCycles;
   const double reading = (typically(layout.element_bytes()) * (keys + rows) * depths +
                           (problem.bias_varies_along(2) ? 4 * rows * keys : 0)) /
-                         Speeds::kFetchedBytes;
+                         speeds.fetched_bytes;
   const double turns = std::ceil(typically(layout.blocks() * layout.parts) / target.processors);
   const double residents = std::min(turns, typically(layout.residents(target)));
   const double busy_share = std::min(1.0, residents * typically(layout.threads()) / 128);

@@ -29,7 +29,9 @@ class Attention {
     wait_for_previous_kernel();
     for_each_chunk<kRows, P::kDepth / kPerChunk<Element>, kThreads>([&](int row, int chunk, int more) {
       if (steps() == 0) return;
-      fill_chunk<Element, typename P::Query>(a, queries_.at(row, chunk, more), head_, first_row_ + row + more, chunk);
+      using Query = typename P::Query;
+      fill_chunk<Element, Query>(a, queries_.at(row, chunk, more),
+                                 locate<Query>(a, head_, first_row_ + row, more, chunk));
     });
 #pragma unroll
     for (int step = 0; step < P::kStages - 1; ++step) fetch(step, step);
@@ -69,8 +71,8 @@ class Attention {
   DEVICE void fetch_into(auto ring, Index step, u32 stage) {
     for_each_chunk<kSpan, kDepth / kPerChunk<Element>, kThreads>([&](int row, int chunk, int more) {
       if (P::kRingRows % kSpan != 0 && stage * kSpan + row + more >= P::kRingRows) return;
-      fill_chunk<Element, Reader>(a, ring.at(row, chunk, stage * kSpan + more), head_, first_key_of(step) + row + more,
-                                  chunk);
+      fill_chunk<Element, Reader>(a, ring.at(row, chunk, stage * kSpan + more),
+                                  locate<Reader>(a, head_, first_key_of(step) + row, more, chunk));
     });
   }
 

@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "cuda/device/gpu.h"
-#include "cuda/device/shared_library.h"
+#include "cuda/device/version.h"
 #include "cuda/family/speeds.h"
 #include "cuda/hopper/steps.h"
 #include "cuda/library/library_kernel.h"
@@ -22,7 +22,8 @@ constexpr double kFewestFlops = 2e9;
 constexpr std::uint64_t kMostWorkspace = 32 << 20;
 
 struct CublasLt {
-  SharedLibrary library{"libcublasLt.so.13", "Install cuBLAS 13, or build the engine again without it."};
+  SharedLibrary library =
+      open_for_driver("libcublasLt", "Unless it is built again without it, this engine needs cuBLAS");
   INGOT_ENTRY_POINT(cublasLtCreate);
   INGOT_ENTRY_POINT(cublasLtDestroy);
   INGOT_ENTRY_POINT(cublasLtGetStatusString);

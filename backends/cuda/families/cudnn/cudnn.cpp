@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "cuda/device/gpu.h"
-#include "cuda/device/shared_library.h"
+#include "cuda/device/version.h"
 #include "cuda/family/speeds.h"
 #include "cuda/library/library_kernel.h"
 
@@ -19,8 +19,20 @@ constexpr std::string_view kName = "cudnn";
 constexpr double kFewestFlops = 1e9;
 constexpr std::size_t kMostWorkspace = 256 << 20;
 
+/// Its builds for all releases of CUDA have one name.
+SharedLibrary open_cudnn() {
+  const std::string fix =
+      fmt::format("Install cuDNN 9 for CUDA {}, or build the engine again without it.", cuda_version() / 1000);
+  const SharedLibrary library("libcudnn.so.9", fix);
+  INGOT_ENTRY_POINT(cudnnGetCudartVersion);
+  if (const auto release = static_cast<int>(cudnnGetCudartVersion() / 1000); release > cuda_version() / 1000)
+    fail(ErrorCode::device, "{} is for CUDA {}, which the driver cannot run. {}", library.path().string(), release,
+         fix);
+  return library;
+}
+
 struct Cudnn {
-  SharedLibrary library{"libcudnn.so.9", "Install cuDNN 9 for CUDA 13, or build the engine again without it."};
+  SharedLibrary library = open_cudnn();
   INGOT_ENTRY_POINT(cudnnCreate);
   INGOT_ENTRY_POINT(cudnnDestroy);
   INGOT_ENTRY_POINT(cudnnSetStream);

@@ -130,7 +130,7 @@ double estimate(const Filter& filter, const Patch& patch, const Bindings& typica
   const double fetched = patch.is_staged() ? staged_bytes + 4 * taps * typically(patch.slab)
                                            : threads * width * (reads * typically(filter.element_bytes()) + 2 * taps);
   const double memory_time = std::max(cost_of(filter.task, typical).bytes / speeds_of(target).memory_bytes,
-                                      blocks * fetched / (0.6 * Speeds::kFetchedBytes));
+                                      blocks * fetched / (0.6 * speeds_of(target).fetched_bytes));
   const double waiting = std::ceil(blocks / typically(filter.residents(patch, target))) *
                          (patch.is_staged() ? 1.6 : 0.6 + 0.4 * typically(filter.y.reads(patch.rows)));
   // Short runs of channels waste some of each line that they touch.

@@ -13,10 +13,10 @@ struct FewQueries {
   /// A partial result is a weighted sum of values, then the highest score and the sum of the weights.
   static constexpr int kColumns = Problem::kColumns, kPartial = kColumns + 4;
   static constexpr int kAhead = 4;  // Turns, for which keys are already on their way to the L2 cache.
-  static constexpr float kMasking = -1e20f, kNone = __builtin_bit_cast(float, 0xff800000u);
+  static constexpr float kMasking = -1e20f;
 
   struct Partial {
-    float sum = 0, peak = kNone, total = 0;
+    float sum = 0, peak = minus_infinity(), total = 0;
   };
 
   const Arguments& a;
@@ -59,7 +59,7 @@ struct FewQueries {
   DEVICE float* workspace(int part) const {
     return static_cast<float*>(a.workspace) + (i64(unit) * parts + part) * kHeads * kPartial;
   }
-  static DEVICE float weight(float score, float peak) { return score == kNone ? 0 : __expf(score - peak); }
+  static DEVICE float weight(float score, float peak) { return score == minus_infinity() ? 0 : __expf(score - peak); }
 
   DEVICE void prefetch(Index first) const {
     Operands::prefetch(a, batch, group, first + threadIdx.x / kLanes, threadIdx.x % kLanes * 8);
@@ -72,7 +72,7 @@ struct FewQueries {
     const bool stores = query == 0 && bunch == 0;
 
     float sums[kHeads][8] = {}, peaks[kHeads], totals[kHeads] = {};
-    EACH_LANE(kHeads) peaks[lane] = kNone;
+    EACH_LANE(kHeads) peaks[lane] = minus_infinity();
     float q[8] = {};
     Operands::query(a, batch, head(min(place, kHeads - 1)), query, column, q);
 #pragma unroll 1

@@ -157,7 +157,7 @@ double estimate(const Task& task, const NestSchedule& schedule, const Bindings& 
   const double teams = std::max(1.0, static_cast<double>(schedule.teams(task).evaluate(typical)));
   const double repeats = schedule.team > 1 ? blocks * schedule.threads / schedule.team / teams : 1;
   const double bytes = cost_of(task, typical).bytes * overfetch(task, schedule, typical);
-  const double memory = bytes / std::min(2.5e6, busy * Speeds::kFetchedBytes);
+  const double memory = bytes / std::min(0.861 * speeds_of(target).memory_bytes, busy * Speeds::kFetchedBytes);
   const double arithmetic = repeats * instructions * (1 + 8.0 / schedule.width) / (2e5 * busy);
   // Barriers cost about as much as two more trips, and slow a kernel that is bound by memory.
   const bool has_barriers = schedule.team > (schedule.is_close_knit() ? 32 : 1);

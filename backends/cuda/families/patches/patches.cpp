@@ -79,29 +79,6 @@ std::string print_pixel(const PatchPlan& plan) {
                      plan.entry_pixels() == 4 ? "reinterpret_cast<const u16&>" : "float", print(x.address(at)));
 }
 
-std::string print_pool(const PatchPlan& plan) {
-  std::string store;
-  if (plan.task.is_pair()) {
-    const Operand& y = plan.task.outputs[0];
-    const Coords at = variables_over(y.shape);
-    store = fmt::format("if (i1 < {} && i2 < {} && i3 < {}) *reinterpret_cast<uint4*>(a.out0 + {}) = values;",
-                        print(y.shape[1]), print(y.shape[2]), print(y.shape[3]), print(y.address(at)));
-  }
-  const Pooling& pool = plan.pooling;
-  const std::string window = print_ints({{"kSize", pool.size},
-                                         {"kStride", pool.stride},
-                                         {"kPadY", pool.pads[0]},
-                                         {"kPadX", pool.pads[1]},
-                                         {"kDown", pool.windows(plan.patching.height)},
-                                         {"kAcross", pool.windows(plan.patching.width)}});
-  return fmt::format(R"(  struct Pool {{
-    using Element = {};
-    {}    static DEVICE void store(const Arguments& a, Index i0, Index i1, Index i2, Index i3, uint4 values) {{ {} }}
-  }};
-)",
-                     storage_type(plan.product.result), window, store);
-}
-
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
   const auto p = from_tactic<Patching>(tactic);
   const PatchPlan plan(task, p, tactic.kernel == "stem");
@@ -119,7 +96,8 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
       print_ints({{"kPools", task.is_pair()}, {"kPrecise", plan.is_precise()}, {"kWeightSteps", plan.weight_steps()}}) +
       print_extents({{"down", plan.patches_along(0)}, {"across", plan.patches_along(1)}});
   return print_settings(task, product, p.columns, plan.run(), plan.row_bytes(), std::array{plan.channels()}) +
-         (plan.is_stem ? print_pixel(plan) : "") + print_pool(plan) + indented(members) +
+         (plan.is_stem ? print_pixel(plan) : "") + plan.pooling.print(task, product, {p.height, p.width}) +
+         indented(members) +
          fmt::format(R"(}};
 
 #include "{kind}_conv.cuh"

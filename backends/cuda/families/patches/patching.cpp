@@ -18,24 +18,6 @@ bool has_aligned_pairs(const Source& source) {
 
 }  // namespace
 
-std::optional<Pooling> Pooling::of(const Task& task, const Product& product) {
-  if (!task.is_pair()) return Pooling();
-  const Task& second = task.parts[1];
-  const auto* pool = second.meaning ? std::get_if<op::Pool>(&*second.meaning) : nullptr;
-  if (pool == nullptr || pool->mode != op::Pool::Mode::max || product.columns % 8 != 0) return std::nullopt;
-  constexpr std::array kTypes{DType::f32, DType::f16, DType::bf16, DType::i8, DType::u8};
-  if (std::ranges::count(kTypes, product.result) == 0) return std::nullopt;
-  const op::Window& window = pool->window;
-  const std::optional<Extents> pads = static_extents(window.pads_before);
-  const std::int64_t size = window.size[0], stride = window.strides[0];
-  if (window.size != Ints{size, size} || window.strides != Ints{stride, stride} || window.dilations != Ints{1, 1} ||
-      size > 3 || stride > size || !pads || std::ranges::min(*pads) < 0 ||
-      !Source{.x = second.outputs[0]}.is_aligned(product.result)) {
-    return std::nullopt;
-  }
-  return Pooling{size, stride, {(*pads)[0], (*pads)[1]}};
-}
-
 PatchPlan::PatchPlan(const Task& task, const Patching& patching, bool is_stem)
     : task(task),
       product(product_of(task)),
@@ -80,12 +62,7 @@ std::int64_t PatchPlan::shared_bytes() const {
 }
 
 Expr PatchPlan::patches_along(int axis) const {
-  const std::int64_t windows = pooling.windows(axis == 0 ? patching.height : patching.width);
-  Expr for_pixels =
-      ceil_div((axis == 0 ? product.height : product.width) + pooling.pads[axis], windows * pooling.stride);
-  if (!task.is_pair()) return for_pixels;
-  const Expr for_windows = ceil_div(task.outputs[0].shape[2 + axis], windows);
-  return task.keeps_first_result() ? max(for_pixels, for_windows) : for_windows;
+  return pooling.patches_along(task, product, axis, axis == 0 ? patching.height : patching.width);
 }
 
 double PatchPlan::estimate_microseconds(const Bindings& typical, const Target& target) const {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cuda/hopper/steps.h"
+#include "cuda/product/riders.h"
 
 namespace ingot::cuda {
 
@@ -16,17 +17,6 @@ struct Patching {
 
   int registers() const { return std::min(248, 512 / groups / 8 * 8); }
   int sums() const { return height / 8 * columns / 2; }
-};
-
-/// A square max pool after the convolution. The default stands for none.
-struct Pooling {
-  std::int64_t size = 1, stride = 1;
-  Yx pads{};
-
-  /// Null if the task is a pair of any other kind.
-  static std::optional<Pooling> of(const Task& task, const Product& product);
-  /// The windows that fit so many pixels.
-  std::int64_t windows(std::int64_t pixels) const { return (pixels - size) / stride + 1; }
 };
 
 /// What follows from a task and a patching, for either kernel.

@@ -48,7 +48,8 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
   const double steps = typically(layer.steps),
                terms = typically(layer.batch * layer.ways * layer.op.gates() * layer.hidden * layer.hidden);
   std::vector<Candidate> all{{to_tactic(Holding{kThreads / 32, 0}), steps * (4 + terms / 1e4 / target.processors)}};
-  const bool rounds = task.operand_type == DType::f32 ? task.tf32 : is_plain_float(task.operand_type);
+  const bool rounds =
+      task.operand_type == DType::f32 ? task.tf32 && !is_turing(target) : is_plain_float(task.operand_type);
   if (!rounds || layer.blocks() > target.processors) return all;
   for (const std::int64_t warps : {4, 8, 16}) {
     const std::int64_t own_slices = divide_up(layer.slices, warps);

@@ -9,19 +9,12 @@
 #include "cuda/hopper/tensor_map.h"
 #include "cuda/hopper/text.h"
 #include "cuda/hopper/weights.h"
+#include "cuda/product/riders.h"
 
 namespace ingot::cuda {
 namespace {
 
 constexpr std::size_t kMostOffered = 24;
-
-bool makes_moments(const Task& pair) {
-  const Task& second = pair.parts[1];
-  const Operand& moments = second.outputs[0];
-  return is<op::MatMul>(*pair.parts[0].anchor) && size_of(second.inputs[0].dtype) > 1 && second.meaning &&
-         is<op::Moments>(*second.meaning) && moments.dtype == DType::f32 && moments.offset == 0 &&
-         moments.strides == dense_strides(moments.shape);
-}
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
   const std::optional<Product> product = as_product(task, target);

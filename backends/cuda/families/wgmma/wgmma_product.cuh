@@ -9,6 +9,7 @@
 // a fixed number of rows further on: a band of pixels is loaded once for all the taps, and only weights use the ring.
 #pragma once
 
+#include "moments.cuh"
 #include "rows.cuh"
 
 /// `S` holds the settings, the product's shape and `mma`.
@@ -207,19 +208,9 @@ struct WgmmaProduct {
     }
   }
 
-  /// Four neighbouring lanes hold one run of op::Moments between them.
   DEVICE void store_moments(const wgmma::Spot<Index>& spot, const auto& results) const {
-    if constexpr (S::kMakesMoments) {
-      float sum = results[0], squares = results[0] * results[0];
-#pragma unroll
-      for (int i = 1; i < 8; ++i) sum += results[i], squares += results[i] * results[i];
-      const int is_odd = threadIdx.x % 2;
-      float total = (is_odd ? squares : sum) + __shfl_xor_sync(~0u, is_odd ? sum : squares, 1);
-      total += __shfl_xor_sync(~0u, total, 2);
-      if (spot.wanted && threadIdx.x % 4 < 2 && spot.column < S::kColumns) {
-        a.out0[(is_odd * (S::kColumns / 32) + u32(spot.column) / 32) * rows + spot.row] = total;
-      }
-    }
+    if constexpr (S::kMakesMoments)
+      store_run_of_moments(a.out0, rows, S::kColumns, spot.row, spot.column, results, spot.wanted);
   }
 
   /// The products of the block's tile number `count`.
