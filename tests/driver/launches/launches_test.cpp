@@ -78,12 +78,14 @@ TEST_F(Launches, ARepeatedShapeIsOneGraphOfTheSameLaunches) {
   EXPECT_FALSE(driver.calls.contains("cuLaunchKernelEx"));
 }
 
-TEST_F(Launches, AFewRowsTakeOneKernelForANormAndItsProduct) {
+TEST_F(Launches, AFewRowsBypassANormAndItsProduct) {
   const auto layers = [](Builder& b, Value x) {
     return b.matmul(b.norm(x, {{1}, 1e-5, false}), b.constant(floats({128, 256}).to(DType::f16)));
   };
   load(layers, {Expr::symbol(0, {1, 4096}), 128}, {{0, 512}});
-  EXPECT_THAT(run({16, 128}).launches, ElementsAre(Field(&MockLaunch::function, "run")));
+  EXPECT_THAT(run({8, 128}).launches, ElementsAre(Field(&MockLaunch::function, "staged")));
+  EXPECT_THAT(run({16, 128}).launches,
+              ElementsAre(Field(&MockLaunch::function, "prepare"), Field(&MockLaunch::function, "held")));
   EXPECT_THAT(run({17, 128}).launches,
               ElementsAre(Field(&MockLaunch::function, "nest"), Field(&MockLaunch::function, "product")));
 }
