@@ -75,6 +75,23 @@ def test_a_cache_outgrows_its_first_room(files):
             )
 
 
+def test_a_cache_of_fixed_length_may_be_its_own_output():
+    made = onnx.parser.parse_model("""<ir_version: 11, opset_import: ["" : 24]>
+        g (float[2, 8, 4] past, float[2, 1, 4] row, int64[2] at) => (float[2, 8, 4] present, float[2, 4] sums)
+        <int64[1] one = {1}> { present = TensorScatter(past, row, at) sums = ReduceSum<keepdims = 0>(present, one) }""")
+    context = ingot.Engine.build(made, effort=0, device="cpu").context()
+    room = np.zeros(80, np.float32)
+    cache = room[-room.ctypes.data % 64 // 4 :][:64].reshape(2, 8, 4)  # Aligned, so that it is used where it lies.
+    expected, sums = cache.copy(), np.empty((2, 4), np.float32)
+    for at in np.array([[0, 5], [1, 6], [0, 7]]):
+        row = RANDOM.standard_normal((2, 1, 4), np.float32)
+        expected[[0, 1], at] = row[:, 0]
+        context.enqueue({"past": cache, "row": row, "at": at}, {"present": cache, "sums": sums})
+        context.wait()
+        np.testing.assert_array_equal(cache, expected)
+        np.testing.assert_allclose(sums, expected.sum(1), atol=1e-6)
+
+
 def test_a_stop_token_ends_only_its_own_sequence(generator):
     prompts = [[3, 4], [9, 1]]
     whole = [greedy(prompt, 10) for prompt in prompts]

@@ -4,10 +4,12 @@
 
 #include "compile/compile.h"
 #include "ir/builder.h"
+#include "plan/variant.h"
 #include "runtime/runner.h"
 #include "support/expectations.h"
 #include "support/fake_device.h"
 #include "support/sample_graphs.h"
+#include "tune/efforts.h"
 #include "tune/trial.h"
 
 namespace ingot::test {
@@ -167,6 +169,13 @@ TEST_F(TunerTest, CloseRivalsMeetAgainInTheWholePlan) {
   EXPECT_EQ(device_.timings, 0);
 }
 
+TEST(Variants, FollowTheSizeOfOperandsEvenIfOneIsEmpty) {
+  const auto rows = [](const Expr& count) { return Operand{DType::f32, {count, 8}, {8, 1}}; };
+  const Expr past = Expr::symbol(0), fresh = Expr::symbol(1);
+  const Task task{.inputs = {rows(past), rows(fresh)}, .outputs = {rows(past + fresh)}};
+  EXPECT_EQ(problem_size(task).evaluate({{0, 0}, {1, 100}}), 1600);
+}
+
 TEST_F(TunerTest, AWideProfileRunsEachSizeWithItsOwnWinner) {
   const Graph graph = layer_graph();
   plan_ = make_plan(graph, {{{0, {1, 64}}}}, options_, device_, device_.target());
@@ -183,6 +192,23 @@ TEST_F(TunerTest, AWideProfileRunsEachSizeWithItsOwnWinner) {
     expect_outputs(graph, inputs, runner.run(inputs));
     EXPECT_THAT(device_.history, testing::ElementsAre(std::pair(kernel, false), std::pair(kernel, true)));
   }
+}
+
+TEST(Efforts, AreLessOnlyForTheMinorTasksOfALargePlan) {
+  Plan plan;
+  for (int i = 0; i < 100; ++i) {
+    plan.routines.push_back({.task = {.anchor_inputs = i}});
+    plan.steps.push_back({.routine = i});
+  }
+  plan.steps.insert(plan.steps.end(), 50, {.routine = 0});
+  const auto time = [](const Task& task) { return 1.0 + task.anchor_inputs; };
+  std::vector<int> expected(100, 3);
+  std::fill_n(expected.begin() + 1, 40, 1);
+  EXPECT_EQ(efforts_for(plan, 3, time), expected);
+  EXPECT_THAT(efforts_for(plan, 4, time), testing::Each(4));
+  plan.routines.resize(60);
+  plan.steps.resize(60);
+  EXPECT_THAT(efforts_for(plan, 3, time), testing::Each(3));
 }
 
 TEST_F(TunerTest, ATrialMeasuresErrorAndTime) {
