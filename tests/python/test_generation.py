@@ -45,9 +45,11 @@ def grouped_decoder(has_past=True):
     """In ONNX Runtime GenAI's form, or without a past as the first of two files."""
     names = [f'"{{}}.0.{part}"' for part in ("key", "value")]
     past, present = ([name.format(prefix) for name in names] for prefix in ("past_key_values", "present"))
+    inputs = "".join(f", float[B, 2, P, 16] {name}" for name in past) if has_past else ""
+    outputs = "".join(f", float[B, 2, T, 16] {name}" for name in present)
     made = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
-        g (int64[B, L] input_ids, int64[B, T] attention_mask {"".join(f", float[B, 2, P, 16] {n}" for n in past) * has_past})
-        => (float[B, L, 32] logits {"".join(f", float[B, 2, T, 16] {name}" for name in present)}) <int64[1] one = {{1}}> {{
+        g (int64[B, L] input_ids, int64[B, T] attention_mask {inputs})
+        => (float[B, L, 32] logits {outputs}) <int64[1] one = {{1}}> {{
         x = Gather(table, input_ids)
         lengths = ReduceSum<keepdims = 0>(attention_mask, one)
         last = Sub(lengths, one)

@@ -52,7 +52,7 @@ std::string Outcome::headline() const {
                        milliseconds("result_99.00_percentile_latency_ns"));
   }
   const bool is_single = settings_.scenario == SingleStream;
-  const std::string measured =
+  std::string measured =
       is_single ? fmt::format("p90 latency {:.3f} ms", milliseconds("result_90.00_percentile_latency_ns"))
                 : fmt::format("p99 latency {:.3f} ms", milliseconds("result_99.00_percentile_per_query_latency_ns"));
   if (!met("early_stopping_met")) return measured;

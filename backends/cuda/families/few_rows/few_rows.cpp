@@ -83,7 +83,8 @@ struct Layout {
     staged = way(2 * std::int64_t{target.processors}, std::min(layer.coding ? 64 << 10 : 96 << 10, half),
                  std::min(kMostRows / 2, kMostStagedBytes / pitch()), true);
     // Expanding codes needs more warps than streaming does.
-    held = way(std::int64_t{layer.coding ? 2 : 1} * target.processors, half - 1024 - shared_bytes({}, kMostRows, false), kMostRows, false);
+    held = way(std::int64_t{layer.coding ? 2 : 1} * target.processors, half - 1024 - shared_bytes({}, kMostRows, false),
+               kMostRows, false);
   }
 
   /// Of the activations in shared memory. It keeps the lanes that read together in different banks.
