@@ -91,6 +91,9 @@ class CudaExecutor final : public Executor {
   }
 
   Queueing capture(Queueing work) override { return cuda::record(*gpu_, std::move(work)); }
+  void begin_step(int step, std::span<const int> awaited, Handle stream) override {
+    cuda::begin_step(step, awaited, stream);
+  }
   Launcher create_launcher() override { return patching_launcher(gpu_); }
 
   bool is_capturing(Handle stream) override {

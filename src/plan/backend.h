@@ -97,6 +97,8 @@ class Executor {
   /// it all again on any stream: CUDA graphs. Only kernels and copy() may be given that stream. A device with no such
   /// thing returns `work` itself.
   virtual std::function<void(Handle)> capture(std::function<void(Handle)> work) = 0;
+  /// In a recording, says that what follows is a step that need wait only for some earlier ones.
+  virtual void begin_step(int /*step*/, std::span<const int> /*awaited*/, Handle /*stream*/) {}
   /// For work that is never quite the same twice, under the same rules. It may get cheaper as runs resemble each other.
   virtual Launcher create_launcher() {
     return [](const std::function<void(Handle)>& work, Handle stream) { work(stream); };

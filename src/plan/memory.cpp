@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/memory.h"
+#include "plan/lanes.h"
 
 namespace ingot {
 namespace {
@@ -64,11 +65,12 @@ std::size_t best_offset(std::vector<Placed> neighbours, std::size_t bytes) {
 
 std::vector<Lifetime> lifetimes_of(const Plan& plan) {
   std::vector<Lifetime> lifetimes(plan.buffers.size());
+  const std::vector<StepOrder> order = order_of(plan);
   for (int step = 0; step < std::ssize(plan.steps); ++step) {
     for (const auto* operands : {&plan.steps[step].inputs, &plan.steps[step].outputs}) {
       for (const int buffer : *operands) {
         Lifetime& lifetime = lifetimes[buffer];
-        lifetime = {lifetime.last < 0 ? step : lifetime.first, step};
+        lifetime = {lifetime.last < 0 ? step : lifetime.first, std::max(lifetime.last, order[step].overlaps_until)};
       }
     }
   }

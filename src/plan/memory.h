@@ -29,7 +29,7 @@ struct ArenaLayout {
 
 inline constexpr std::size_t kArenaAlignment = 256;
 
-/// For each of the plan's buffers.
+/// For each of the plan's buffers. It lasts until no step that may run beside one of its users is left.
 std::vector<Lifetime> lifetimes_of(const Plan& plan);
 
 /// Keeps blocks apart if their lifetimes overlap: the largest first, each in the smallest gap that holds it.

@@ -112,7 +112,8 @@ struct Plan {
   /// that follow the last of `constants`.
   std::shared_ptr<Plan> setup;
   std::vector<Cache> caches;
-  INGOT_FIELDS("plan", inputs, outputs, checks, constants, buffers, routines, steps, setup, caches)
+  int lanes = 1;  ///< The most steps that may run at once.
+  INGOT_FIELDS("plan", inputs, outputs, checks, constants, buffers, routines, steps, setup, caches, lanes)
 };
 
 std::string text(const Plan& plan);

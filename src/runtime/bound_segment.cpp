@@ -40,7 +40,7 @@ void BoundSegment::prepare(SegmentMemory& earlier, std::size_t room) {
   auto condition = segment_.bypass_conditions.begin();
   for (int index = segment_.begin, resume = 0; index < segment_.end; ++index) {
     const Step& step = plan.steps[index];
-    Block& workspace = blocks.emplace_back(0, Lifetime{index, index});
+    Block& workspace = blocks.emplace_back(0, Lifetime{index, program_.order[index].overlaps_until});
     if (index < resume || (step.bypassed > 0 && sizes_[*condition++] == 0)) continue;
     resume = index + 1 + step.bypassed;
     workspace.bytes = steps_.emplace_back(index, bind(index, earlier)).binding->bound.workspace_bytes;
@@ -109,15 +109,19 @@ void BoundSegment::launch_step(const BoundStep& own, RunState& state, const std:
                              ((segment_.begin + (&own - steps_.data())) % 2 == 1) != flipped, own.upcoming});
 }
 
-void BoundSegment::launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena,
+void BoundSegment::launch_all(Steps steps, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
                               Handle stream) const {
-  for (const BoundStep& step : steps_) launch_step(step, state, buffers, arena, stream, false);
+  // Steps that are left out still pass on what they would have waited for.
+  for (int next = segment_.begin; const BoundStep& step : steps) {
+    for (; next <= step.index; ++next) state.executor.begin_step(next, program_.order[next].awaited, stream);
+    launch_step(step, state, buffers, arena, stream, false);
+  }
 }
 
 void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats,
                           const Launcher& launcher) {
   if (steps_.empty()) return;
-  if (state.capturing) return launch_all(state, buffers, arena, state.stream);
+  if (state.capturing) return launch_all(steps_, state, buffers, arena, state.stream);
 
   std::swap(addresses_, last_addresses_);
   addresses_.assign(1, arena);
@@ -128,9 +132,20 @@ void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, st
     // A graph costs as much as several runs, so it is not made for what has come back only by chance.
     constexpr int kOften = 4;
     if (++recording.visits < kOften && !(repeats && addresses_ == last_addresses_))
-      return launcher([&](Handle stream) { launch_all(state, buffers, arena, stream); }, state.stream);
-    recording.replay = state.executor.capture(
-        [this, &state, buffers, arena](Handle stream) { launch_all(state, buffers, arena, stream); });
+      return launcher([&](Handle stream) { launch_all(steps_, state, buffers, arena, stream); }, state.stream);
+    // A graph with branches is slow to launch. Where the GPU has been left idle, a short one keeps it busy meanwhile.
+    const std::size_t kOpening = getenv("INGOT_OPENING") ? atoi(getenv("INGOT_OPENING")) : 8;
+    const bool has_opening = program_.plan.lanes > 1 && program_.segments.size() > 1 && steps_.size() > 4 * kOpening;
+    const std::size_t opening = has_opening ? kOpening : 0;
+    const auto record = [&](Steps steps) {
+      return state.executor.capture(
+          [this, steps, &state, buffers, arena](Handle stream) { launch_all(steps, state, buffers, arena, stream); });
+    };
+    recording.replay = [first = record(Steps(steps_).first(opening)),
+                        rest = record(Steps(steps_).subspan(opening))](Handle stream) {
+      first(stream);
+      rest(stream);
+    };
   }
   recording.replay(state.stream);
 }

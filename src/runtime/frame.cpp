@@ -19,11 +19,11 @@ Frame::Frame(const Program& program, RunState& state)
     if (buffer.kind == Buffer::Kind::constant) addresses_[i] = program.device_constants[buffer.index];
     if (buffer.kind == Buffer::Kind::input) inputs_.emplace_back(i, buffer.index);
   }
-  if (const std::size_t count = program.sizes_for_host.size(); count > 0) {
+  if (const std::size_t count = program.read_backs.size(); count > 0) {
     const auto entered = state.executor.enter();
-    sizes_for_host_ = state.executor.allocate_pinned(count * kBufferAlignment);
-    for (std::size_t i = 0; i < count; ++i)
-      addresses_[program.sizes_for_host[i]] = static_cast<std::byte*>(sizes_for_host_.get()) + i * kBufferAlignment;
+    read_backs_ = state.executor.allocate_pinned(count * kBufferAlignment);
+    for (std::size_t i = 0; const auto& [buffer, read_back] : program.read_backs)
+      addresses_[buffer] = static_cast<std::byte*>(read_backs_.get()) + i++ * kBufferAlignment;
   }
   for (SegmentState& segment : segments_) segment.launcher = state.executor.create_launcher();
   for (std::size_t i = 1; i < segments_.size(); ++i) {
@@ -40,6 +40,7 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
   for (std::size_t i = 0; i < outputs_.size(); ++i)
     outputs_[i].destination = destinations.empty() ? none : destinations[i];
   place_inputs(inputs);
+  for (const auto& [buffer, read_back] : program_.read_backs) mark_as_unwritten(addresses_[buffer]);
 
   for (std::size_t index = 0; index < segments_.size(); ++index) {
     const Segment& segment = program_.segments[index];

@@ -65,6 +65,7 @@ class Frame {
   std::vector<Tensor> run_loop(const Step& step, const Segment& segment, SegmentState& own);
   std::vector<Tensor> device_tensors(std::span<const int> buffers) const;
   Tensor host_tensor(int buffer) const;
+  Tensor sizes_in(int buffer, const Observer* observer) const;
 
   const Program& program_;
   RunState& state_;
@@ -72,7 +73,7 @@ class Frame {
   std::vector<Reserve> staged_inputs_;
   std::vector<Output> outputs_;
   Reserve draws_;
-  std::shared_ptr<void> sizes_for_host_;
+  std::shared_ptr<void> read_backs_;
   std::vector<void*> addresses_;             // Of each of the plan's buffers, in this run.
   std::vector<std::pair<int, int>> inputs_;  // Each input buffer, and its index among the inputs.
   // Where each output starts, in order, and the furthest that it or an earlier one reaches.

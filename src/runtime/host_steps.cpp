@@ -90,7 +90,7 @@ std::vector<Tensor> Frame::run_host_step(const Segment& segment, SegmentState& o
   if (own.plugin) {
     own.plugin->run(addresses_);  // It binds no symbol, so its results already have their places.
   } else if (is<op::BindDims>(op)) {
-    const Extents sizes = integers_of(host_tensor(step.inputs[0]));
+    const Extents sizes = integers_of(sizes_in(step.inputs[0], observer));
     segment.results.bind([&](std::size_t) -> const Extents& { return sizes; }, state_.symbols);
   } else {
     results = is<op::If>(op) ? run_if(step, own, observer) : run_loop(step, segment, own);
@@ -160,12 +160,22 @@ std::vector<Tensor> Frame::device_tensors(std::span<const int> buffers) const {
   return tensors;
 }
 
+Tensor Frame::sizes_in(int buffer, const Observer* observer) const {
+  const auto read_back = program_.read_backs.find(buffer);
+  if (read_back == program_.read_backs.end()) return host_tensor(buffer);
+  const Type& type = program_.plan.buffers[buffer].type;
+  Tensor sizes = Tensor::borrow(addresses_[buffer], type.dtype, evaluate(type.shape, state_.symbols));
+  // An observer may have queued the writer several times.
+  if (read_back->second.is_written_once && observer == nullptr) {
+    wait_for_sizes(sizes.data(), sizes.count(), state_);
+  } else {
+    state_.executor.synchronize(state_.stream);
+  }
+  return sizes;
+}
+
 Tensor Frame::host_tensor(int buffer) const {
   const auto& [kind, index, type] = program_.plan.buffers[buffer];
-  if (std::ranges::binary_search(program_.sizes_for_host, buffer)) {
-    state_.executor.synchronize(state_.stream);
-    return Tensor::borrow(addresses_[buffer], type.dtype, evaluate(type.shape, state_.symbols));
-  }
   if (kind != Buffer::Kind::constant) return on_host(device_tensors({&buffer, 1})[0], state_);
   return Tensor::borrow(program_.host_constants[index].data(), type.dtype, evaluate(type.shape, state_.symbols));
 }

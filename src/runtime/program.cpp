@@ -57,8 +57,7 @@ void furnish_segments(Program& program, const Scope& scope) {
   for (int i = 0; i < std::ssize(plan.buffers); ++i) {
     const Buffer& buffer = plan.buffers[i];
     if (buffer.kind == Buffer::Kind::output) assign(plan.outputs[buffer.index].shape, &Segment::outputs, i);
-    if (buffer.kind == Buffer::Kind::scratch && program.lifetimes[i].last >= 0 &&
-        !std::ranges::binary_search(program.sizes_for_host, i)) {
+    if (buffer.kind == Buffer::Kind::scratch && program.lifetimes[i].last >= 0 && !program.read_backs.contains(i)) {
       assign(buffer.type.shape, &Segment::scratch, i);
     }
   }
@@ -101,23 +100,6 @@ void write_formulas(const Plan& plan, Segment& segment) {
   }
 }
 
-std::vector<int> find_sizes_for_host(const Plan& plan) {
-  std::set<int> found;
-  const auto binds_dims = [](const Step& step) { return step.host_op && is<op::BindDims>(*step.host_op); };
-  for (const Step& step : plan.steps) {
-    if (!binds_dims(step)) continue;
-    const auto& [kind, index, type] = plan.buffers[step.inputs[0]];
-    if (kind == Buffer::Kind::scratch &&
-        provably(less_equal(product(type.shape) * size_of(type.dtype), kBufferAlignment)))
-      found.insert(step.inputs[0]);
-  }
-  for (const Step& step : plan.steps) {
-    for (const int buffer : binds_dims(step) ? std::vector<int>() : step.inputs) found.erase(buffer);
-    for (const int buffer : step.host_op ? step.outputs : std::vector<int>()) found.erase(buffer);
-  }
-  return {found.begin(), found.end()};
-}
-
 bool indexes_by_data(const Task& task) {
   return std::ranges::count(task.nest.code, Opcode::as_index, &Instruction::opcode) > 0 ||
          std::ranges::any_of(task.parts, indexes_by_data) || std::ranges::any_of(task.members, indexes_by_data);
@@ -153,8 +135,9 @@ std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, cons
     }
     segments.back().end = i + 1;
   }
+  program->order = order_of(plan);
   program->lifetimes = lifetimes_of(plan);
-  if (!is_host(executor)) program->sizes_for_host = find_sizes_for_host(plan);
+  if (!is_host(executor)) program->read_backs = find_read_backs(plan);
   furnish_segments(*program, scope);
   for (Segment& segment : segments) write_formulas(plan, segment);
 

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "plan/backend.h"
+#include "plan/lanes.h"
 #include "plan/memory.h"
+#include "runtime/read_backs.h"
 #include "runtime/signature.h"
 #include "sym/formulas.h"
 
@@ -59,9 +61,9 @@ struct Program {
   std::vector<std::string> input_names, output_names;  ///< For errors. A body names only its inputs.
   Signature inputs;
   std::vector<Segment> segments;
+  std::vector<StepOrder> order;
   std::vector<Lifetime> lifetimes;
-  /// The small buffers that kernels write only for a BindDims to read. They lie on the host, which saves a copy.
-  std::vector<int> sizes_for_host;
+  ReadBacks read_backs;
 
   std::vector<Tensor> host_constants;  ///< The plan's, aligned, and then those that its setup made.
   std::shared_ptr<void> constant_memory;

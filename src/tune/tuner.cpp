@@ -12,6 +12,7 @@
 #include "plan/text.h"
 #include "schedule/bypasses.h"
 #include "schedule/pairs.h"
+#include "tune/branches.h"
 #include "tune/efforts.h"
 #include "tune/rehearsal.h"
 #include "tune/subject.h"
@@ -64,6 +65,7 @@ class Tuner {
     std::erase_if(undecided,
                   [&](const auto& pair) { return !keeps_together(subject_of(plan.routines[pair.second].task)); });
     join_pairs(plan, undecided);
+    if (target_.backend != "cpu") open_lanes(plan, typical, estimate_at(typical));
     if (on_gpu && options_.effort >= kEffortToRehearse) hold_final(plan, typical);
     for (const Subject& subject : subjects_) remember_winners(subject);
     cache_.save();

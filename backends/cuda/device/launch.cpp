@@ -1,6 +1,6 @@
 #include "cuda/device/launch.h"
 
-#include <utility>
+#include <algorithm>
 
 #include "cuda/device/driver.h"
 
@@ -54,22 +54,27 @@ KernelGraph::KernelGraph(Gpu& gpu) : gpu_(gpu) {
   graph_ = gpu_.own(graph, driver().cuGraphDestroy);
 }
 
-void KernelGraph::add(const KernelLaunch& launch) {
+std::size_t KernelGraph::add(const KernelLaunch& launch, std::span<const std::size_t> after) {
   Addresses addresses = addresses_of(launch.parameters);
   const CUDA_KERNEL_NODE_PARAMS kernel = node_of(launch, addresses);
-  const bool overlaps = !std::exchange(last_is_cooperative_, launch.grid.is_cooperative) &&
-                        !launch.grid.is_cooperative && launch.starts_early && !nodes_.empty() &&
-                        driver().cuGraphAddDependencies != nullptr;
-  const CUgraphNode* waits_for = nodes_.empty() || overlaps ? nullptr : &nodes_.back();
+  const bool overlaps = !launch.grid.is_cooperative && launch.starts_early &&
+                        driver().cuGraphAddDependencies != nullptr &&
+                        std::ranges::none_of(after, [this](std::size_t earlier) { return is_cooperative_[earlier]; });
+  std::vector<CUgraphNode> awaited;
+  for (const std::size_t earlier : after) awaited.push_back(nodes_[earlier]);
   CUgraphNode node = nullptr;
-  check(driver().cuGraphAddKernelNode(&node, graph_.get(), waits_for, waits_for ? 1 : 0, &kernel), kDoing);
+  check(driver().cuGraphAddKernelNode(&node, graph_.get(), awaited.data(), overlaps ? 0 : awaited.size(), &kernel),
+        kDoing);
   const Configuration configuration(launch.grid, false, nullptr);
   for (const CUlaunchAttribute& attribute : std::span(configuration.attrs, configuration.numAttrs))
     check(driver().cuGraphKernelNodeSetAttribute(node, attribute.id, &attribute.value), kDoing);
   const CUgraphEdgeData edge{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                              .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-  if (overlaps) check(driver().cuGraphAddDependencies(graph_.get(), &nodes_.back(), &node, &edge, 1), kDoing);
+  for (const CUgraphNode& earlier : std::span(awaited).first(overlaps ? awaited.size() : 0))
+    check(driver().cuGraphAddDependencies(graph_.get(), &earlier, &node, &edge, 1), kDoing);
   nodes_.push_back(node);
+  is_cooperative_.push_back(launch.grid.is_cooperative);
+  return nodes_.size() - 1;
 }
 
 void KernelGraph::instantiate(bool may_change) {

@@ -30,11 +30,11 @@ struct KernelLaunch {
   void queue(Handle stream) const;
 };
 
-/// A line of kernels.
 class KernelGraph {
  public:
   explicit KernelGraph(Gpu& gpu);
-  void add(const KernelLaunch& launch);
+  /// Nodes are numbered from 0. Returns the new one.
+  std::size_t add(const KernelLaunch& launch, std::span<const std::size_t> after);
   /// After the last add(). Without `may_change`, it then keeps less.
   void instantiate(bool may_change);
   /// For later launches. The function and the size of its clusters must stay the same.
@@ -46,7 +46,7 @@ class KernelGraph {
   std::shared_ptr<CUgraph_st> graph_;
   std::shared_ptr<CUgraphExec_st> executable_;
   std::vector<CUgraphNode> nodes_;
-  bool last_is_cooperative_ = false;
+  std::vector<bool> is_cooperative_;
 };
 
 }  // namespace ingot::cuda

@@ -101,7 +101,8 @@ class Stretch {
     if (streak_ < kOften || now_.size() < kOften) return;
     graph_.reset();
     KernelGraph graph(gpu);
-    for (std::size_t i = 0; i < now_.size(); ++i) graph.add(now_[i]);
+    std::vector<std::size_t> last;
+    for (std::size_t i = 0; i < now_.size(); ++i) last = {graph.add(now_[i], last)};
     graph.instantiate(true);
     graph_.emplace(std::move(graph));
     built_.clear();

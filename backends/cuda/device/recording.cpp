@@ -1,5 +1,7 @@
 #include "cuda/device/recording.h"
 
+#include <algorithm>
+#include <map>
 #include <utility>
 
 namespace ingot::cuda {
@@ -18,7 +20,16 @@ class Recording final : public StandIn {
 
   void add(const KernelLaunch& launch) override {
     if (!graph_) graph_ = std::make_shared<KernelGraph>(gpu_);
-    graph_->add(launch);
+    Nodes& ends = ends_[step_];
+    ends = {graph_->add(launch, ends)};
+  }
+
+  void begin_step(int step, std::span<const int> awaited) override {
+    Nodes ends;
+    for (const int earlier : awaited) std::ranges::copy(ends_[earlier], std::back_inserter(ends));
+    std::ranges::sort(ends);
+    ends.erase(std::ranges::unique(ends).begin(), ends.end());
+    ends_[step_ = step] = std::move(ends);
   }
 
   std::vector<Queueing> finish() {
@@ -27,8 +38,11 @@ class Recording final : public StandIn {
   }
 
  private:
+  using Nodes = std::vector<std::size_t>;
+
   void close_graph() {
     if (!graph_) return;
+    ends_.clear();
     graph_->instantiate(false);
     pieces_.emplace_back([graph = std::exchange(graph_, nullptr)](Handle stream) { graph->launch(stream); });
   }
@@ -36,6 +50,8 @@ class Recording final : public StandIn {
   Gpu& gpu_;
   std::vector<Queueing> pieces_;
   std::shared_ptr<KernelGraph> graph_;
+  std::map<int, Nodes> ends_;  // Of the open graph: those after which each step is done, as far as it has come.
+  int step_ = -1;
 };
 
 }  // namespace
@@ -55,6 +71,10 @@ Queueing record(Gpu& gpu, Queueing work) {
 }
 
 bool is_recording(Handle stream) { return stream != nullptr && stream == current; }
+
+void begin_step(int step, std::span<const int> awaited, Handle stream) {
+  if (is_recording(stream)) current->begin_step(step, awaited);
+}
 
 void queue_outside_graphs(Queueing work, Handle stream) {
   is_recording(stream) ? current->add(std::move(work)) : work(stream);

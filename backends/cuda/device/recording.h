@@ -22,6 +22,7 @@ class StandIn {
   Handle stream() { return this; }
   virtual void add(const KernelLaunch& launch) = 0;
   virtual void add(Queueing work) = 0;
+  virtual void begin_step(int /*step*/, std::span<const int> /*awaited*/) {}
 
  private:
   StandIn* outer_;
@@ -32,6 +33,9 @@ Queueing record(Gpu& gpu, Queueing work);
 
 /// Whether `stream` is a StandIn's.
 bool is_recording(Handle stream);
+
+/// As Executor::begin_step.
+void begin_step(int step, std::span<const int> awaited, Handle stream);
 
 /// For what cannot be a node, such as a library's kernels: calls `work` now or, in a recording, on every replay.
 void queue_outside_graphs(Queueing work, Handle stream);
