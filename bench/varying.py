@@ -74,10 +74,14 @@ def fixed(net: nn.Module, side: int, folder: Path) -> Exported:
     return Exported(())
 
 
-def yolo_with_nms(folder: Path) -> Exported:
+def yolo_with_nms(folder: Path, is_busy: bool) -> Exported:
+    """The seeded scores saturate, so none passes the 300th. In a busy scene they are scaled down until 300 do."""
     net = yolo("yolo11n.yaml").eval()
-    torch.manual_seed(1)  # The image that is timed, so that it has 300 candidates.
-    least = float(net(torch.rand(1, 3, 640, 640))[0, 4:].amax(0).topk(300).values[-1])
+    torch.manual_seed(1)
+    image = torch.rand(1, 3, 640, 640)  # The one that is timed.
+    while (least := float(net(image)[0, 4:].amax(0).topk(300).values[-1])) > 0.5 and is_busy:
+        for name, weights in net.named_parameters():
+            weights /= 4 if re.search(r"cv3\.\d\.2\.weight", name) else 1
 
     def detect(net: nn.Module, x: Tensor) -> Tensor:
         rows = net(x)[0].T
@@ -111,7 +115,8 @@ CASES: dict[str, Callable[[Path], Exported]] = {
     "yolo11n": lambda folder: images(yolo("yolo11n.yaml", dynamic=True), folder),
     "tf_efficientnet_b0": lambda folder: images(from_timm("tf_efficientnet_b0", 224), folder),
     "yolo11n_fixed": lambda folder: fixed(yolo("yolo11n.yaml"), 640, folder),
-    "yolo11n_with_nms": yolo_with_nms,
+    "yolo11n_with_nms": lambda folder: yolo_with_nms(folder, False),
+    "yolo11n_with_busy_nms": lambda folder: yolo_with_nms(folder, True),
     "mask_rcnn": mask_rcnn,
 }
 

@@ -22,8 +22,12 @@ struct Box {
   DEVICE bool overlaps(const Box& other, float threshold) const {
     const Box shared{fmaxf(top, other.top), fmaxf(left, other.left), fminf(bottom, other.bottom),
                      fminf(right, other.right)};
-    if (kind != other.kind || shared.bottom <= shared.top || shared.right <= shared.left) return false;
-    return shared.area() / (area() + other.area() - shared.area()) > threshold;
+    const bool meets = kind == other.kind && !(shared.bottom <= shared.top || shared.right <= shared.left);
+    // Only a box close to the threshold needs the slow, exact division.
+    const float joint = area() + other.area() - shared.area(), roughly = __fdividef(shared.area(), joint);
+    const bool is_clear = fabsf(roughly - threshold) > 1e-5f && joint > 1e-30f && joint < 1e30f;
+    if (meets && !is_clear) return shared.area() / joint > threshold;
+    return meets && roughly > threshold;
   }
 };
 
@@ -59,9 +63,16 @@ struct Suppression {
       __syncthreads();
       const auto hiders_in = [&](int group, u32 among) {
         u32 found = 0;
-#pragma unroll 8
-        for (int i = 0; i < 32 && lives; ++i) found |= u32(own.overlaps(boxes[32 * group + i], threshold)) << i;
-        return found & among;
+        for (u32 rest = lives ? among : 0; rest != 0;) {
+          // Four at a time, so that they overlap. Where fewer are left, the first is tested again.
+          const int first = __ffs(rest) - 1;
+#pragma unroll
+          for (int i = 0; i < 4; ++i, rest &= rest - 1) {
+            const int other = rest != 0 ? __ffs(rest) - 1 : first;
+            found |= u32(own.overlaps(boxes[32 * group + other], threshold)) << other;
+          }
+        }
+        return found;
       };
       const u32 neighbours = hiders_in(warp, (1u << lane) - 1);
       for (int turn = 0; 32 * turn < candidates && count < limit; ++turn) {
@@ -74,9 +85,8 @@ struct Suppression {
           if (alive >> lane & 1 && place < limit) items[place] = item;
           if (lane == 0) survivors[turn] = alive;
         }
-        const u32 hiders = warp > turn ? hiders_in(turn, ~0u) : 0;
         __syncthreads();
-        lives &= !(hiders & survivors[turn]);
+        if (warp > turn) lives &= hiders_in(turn, survivors[turn]) == 0;
         count += __popc(survivors[turn]);
       }
     }
