@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "cuda/emit/bypass.h"
 #include "cuda/emit/members.h"
@@ -40,6 +41,7 @@ bool is_gated(const Task& bypass, int second) {
 /// One of the two kernels of few_rows.cuh.
 struct Way {
   std::int64_t blocks = 0, stages = 0, most_rows = 0;
+  std::int64_t split = 1;  ///< The blocks of a cluster.
 };
 
 struct Layout {
@@ -69,10 +71,11 @@ struct Layout {
   void choose_ways(const Target& target) {
     constexpr std::int64_t kForThePrologue = 2048, kMostStagedBytes = 32 << 10;
     const auto way = [&](std::int64_t most_blocks, std::int64_t room, std::int64_t most_rows, bool stages_rows) {
-      Way made{std::min(layer.tiles(), most_blocks), 0, most_rows};
-      const std::int64_t own_steps = divide_up(divide_up(layer.depth, layer.step()), kWarps);
+      const std::int64_t split = stages_rows ? 1 : split_for(target);
+      Way made{std::min(round_up(layer.tiles(), split), most_blocks / split * split), 0, most_rows, split};
+      const std::int64_t own_steps = divide_up(divide_up(layer.depth, layer.step()), kWarps * split);
       made.stages =
-          std::min(divide_up(layer.tiles(), made.blocks) * own_steps,
+          std::min(divide_up(layer.tiles(), made.blocks) * split * own_steps,
                    std::max<std::int64_t>(room / divide_up(made.blocks, target.processors) / stage_bytes(), 2));
       while (made.most_rows > 0 &&
              shared_bytes(made, made.most_rows, stages_rows) + kForThePrologue > target.shared_bytes)
@@ -83,15 +86,23 @@ struct Layout {
     staged = way(2 * std::int64_t{target.processors}, std::min(layer.coding ? 64 << 10 : 96 << 10, half),
                  std::min(kMostRows / 2, kMostStagedBytes / pitch()), true);
     // Expanding codes needs more warps than streaming does.
-    held = way(std::int64_t{layer.coding ? 2 : 1} * target.processors, half - 1024 - shared_bytes({}, kMostRows, false),
-               kMostRows, false);
+    held = way(std::int64_t{layer.coding ? 2 : 1} * target.processors,
+               half - 1024 - shared_bytes({.split = split_for(target)}, kMostRows, false), kMostRows, false);
+  }
+
+  /// A block that cannot hold its share of the rows reads them again for each tile, which costs as much as the weights.
+  std::int64_t split_for(const Target& target) const {
+    constexpr std::int64_t kHeldDepth = 2048, kLargestCluster = 8;
+    const auto wanted = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(divide_up(layer.depth, kHeldDepth)));
+    return target.architecture == 90 && !getenv("INGOT_NO_SPLIT") ? std::min(wanted, kLargestCluster) : 1;
   }
 
   /// Of the activations in shared memory. It keeps the lanes that read together in different banks.
   std::int64_t pitch() const { return round_up(2 * layer.depth, 128) + (layer.coding ? 16 : 64); }
   std::int64_t stage_bytes() const { return kWarps * products * layer.slot_bytes(); }
   std::int64_t shared_bytes(const Way& way, std::int64_t rows, bool stages_rows) const {
-    return way.stages * stage_bytes() + rows * (2 * kWarps * products * 64 + (stages_rows ? pitch() : 0));
+    const std::int64_t parts = kWarps + (way.split > 1 ? way.split : 0);
+    return way.stages * stage_bytes() + rows * (2 * parts * products * 64 + (stages_rows ? pitch() : 0));
   }
 
   DenseLayer layer;
@@ -188,7 +199,7 @@ extern "C" __global__ __launch_bounds__({threads}, {residents}) void staged(cons
   FewRows<Layer, {staged}>::run_staged(a, feed);
 }}
 extern "C" __global__ __launch_bounds__({threads}, 2) void held(const __grid_constant__ Arguments a, const __grid_constant__ Feed feed) {{
-  FewRows<Layer, {held}>::run_held(a, feed);
+  FewRows<Layer, {held}, {split}>::run_held(a, feed);
 }}
 extern "C" __global__ __launch_bounds__({threads}) void prepare(const __grid_constant__ Arguments a) {{
   FewRows<Layer, {held}>::prepare(a);
@@ -197,7 +208,8 @@ extern "C" __global__ __launch_bounds__({threads}) void prepare(const __grid_con
                                                arg("members", members),
                                                arg("layer", layer.print() + settings + functions),
                                                arg("threads", kThreads), arg("residents", layer.coding ? 2 : 3),
-                                               arg("staged", layout.staged.stages), arg("held", layout.held.stages));
+                                               arg("staged", layout.staged.stages), arg("held", layout.held.stages),
+                                               arg("split", layout.held.split));
 }
 
 class FewRowsKernel final : public OwnKernel {
@@ -277,7 +289,8 @@ class FewRowsKernel final : public OwnKernel {
     const bool stages_rows = rows <= layout_.staged.most_rows;
     const Way& way = stages_rows ? layout_.staged : layout_.held;
     const auto shared_bytes = static_cast<unsigned>(layout_.shared_bytes(way, rows, stages_rows));
-    queue.add(stages_rows ? staged_ : held_, {{grid_extent(way.blocks), 1, 1}, kThreads, shared_bytes}, feed);
+    queue.add(stages_rows ? staged_ : held_,
+              {{grid_extent(way.blocks), 1, 1}, kThreads, shared_bytes, static_cast<unsigned>(way.split)}, feed);
   }
 
   Layout layout_;
