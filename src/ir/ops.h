@@ -191,6 +191,7 @@ struct Attention {
   /// A row whose scores are all minus infinity gives zeros instead of NaN.
   bool zero_empty_rows = false;
   /// If not empty, query i sees only the keys up to i + horizon[0], which is never negative. Only plans hold this form.
+  /// In place of a bias it may have an i64 [B or 1, 1, 1, 1], never negative either, that adds to each batch's horizon.
   Coords horizon;
   INGOT_FIELDS("attention", scale, zero_empty_rows, horizon)
 };

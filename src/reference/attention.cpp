@@ -49,11 +49,14 @@ Work prepare_attention(const op::Attention& attention, int inputs, const Memory&
     if (bias->shape[axis] == 1) bias->strides[axis] = 0;
   }
   const std::int64_t horizon = attention.horizon.empty() ? v[2] : attention.horizon[0].evaluate(symbols);
+  const bool shifts = bias && !is_float(bias->dtype);
   const auto run = [=, &memory](std::int64_t begin, std::int64_t end) {
     std::array<std::int64_t, 3> at{};
     for (std::int64_t row = begin; row < end; ++row) {
       locate(row, rows, at.data());
-      attend(attention, memory, bias ? &*bias : nullptr, horizon, at);
+      const std::int64_t shift =
+          shifts ? load_number(bias->data, bias->dtype, bias->address({at[0], 0, 0, 0})).integer : 0;
+      attend(attention, memory, bias && !shifts ? &*bias : nullptr, horizon + std::min(shift, v[2]), at);
     }
     return true;
   };

@@ -119,7 +119,8 @@ bool suits(const Graph& graph, const Node& heavy, int input, const Operand& oper
       is<op::PackedProduct>(heavy.op) ? input > 0 : operand.constant && input % 2 == 1 && !is<op::Attention>(heavy.op);
   const auto order = preferred_order(graph, heavy, input);
   if (is_weights) return true;
-  if (!order) return is<op::Conv>(heavy.op) || is_float(operand.dtype);
+  if (!order)
+    return is<op::Conv>(heavy.op) || is_float(operand.dtype) == is_float(graph.type(heavy.inputs[input]).dtype);
   if (operand.dtype != dtype) return false;
 
   const std::size_t fastest = order->back();

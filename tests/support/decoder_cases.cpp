@@ -60,6 +60,16 @@ Build cached_attention(std::int64_t queries, std::int64_t groups, std::int64_t g
   };
 }
 
+/// Data says how many keys came before the queries.
+Build shifted_attention(const Expr& queries, std::int64_t size) {
+  return [=](Builder& b, DType dtype) {
+    const Shape keys{batch(), 2, 4 * length() + queries, size};
+    const Value q = input(b, dtype, {batch(), 4, queries, size}), k = input(b, dtype, keys), v = input(b, dtype, keys);
+    const Value lengths = input(b, DType::i64, {batch(), 1, 1, 1}) * 77;
+    return b.add(op::Attention{.scale = 0.3, .horizon = {0}}, {q, k, v, lengths}, {q.type()})[0];
+  };
+}
+
 Value cross_attention(Builder& b, DType dtype) {
   const Shape keys{batch(), 2, 9 * length(), 64};
   const Value q = input(b, dtype, {batch(), 2, 1, 64}), k = input(b, dtype, keys);
@@ -85,10 +95,13 @@ std::vector<KernelCase> decoder_cases() {
       {"few_queries_causal", kBf16, cached_attention(3, 1, 7, 128, false)},
       {"few_queries_odd_heads", kF16, cached_attention(2, 3, 1, 40, true)},
       {"few_queries_tf32", DType::f32, cached_attention(1, 2, 2, 64, true), true},
+      {"few_queries_wide", kF16, cached_attention(4, 1, 5, 256, true)},
+      {"few_queries_after_lengths", kF16, shifted_attention(2, 96)},
       {"few_queries_many_keys", kF16, cross_attention},
   };
   for (KernelCase& one : all) one.has_bypasses = true;
-  all.insert(all.end(), {{"packed_4_bits", kF16, layer(length(), 352, 300, {4})},
+  all.insert(all.end(), {{"attention_after_lengths", kF16, shifted_attention(300, 64)},
+                         {"packed_4_bits", kF16, layer(length(), 352, 300, {4})},
                          {"packed_4_bits_in_bf16", kBf16, layer(length(), 512, 45, {4, 256, true})},
                          {"packed_8_bits", kF16, layer(length(), 208, 136, {8, 16})},
                          {"packed_8_bits_in_bf16", kBf16, layer(length(), 192, 72, {8, 64})}});

@@ -33,6 +33,7 @@ class Attention {
  public:
   Attention(const Task& task, const Bindings& symbols, int threads, Workspace& workspace)
       : op_(std::get<op::Attention>(*task.anchor)),
+        shifts_(task.anchor_inputs > kBias && !is_float(task.inputs[kBias].dtype)),
         limit_(thread_limit(threads)),
         epilogue_(task, symbols, threads, workspace) {
     for (int i = 0; i < task.anchor_inputs; ++i) {
@@ -97,7 +98,9 @@ class Attention {
 
   void attend(const RowCoords& first, std::int64_t rows, const Data& data, const Launch& launch, int thread) const {
     float* scores = scores_.in(launch, thread);
-    const auto keys_seen = [&](std::int64_t row) { return std::min(keys_, first[2] + row + horizon_ + 1); };
+    const float shift = shifts_ ? std::min(*row_of(data, kBias, {first[0]}), static_cast<float>(keys_)) : 0;
+    const std::int64_t horizon = horizon_ + static_cast<std::int64_t>(shift);
+    const auto keys_seen = [&](std::int64_t row) { return std::min(keys_, first[2] + row + horizon + 1); };
     const std::int64_t keys = keys_seen(rows - 1);
     for (std::int64_t row = 0; row < rows && !packs_; ++row) {
       row_kernels().dots(row_of(data, kQueries, {first[0], first[1], first[2] + row}),
@@ -115,7 +118,7 @@ class Attention {
 
     float scales[kQueriesAtOnce];
     std::int64_t scale_offsets[kQueriesAtOnce];
-    const bool biased = inputs_.size() > kBias;
+    const bool biased = inputs_.size() > kBias && !shifts_;
     for (std::int64_t row = 0; row < rows; ++row) {
       const float* bias = biased ? row_of(data, kBias, {first[0], first[1], first[2] + row}) : nullptr;
       std::fill_n(scores + row * scores_stride_ + keys_seen(row), keys - keys_seen(row), 0.F);
@@ -156,6 +159,7 @@ class Attention {
   const GemmKernels& gemm_ = gemm_kernels();
   const ElementwiseKernels& elementwise_ = elementwise_kernels();
   op::Attention op_;
+  bool shifts_;  // Its fourth input adds to the horizon, and is no bias.
   int limit_;
   Epilogue epilogue_;
   std::vector<Source> inputs_;

@@ -8,10 +8,10 @@
 template <int kRows, int kDepth>
 using Panels = Tile<kRows, (kDepth + 63) / 64 * 8>;
 
-/// How many keys, from the first, the queries before `end` can see.
+/// How many keys, from the first, a head's queries before `end` can see.
 template <class P>
-DEVICE Index keys_in_sight(const Arguments& a, Index end) {
-  return P::kIsCausal ? min(P::keys(a), end + P::horizon(a)) : P::keys(a);
+DEVICE Index keys_in_sight(const Arguments& a, Index head, Index end) {
+  return P::kIsCausal ? min(P::keys(a), end + P::horizon(a, head)) : P::keys(a);
 }
 
 template <class P, int kTiles>
@@ -215,7 +215,7 @@ class AttentionRows {
         if (int(lane_ % 4 * 2) >= count - 8 * block - column) score = minus_infinity();
       });
     }
-    if (const Index ahead = first_row_ + P::horizon(a) - first_key; P::kIsCausal && ahead < 8 * kBlocks) {
+    if (const Index ahead = first_row_ + P::horizon(a, head_) - first_key; P::kIsCausal && ahead < 8 * kBlocks) {
       const int seen = int(max(ahead, Index(-16 * kTiles))) + int(lane_ / 4) - int(lane_ % 4 * 2);
       for_each(scores, [&](float& score, int row, int block, int column) {
         if (8 * block + column - 8 * row > seen) score = minus_infinity();

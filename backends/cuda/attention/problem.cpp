@@ -30,6 +30,14 @@ std::string print_exactly(float scale) {
                               : fmt::format("__builtin_bit_cast(float, {:#x}u)", std::bit_cast<std::uint32_t>(scale));
 }
 
+std::string print_horizon(const AttentionProblem& problem) {
+  std::string fixed = print(problem.horizon.value_or(0));
+  if (problem.has_bias || problem.task.anchor_inputs == AttentionProblem::kBias) return fixed;
+  const Operand& shifts = problem.task.inputs[AttentionProblem::kBias];
+  return fmt::format("{} + Index(min(a.in3[{}], i64(keys(a))))", fixed,
+                     print(broadcast_address(shifts, problem.in_head(shifts, 0, 0))));
+}
+
 }  // namespace
 
 bool AttentionProblem::is_one(const Task& task) {
@@ -45,7 +53,7 @@ AttentionProblem::AttentionProblem(const Task& task)
       keys(task.inputs[kKey].shape[2]),
       depth(round_up(task.inputs[kQuery].shape[3].offset(), 16)),
       value_depth(round_up(task.inputs[kValue].shape[3].offset(), 16)),
-      has_bias(task.anchor_inputs > kBias) {
+      has_bias(task.anchor_inputs > kBias && is_float(task.inputs[kBias].dtype)) {
   for (const Expr& given : std::get<op::Attention>(*task.anchor).horizon) horizon = given;
 }
 
@@ -72,8 +80,7 @@ std::string AttentionProblem::print() const {
                                              {"heads", heads},
                                              {"heads_per_group", heads / task.inputs[kKey].shape[1]},
                                              {"queries", queries},
-                                             {"keys", keys},
-                                             {"horizon", horizon.value_or(0)}}) +
+                                             {"keys", keys}}) +
                               print_bools({{"kIsCausal", horizon.has_value()}});
   using fmt::arg;
   return fmt::format(
@@ -90,14 +97,16 @@ static constexpr bool kOutputHasVectors = {vectors}, kZeroEmptyRows = {zero};
 static constexpr float kScale = {scale};
 static DEVICE auto bias(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.in{bias_input} + ({bias}); }}
 static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.out0 + ({output}); }}
-{extents})",
+{extents}static DEVICE Index horizon(const Arguments& a, Index i0) {{ return {horizon}; }}
+)",
       arg("arguments", print_arguments(task)), arg("element", storage_type(task.operand_type)),
       arg("bias_type", storage_type(task.inputs[bias_input].dtype)),
       arg("output_type", storage_type(task.outputs[0].dtype)), arg("depth", depth), arg("value_depth", value_depth),
       arg("columns", columns), arg("has_bias", has_bias), arg("by_row", bias_varies_along(2)),
       arg("paired", bias.has_vectors), arg("vectors", output.has_vectors), arg("zero", attention.zero_empty_rows),
       arg("scale", print_exactly(static_cast<float>(attention.scale))), arg("bias_input", bias_input),
-      arg("bias", bias.address), arg("output", output.address), arg("extents", extents));
+      arg("bias", bias.address), arg("output", output.address), arg("extents", extents),
+      arg("horizon", print_horizon(*this)));
 }
 
 }  // namespace ingot::cuda

@@ -34,9 +34,12 @@ Formula progression(const Tensor& tensor, const Coords& at) {
 
 class FormulaFinder {
  public:
+  explicit FormulaFinder(const StandIn& stand_in) : stand_in_(stand_in) {}
+
   Formula of(Value value, const Coords& at) {
     const DType dtype = value.dtype();
     if (--nodes_left_ < 0 || (dtype != DType::i64 && dtype != DType::i32 && dtype != DType::boolean)) return {};
+    if (Formula given = stand_in_ ? stand_in_(value, at) : std::nullopt) return given;
     if (const auto* constant = value.as<op::Constant>()) return progression(constant->value, at);
     if (const auto* dims = value.as<op::Dims>()) return dims->values.size() == 1 ? Formula(dims->values[0]) : Formula();
     if (const auto* custom = value.as<op::Custom>()) return of_range(custom->nest, value, at);
@@ -67,6 +70,7 @@ class FormulaFinder {
     return nest.code[0].at[0].substitute(nest.axes, at);
   }
 
+  const StandIn& stand_in_;
   int nodes_left_ = 32;
 };
 
@@ -115,9 +119,9 @@ Replacement gather_as_views(Value gather) {
 
 }  // namespace
 
-std::optional<Expr> formula_of(Value value, const Coords& at) {
+std::optional<Expr> formula_of(Value value, const Coords& at, const StandIn& stand_in) {
   try {
-    return FormulaFinder().of(value, at);
+    return FormulaFinder(stand_in).of(value, at);
   } catch (const Error&) {  // An Expr overflowed.
     return std::nullopt;
   }

@@ -14,7 +14,9 @@ Replacement tidy_views(Value value, const Sweep& sweep);
 /// Decides conditions on positions, and turns a Gather of evenly spaced positions into views.
 Replacement resolve_positions(Value value, const Sweep& sweep);
 /// The element `at` of an integer or boolean value that follows from positions alone.
-std::optional<Expr> formula_of(Value value, const Coords& at);
+/// `stand_in` is asked first about each value on the way, and may give an Expr for it.
+using StandIn = std::function<std::optional<Expr>(Value, const Coords&)>;
+std::optional<Expr> formula_of(Value value, const Coords& at, const StandIn& stand_in = {});
 /// Makes one read of the two Slices and the Concat that rotate an axis.
 Replacement recognise_rotation(Value value, const Sweep& sweep);
 /// Makes one Slice of a Concat's neighbours that were neighbours in their source too.

@@ -1,4 +1,5 @@
-// Causal masks, however they are spelled, as the one number that they amount to. They are then never stored.
+// Causal masks, however they are spelled, as the one number that they amount to, or one for each sequence. They are
+// then never stored.
 #include <algorithm>
 
 #include "ir/scalar.h"
@@ -46,13 +47,15 @@ Choice truth_of(const Expr& condition) {
 
 class ChoiceFinder {
  public:
+  explicit ChoiceFinder(const StandIn& stand_in) : stand_in_(stand_in) {}
+
   Choices of(Value value, const Coords& at) {
     if (--nodes_left_ < 0) return std::nullopt;
     if (const auto number = uniform(value)) {
       const Number same = to_number(*number, value.dtype());
       return Choice{1, same, same};
     }
-    if (const auto formula = value.dtype() == DType::boolean ? formula_of(value, at) : std::nullopt)
+    if (const auto formula = value.dtype() == DType::boolean ? formula_of(value, at, stand_in_) : std::nullopt)
       return truth_of(*formula);
     const Op& op = value.node().op;
     if (is_view(op)) return of(value.input(0), source_of(op, value.input(0).shape(), value.shape(), at));
@@ -99,6 +102,7 @@ class ChoiceFinder {
     return std::nullopt;
   }
 
+  const StandIn& stand_in_;
   int nodes_left_ = 32;
 };
 
@@ -113,7 +117,7 @@ bool is_causal(const Tensor& stored, std::int64_t horizon) {
   return true;
 }
 
-bool is_causal(Value bias, const Expr& horizon) {
+bool is_causal(Value bias, const Expr& horizon, const StandIn& stand_in = {}) {
   if (is_constant(bias)) {
     return product(bias.shape()) == bias.dim(2) * bias.dim(3) && horizon.constant() &&
            is_causal(contents(bias.builder->graph(), bias.id), horizon.offset());
@@ -121,24 +125,48 @@ bool is_causal(Value bias, const Expr& horizon) {
   Coords at;
   for (const Expr& extent : bias.shape())
     at.push_back(extent == 1 ? 0 : Expr::variable(static_cast<int>(at.size()), extent));
-  Choices choice = ChoiceFinder().of(bias, at);
+  Choices choice = ChoiceFinder(stand_in).of(bias, at);
   if (!choice) return false;
   if (choice->yes.real != 0) choice = Choice{negate(choice->condition), choice->no, choice->yes};
   return choice->yes.real == 0 && choice->no.real < kHiding && choice->condition == less_equal(at[3], at[2] + horizon);
 }
 
+/// The number of keys that each sequence had before its queries, if data gives that and the mask says nothing else.
+std::optional<Value> lengths_in(Value bias) {
+  constexpr int kAfterAxes = 4;
+  const Expr length = Expr::variable(kAfterAxes, INT32_MAX),
+             batch = bias.dim(0) == 1 ? 0 : Expr::variable(0, bias.dim(0));
+  std::optional<Value> lengths;
+  const auto stand_in = [&](Value value, const Coords& at) -> std::optional<Expr> {
+    const auto is_zero = [](Value input) { return uniform(input) == 0.0; };
+    if (lengths || !is_map(value, Fn::max) || std::ranges::none_of(inputs_of(value), is_zero) ||
+        product(value.shape()) != bias.dim(0) || dot(at, dense_strides(value.shape())) != batch)
+      return std::nullopt;
+    lengths = value;
+    return length;
+  };
+  if (!is_causal(bias, length, stand_in) || !lengths) return std::nullopt;
+  return bias.builder->reshape(bias.builder->cast(*lengths, DType::i64), {bias.dim(0), 1, 1, 1});
+}
+
 Replacement find_horizon(Value value, const Sweep& /*sweep*/) {
-  if (!value.as<op::Attention>() || value.node().inputs.size() != 4) return std::nullopt;
+  if (!value.as<op::Attention>() || value.node().inputs.size() != 4 || !is_float(value.input(3).dtype()))
+    return std::nullopt;
   const Value bias = value.input(3);
   const Expr &queries = value.dim(2), &keys = value.input(1).dim(2);
   if (bias.dim(2) != queries || bias.dim(3) != keys) return std::nullopt;
+  const auto causal = [&](const Expr& horizon, std::optional<Value> lengths) {
+    std::vector<Value> inputs{value.input(0), value.input(1), value.input(2)};
+    if (lengths) inputs.push_back(*lengths);
+    const op::Attention attention{.scale = value.as<op::Attention>()->scale, .horizon = {horizon}};
+    return value.builder->add(attention, inputs, {value.type()})[0];
+  };
   // PyTorch lines the first query up with the first key, and decoders with a cache the last with the last.
   for (const Expr& horizon : {Expr(0), keys - queries}) {
-    if (!provably(less_equal(0, horizon)) || !is_causal(bias, horizon)) continue;
-    const op::Attention causal{.scale = value.as<op::Attention>()->scale, .horizon = {horizon}};
-    return value.builder->add(causal, {value.input(0), value.input(1), value.input(2)}, {value.type()})[0];
+    if (provably(less_equal(0, horizon)) && is_causal(bias, horizon)) return causal(horizon, std::nullopt);
   }
-  return std::nullopt;
+  const std::optional<Value> lengths = is_constant(bias) ? std::nullopt : lengths_in(bias);
+  return lengths ? Replacement(causal(0, lengths)) : std::nullopt;
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ class Attention {
  private:
   /// The parts take spans of keys in turn.
   DEVICE Index steps() const {
-    const Index spans = (keys_in_sight<P>(a, first_row_ + kRows) + kSpan - 1) / kSpan;
+    const Index spans = (keys_in_sight<P>(a, head_, first_row_ + kRows) + kSpan - 1) / kSpan;
     return (spans + P::kParts - 1 - part()) / P::kParts;
   }
   static DEVICE Index part() { return P::kParts > 1 ? blockIdx.y : 0; }

@@ -1,19 +1,64 @@
 // Attention for a few queries. A block takes one query of the heads that share some keys, and a part of those keys.
 // Its operands are formulas, so it also turns the query and writes the cache as it reads them.
+//
+// Each warp takes 16 keys at a time, from memory straight into the fragments of mma.sync, whose rows are the heads. Any
+// order along the depth will do, so a lane reads chunks of eight neighbours.
 #pragma once
 
+#include "fragments.cuh"
 #include "vector.cuh"
 
-template <class Problem, class Operands, int kHeads>
+template <class Problem, class Operands>
 struct FewQueries {
-  static constexpr int kThreads = 256, kWarps = kThreads / 32;
-  /// So many lanes share a key, eight of its elements each.
-  static constexpr int kLanes = Operands::kLanes, kAtOnce = kThreads / kLanes;
-  static constexpr int kGroup = Operands::kGroup, kBunches = (kGroup + kHeads - 1) / kHeads;
+  using Element = typename Problem::Element;
+  static constexpr int kThreads = 256, kWarps = kThreads / 32, kAtOnce = 16 * kWarps;
+  static constexpr int kHeads = Operands::kHeads, kGroup = Operands::kGroup, kBunches = (kGroup + kHeads - 1) / kHeads;
+  static constexpr int kLanes = Operands::kLanes;  // That work out one row of a formula, a chunk each.
+  static constexpr int kKeyChunks = (Problem::kDepth + 31) / 32, kValueChunks = (Problem::kColumns + 63) / 64;
   /// A partial result is a weighted sum of values, then the highest score and the sum of the weights.
   static constexpr int kColumns = Problem::kColumns, kPartial = kColumns + 4;
-  static constexpr int kAhead = 4;  // Turns, for which keys are already on their way to the L2 cache.
+  static constexpr int kAhead = 2;  // Turns, for which keys are already on their way to the L2 cache.
   static constexpr float kMasking = -1e20f;
+
+  struct alignas(16) Chunk {
+    static constexpr int kWords = 2 * sizeof(Element);
+    u32 words[kWords];
+
+    static DEVICE Chunk from(const auto& read) {
+      float values[8] = {};
+      read(values);
+      Chunk chunk;
+      store_vector<16 / sizeof(Element)>(reinterpret_cast<Element*>(chunk.words), values, true);
+      return chunk;
+    }
+    DEVICE void load(const Element* from) { *this = *reinterpret_cast<const Chunk*>(from); }
+    DEVICE void store(Element* to) const {
+      EACH_LANE(kWords / 4) __stwb(reinterpret_cast<uint4*>(to) + lane, reinterpret_cast<const uint4*>(words)[lane]);
+    }
+  };
+
+  /// A lane's share of 16 keys and their values.
+  struct Rows {
+    Chunk keys[2][kKeyChunks], values[4][kValueChunks];
+
+    /// Of its values, and of its scores.
+    static DEVICE int row_of(int i) { return i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2; }
+    DEVICE void for_each_key(const auto& visit) {
+      EACH_LANE(2 * kKeyChunks) {
+        visit(keys[lane % 2][lane / 2], lane % 2 * 8 + int(threadIdx.x % 32 / 4), lane / 2 * 4 + int(threadIdx.x % 4));
+      }
+    }
+    DEVICE void for_each_value(const auto& visit) {
+      EACH_LANE(4 * kValueChunks) {
+        visit(values[lane % 4][lane / 4], row_of(lane % 4), lane / 4 * 8 + int(threadIdx.x % 32 / 4));
+      }
+    }
+  };
+
+  /// In a chunk's place. The weights will have pushed the cache out of L2.
+  struct Prefetch {
+    static DEVICE void load(const Element* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
+  };
 
   struct Partial {
     float sum = 0, peak = minus_infinity(), total = 0;
@@ -35,14 +80,16 @@ struct FewQueries {
   static DEVICE void run(const Arguments& a, int parts, int in_clusters) {
     release_next_kernel();
     const FewQueries own(a, parts, blockIdx.x / parts);
-#pragma unroll
-    for (int turn = 0; turn < kAhead; ++turn) own.prefetch((blockIdx.x % parts + turn * parts) * kAtOnce);
+    // Neighbouring rows go to different blocks, so that few keys still spread over them all.
+    const int part = blockIdx.x % parts, first = (threadIdx.x / 32 * parts + part) * 16;
+#pragma unroll 1
+    for (int turn = 0; turn < kAhead; ++turn) own.prefetch(first + turn * parts * kAtOnce);
     wait_for_previous_kernel();
-    own.attend(blockIdx.x % parts);
+    own.attend(part, first);
 #if __CUDA_ARCH__ >= 900
     if (!in_clusters) return;
     asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
-    own.merge_parts(blockIdx.x % parts * kThreads + threadIdx.x, parts * kThreads);
+    own.merge_parts(part * kThreads + threadIdx.x, parts * kThreads);
 #endif
   }
 
@@ -56,86 +103,179 @@ struct FewQueries {
   /// Spare heads of the last bunch repeat the group's last.
   DEVICE Index head(int index) const { return group * kGroup + min(int(bunch) * kHeads + index, kGroup - 1); }
   DEVICE Index head_in_batch(int index) const { return batch * Operands::groups(a) * kGroup + head(index); }
+  DEVICE int keys() const { return Operands::keys(a); }
   DEVICE float* workspace(int part) const {
     return static_cast<float*>(a.workspace) + (i64(unit) * parts + part) * kHeads * kPartial;
   }
   static DEVICE float weight(float score, float peak) { return score == minus_infinity() ? 0 : __expf(score - peak); }
 
-  DEVICE void prefetch(Index first) const {
-    Operands::prefetch(a, batch, group, first + threadIdx.x / kLanes, threadIdx.x % kLanes * 8);
+  DEVICE void prefetch(int first) const {
+    constexpr int kStride = 64 / sizeof(Element);
+    EACH_LANE(4 * kLanes / kStride) {
+      const int row = first + threadIdx.x % 32 / 2, column = (2 * lane + threadIdx.x % 2) * kStride;
+      Operands::old_key(a, batch, group, row, column, Prefetch());
+      Operands::old_value(a, batch, group, row, column, Prefetch());
+    }
   }
 
-  DEVICE void attend(int part) const {
-    __shared__ __align__(16) float queries[kHeads][8 * kLanes], partials[kWarps][kHeads][kPartial];
-    const int column = threadIdx.x % kLanes * 8, place = threadIdx.x / kLanes;
-    const Index keys = Operands::keys(a), seen = Problem::kIsCausal ? query + Operands::horizon(a) + 1 : keys;
-    const bool stores = query == 0 && bunch == 0;
+  DEVICE void attend(int part, int first) const {
+    __shared__ Chunk queries[kHeads][kLanes];
+    __shared__ __align__(16) float partials[kWarps][kHeads][kPartial];
+    const int own_head = threadIdx.x % 32 / 4;
 
-    float sums[kHeads][8] = {}, peaks[kHeads], totals[kHeads] = {};
-    EACH_LANE(kHeads) peaks[lane] = minus_infinity();
-    float q[8] = {};
-    Operands::query(a, batch, head(min(place, kHeads - 1)), query, column, q);
+    // The sums are transposed: their rows are columns of the values, and a lane has them for two heads.
+    float sums[kValueChunks][4][4] = {}, peak = minus_infinity(), total = 0;
 #pragma unroll 1
-    for (Index first = part * kAtOnce, turn = 0; turn == 0 || first < keys; first += parts * kAtOnce, ++turn) {
-      const Index key = first + place, known = min(key, keys - 1);
-      float k[8] = {}, v[8] = {}, biases[kHeads] = {};
-#pragma unroll
-      for (int i = 0; i < kHeads && Problem::kHasBias; ++i)
-        biases[i] = Operands::bias(a, head_in_batch(i), query, known);
-      const bool is_old = __all_sync(~0u, Operands::is_old(a, batch, group, known, column));
-      if (is_old) {
-        Operands::old_key(a, batch, group, known, column, k);
-        Operands::old_value(a, batch, group, known, column, v);
-      } else {
-        Operands::key(a, batch, group, known, column, k);
-        Operands::value(a, batch, group, known, column, v);
+    for (int turn = 0; turn == 0 || first < keys(); first += parts * kAtOnce, ++turn) {
+      float biases[4] = {};
+      EACH_LANE(4 * Problem::kHasBias) {
+        biases[lane] = Operands::bias(a, head_in_batch(own_head), query, min(first + Rows::row_of(lane), keys() - 1));
       }
-      prefetch(first + kAhead * parts * kAtOnce);
-      if (turn == 0) {  // Only now, so that the query and the first keys are read together.
-        if (place < kHeads) EACH_LANE(8) queries[place][column + lane] = q[lane];
-        __syncthreads();
+      Rows rows{};
+      const bool is_old = read_as_old(rows, first);
+      const i64 seen = Problem::kIsCausal ? query + Operands::horizon(a, head_in_batch(0)) + 1 : keys();
+      // The last warps are the likeliest to have no keys, so they work out the query while the others read.
+      if (const int chunk = kThreads - 1 - threadIdx.x; turn == 0 && chunk < kHeads * kLanes) {
+        queries[chunk / kLanes][chunk % kLanes] = Chunk::from(
+            [&](float* to) { Operands::query(a, batch, head(chunk / kLanes), query, chunk % kLanes * 8, to); });
       }
-      if (stores && key < keys && !(is_old && Operands::is_in_place(a)))
-        Operands::keep(a, batch, group, key, column, k, v);
-#pragma unroll
-      for (int i = 0; i < kHeads; ++i) {
-        const auto own = load_vector<8, 4, false>(queries[i] + column);
-        float score = 0;
-        EACH_LANE(8) score += own.lanes[lane] * k[lane];
-#pragma unroll
-        for (int distance = 1; distance < kLanes; distance *= 2) score += __shfl_xor_sync(~0u, score, distance);
-        score = biases[i] <= kMasking ? biases[i] : score * Problem::kScale + biases[i];
-        if (key >= min(keys, seen)) continue;
-        const float peak = fmaxf(peaks[i], score), old = weight(peaks[i], peak), share = weight(score, peak);
-        EACH_LANE(8) sums[i][lane] = sums[i][lane] * old + v[lane] * share;
-        totals[i] = totals[i] * old + share;
-        peaks[i] = peak;
+      if (first < keys()) settle(rows, first, is_old);
+      if (turn == 0) __syncthreads();
+      const int end = min(seen, i64(keys()));
+      if (first >= end) continue;
+
+      float scores[4];
+      score(scores, queries[min(own_head, kHeads - 1)], rows);
+      const float last_peak = peak;
+      EACH_LANE(4) {
+        scores[lane] = biases[lane] <= kMasking ? biases[lane] : scores[lane] * Problem::kScale + biases[lane];
+        if (first + Rows::row_of(lane) >= end) scores[lane] = minus_infinity();
+        peak = fmaxf(peak, scores[lane]);
       }
+      EACH_LANE(2) peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, 1 + lane));
+      const float old = weight(last_peak, peak);
+      total *= old;
+      EACH_LANE(4) total += scores[lane] = weight(scores[lane], peak);
+      const float olds[] = {__shfl_sync(~0u, old, threadIdx.x % 4 * 8), __shfl_sync(~0u, old, threadIdx.x % 4 * 8 + 4)};
+      EACH_LANE(16 * kValueChunks) sums[lane / 16][lane / 4 % 4][lane % 4] *= olds[lane % 2];
+      mix(sums, scores, rows);
     }
 
+    EACH_LANE(2) total += __shfl_xor_sync(~0u, total, 1 + lane);
+    auto& own = partials[threadIdx.x / 32];
+    if (own_head < kHeads) own[own_head][kColumns] = peak, own[own_head][kColumns + 1] = total;
 #pragma unroll
-    for (int i = 0; i < kHeads; ++i) {
-      float peak = peaks[i];
-#pragma unroll
-      for (int distance = kLanes; distance < 32; distance *= 2)
-        peak = fmaxf(peak, __shfl_xor_sync(~0u, peak, distance));
-      const auto over_warp = [share = weight(peaks[i], peak)](float value) {
-        value *= share;
-#pragma unroll
-        for (int distance = kLanes; distance < 32; distance *= 2) value += __shfl_xor_sync(~0u, value, distance);
-        return value;
-      };
-      float* to = partials[threadIdx.x / 32][i];
-      EACH_LANE(8) sums[i][lane] = over_warp(sums[i][lane]);
-      const float total = over_warp(totals[i]);
-      if (threadIdx.x % 32 < kLanes && column < kColumns) store_vector<4>(to + column, sums[i], true);
-      if (threadIdx.x % 32 > 0) continue;
-      to[kColumns] = peak;
-      to[kColumns + 1] = total;
+    for (int i = 0; i < 2 * kValueChunks; ++i) {
+      const int to = threadIdx.x % 4 * 2 + i % 2, column = i / 2 * 64 + own_head * 8;
+      float run[8];
+      EACH_LANE(8) run[lane] = sums[i / 2][lane / 2][lane % 2 * 2 + i % 2];
+      store_vector<4>(own[to] + column, run, to < kHeads && column < kColumns);
     }
     __syncthreads();
+    merge_warps(partials[0][0], part);
+  }
+
+  /// Most rows are old, so all are read as that before they are known to be. Returns whether row `lane % 16` is.
+  DEVICE bool read_as_old(Rows& rows, int first) const {
+    rows.for_each_key([&](Chunk& chunk, int row, int index) {
+      Operands::old_key(a, batch, group, Index(first) + row, 8 * index, chunk);
+    });
+    rows.for_each_value([&](Chunk& chunk, int row, int index) {
+      Operands::old_value(a, batch, group, Index(first) + row, 8 * index, chunk);
+    });
+    const int row = first + threadIdx.x % 16;
+    return Operands::is_old(a, batch, group, min(row, keys() - 1), 0) && row < keys();
+  }
+
+  /// Puts the other rows right, and writes the cache.
+  DEVICE void settle(Rows& rows, int first, bool is_old) const {
+    prefetch(first + kAhead * parts * kAtOnce);
+    const bool stores = query == 0 && bunch == 0;
+    renew(rows, first, __ballot_sync(~0u, !is_old) & 0xffff, stores);
+    if (!stores || Operands::is_in_place(a)) return;
+    rows.for_each_key([&](const Chunk& chunk, int row, int index) {
+      if (first + row < keys()) Operands::keep_key(a, batch, group, first + row, 8 * index, chunk);
+    });
+    rows.for_each_value([&](const Chunk& chunk, int row, int index) {
+      if (first + row < keys()) Operands::keep_value(a, batch, group, first + row, 8 * index, chunk);
+    });
+  }
+
+  /// Works out the rows that have a bit in `fresh`, a few at a time, and deals them to the lanes that hold them.
+  DEVICE void renew(Rows& rows, int first, u32 fresh, bool stores) const {
+    constexpr int kAbreast = 32 / kLanes;
+    __shared__ Chunk dealt[kWarps][2][32];
+    auto& [new_keys, new_values] = dealt[threadIdx.x / 32];
+    const int count = keys() - first, lane = threadIdx.x % 32, column = lane % kLanes * 8;
+    if (fresh == 0) return;
+    // With no weight, a value past the end must still not be NaN.
+    rows.for_each_value([&](Chunk& chunk, int row, int) {
+      if (row >= count) chunk = {};
+    });
+    if (count < 16) fresh &= (1 << count) - 1;
+#pragma unroll 1
+    while (fresh != 0) {
+      const int start = __ffs(fresh) - 1, own = start + lane / kLanes;
+      const u32 these = fresh & ((1 << kAbreast) - 1) << start;
+      if (these >> own & 1) {
+        const Chunk key = Chunk::from([&](float* to) { Operands::key(a, batch, group, first + own, column, to); });
+        const Chunk value = Chunk::from([&](float* to) { Operands::value(a, batch, group, first + own, column, to); });
+        new_keys[lane] = key, new_values[lane] = value;
+        if (stores) Operands::keep_key(a, batch, group, first + own, column, key);
+        if (stores) Operands::keep_value(a, batch, group, first + own, column, value);
+      }
+      __syncwarp();
+      const auto take_from = [&](const Chunk* from) {
+        return [=](Chunk& chunk, int row, int index) {
+          if (these >> row & 1) chunk = from[(row - start) * kLanes + index];
+        };
+      };
+      rows.for_each_key(take_from(new_keys));
+      rows.for_each_value(take_from(new_values));
+      __syncwarp();
+      fresh &= ~these;
+    }
+  }
+
+  static DEVICE void score(float (&scores)[4], const Chunk* query, const Rows& rows) {
+    float blocks[2][4] = {};  // Their last eight rows are spare.
+#pragma unroll
+    for (int i = 0; i < kKeyChunks; ++i) {
+      const Chunk own = query[4 * i + threadIdx.x % 4];
+      EACH_LANE(Chunk::kWords) {
+        const int word = lane / 2 * 2;
+        multiply_fragments<Element>(blocks[lane % 2], {own.words[word], 0, own.words[word + 1], 0},
+                                    rows.keys[lane % 2][i].words + word);
+      }
+    }
+    EACH_LANE(4) scores[lane] = blocks[lane / 2][lane % 2];
+  }
+
+  static DEVICE void mix(float (&sums)[kValueChunks][4][4], const float (&weights)[4], const Rows& rows) {
+#pragma unroll
+    for (int i = 0; i < 4 * kValueChunks; ++i) {
+      const auto word = [&](int row, int index) { return rows.values[row][i / 4].words[index]; };
+      const int pair = i % 4;
+      if constexpr (sizeof(Element) == 2) {
+        const u32 right[] = {Element::pack(weights[0], weights[1]), Element::pack(weights[2], weights[3])};
+        u32 left[4];
+        EACH_LANE(4) left[lane] = __byte_perm(word(lane & 2, pair), word(lane | 1, pair), lane % 2 ? 0x7632 : 0x5410);
+        multiply_fragments<Element>(sums[i / 4][pair], left, right);
+      } else {
+#pragma unroll
+        for (int row = 0; row < 4; row += 2) {
+          const u32 right[] = {__float_as_uint(weights[row]), __float_as_uint(weights[row + 1])};
+          u32 left[4];
+          EACH_LANE(4) left[lane] = word(row + lane / 2, 2 * pair + lane % 2);
+          multiply_fragments<Element>(sums[i / 4][pair], left, right);
+        }
+      }
+    }
+  }
+
+  DEVICE void merge_warps(const float* partials, int part) const {
     for (int at = threadIdx.x; at < kHeads * kColumns; at += kThreads) {
-      const Partial merged = merge_at(partials[0][0], kWarps, at);
+      const Partial merged = merge_at(partials, kWarps, at);
       if (parts == 1) {
         finish(merged, at);
         continue;

@@ -12,23 +12,44 @@
 namespace ingot::cuda {
 namespace {
 
-/// The part of a formula that takes a cache's rows as they were. It costs far less than working out the new ones too.
+bool varies_in_row(const Nest& nest, int instruction) {
+  std::vector<bool> varies;
+  bool has_varying_index = false;
+  for (const Instruction& each : std::span(nest.code).first(instruction + 1)) {
+    const auto uses_column = [&](const Expr& expr) { return expr.uses(nest.axes.back()); };
+    varies.push_back(has_varying_index || uses_column(each.guard) || std::ranges::any_of(each.at, uses_column) ||
+                     std::ranges::any_of(each.args, [&](int arg) { return varies[arg]; }));
+    has_varying_index |= each.opcode == Opcode::as_index && varies.back();
+  }
+  return varies.back();
+}
+
+/// Whether an instruction reads an input just as the task would store it, in chunks.
+bool copies(const Task& task, const Instruction& load) {
+  if (load.opcode != Opcode::load || !is_own_point(task.nest, load.at)) return false;
+  const Operand& input = task.inputs[load.slot];
+  return input.dtype == task.outputs[0].dtype && has_whole_chunks(input) &&
+         (load.guard == 1 || load.guard == less(task.nest.axes[2], input.shape[2]));
+}
+
+/// The rows that a formula takes from an input as they are, as from a cache. They cost far less than the others.
 struct OldRows {
   static std::optional<OldRows> of(const Task& task) {
     const std::vector<Instruction>& code = task.nest.code;
-    const Instruction& choice = code[std::ranges::find(code, Opcode::store, &Instruction::opcode)->args[0]];
-    if (choice.opcode != Opcode::apply || choice.fn != Fn::select) return std::nullopt;
+    const Instruction& result = code[std::ranges::find(code, Opcode::store, &Instruction::opcode)->args[0]];
+    if (copies(task, result)) return OldRows{result.slot};
+    if (result.opcode != Opcode::apply || result.fn != Fn::select || varies_in_row(task.nest, result.args[0]))
+      return std::nullopt;
     for (const int side : {1, 2}) {
-      const Instruction& load = code[choice.args[side]];
-      if (load.opcode == Opcode::load && is_own_point(task.nest, load.at) &&
-          task.inputs[load.slot].dtype == task.outputs[0].dtype)
-        return OldRows{choice.args[0], choice.args[side], side == 1};
+      const Instruction& load = code[result.args[side]];
+      if (copies(task, load)) return OldRows{load.slot, result.args[0], side == 1};
     }
     return std::nullopt;
   }
 
-  int condition, load;  ///< Instructions.
-  bool when;            ///< The value of the condition for an old row.
+  int input;
+  int condition = -1;  ///< The instruction that chooses, if any does.
+  bool when = true;    ///< Its value for an old row.
 };
 
 class OperandsPrinter {
@@ -46,10 +67,9 @@ struct Operands {{
 {tests}  return all;
 }}
 static DEVICE bool is_in_place(const Arguments& a) {{ return {in_place}; }}
-static DEVICE void keep({place}, const float* key, const float* value) {{
-{keeping}}}
-static DEVICE void prefetch(const Arguments& a, Index i0, Index i1, Index i2, Index i3) {{
-{prefetches}}}
+static DEVICE auto horizon(const Arguments& a, Index head) {{
+  return attention::Problem::horizon(attention::wired(a), head);
+}}
 static DEVICE float bias(const Arguments& a, Index head, Index query, Index key) {{
   return float(*attention::Problem::bias(attention::wired(a), head, query, key));
 }}
@@ -59,8 +79,7 @@ static DEVICE void store(const Arguments& a, Index head, Index query, int column
 }};
 )",
                        arg("members", members_), arg("settings", settings), arg("functions", functions_),
-                       arg("place", kPlace), arg("tests", tests_), arg("in_place", in_place_), arg("keeping", keeping_),
-                       arg("prefetches", print_prefetches()));
+                       arg("place", kPlace), arg("tests", tests_), arg("in_place", in_place_));
   }
 
  private:
@@ -79,28 +98,37 @@ static DEVICE void store(const Arguments& a, Index head, Index query, int column
     add_reader(name, wires, task, maker >= 0);
     if (slot == AttentionProblem::kQuery) return;
 
-    const bool is_kept = maker >= 0 && !bypass_.is_internal(maker);
+    const std::int64_t kept = maker < 0 || bypass_.is_internal(maker) ? -1 : wire - std::ssize(bypass_.inputs);
+    add_mover("keep", name, kept < 0 ? "" : print_move("store", fmt::format("out{}", kept), operand));
     const std::optional<OldRows> old = OldRows::of(task);
-    if (is_kept) add_writer(name, wire, operand);
-    if (is_kept && old) {
-      in_place_ += fmt::format(" && a.in{} == a.out{}", wires[task.nest.code[old->load].slot],
-                               wire - std::ssize(bypass_.inputs));
-    } else if (is_kept) {
-      in_place_ += " && false";
+    if (!old) {
+      add_mover("old", name, "");
+      tests_ += "  all = false;\n";
+      return;
     }
-    if (old) {
-      add_reader(fmt::format("old_{}", name), wires, giving(task, old->load), false);
-      add_reader(fmt::format("{}_choice", name), wires, giving(task, old->condition), false);
-      tests_ += fmt::format(R"(  float {0}s[8];
-  EACH_LANE(8) {0}s[lane] = {1:d};
-  {0}_choice(a, batch, head, row, column, {0}s);
-  EACH_LANE(8) all &= {0}s[lane] == {1:d};
-  all &= row < {2};
-)",
-                            name, old->when, cuda::print(task.inputs[task.nest.code[old->load].slot].shape[2]));
-    } else {
-      functions_ += fmt::format("static DEVICE void old_{0}(auto&&... arguments) {{ {0}(arguments...); }}\n", name);
-    }
+    const Operand& past = task.inputs[old->input];
+    const std::string from = fmt::format("in{}", wires[old->input]);
+    add_mover("old", name, print_move("load", from, past));
+    if (kept >= 0) in_place_ += fmt::format(" && a.{} == a.out{}", from, kept);
+    tests_ += fmt::format("  all &= row < {};\n", cuda::print(past.shape[2]));
+    if (old->condition < 0) return;
+    add_reader(fmt::format("{}_choice", name), wires, giving(task, old->condition), false);
+    tests_ +=
+        fmt::format("  float {0}s[8];\n  {0}_choice(a, batch, head, row, column, {0}s);\n  all &= {0}s[0] == {1:d};\n",
+                    name, old->when);
+  }
+
+  /// A statement that hands `chunk` the address of a place in the operand, if there is such a place.
+  static std::string print_move(std::string_view verb, std::string_view buffer, const Operand& operand) {
+    return fmt::format("  if (i2 < {} && i3 < {}) chunk.{}(a.{} + {});\n", cuda::print(operand.shape[2]),
+                       cuda::print(operand.shape[3]), verb, buffer,
+                       cuda::print(operand.address(variables_over(operand.shape))));
+  }
+
+  void add_mover(std::string_view verb, std::string_view noun, std::string_view statements) {
+    functions_ += fmt::format(
+        "static DEVICE void {}_{}(const Arguments& a, Index i0, Index i1, Index i2, Index i3, auto&& chunk) {{\n{}}}\n",
+        verb, noun, statements);
   }
 
   /// The task with the value of this instruction as its result.
@@ -135,35 +163,17 @@ static DEVICE void store(const Arguments& a, Index head, Index query, int column
                               rounds ? "EACH_LANE(8) to[lane] = float(attention::Problem::Element(to[lane]));" : "");
   }
 
-  void add_writer(std::string_view name, std::int64_t wire, const Operand& operand) {
-    NestBuilder store(operand.shape);
-    store.store(0, store.axes(), store.anchor(DType::f32));
-    add_formula(fmt::format("{}_writer", name), {wire}, {.nest = store.finish(), .outputs = {operand}});
-    keeping_ += fmt::format(
-        "  {0}_writer::Epilogue::store({0}_writer::wired(a), batch * {1} + head, row, column, {{}}, {0});\n", name,
-        operand.shape[1].offset());
-  }
-
-  /// Asks L2 for a place in each input that looks like a cache, which the weights will have pushed out of it.
-  std::string print_prefetches() const {
-    const Shape& keys = bypass_.main().inputs[AttentionProblem::kKey].shape;
-    std::string lines;
-    for (std::size_t slot = 0; slot < bypass_.inputs.size(); ++slot) {
-      const Operand& input = bypass_.inputs[slot];
-      const Shape& shape = input.shape;
-      if (shape.size() != 4 || shape[0] != keys[0] || shape[1] != keys[1] || input.strides[3] != 1) continue;
-      lines += fmt::format(
-          "  if (i2 < {} && i3 < {}) asm volatile(\"prefetch.global.L2 [%0];\" ::\"l\"(a.in{} + {}));\n",
-          cuda::print(shape[2]), cuda::print(shape[3]), slot, cuda::print(input.address(variables_over(shape))));
-    }
-    return lines;
-  }
-
   const Task& bypass_;
-  std::string members_, functions_, tests_, keeping_, in_place_ = "true";
+  std::string members_, functions_, tests_, in_place_ = "true";
 };
 
 }  // namespace
+
+bool has_whole_chunks(const Operand& operand) {
+  const auto is_aligned = [](const Expr& elements) { return elements % kRun == 0; };
+  return operand.strides[3] == 1 && is_aligned(operand.offset) &&
+         std::ranges::all_of(std::span(operand.strides).first(3), is_aligned);
+}
 
 std::string print_operands(const Task& bypass, std::string_view settings) {
   return OperandsPrinter(bypass).print(settings);

@@ -154,6 +154,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
   const bool is_ragged = problem.keys.range().min == 0 || problem.keys % (ends_short ? 16 : layout.keys) != 0;
   text += print_ints({{"kLastKeys", layout.last_keys()}, {"kRegisters", layout.registers()}, {"kParts", 1}}) +
           print_bools({{"kKeysAreRagged", is_ragged},
+                       {"kTakesTurns", tiling.groups > 1 && problem.keys.range().max > tiling.keys},
                        {"kLoadsBiasEarly", layout.loads_bias_early()},
                        {"kMaskVariesByBatch", problem.bias_varies_along(0)}}) +
           fmt::format(R"(}};

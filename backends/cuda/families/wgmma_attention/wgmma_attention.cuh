@@ -2,7 +2,8 @@
 //
 // Blocks persist and stride over items, each some queries of one head. One thread keeps TMA loading queries, keys and
 // values into three rings, well into the next item. Each warpgroup takes 64 of the queries. While it weighs one step's
-// keys, the tensor cores are still adding the last step's values.
+// keys, the tensor cores are still adding the last step's values. Groups may take turns to start their products, so
+// that one is always multiplying while the others weigh.
 #pragma once
 
 #include "hopper.cuh"
@@ -98,7 +99,7 @@ struct WgmmaAttention {
   DEVICE int all_steps() const { return max(int((P::keys(a) + kKeys - 1) / kKeys), 1); }
 
   DEVICE int steps_of(const Item& item) const {
-    return max(int((keys_in_sight<P>(a, item.first_row + kRows) + kKeys - 1) / kKeys), 1);
+    return max(int((keys_in_sight<P>(a, item.head, item.first_row + kRows) + kKeys - 1) / kKeys), 1);
   }
 
   /// Under a causal mask later rows cost more, so a block takes two items at a time, from a head's two ends.
@@ -152,15 +153,24 @@ struct WgmmaAttention {
 
   DEVICE void consume(int warp) {
     u8* const staging = static_cast<u8*>(__cvta_shared_to_generic(values.end() + warp * Staging::kBytes));
+    if (warp / 4 == P::kGroups - 1) pass_turn(warp / 4);
     wait_for_previous_kernel();
 #pragma unroll 1
     for (u32 index = first_index(); index < heads() * row_blocks(); index = index_after(index)) {
       const Item item = item_at(index);
       Rows rows(a, item.head, item.first_row + 16 * warp);
-      attend(rows, warp / 4, {0, steps_of(item)});
+      attend(rows, warp / 4, {0, P::kIsCausal ? int(uniform(steps_of(item))) : all_steps()});
       rows.add_up_totals();
       rows.store([&](auto... at) { return staging + Staging{0}.at(at...); });
     }
+    if (warp / 4 == 0) wait_for_turn(0);  // So that no barrier is left half full.
+  }
+
+  static DEVICE void wait_for_turn(int group) {
+    if constexpr (P::kTakesTurns) asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
+  }
+  static DEVICE void pass_turn(int group) {
+    if constexpr (P::kTakesTurns) asm volatile("bar.arrive %0, 256;" ::"r"(1 + (group + 1) % P::kGroups) : "memory");
   }
 
   DEVICE void attend(Rows& rows, int group, Reach reach) {
@@ -196,6 +206,7 @@ struct WgmmaAttention {
     typename Rows::template Scores<kCount> scores;
     if (kIsFirst) queries.wait();
     keys.wait();
+    wait_for_turn(group);
     wgmma::begin();
     const u64 left = wgmma::matrix<128>(queries.tile() + group * 64 * 128), right = wgmma::matrix<128>(keys.tile());
 #pragma unroll
@@ -204,6 +215,7 @@ struct WgmmaAttention {
     }
     wgmma::commit();
     if constexpr (!kIsFirst) mix(rows, earlier, step > 1);
+    pass_turn(group);
     wgmma::wait<kIsFirst ? 0 : 1>();
     pin(scores[0]);
     keys.release();
