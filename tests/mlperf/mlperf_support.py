@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +53,10 @@ def fails(*flags):
     return result
 
 
+def prepare(*arguments):
+    return run(sys.executable, HARNESS.with_name("ingot-mlperf-prepare"), "out", *arguments)
+
+
 def save_model(file, graph, **weights):
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> g {graph}')
     model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
@@ -70,8 +75,12 @@ def logged(key, file="mlperf_log_detail.txt"):
     return json.loads(line.removeprefix(":::MLLOG"))["value"]
 
 
-def responses(dtype):
+def response_list(dtype):
     """From LoadGen's accuracy log, in the order of the samples."""
     entries = json.loads(Path("mlperf_log_accuracy.json").read_text())
     by_sample = {entry["qsl_idx"]: np.frombuffer(bytes.fromhex(entry["data"]), dtype) for entry in entries}
-    return np.array([by_sample[index] for index in range(len(by_sample))])
+    return [by_sample[index] for index in range(len(by_sample))]
+
+
+def responses(dtype):
+    return np.array(response_list(dtype))

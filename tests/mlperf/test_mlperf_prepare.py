@@ -1,7 +1,6 @@
 """From images and a model to an accuracy."""
 
 import shlex
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,10 @@ import pytest
 from PIL import Image
 
 import onnx
-from mlperf_support import HARNESS, passes, responses, run, save_model
+from mlperf_support import passes, prepare, responses, save_model
 
 MEAN = np.array([123.68, 116.78, 103.94])
 COLOURS = {"red.png": (250, 20, 20), "light green.jpg": (120, 200, 120), "more/blue.JPEG": (0, 0, 255)}
-
-
-def prepare(*arguments):
-    return run(sys.executable, HARNESS.with_name("ingot-mlperf-prepare"), "out", *arguments)
 
 
 def channel_classifier(classes, image="N, 3, 224, 224"):

@@ -24,4 +24,12 @@ ingot_glob(sources tools/mlperf)
 add_executable(ingot-mlperf ${sources})
 target_link_libraries(ingot-mlperf PRIVATE ingot_tools loadgen)
 
-configure_file(prepare.py ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ingot-mlperf-prepare @ONLY)
+# The package becomes one file, which runs wherever it is copied.
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} prepare/*.py)
+file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+file(REMOVE_RECURSE ${CMAKE_CURRENT_BINARY_DIR}/script)
+foreach(module ${modules})
+  configure_file(${module} script/${module} @ONLY)
+endforeach()
+execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND python -m zipapp ${CMAKE_CURRENT_BINARY_DIR}/script
+  --main prepare.main:main --python "/usr/bin/env python3" --output ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ingot-mlperf-prepare)

@@ -8,12 +8,12 @@
 
 #include "common/console.h"
 #include "common/stopwatch.h"
-#include "lane.h"
 
 namespace ingot_tools::harness {
 namespace {
 
 constexpr std::int64_t kUsualBatch = 256;  // For an engine that takes any size.
+constexpr int kTimedRuns = 5;              // The first two bind the kernels and record the graph.
 
 std::set<std::int64_t> wanted_sizes(const mlperf::TestSettings& settings, std::int64_t limit) {
   using enum mlperf::TestScenario;
@@ -47,18 +47,17 @@ std::vector<BatchSize> candidates_for(const std::set<std::int64_t>& wanted, cons
   return candidates;
 }
 
-std::vector<BatchSize> fastest_of(std::vector<BatchSize> candidates, const Engines& engines,
-                                  const std::vector<ingot::Tensor>& tables) {
-  constexpr int kRuns = 5;  // The first two bind the kernels and record the graph.
-  Lane lane(std::make_shared<Inference>(engines), tables, {.largest = candidates.front()});
+std::vector<BatchSize> fastest_of(std::vector<BatchSize> candidates, const Engines& engines, const Library& library,
+                                  int runs = kTimedRuns) {
+  const std::unique_ptr<Lane> lane = library.lane(0, {std::make_shared<Inference>(engines), candidates.front()});
   for (BatchSize& batch : candidates) {
     // Rows in order take one copy, which leaves the engine's own time.
     std::vector<std::int32_t> in_order;
-    for (std::int64_t i = 0; i < batch.size; ++i) in_order.push_back(i % tables[0].shape()[0]);
+    for (std::int64_t i = 0; i < batch.size; ++i) in_order.push_back(i % library.loaded().size());
     batch.seconds = std::numeric_limits<double>::infinity();
-    for (int run = 0; run < kRuns; ++run) {
+    for (int run = 0; run < runs; ++run) {
       const Stopwatch stopwatch;
-      lane.run(batch, in_order);
+      lane->run(batch, in_order);
       batch.seconds = std::min(batch.seconds, stopwatch.seconds());
     }
   }
@@ -71,21 +70,21 @@ std::int64_t largest_batch(const Engines& engines, std::int64_t unlimited) {
   return std::ranges::max(batch_ranges(engines, unlimited), {}, &BatchRange::most).most;
 }
 
-void warn_of_waste(const BatchSize& used, const Engines& engines, const std::vector<ingot::Tensor>& tables) {
-  constexpr double kWorthwhileGain = 1.25;
+void warn_of_waste(const BatchSize& used, const Engines& engines, const Library& library) {
+  constexpr double kWorthwhileGain = 1.25, kBriefSeconds = 2e-3;
   constexpr std::int64_t kProbeFactor = 16, kSmallForGpu = 32;
   const std::int64_t largest = largest_batch(engines, kUsualBatch);
   if (largest > used.size) {
     const std::vector<BatchSize> larger =
         candidates_for({std::min(used.size * kProbeFactor, largest)}, engines, largest);
-    const BatchSize probe = fastest_of(larger, engines, tables).back();
+    const BatchSize probe = fastest_of(larger, engines, library).back();
     const double gain = probe.size / probe.seconds / (used.size / used.seconds);
     if (probe.size == used.size || gain < kWorthwhileGain) return;
     warn(
         "A batch size of {} wastes the device: batches of {} give {:.1f} times the throughput. Raise --gpu_batch_size, "
         "or leave it out",
         used.size, probe.size, gain);
-  } else if (used.size < kSmallForGpu && engines[0].device() != ingot::Device::cpu()) {
+  } else if (used.size < kSmallForGpu && used.seconds < kBriefSeconds && engines[0].device() != ingot::Device::cpu()) {
     warn("A batch size of {} wastes most of a GPU, and the engines take no more. Build one for batches of {} or more",
          used.size, kUsualBatch);
   }
@@ -105,10 +104,10 @@ std::int64_t batch_limit(const Engines& engines, const Options& options) {
   return std::min(asked, largest);
 }
 
-std::vector<BatchSize> measure_batch_sizes(const Engines& engines, const std::vector<ingot::Tensor>& tables,
+std::vector<BatchSize> measure_batch_sizes(const Engines& engines, const Library& library,
                                            const mlperf::TestSettings& settings, std::int64_t limit) {
   std::vector<BatchSize> sizes =
-      fastest_of(candidates_for(wanted_sizes(settings, limit), engines, limit), engines, tables);
+      fastest_of(candidates_for(wanted_sizes(settings, limit), engines, limit), engines, library);
   for (const BatchSize& batch : sizes) {
     info("A batch of {} takes {:.3f} ms (engine {}, profile {})", batch.size, batch.seconds * 1e3, batch.engine,
          batch.profile);
@@ -118,8 +117,12 @@ std::vector<BatchSize> measure_batch_sizes(const Engines& engines, const std::ve
          sizes[0].size);
   }
   if (!is_stream(settings.scenario) && settings.mode != mlperf::TestMode::AccuracyOnly)
-    warn_of_waste(sizes.back(), engines, tables);
+    warn_of_waste(sizes.back(), engines, library);
   return sizes;
+}
+
+std::vector<BatchSize> measure_lone_sample(const Engines& engines, const Library& library) {
+  return fastest_of({{.size = 1}}, engines, library, 2);
 }
 
 const BatchSize& best_batch_size(std::span<const BatchSize> sizes, std::int64_t waiting) {

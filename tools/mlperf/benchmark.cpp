@@ -7,12 +7,13 @@
 
 #include "common/console.h"
 #include "load.h"
+#include "networks.h"
 #include "settings.h"
 
 namespace ingot_tools::harness {
 
-Benchmark::Benchmark(const Options& options, System& system, Library& library)
-    : options_(options), system_(system), library_(library) {
+Benchmark::Benchmark(const Options& options, System& system, Library& library, bool has_stand_ins)
+    : options_(options), system_(system), library_(library), has_stand_ins_(has_stand_ins) {
   if (std::filesystem::exists("audit.config"))
     warn("audit.config is in the working folder, and overrides every setting");
 }
@@ -38,7 +39,7 @@ void Benchmark::run_accuracy(const mlperf::TestSettings& settings) {
   mlperf::TestSettings paced = settings;
   // A Server's queries keep to their rate in this mode too, and LoadGen's default is one a second.
   if (expected_rate(settings) == expected_rate(official_settings(options_)))
-    set_expected_rate(paced, warm_up(system_, settings, 0));
+    set_expected_rate(paced, warm_up(system_, settings, 0, false));
   start_test(paced, false);
   report_batches();
 }
@@ -46,7 +47,7 @@ void Benchmark::run_accuracy(const mlperf::TestSettings& settings) {
 bool Benchmark::run_performance(mlperf::TestSettings settings) {
   const mlperf::TestSettings official = official_settings(options_);
   const std::vector<std::string> shortened = shortenings(settings, official);
-  const double measured = warm_up(system_, settings, options_.warmup_seconds);
+  const double measured = warm_up(system_, settings, options_.warmup_seconds, network_named(options_.model).is_uneven);
   info("Warm-up reached {:.1f} {}/s", measured, is_stream(settings.scenario) ? "queries" : "samples");
 
   // MLCommons' own user.conf repeats LoadGen's placeholders, so those count as no choice.
@@ -65,6 +66,7 @@ bool Benchmark::run_performance(mlperf::TestSettings settings) {
 
   info("{}: {}, {}", name_of(settings.scenario), outcome.is_valid() ? "VALID" : "INVALID", outcome.headline());
   if (!shortened.empty()) info("This was a SHORTENED run: {}.", fmt::join(shortened, "; "));
+  if (has_stand_ins_) info("The samples are seeded stand-ins, not MLPerf's data set.");
   info("It is not an official MLPerf result. Only those that MLCommons has reviewed are.");
   if (!outcome.is_valid()) print(ingot::Severity::error, outcome.explanation());
   return outcome.is_valid();

@@ -11,7 +11,7 @@ namespace ingot_tools::harness {
 /// Runs LoadGen on a system, as often as it takes to find the load that the user has not set.
 class Benchmark {
  public:
-  Benchmark(const Options& options, System& system, Library& library);
+  Benchmark(const Options& options, System& system, Library& library, bool has_stand_ins);
 
   void run_accuracy(const mlperf::TestSettings& settings);
   /// Prints the result, or why there is none. Returns whether it is valid.
@@ -29,6 +29,7 @@ class Benchmark {
   const Options& options_;
   System& system_;
   Library& library_;
+  bool has_stand_ins_;
 };
 
 }  // namespace ingot_tools::harness

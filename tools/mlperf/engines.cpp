@@ -30,14 +30,6 @@ Engines load_on(std::optional<ingot::Device> device, const Options& options) {
   return engines;
 }
 
-bool is_present(ingot::Device gpu) {
-  try {
-    return !gpu.model().empty();
-  } catch (const ingot::Error&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 std::vector<Engines> load_engines(const Options& options) {
@@ -47,7 +39,7 @@ std::vector<Engines> load_engines(const Options& options) {
 
   loaded.push_back(load_on(std::nullopt, options));
   if (loaded[0][0].device() != ingot::Device::cuda(0) || std::getenv("INGOT_DEVICE") != nullptr) return loaded;
-  for (int gpu = 1; is_present(ingot::Device::cuda(gpu)); ++gpu)
+  for (int gpu = 1; gpu < ingot::Device::gpu_count(); ++gpu)
     loaded.push_back(load_on(ingot::Device::cuda(gpu), options));
   return loaded;
 }
@@ -76,6 +68,10 @@ ingot::Tensor rows(const ingot::Tensor& tensor, std::int64_t first, std::int64_t
   const std::size_t row_bytes = tensor.bytes() / std::exchange(shape[0], count);
   return ingot::Tensor::borrow(static_cast<std::byte*>(tensor.data()) + first * row_bytes, tensor.dtype(),
                                std::move(shape), tensor.device());
+}
+
+ingot::Tensor leading(const ingot::Tensor& tensor, ingot::Extents shape) {
+  return ingot::Tensor::borrow(tensor.data(), tensor.dtype(), std::move(shape), tensor.device());
 }
 
 ingot::Extents batch_shape(std::int64_t count, ingot::Extents sample) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "ingot/engine.h"
@@ -25,6 +26,15 @@ std::vector<BatchRange> batch_ranges(const Engines& engines, std::int64_t unlimi
 
 /// Rows `first` to `first + count` of a tensor, in its own memory, which they do not keep alive.
 ingot::Tensor rows(const ingot::Tensor& tensor, std::int64_t first, std::int64_t count);
+
+/// A tensor's first elements as this shape, likewise.
+ingot::Tensor leading(const ingot::Tensor& tensor, ingot::Extents shape);
+
+/// A host tensor's elements, as structs of them.
+template <class T>
+std::span<const T> records(const ingot::Tensor& tensor) {
+  return {static_cast<const T*>(tensor.data()), tensor.bytes() / sizeof(T)};
+}
 
 /// The shape of `count` samples.
 ingot::Extents batch_shape(std::int64_t count, ingot::Extents sample);

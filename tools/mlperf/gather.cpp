@@ -1,6 +1,6 @@
 #include "gather.h"
 
-#include <string>
+#include "model_writer.h"
 
 namespace ingot_tools::harness {
 namespace {
@@ -13,40 +13,11 @@ ingot::Tensor as_words(const ingot::Tensor& tensor) {
                                tensor.device());
 }
 
-// Enough of protobuf's encoding for a model of one node. The numbers of the fields are those of onnx.proto.
-std::string varint(std::uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
-  return bytes + static_cast<char>(value);
-}
-std::string field(int number, std::uint64_t value) { return varint(number << 3) + varint(value); }
-std::string field(int number, const std::string& bytes) {
-  return varint(number << 3 | 2) + varint(bytes.size()) + bytes;
-}
-
-std::string value_info(const std::string& name, ingot::DType dtype, const ingot::Extents& shape) {
-  std::string dimensions;
-  for (const std::int64_t extent : shape) dimensions += field(1, extent < 0 ? field(2, "count") : field(1, extent));
-  const std::string tensor_type = field(1, static_cast<std::uint64_t>(dtype)) + field(2, dimensions);
-  return field(1, name) + field(2, field(1, tensor_type));
-}
-
-/// batch = Gather(table, indices)
-std::string gather_model(const ingot::Tensor& table) {
-  const std::string node = field(1, "table") + field(1, "indices") + field(2, "batch") + field(4, "Gather");
-  const std::string graph = field(1, node) + field(2, "gather") +
-                            field(11, value_info("table", table.dtype(), table.shape())) +
-                            field(11, value_info("indices", ingot::DType::i32, {-1})) +
-                            field(12, value_info("batch", table.dtype(), {-1, table.shape()[1]}));
-  constexpr int kIrVersion = 8, kOpset = 13;
-  return field(1, kIrVersion) + field(7, graph) + field(8, field(2, kOpset));
-}
-
 ingot::Engine gather_engine(const ingot::Tensor& table, std::int64_t most) {
-  const std::string model = gather_model(table);
-  const ingot::Profile profile{{"indices", {.min = {1}, .opt = {most}, .max = {most}}}};
-  return ingot::Engine::build(ingot::Onnx(std::as_bytes(std::span(model))),
-                              {.device = table.device(), .profiles = {profile}, .effort = 0});
+  ModelWriter model;
+  const std::string batch = model.node(
+      "Gather", {model.input("table", table.dtype(), table.shape()), model.input("indices", ingot::DType::i32, {-1})});
+  return model.build(batch, table.device(), {{{"indices", {.min = {1}, .opt = {most}, .max = {most}}}}});
 }
 
 }  // namespace
@@ -58,7 +29,7 @@ Gather::Gather(const ingot::Tensor& table, std::int64_t most)
 
 void Gather::enqueue(const ingot::Tensor& indices, const ingot::Tensor& batch, const ingot::Stream& stream) {
   context_.bind("indices", indices);
-  context_.bind("batch", as_words(batch));
+  context_.bind("result", as_words(batch));
   context_.enqueue(stream);
 }
 

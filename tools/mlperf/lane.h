@@ -5,7 +5,6 @@
 #include <span>
 #include <vector>
 
-#include "gather.h"
 #include "inference.h"
 
 namespace ingot_tools::harness {
@@ -15,30 +14,24 @@ namespace ingot_tools::harness {
 class Lane {
  public:
   struct Setup {
+    std::shared_ptr<Inference> inference;
     BatchSize largest;
     bool own_stream = false;  ///< Otherwise its copies go on the inference stream, which is quicker for a lone lane.
     bool gathers = false;     ///< Whether to expect scattered rows of tables that are on the device.
+
+    ingot::Stream copy_stream() const {
+      return own_stream ? ingot::Stream(inference->stream().device()) : inference->stream();
+    }
   };
 
-  /// `tables` hold the samples of each input.
-  Lane(std::shared_ptr<Inference> inference, std::vector<ingot::Tensor> tables, const Setup& setup);
+  virtual ~Lane() = default;
 
-  /// Runs these rows of the tables, padded to the batch's size, and waits. Returns a host tensor with a row for each,
-  /// which the next call overwrites.
-  ingot::Tensor run(const BatchSize& batch, std::span<const std::int32_t> table_rows);
+  /// Runs these rows of the library, padded to the batch's size, and waits. Returns the response for each, in host
+  /// memory that the next call overwrites.
+  virtual std::vector<ingot::Tensor> run(const BatchSize& batch, std::span<const std::int32_t> table_rows) = 0;
 
-  /// Runs a full batch of scattered rows. This leaves real samples to pad later batches with.
-  void rehearse(const BatchSize& batch);
-
- private:
-  std::vector<ingot::Tensor> assemble(std::int64_t size, std::span<const std::int32_t> table_rows);
-  void gather(std::span<const ingot::Tensor> inputs, std::span<const std::int32_t> table_rows);
-
-  std::shared_ptr<Inference> inference_;
-  ingot::Stream stream_;
-  std::vector<ingot::Tensor> tables_, inputs_;
-  ingot::Tensor output_, host_output_, indices_, host_indices_;
-  std::vector<Gather> gathers_;
+  /// Runs a batch of this size before the test, so that nothing is left to allocate during it.
+  virtual void rehearse(const BatchSize& batch) = 0;
 };
 
 }  // namespace ingot_tools::harness

@@ -22,7 +22,7 @@ void set_expected_rate(mlperf::TestSettings& settings, double rate) {
   settings.single_stream_expected_latency_ns = settings.multi_stream_expected_latency_ns = 1e9 / rate;
 }
 
-double warm_up(System& system, const mlperf::TestSettings& settings, double seconds) {
+double warm_up(System& system, const mlperf::TestSettings& settings, double seconds, bool is_uneven) {
   std::size_t count =
       settings.scenario == mlperf::TestScenario::MultiStream ? settings.multi_stream_samples_per_query : 1;
   if (!is_stream(settings.scenario)) {
@@ -30,6 +30,8 @@ double warm_up(System& system, const mlperf::TestSettings& settings, double seco
     constexpr double kQueries = 8;
     const BatchSize& batch = system.sizes().back();
     count = batch.size * std::max<std::size_t>(seconds / kQueries / batch.seconds, 2 * system.lane_count());
+    if (is_uneven && seconds > 0 && settings.scenario == mlperf::TestScenario::Offline)
+      count = std::max(count, std::min(system.loaded_count(), settings.min_query_count));
   }
   const Stopwatch stopwatch;
   double shortest = system.time_query(count);

@@ -11,8 +11,9 @@ namespace ingot_tools::harness {
 double expected_rate(const mlperf::TestSettings& settings);
 void set_expected_rate(mlperf::TestSettings& settings, double rate);
 
-/// Keeps the system busy for about `seconds`, and returns the best rate that it reached, in the same unit.
-double warm_up(System& system, const mlperf::TestSettings& settings, double seconds);
+/// Keeps the system busy for about `seconds`, and returns the best rate that it reached, in the same unit. If samples
+/// are uneven, Offline's queries hold as many different ones as the test's will.
+double warm_up(System& system, const mlperf::TestSettings& settings, double seconds, bool is_uneven);
 
 /// The fewest queries that a Server run passes with, if none of them is late.
 std::uint64_t fewest_server_queries(const mlperf::TestSettings& settings);

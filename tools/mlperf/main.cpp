@@ -7,6 +7,7 @@
 #include "common/console.h"
 #include "common/files.h"
 #include "common/plugins.h"
+#include "networks.h"
 #include "sample_map.h"
 #include "settings.h"
 
@@ -31,13 +32,13 @@ void check_logs(const Options& options, const SampleMap& map) {
 }
 
 /// How many samples to hold in memory at once.
-std::size_t resident_samples(const Options& options, const mlperf::TestSettings& settings, std::size_t batch,
+std::size_t resident_samples(const Options& options, const mlperf::TestSettings& settings, std::size_t least,
                              std::size_t listed) {
   const std::size_t asked = settings.performance_sample_count_override;
   if (options.performance_sample_count > listed) {
     warn("--performance_sample_count is {}, but {} lists only {} samples", asked, options.map_path, listed);
   }
-  return std::min(options.performance_sample_count > 0 ? asked : std::max(asked, batch), listed);
+  return std::min(options.performance_sample_count > 0 ? asked : std::max(asked, least), listed);
 }
 
 bool run(const Options& options) {
@@ -52,24 +53,33 @@ bool run(const Options& options) {
   check_logs(options, map);
   const std::vector<Engines> devices = load_engines(options);
 
+  const Network network = network_named(options.model);
+  const std::unique_ptr<Score> score = settings.mode == AccuracyOnly || settings.mode == SubmissionRun
+                                           ? network.score(map, options.truth_path)
+                                           : nullptr;
   const std::int64_t limit = batch_limit(devices[0], options);
-  settings.performance_sample_count_override = resident_samples(options, settings, limit, map.names.size());
-  Library library(options, map.names, devices, settings.performance_sample_count_override);
-  const bool is_scored = (settings.mode == AccuracyOnly || settings.mode == SubmissionRun) && !map.labels.empty();
-  Score score(map.labels);
-  System system(options, devices, library, measure_batch_sizes(devices[0], library.tables(0), settings, limit),
-                is_scored ? &score : nullptr);
-  info("{}, with {} of {} samples in {} memory", system.Name(), library.PerformanceSampleCount(), map.names.size(),
-       options.start_from_device ? "device" : "host");
+  // LoadGen's rule for 3d-unet is 0, which stands for all.
+  const bool holds_all = network.runs_alone && settings.performance_sample_count_override == 0;
+  settings.performance_sample_count_override =
+      resident_samples(options, settings, holds_all ? map.names.size() : limit, map.names.size());
+  const std::unique_ptr<Library> library =
+      network.library({options, map.names, devices, settings.performance_sample_count_override});
+  library->load_first_samples();
+  System system(options, devices, *library,
+                network.runs_alone ? measure_lone_sample(devices[0], *library)
+                                   : measure_batch_sizes(devices[0], *library, settings, limit),
+                score.get());
+  info("{}, with {} of {} samples {}", system.Name(), library->PerformanceSampleCount(), map.names.size(),
+       library->description());
 
-  Benchmark benchmark(options, system, library);
+  Benchmark benchmark(options, system, *library, map.has_stand_ins());
   bool passed = true;
   if (settings.mode == AccuracyOnly) {
     benchmark.run_accuracy(settings);
   } else {
     passed = benchmark.run_performance(settings);
   }
-  if (is_scored) score.report();
+  if (score) info("{}", score->summary());
   return passed;
 }
 

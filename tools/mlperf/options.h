@@ -20,7 +20,7 @@ struct Options {
   std::vector<std::string> engines, plugins;
   std::vector<ingot::Device> devices;  ///< Empty for all.
 
-  std::string map_path;
+  std::string map_path, truth_path;
   std::vector<std::string> tensor_paths;
   bool coalesced_tensor = false, start_from_device = false;
   std::size_t performance_sample_count = 0;

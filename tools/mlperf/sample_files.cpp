@@ -9,6 +9,15 @@ std::filesystem::path sample_file(const std::filesystem::path& folder, const std
   return folder / (name.ends_with(".npy") ? name : name + ".npy");
 }
 
+void require_sample_files(const std::filesystem::path& folder, const std::vector<std::string>& names,
+                          std::string_view flag) {
+  for (const std::string& name : names) {
+    const std::filesystem::path file = sample_file(folder, name);
+    if (!std::filesystem::exists(file))
+      fail("The map lists \"{}\", but {} does not exist. Check --map_path and {}", name, file.string(), flag);
+  }
+}
+
 SampleFiles::SampleFiles(std::filesystem::path path, bool coalesced, const std::vector<std::string>& names,
                          const ingot::TensorInfo& input)
     : path_(std::move(path)), coalesced_(coalesced), names_(names) {
@@ -17,11 +26,7 @@ SampleFiles::SampleFiles(std::filesystem::path path, bool coalesced, const std::
     fail("--tensor_path: {} is a {}, so it needs --coalesced_tensor={}", path_.string(), coalesced ? "folder" : "file",
          !coalesced);
   }
-  for (std::size_t index = 0; index < names.size() && !coalesced; ++index) {
-    if (std::filesystem::exists(file_of(index))) continue;
-    fail("The map lists \"{}\", but {} does not exist. Check --map_path and --tensor_path", names[index],
-         file_of(index).string());
-  }
+  if (!coalesced) require_sample_files(path_, names);
 
   first_ = ingot::Tensor::load(file_of(0));
   shape_ = first_.shape();

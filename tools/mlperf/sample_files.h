@@ -10,6 +10,10 @@ namespace ingot_tools::harness {
 
 std::filesystem::path sample_file(const std::filesystem::path& folder, const std::string& name);
 
+/// Fails unless the folder that `flag` gave has a file for each name.
+void require_sample_files(const std::filesystem::path& folder, const std::vector<std::string>& names,
+                          std::string_view flag = "--tensor_path");
+
 /// One input's samples on disk: NAME.npy in a folder, or the rows of one coalesced file.
 class SampleFiles {
  public:

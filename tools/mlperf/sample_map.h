@@ -9,6 +9,9 @@ namespace ingot_tools::harness {
 struct SampleMap {
   std::vector<std::string> names;
   std::vector<int> labels;  ///< Empty if the file has none.
+
+  /// Whether they have the names that ingot-mlperf-prepare gives to synthetic samples.
+  bool has_stand_ins() const { return names[0].starts_with("noise_"); }
 };
 
 /// Tabs, spaces, commas or semicolons may part a name from its label, and either may be in quotes.

@@ -20,19 +20,19 @@ System::System(const Options& options, const std::vector<Engines>& devices, cons
     : library_(library), sizes_(std::move(sizes)), score_(score) {
   const bool is_inline = is_stream(options.scenario);
   for (std::size_t device = 0; device < (is_inline ? 1 : devices.size()); ++device) {
-    add_lanes(options, devices[device], library.tables(device));
+    add_lanes(options, devices[device], device);
     name_ += (device == 0 ? " on " : ", ") + devices[device][0].device().model();
   }
   // A context records a graph when it meets a shape and its addresses for the second time. Its arena must not move
   // after that, so the largest size goes first.
   for (auto batch = sizes_.rbegin(); batch != sizes_.rend(); ++batch) {
-    for (Lane& lane : lanes_) {
-      lane.rehearse(*batch);
-      lane.rehearse(*batch);
+    for (const auto& lane : lanes_) {
+      lane->rehearse(*batch);
+      lane->rehearse(*batch);
     }
   }
   if (is_inline) return;
-  for (Lane& lane : lanes_) threads_.emplace_back([this, &lane] { serve(lane); });
+  for (const auto& lane : lanes_) threads_.emplace_back([this, &lane] { serve(*lane); });
 }
 
 System::~System() {
@@ -41,7 +41,7 @@ System::~System() {
   has_work_.notify_all();
 }
 
-void System::add_lanes(const Options& options, const Engines& engines, const std::vector<ingot::Tensor>& tables) {
+void System::add_lanes(const Options& options, const Engines& engines, std::size_t device) {
   int streams = options.inference_streams, lanes = std::max(options.copy_streams, streams);
   if (options.infer_on_copy_streams) streams = lanes;
   if (engines[0].device() == ingot::Device::cpu()) lanes = streams;  // It has no copies to hide.
@@ -49,17 +49,21 @@ void System::add_lanes(const Options& options, const Engines& engines, const std
 
   std::vector<std::shared_ptr<Inference>> inferences;
   while (std::ssize(inferences) < streams) inferences.push_back(std::make_shared<Inference>(engines));
-  const Lane::Setup setup{.largest = sizes_.back(),
-                          .own_stream = lanes > streams,
-                          .gathers = options.start_from_device && options.scenario == mlperf::TestScenario::Server};
-  for (int lane = 0; lane < lanes; ++lane) lanes_.emplace_back(inferences[lane % streams], tables, setup);
+  const bool gathers = options.start_from_device && options.scenario == mlperf::TestScenario::Server;
+  for (int lane = 0; lane < lanes; ++lane) {
+    lanes_.push_back(library_.lane(device, {.inference = inferences[lane % streams],
+                                            .largest = sizes_.back(),
+                                            .own_stream = lanes > streams,
+                                            .gathers = gathers}));
+  }
 }
 
 void System::IssueQuery(const std::vector<mlperf::QuerySample>& samples) {
   std::unique_lock lock(mutex_);
-  waiting_.insert(waiting_.end(), samples.begin(), samples.end());
+  const auto first = waiting_.insert(waiting_.end(), samples.begin(), samples.end());
+  library_.arrange(first, waiting_.end());
   unfinished_ += samples.size();
-  while (threads_.empty() && !waiting_.empty()) run_batch(lanes_[0], lock);
+  while (threads_.empty() && !waiting_.empty()) run_batch(*lanes_[0], lock);
   lock.unlock();
   has_work_.notify_one();
 }
@@ -103,7 +107,7 @@ void System::run_batch(Lane& lane, std::unique_lock<std::mutex>& lock) try {
 
   std::vector<std::int32_t> table_rows;
   for (const mlperf::QuerySample& sample : samples) table_rows.push_back(library_.row_of(sample.index));
-  const ingot::Tensor results = lane.run(batch, table_rows);
+  const std::vector<ingot::Tensor> results = lane.run(batch, table_rows);
   const bool is_test = samples[0].id != kNotFromLoadGen;
   if (is_test) respond(samples, results);
 
@@ -115,15 +119,12 @@ void System::run_batch(Lane& lane, std::unique_lock<std::mutex>& lock) try {
   abandon(error);
 }
 
-void System::respond(std::span<const mlperf::QuerySample> samples, const ingot::Tensor& results) const {
-  const std::size_t row_bytes = results.bytes() / samples.size();
+void System::respond(std::span<const mlperf::QuerySample> samples, std::span<const ingot::Tensor> results) const {
   std::vector<mlperf::QuerySampleResponse> responses;
-  for (const mlperf::QuerySample& sample : samples) {
-    responses.emplace_back(sample.id, reinterpret_cast<std::uintptr_t>(results.data()) + responses.size() * row_bytes,
-                           row_bytes);
-  }
+  for (std::size_t i = 0; i < samples.size(); ++i)
+    responses.emplace_back(samples[i].id, reinterpret_cast<std::uintptr_t>(results[i].data()), results[i].bytes());
   mlperf::QuerySamplesComplete(responses.data(), responses.size());
-  if (score_ != nullptr) score_->add(samples, results);
+  for (std::size_t i = 0; i < samples.size() && score_ != nullptr; ++i) score_->add(samples[i].index, results[i]);
 }
 
 }  // namespace ingot_tools::harness

@@ -3,7 +3,6 @@
 #include <system_under_test.h>
 
 #include <condition_variable>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <string>
@@ -34,26 +33,27 @@ class System final : public mlperf::SystemUnderTest {
   double time_query(std::size_t count);
 
   const std::vector<BatchSize>& sizes() const { return sizes_; }
+  std::size_t loaded_count() const { return library_.loaded().size(); }
   std::size_t lane_count() const { return lanes_.size(); }
   /// How many batches of each size LoadGen's queries have made since the last call.
   std::map<std::int64_t, std::size_t> take_batch_counts();
 
  private:
-  void add_lanes(const Options& options, const Engines& engines, const std::vector<ingot::Tensor>& tables);
+  void add_lanes(const Options& options, const Engines& engines, std::size_t device);
   void serve(Lane& lane);
   /// Takes a batch from the queue and runs it, releasing the lock meanwhile.
   void run_batch(Lane& lane, std::unique_lock<std::mutex>& lock);
-  void respond(std::span<const mlperf::QuerySample> samples, const ingot::Tensor& results) const;
+  void respond(std::span<const mlperf::QuerySample> samples, std::span<const ingot::Tensor> results) const;
 
   std::string name_ = "Ingot";
   const Library& library_;
   std::vector<BatchSize> sizes_;
   Score* score_;
-  std::vector<Lane> lanes_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
 
   std::mutex mutex_;
   std::condition_variable has_work_, is_idle_;
-  std::deque<mlperf::QuerySample> waiting_;
+  Library::Queue waiting_;
   std::size_t unfinished_ = 0;
   bool is_stopping_ = false;
   std::map<std::int64_t, std::size_t> batch_counts_;

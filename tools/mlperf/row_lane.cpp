@@ -1,8 +1,8 @@
-#include "lane.h"
+#include "row_lane.h"
 
 #include <algorithm>
 
-#include "common/console.h"
+#include "common/values.h"
 
 namespace ingot_tools::harness {
 namespace {
@@ -29,10 +29,8 @@ std::vector<Stretch> stretches_of(std::span<const std::int32_t> table_rows) {
 
 }  // namespace
 
-Lane::Lane(std::shared_ptr<Inference> inference, std::vector<ingot::Tensor> tables, const Setup& setup)
-    : inference_(std::move(inference)),
-      stream_(setup.own_stream ? ingot::Stream(inference_->stream().device()) : inference_->stream()),
-      tables_(std::move(tables)) {
+RowLane::RowLane(std::vector<ingot::Tensor> tables, const Setup& setup)
+    : inference_(setup.inference), stream_(setup.copy_stream()), tables_(std::move(tables)) {
   const ingot::Engine& engine = inference_->engine(setup.largest.engine);
   const ingot::Device device = engine.device();
   const std::int64_t size = setup.largest.size;
@@ -56,24 +54,26 @@ Lane::Lane(std::shared_ptr<Inference> inference, std::vector<ingot::Tensor> tabl
   host_output_ = ingot::Tensor::pinned(output.dtype, range.max, device);
 }
 
-ingot::Tensor Lane::run(const BatchSize& batch, std::span<const std::int32_t> table_rows) {
+std::vector<ingot::Tensor> RowLane::run(const BatchSize& batch, std::span<const std::int32_t> table_rows) {
   const std::int64_t count = std::ssize(table_rows);
   ingot::Context& context =
       inference_->enqueue(batch, assemble(batch.size, table_rows), rows(output_, 0, batch.size), stream_);
-  ingot::Tensor results = rows(host_output_, 0, count);
-  results.copy_from(rows(output_, 0, count), stream_);
+  rows(host_output_, 0, count).copy_from(rows(output_, 0, count), stream_);
+  std::vector<ingot::Tensor> responses;
+  responses.reserve(count);
+  for (std::int64_t i = 0; i < count; ++i) responses.push_back(rows(host_output_, i, 1));
   stream_.synchronize();
   context.check();
-  return results;
+  return responses;
 }
 
-void Lane::rehearse(const BatchSize& batch) {
+void RowLane::rehearse(const BatchSize& batch) {
   std::vector<std::int32_t> backwards;
   for (std::int64_t i = batch.size; i > 0; --i) backwards.push_back(i % tables_[0].shape()[0]);
   run(batch, backwards);
 }
 
-std::vector<ingot::Tensor> Lane::assemble(std::int64_t size, std::span<const std::int32_t> table_rows) {
+std::vector<ingot::Tensor> RowLane::assemble(std::int64_t size, std::span<const std::int32_t> table_rows) {
   const std::vector<Stretch> stretches = stretches_of(table_rows);
   std::vector<ingot::Tensor> inputs;
   for (const ingot::Tensor& buffer : inputs_) inputs.push_back(rows(buffer, 0, size));
@@ -96,7 +96,7 @@ std::vector<ingot::Tensor> Lane::assemble(std::int64_t size, std::span<const std
   return inputs;
 }
 
-void Lane::gather(std::span<const ingot::Tensor> inputs, std::span<const std::int32_t> table_rows) {
+void RowLane::gather(std::span<const ingot::Tensor> inputs, std::span<const std::int32_t> table_rows) {
   // The padding is gathered too, so that the gather meets only the shapes that it has rehearsed.
   const std::int64_t size = inputs[0].shape()[0];
   const ingot::Tensor on_host = rows(host_indices_, 0, size), on_device = rows(indices_, 0, size);

@@ -1,0 +1,1 @@
+"""ingot-mlperf-prepare. The build packs these modules into one file."""
