@@ -49,6 +49,7 @@ class Detector(nn.Module):
                 module.momentum = None
             if isinstance(module, nn.Conv2d) and ".conv." in name:
                 nn.init.kaiming_normal_(module.weight)
+        nn.init.zeros_(self.head.classification_head.cls_logits.bias)
         self.train()(torch.randn(2, 3, 128, 128))
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
