@@ -211,6 +211,7 @@ def test_bad_data_and_models_are_explained():
         (["--model=bert", "--images=kits"], "--images is not for --model=bert"),
         (["--model=bert", "--squad=other.json", "--vocab=other.json"], "other.json is not in SQuAD's format"),
         (["--model=3d-unet", "--cases=kits"], "cannot read kits/a/imaging.nii.gz as a compressed NIfTI-1 volume"),
+        (["--model=bert", "--synthetic=1", "--size=2"], "at least 8 tokens"),
         (["--model=bert", detector()], "must take token ids"),
     ]:
         result = prepare(*arguments)

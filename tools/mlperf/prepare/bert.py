@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 INPUTS = ("ids_int32", "segments_int32", "mask_int32")
 # 54% of SQuAD's tokens are padding at a length of 384. The spread of the stand-ins' lengths is an estimate.
 MEAN_FILL, LENGTH_SPREAD = 0.46, 0.35
+SHORTEST = 8
 WORDS = range(1000, 30000)
 
 
@@ -42,6 +43,8 @@ class Bert(Network):
 
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__(options)
+        if self.size < SHORTEST:
+            raise UserError(f"--size is {self.size}, but a question and its passage need at least {SHORTEST} tokens")
         self.has_fixed_length = False
         if self.is_real:
             self.questions = read_questions(options.squad)
