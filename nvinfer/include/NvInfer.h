@@ -3,3 +3,4 @@
 
 #include "NvInferRuntime.h"
 #include "nvinfer/builder.h"
+#include "nvinfer/versioned.h"

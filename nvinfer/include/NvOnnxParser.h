@@ -113,3 +113,12 @@ static inline IParserRefitter* createParserRefitter(nvinfer1::IRefitter& refitte
 }
 
 }  // namespace nvonnxparser
+
+static inline void* createNvOnnxParser_INTERNAL(void* network, void* logger, int) noexcept {
+  return nvonnxparser::createParser(*static_cast<nvinfer1::INetworkDefinition*>(network),
+                                    *static_cast<nvinfer1::ILogger*>(logger));
+}
+static inline void* createNvOnnxParserRefitter_INTERNAL(void* refitter, void* logger, int32_t) noexcept {
+  return nvonnxparser::createParserRefitter(*static_cast<nvinfer1::IRefitter*>(refitter),
+                                            *static_cast<nvinfer1::ILogger*>(logger));
+}

@@ -106,6 +106,9 @@ void define_enumerations(nb::module_& module) {
   INGOT_ENUMERATION(ResizeCoordinateTransformation);
   INGOT_ENUMERATION(ResizeRoundMode);
   INGOT_ENUMERATION(ResizeSelector);
+  INGOT_ENUMERATION(MoEActType);
+  INGOT_ENUMERATION(CollectiveOperation);
+  INGOT_ENUMERATION(APILanguage);
   INGOT_ENUMERATION(RuntimePlatform);
   INGOT_ENUMERATION(SampleMode);
   INGOT_ENUMERATION(ScaleMode);

@@ -122,8 +122,14 @@ void add_layers_of_lists(Class<Network>& type) {
       return self.addPluginV3(x.data(), count(x), shapes.data(), count(shapes), *native);
     });
   };
+  // What an operator of tensorrt.plugin gives is a function for the arguments of add_plugin_v3.
+  const auto plugin = [plugin_v3](Network& self, const nb::object& call, bool aot) {
+    const nb::object arguments = nb::isinstance<nb::callable>(call) ? call(aot) : call;
+    return plugin_v3(self, nb::cast<Tensors>(arguments[0]), nb::cast<Tensors>(arguments[1]), arguments[2]);
+  };
   type.method("add_concatenation", concatenation, "inputs"_a)
       .method("add_einsum", einsum, "inputs"_a, "equation"_a)
+      .with_gil("add_plugin", plugin, "func"_a, "aot"_a = false)
       .with_gil("add_plugin_v2", plugin_v2, "inputs"_a, "plugin"_a)
       .with_gil("add_plugin_v3", plugin_v3, "inputs"_a, "shape_inputs"_a, "plugin"_a);
 }
@@ -197,6 +203,7 @@ void define_parser(nb::module_& module) {
   Class<IParser> parser(module, "OnnxParser");
   parser.def(nb::new_(make), "network"_a, "logger"_a, nb::keep_alive<0, 2>());
   add_reading(parser, "parse", &IParser::parse);
+  add_reading(parser, "parse_with_weight_descriptors", &IParser::parse);
   add_reading(parser, "supports_model_v2", &IParser::supportsModelV2);
   as_model_reader(parser)
       .property("flags", INGOT_BOTH(Flags))

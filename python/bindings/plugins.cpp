@@ -74,6 +74,7 @@ void define_native_plugins(nb::module_& module) {
 
       .with_gil("serialize", serialize)
       .with_gil("clone", [](IPluginV2& self) { return owned_v2(self.clone()); });
+  module.attr("IPluginV2Ext") = module.attr("IPluginV2");
   Class<IPluginV3>(module, "NativePluginV3").method("clone", [](IPluginV3& self) { return owned(self.clone()); });
   Class<Creator>(module, "NativePluginCreator")
       .property("name", INGOT_GET(PluginName))

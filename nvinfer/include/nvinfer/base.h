@@ -85,6 +85,7 @@ constexpr int32_t EnumMax() noexcept;
 INGOT_ENUM_MAX(DataType, kE8M0)
 INGOT_ENUM_MAX(ErrorCode, kUNSUPPORTED_STATE)
 INGOT_ENUM_MAX(OptProfileSelector, kMAX)
+INGOT_ENUM_MAX(APILanguage, kPYTHON)
 INGOT_ENUM_MAX(TensorFormat, kDHWC)
 INGOT_ENUM_MAX(TensorIOMode, kOUTPUT)
 INGOT_ENUM_MAX(TensorLocation, kHOST)

@@ -224,6 +224,10 @@ class IBuilder : public detail::Reporting {
   virtual void setMaxBatchSize(int32_t batchSize) noexcept = 0;
   virtual int32_t getMaxBatchSize() const noexcept = 0;
   virtual IHostMemory* buildSerializedNetwork(INetworkDefinition& network, IBuilderConfig& config) noexcept = 0;
+  IHostMemory* buildSerializedNetwork(INetworkDefinition&, IBuilderConfig&, IHostMemory*& kernelText) noexcept {
+    detail::library().refuse("Kernel text is for the safety runtime. INGOT_DUMP_KERNELS=DIR writes Ingot's kernels");
+    return kernelText = nullptr;
+  }
   virtual ICudaEngine* buildEngineWithConfig(INetworkDefinition& network, IBuilderConfig& config) noexcept = 0;
   virtual bool isNetworkSupported(const INetworkDefinition& network, const IBuilderConfig& config) const noexcept = 0;
   virtual bool buildSerializedNetworkToStream(INetworkDefinition& network, IBuilderConfig& config,
@@ -246,3 +250,7 @@ static inline IBuilder* createInferBuilder(ILogger& logger) noexcept {
 }
 
 }  // namespace nvinfer1
+
+static inline void* createInferBuilder_INTERNAL(void* logger, int32_t) noexcept {
+  return nvinfer1::createInferBuilder(*static_cast<nvinfer1::ILogger*>(logger));
+}

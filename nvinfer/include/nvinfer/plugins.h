@@ -11,6 +11,7 @@ enum class PluginFieldType : int32_t {
 };
 // clang-format on
 enum class PluginVersion : uint8_t { kV2, kV2_EXT, kV2_IOEXT, kV2_DYNAMICEXT, kV2_DYNAMICEXT_PYTHON };
+constexpr int32_t kPLUGIN_VERSION_PYTHON_BIT = 0x40;
 enum class PluginCreatorVersion : int32_t { kV1, kV1_PYTHON };
 enum class PluginCapabilityType : int32_t { kCORE, kBUILD, kRUNTIME };
 enum class TensorRTPhase : int32_t { kBUILD, kRUNTIME };
@@ -147,6 +148,8 @@ class IPluginV2IOExt : public detail::DescribedPlugin {
 
 class IPluginV2DynamicExt : public detail::DescribedPlugin {
  public:
+  enum : int32_t { kFORMAT_COMBINATION_LIMIT = 100 };
+
   PluginVersion generation() const override { return PluginVersion::kV2_DYNAMICEXT; }
   IPluginV2DynamicExt* clone() const override = 0;
   virtual DimsExprs getOutputDimensions(int32_t outputIndex, const DimsExprs* inputs, int32_t nbInputs,
@@ -212,7 +215,8 @@ class IPluginV3OneBuild : public IPluginCapability {
   virtual int32_t getNbTactics() { return 0; }
   virtual int32_t getValidTactics(int32_t*, int32_t) { return 0; }
   virtual const char* getTimingCacheID() { return nullptr; }
-  virtual int32_t getFormatCombinationLimit() { return 100; }
+  enum : int32_t { kDEFAULT_FORMAT_COMBINATION_LIMIT = 100 };
+  virtual int32_t getFormatCombinationLimit() { return kDEFAULT_FORMAT_COMBINATION_LIMIT; }
   virtual const char* getMetadataString() { return nullptr; }
 };
 
@@ -312,6 +316,15 @@ class PluginRegistrar {
 
 static inline IPluginRegistry* getBuilderPluginRegistry(EngineCapability) noexcept {
   return detail::library().registry();
+}
+
+namespace safe {
+class IPluginRegistry;
+}  // namespace safe
+
+static inline safe::IPluginRegistry* getBuilderSafePluginRegistry(EngineCapability) noexcept {
+  detail::library().refuse("Ingot has no safety runtime, and so no registry for it. Use getBuilderPluginRegistry");
+  return nullptr;
 }
 
 namespace plugin {}  // namespace plugin

@@ -335,3 +335,12 @@ static inline IRefitter* createInferRefitter(ICudaEngine& engine, ILogger& logge
 }
 
 }  // namespace nvinfer1
+
+// libnvinfer.so does not export these, so that a binary compiled against NVIDIA's headers fails to link, not to run.
+static inline void* createInferRuntime_INTERNAL(void* logger, int32_t) noexcept {
+  return nvinfer1::createInferRuntime(*static_cast<nvinfer1::ILogger*>(logger));
+}
+static inline void* createInferRefitter_INTERNAL(void* engine, void* logger, int32_t) noexcept {
+  return nvinfer1::createInferRefitter(*static_cast<nvinfer1::ICudaEngine*>(engine),
+                                       *static_cast<nvinfer1::ILogger*>(logger));
+}

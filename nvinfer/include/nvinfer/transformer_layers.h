@@ -9,6 +9,8 @@ enum class AttentionNormalizationOp : int32_t { kNONE, kSOFTMAX };
 enum class KVCacheMode : int32_t { kLINEAR };
 enum class MoEActType : int32_t { kNONE, kSILU };
 enum class CollectiveOperation : int32_t { kALL_REDUCE, kALL_GATHER, kBROADCAST, kREDUCE, kREDUCE_SCATTER };
+INGOT_ENUM_MAX(MoEActType, kSILU)
+INGOT_ENUM_MAX(CollectiveOperation, kREDUCE_SCATTER)
 
 /// One layer, which stands for its boundaries too. Its scores are not scaled.
 class IAttention : public ILayer {

@@ -8,9 +8,11 @@ docs/migrating.md says what differs. The distribution ingot-tensorrt makes plain
 # ruff: noqa: F403
 
 from ingot.tensorrt import _bindings
+from ingot.tensorrt import plugin as plugin
 from ingot.tensorrt._bindings import *
 from ingot.tensorrt._interfaces import *
 from ingot.tensorrt._plugins import *
+from ingot.tensorrt._refused import *
 from ingot.tensorrt._values import *
 
 __version__: str = _bindings.VERSION
