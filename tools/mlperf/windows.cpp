@@ -45,8 +45,8 @@ ingot::Tensor tile_weights(const ingot::Extents& corner, std::int64_t half) {
   const double centre = half - 0.5, deviation = half / 4.0;
   ingot::Tensor weights(ingot::DType::f32, {half, half, half});
   for (std::int64_t i = 0; float& weight : weights.values<float>()) {
-    const double distance = std::hypot(corner[0] + i / half / half - centre, corner[1] + i / half % half - centre,
-                                       corner[2] + i % half - centre);
+    const std::int64_t z = corner[0] + i / half / half, y = corner[1] + i / half % half, x = corner[2] + i % half;
+    const double distance = std::hypot(z - centre, y - centre, x - centre);
     weight = std::cbrt(std::exp(-0.5 * std::pow(distance / deviation, 2)));
     ++i;
   }
