@@ -72,6 +72,11 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
 }
 
 void Frame::place_inputs(std::span<const Tensor> inputs) {
+  // A present that comes back as the past stays where it is, and the next one goes to the other of two memories.
+  for (const auto& [input, output, axis, most_rows] : program_.plan.caches) {
+    Reserve& own = outputs_[output].own;
+    if (axis >= 0 && own.memory && inputs[input].data() == own.memory.get()) std::swap(own, staged_inputs_[input]);
+  }
   find_written_memory();
   for (const auto& [buffer, index] : inputs_) {
     const Tensor& input = inputs[index];

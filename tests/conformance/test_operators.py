@@ -288,6 +288,8 @@ def test_grouped_attention_extends_its_cache(agree):
     }"""
     prompt = {"B": 2, "S": 5, "P": 0, "last": [4, 4], "total": 5}
     agree(graph, prompt, {"B": 2, "S": 1, "P": 5, "last": [5, 5], "total": 6}, weights="cosines sines")
+    agree(graph, {"B": 2, "S": 1, "P": 9, "last": [2, 9], "total": 10}, weights="cosines sines")
+    agree(graph, {"B": 1, "S": 6, "P": 4, "last": [9], "total": 10}, weights="cosines sines")
 
 
 def test_dynamically_quantised_layers(agree):

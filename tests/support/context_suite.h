@@ -92,6 +92,39 @@ TEST_P(ContextTest, ACacheMayGrowInPlace) {
   EXPECT_EQ(values(memory), values(past));
 }
 
+TEST_P(ContextTest, APresentThatIsFedBackOutlastsTheNextRun) {
+  const Engine engine = engine_of(cached_attention_graph(), device());
+  Context fed_back = engine.context(), dense = engine.context();
+  const Stream stream(device());
+  const auto values = [](const Tensor& tensor) { return elements(tensor.to(Device::cpu()).to(DType::f32)); };
+  Tensor expected(DType::f16, {2, 2, 0, 16}), past = expected.to(device());
+  for (const int count : {37, 1, 1, 1, 30, 1}) {
+    const Tensor x = floats({2, 2, count, 16}, past.shape()[2]).to(DType::f16);
+    fed_back.bind("x", x.to(device()));
+    fed_back.bind("past", past);
+    fed_back.enqueue(stream);
+    fed_back.wait();
+    EXPECT_EQ(values(past), values(expected));
+    expected = dense.run({{"x", x}, {"past", expected}}).at("present");
+    past = fed_back.output("present");
+    EXPECT_EQ(values(past), values(expected));
+  }
+}
+
+TEST_P(ContextTest, ManyBranchesGiveTheSameResultEveryTime) {
+  Graph graph;
+  Builder b(graph);
+  const Value x = b.input("x", {DType::f32, {Expr::symbol(0, {1, 64}), 24}});
+  std::vector<Value> ends(12, x);
+  for (int branch = 0; Value& end : ends) {
+    for (int step = 0, steps = 2 + branch++ % 4; step < steps; ++step)
+      end = b.softmax(end * static_cast<double>(branch), {step % 2});
+  }
+  b.output("y", b.concat(ends, 1));
+  Context context = engine_of(graph, device()).context();
+  for (int run = 0; run < 8; ++run) check_run(context, graph, {floats({40, 24}, run)});
+}
+
 TEST_P(ContextTest, SizesMayDependOnData) {
   const Graph graph = filter_graph();
   Context context = engine_of(graph, device()).context();

@@ -66,6 +66,19 @@ TEST_F(Launches, ANewShapeChangesGridsAndTensorMapsAndMakesNothing) {
   EXPECT_THAT(run({0, 128}).launches, testing::IsEmpty());
 }
 
+TEST_F(Launches, BranchesOfAGraphWaitOnlyForWhatTheyRead) {
+  const auto layers = [](Builder& b, Value x) {
+    const Value trunk = b.softmax(x, {1});
+    const auto branch = [&](double gain) { return b.softmax(b.softmax(trunk * gain, {0}), {1}); };
+    return b.softmax(branch(2) + branch(3), {0});
+  };
+  load(layers, {64, 128}, {});
+  run({64, 128});
+  const MockDriver& driver = run({64, 128});
+  // A line would have one edge fewer than it has nodes.
+  EXPECT_EQ(driver.calls.at("cuGraphAddDependencies"), driver.calls.at("cuGraphAddKernelNode"));
+}
+
 TEST_F(Launches, ARepeatedShapeIsOneGraphOfTheSameLaunches) {
   load_dense_and_norm();
   std::vector<MockLaunch> expected = run({300, 128}).launches;

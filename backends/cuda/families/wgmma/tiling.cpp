@@ -143,7 +143,9 @@ double estimate_microseconds(const Tiling& t, const Workload& w, const Target& t
   const double later_turn = hides_epilogue ? std::max(products, (products + epilogue) / 2) : products + epilogue;
   // Blocks that could share a multiprocessor often do, while others stand idle.
   const double crowding = t.blocks > 1 && !is_sparse && turns <= t.blocks ? 1.25 : 1;
-  const double cycles = crowding * (products + epilogue + (turns - 1) * later_turn);
+  // An input that two blocks load once is worth more than weights, which are in the cache anyway.
+  const double sharing = t.across > 1 ? 0.97 : 1;
+  const double cycles = crowding * sharing * (products + epilogue + (turns - 1) * later_turn);
   return 1.2 + (starts_early ? 0 : 0.1) + (t.pair() > 1 ? 0.15 : 0) +
          blend(cycles / kCyclesPerMicrosecond, memory_microseconds(w.bytes));
 }
