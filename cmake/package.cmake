@@ -9,7 +9,11 @@ file(REMOVE_RECURSE ${CMAKE_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/include)
 foreach(header ${headers})
   cmake_path(GET header FILENAME name)
-  file(CREATE_LINK ${header} ${CMAKE_BINARY_DIR}/include/${name} SYMBOLIC)
+  if(CMAKE_HOST_WIN32)
+    file(COPY ${header} DESTINATION ${CMAKE_BINARY_DIR}/include)
+  else()
+    file(CREATE_LINK ${header} ${CMAKE_BINARY_DIR}/include/${name} SYMBOLIC)
+  endif()
 endforeach()
 
 install(CODE [[

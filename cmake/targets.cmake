@@ -2,6 +2,7 @@
 
 function(ingot_glob out folder)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  list(FILTER found EXCLUDE REGEX /src/base/platform/)  # It has a file for each system.
   set(${out} ${found} PARENT_SCOPE)
 endfunction()
 
@@ -13,6 +14,35 @@ function(ingot_add_objects target folder)
   endif()
   add_library(${target} OBJECT ${sources})
   target_link_libraries(${target} PUBLIC ingot_internal)
+endfunction()
+
+# For a library that only Ingot's own use, and that has no export macros.
+function(ingot_export_everything target)
+  if(MSVC)
+    set_target_properties(${target} PROPERTIES WINDOWS_EXPORT_ALL_SYMBOLS ON)
+  elseif(MINGW)
+    target_link_options(${target} PRIVATE LINKER:--export-all-symbols,--exclude-libs,ALL)
+  else()
+    target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions $<$<CXX_COMPILER_ID:GNU>:LINKER:--no-undefined>)
+  endif()
+endfunction()
+
+# A DLL exports what its macros mark, and an ELF library what this script lists.
+function(ingot_export_only target script)
+  if(NOT WIN32)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script})
+  endif()
+endfunction()
+
+# Gives a built file another name, by a link where links need no privilege.
+function(ingot_add_name target file name)
+  if(WIN32)
+    set(command copy ${file})
+  else()
+    set(command create_symlink $<PATH:GET_FILENAME,${file}>)
+  endif()
+  add_custom_command(TARGET ${target} POST_BUILD COMMAND ${CMAKE_COMMAND} -E ${command} $<PATH:GET_PARENT_PATH,${file}>/${name})
 endfunction()
 
 # The module libingot_<name>.so, and ingot_<name>_objects for its unit tests to link.
@@ -28,7 +58,7 @@ function(ingot_precompile target level)
   if(INGOT_SANITIZE AND NOT INGOT_SANITIZE MATCHES fuzzer)  # Instrumented code takes long to optimise.
     set(level -O0)
   endif()
-  target_compile_options(${target} PRIVATE ${level} -fPIC)
+  target_compile_options(${target} PRIVATE ${level} $<$<NOT:$<BOOL:${WIN32}>>:-fPIC>)
   set_target_properties(${target} PROPERTIES INGOT_LEVEL ${level})
   target_precompile_headers(${target} PRIVATE
     <algorithm> <array> <cmath> <cstring> <deque> <filesystem> <functional> <map> <memory> <numeric> <optional> <set>
@@ -44,7 +74,7 @@ function(ingot_add_precompiled name level)
 endfunction()
 
 function(ingot_use_precompiled target name)
-  target_compile_options(${target} PRIVATE $<TARGET_PROPERTY:${name},INGOT_LEVEL> -fPIC)
+  target_compile_options(${target} PRIVATE $<TARGET_PROPERTY:${name},INGOT_LEVEL> $<$<NOT:$<BOOL:${WIN32}>>:-fPIC>)
   target_precompile_headers(${target} REUSE_FROM ${name})
 endfunction()
 

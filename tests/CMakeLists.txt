@@ -1,7 +1,7 @@
 # One executable test_<folder> for each folder of unit/, and ingot-gpu-tests from gpu/.
 
 # Tests take far longer to optimise than to run.
-ingot_add_precompiled(ingot_test_headers -O0 <gmock/gmock.h> <random> <ir/graph.h>)
+ingot_add_precompiled(ingot_test_headers ${INGOT_O0} <gmock/gmock.h> <random> <ir/graph.h>)
 target_link_libraries(ingot_test_headers PRIVATE GTest::gmock)
 
 # A static library, so that each executable takes only the helpers it uses.
@@ -41,14 +41,22 @@ add_library(mock_driver SHARED driver/mock_driver.cpp)
 target_include_directories(mock_driver PRIVATE .)
 target_link_libraries(mock_driver PRIVATE ingot_internal)
 target_include_directories(mock_driver SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
-set_target_properties(mock_driver PROPERTIES
-  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock_driver)
 ingot_add_test(test_launches tests/driver/launches mock_driver)
+# It lies apart, so that no other program takes it for a driver.
+set(apart ${CMAKE_CURRENT_BINARY_DIR}/mock_driver)
+if(WIN32)
+  set_target_properties(mock_driver PROPERTIES OUTPUT_NAME nvcuda RUNTIME_OUTPUT_DIRECTORY ${apart})
+  set_tests_properties(test_launches PROPERTIES WORKING_DIRECTORY ${apart})
+else()
+  set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${apart})
+endif()
 add_dependencies(test_launches ingot_cuda)
 
-ingot_add_test(ingot-gpu-tests tests/gpu ingot_cuda_objects)
-target_sources(ingot-gpu-tests PRIVATE conformance/runner/workers.cpp)
-set_source_files_properties(gpu/comparison.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)  # It visits every element.
+if(NOT WIN32)  # They fork.
+  ingot_add_test(ingot-gpu-tests tests/gpu ingot_cuda_objects)
+  target_sources(ingot-gpu-tests PRIVATE conformance/runner/workers.cpp)
+endif()
+set_source_files_properties(gpu/comparison.cpp PROPERTIES COMPILE_OPTIONS ${INGOT_O1} SKIP_PRECOMPILE_HEADERS ON)  # It visits every element.
 
 ingot_glob(sources tests/conformance/runner)
 add_executable(ingot-conformance ${sources})

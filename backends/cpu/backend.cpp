@@ -1,16 +1,17 @@
 #include "cpu/backend.h"
 
-#include <dnnl.h>
 #include <fmt/format.h>
 
 #include <chrono>
 #include <cstring>
 
 #include "base/fail.h"
+#include "cpu/heavy/methods.h"
 #include "cpu/host/memory.h"
 #include "cpu/host/threads.h"
 #include "cpu/kernels.h"
 #include "cpu/simd/elementwise.h"
+#include "cpu/simd/gemm.h"
 
 namespace ingot::cpu {
 namespace {
@@ -23,7 +24,7 @@ class CpuExecutor final : public Executor {
   const Target& target() const override { return target_; }
   double floor_microseconds(const Task& /*task*/, const Cost& cost) const override {
     // Nominal cores at 3 GHz, with two multiply-add units and 32 bytes a cycle from their own caches.
-    const double cycles = 3000.0 * thread_limit(0), lanes = target_.model == "AVX-512" ? 16 : 8;
+    const double cycles = 3000.0 * thread_limit(0), lanes = gemm_kernels().panel / 2.0;
     return std::max(cost.flops / (4 * lanes), cost.bytes / 32) / cycles;
   }
   std::shared_ptr<void> enter() override { return claim_share(); }
@@ -96,9 +97,11 @@ class CpuBackend final : public Backend {
     return std::make_shared<CpuExecutor>();
   }
   std::vector<std::string> diagnose() const override {
-    const dnnl_version_t* version = dnnl_version();
-    return {fmt::format("CPU: {} threads with {}, oneDNN {}.{}.{}", thread_limit(0), instruction_set(), version->major,
-                        version->minor, version->patch)};
+    std::string line = fmt::format("CPU: {} threads with {}", thread_limit(0), instruction_set());
+#if INGOT_ONEDNN
+    line += ", oneDNN " + onednn_version();
+#endif
+    return {line};
   }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
+#include "base/platform/compiler.h"
 #include "plan/backend.h"
 
 /// The module's one entry point. Null unless `version` is that of this build.
-extern "C" ingot::Backend* ingot_backend(const char* version);
+extern "C" INGOT_VISIBLE ingot::Backend* ingot_backend(const char* version);

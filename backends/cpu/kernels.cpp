@@ -41,7 +41,9 @@ constexpr Method kMethods[] = {
     {"winograd", suits_winograd, load_winograd, true},
     {"image", suits_image, load_in_place, true},
     {"direct", suits_direct, load_direct, true},
+#if INGOT_ONEDNN
     {"onednn", suits_onednn, load_onednn},
+#endif
     {"integer", suits_integer, load_in_place, true, false},
     {"pool", suits_code_pool, load_code_pool, false, false},
     {"softmax", suits_softmax, load_softmax, false, false},

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/platform/compiler.h"
 #include "cuda/attention/problem.h"
 #include "cuda/device/driver.h"
 #include "cuda/device/gpu.h"
@@ -131,6 +132,6 @@ Backend& backend() {
 
 }  // namespace ingot::cuda
 
-extern "C" ingot::Backend* ingot_backend(const char* version) {
+extern "C" INGOT_VISIBLE ingot::Backend* ingot_backend(const char* version) {
   return std::string_view(version) == INGOT_VERSION ? &ingot::cuda::backend() : nullptr;
 }

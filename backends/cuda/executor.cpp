@@ -46,6 +46,8 @@ class CudaExecutor final : public Executor {
     return gpu_->own(memory, driver().cuMemFreeHost);
   }
 
+  bool shares_host_memory() const override { return gpu_->is_integrated(); }
+
   void copy(void* to, const void* from, std::size_t bytes, Handle stream) override {
     if (bytes == 0) return;
     queue_outside_graphs(

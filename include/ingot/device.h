@@ -5,10 +5,12 @@
 #include <string_view>
 #include <vector>
 
+#include "ingot/export.h"
+
 namespace ingot {
 
 /// Where a tensor lives or an engine runs.
-struct Device {
+struct INGOT_API Device {
   enum class Kind { cpu, cuda };
   Kind kind = Kind::cpu;
   int ordinal = 0;
@@ -27,14 +29,17 @@ struct Device {
   std::string name() const;
   /// The hardware's own name, such as "NVIDIA H100 80GB HBM3".
   std::string model() const;
+  /// Whether it works in the host's own memory, as a Jetson's GPU does. Tensor::pinned() can then be borrowed as the
+  /// device's, in place of a copy.
+  bool shares_host_memory() const;
   bool operator==(const Device&) const = default;
 };
 
 /// Lines for people: the driver, devices and libraries that were found, what is wrong, and the fix.
-std::vector<std::string> diagnose();
+INGOT_API std::vector<std::string> diagnose();
 
 /// A point in a stream's work. Cheap to copy.
-class Event {
+class INGOT_API Event {
  public:
   /// Blocks until the stream has reached this point.
   void wait() const;
@@ -49,7 +54,7 @@ class Event {
 };
 
 /// An ordered queue of work on one device. Cheap to copy. On the CPU, work is done as it is queued.
-class Stream {
+class INGOT_API Stream {
  public:
   explicit Stream(Device device);
   /// Refers to the caller's own cudaStream_t, which need only live while work is being queued on it.

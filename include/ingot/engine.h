@@ -46,7 +46,7 @@ struct CacheInfo {
 class Context;
 
 /// A compiled model. Immutable, cheap to copy, and safe to share between threads.
-class Engine {
+class INGOT_API Engine {
  public:
   static Engine build(const Onnx& onnx, const BuildOptions& options = {});
   static Engine load(const std::filesystem::path& file, const LoadOptions& options = {});
@@ -109,7 +109,7 @@ class Engine {
 
 /// The memory and bindings for running an engine. It keeps its engine alive, and destroying it waits for its work.
 /// Any thread may use it; calls that overlap run one after another. Use one context for each concurrent request.
-class Context {
+class INGOT_API Context {
  public:
   Context(Context&&) noexcept;
   Context& operator=(Context&&) noexcept;

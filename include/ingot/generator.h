@@ -31,7 +31,7 @@ struct LanguageModel {
 };
 
 /// Keeps its contexts and its cache from one call to the next. Calls that overlap run one after another.
-class Generator {
+class INGOT_API Generator {
  public:
   explicit Generator(const LanguageModel& model);
 

@@ -3,6 +3,8 @@
 #include <functional>
 #include <string_view>
 
+#include "ingot/export.h"
+
 namespace ingot {
 
 enum class Severity { error, warning, info, verbose };
@@ -12,9 +14,9 @@ using LogSink = std::function<void(Severity, std::string_view)>;
 
 /// Sends messages up to `most_detailed` to `sink`, for the whole process. An empty sink restores the default,
 /// which prints warnings to stderr. The old sink is never called after this returns.
-void set_log_sink(LogSink sink, Severity most_detailed = Severity::info);
+INGOT_API void set_log_sink(LogSink sink, Severity most_detailed = Severity::info);
 
 /// This release, as "major.minor.patch".
-std::string_view version();
+INGOT_API std::string_view version();
 
 }  // namespace ingot

@@ -44,12 +44,12 @@ struct ModelInfo {
 };
 
 /// The inputs that a model declares. Nothing else in it is checked.
-std::vector<TensorInfo> model_inputs(const Onnx& onnx);
+INGOT_API std::vector<TensorInfo> model_inputs(const Onnx& onnx);
 /// The files that hold its external weights. They need not exist.
-std::vector<std::filesystem::path> model_weight_files(const Onnx& onnx);
+INGOT_API std::vector<std::filesystem::path> model_weight_files(const Onnx& onnx);
 /// Imports a model without building it, and so throws for any node that a build would refuse.
-ModelInfo model_info(const Onnx& onnx);
+INGOT_API ModelInfo model_info(const Onnx& onnx);
 /// Whether Ingot or a plugin has this operator. A node may still be refused for its attributes or its types.
-bool supports_operator(const std::string& op_type, const std::string& domain = {});
+INGOT_API bool supports_operator(const std::string& op_type, const std::string& domain = {});
 
 }  // namespace ingot

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "ingot/export.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -47,7 +49,7 @@ typedef enum ingot_arithmetic {
 } ingot_arithmetic;
 
 /// Arithmetic on dimensions, during describe(). The result is negative unless it is a constant of at least zero.
-int64_t ingot_dimension(ingot_node* node, ingot_arithmetic arithmetic, int64_t a, int64_t b);
+INGOT_API int64_t ingot_dimension(ingot_node* node, ingot_arithmetic arithmetic, int64_t a, int64_t b);
 
 /// The sizes that a dimension takes in the profiles of a build.
 typedef struct ingot_range {
@@ -57,15 +59,15 @@ typedef struct ingot_range {
 } ingot_range;
 
 /// During describe(): bounds for one of the node's dimensions, or for a result of ingot_dimension().
-ingot_range ingot_dimension_range(ingot_node* node, int64_t dimension);
+INGOT_API ingot_range ingot_dimension_range(ingot_node* node, int64_t dimension);
 
 /// During describe(): takes an input of integers out of the node, and writes its elements as dimensions. Later inputs
 /// move up, and run() is not given it. Returns how many there are, or -1 if they are floats or more than `most`.
-int32_t ingot_take_values(ingot_node* node, int32_t input, int64_t* values, int32_t most);
+INGOT_API int32_t ingot_take_values(ingot_node* node, int32_t input, int64_t* values, int32_t most);
 
 /// During describe(): a dimension that run() writes into `output`, an integer of rank 0. The tensors that have it are
 /// written densely, into memory that is given to run() with the dimension `most` in its place.
-int64_t ingot_size_from_output(ingot_node* node, int32_t output, int64_t most);
+INGOT_API int64_t ingot_size_from_output(ingot_node* node, int32_t output, int64_t most);
 
 /// An order in memory for [..., channels, space...]. The channels are padded to a multiple of `lanes`.
 typedef struct ingot_layout {
@@ -76,10 +78,10 @@ typedef struct ingot_layout {
 
 /// During describe(): has an operand stored in this order, whose shape run() is then given. The inputs are numbered
 /// first, and then the outputs.
-void ingot_set_layout(ingot_node* node, int32_t operand, ingot_layout layout);
+INGOT_API void ingot_set_layout(ingot_node* node, int32_t operand, ingot_layout layout);
 
 /// During describe(): copies these bytes into the engine, for open().
-void ingot_save_state(ingot_node* node, const void* state, size_t bytes);
+INGOT_API void ingot_save_state(ingot_node* node, const void* state, size_t bytes);
 
 /// The tensors of one run.
 typedef struct ingot_operands {
@@ -108,7 +110,7 @@ typedef struct ingot_plugin {
 
 /// Copies the table, for the rest of the process, and keeps the library that holds its functions loaded. Returns null,
 /// or what is wrong with it. Where two plugins implement one operator, the later one is used.
-const char* ingot_register_plugin(const ingot_plugin* plugin);
+INGOT_API const char* ingot_register_plugin(const ingot_plugin* plugin);
 
 #ifdef __cplusplus
 }

@@ -63,10 +63,10 @@ struct QuantisationInfo {
 };
 
 /// The .npy files in `folder`, or for a model of several inputs those in a subfolder named after each.
-Samples npy_samples(const std::filesystem::path& folder, std::span<const TensorInfo> inputs);
+INGOT_API Samples npy_samples(const std::filesystem::path& folder, std::span<const TensorInfo> inputs);
 
 /// The text of a calibration cache in TensorRT's format, to ranges and back.
-Ranges parse_calibration_cache(std::string_view text);
-std::string calibration_cache_text(const Ranges& ranges, Calibration method);
+INGOT_API Ranges parse_calibration_cache(std::string_view text);
+INGOT_API std::string calibration_cache_text(const Ranges& ranges, Calibration method);
 
 }  // namespace ingot

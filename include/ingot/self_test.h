@@ -16,6 +16,6 @@ struct FamilyCheck {
 
 /// Compiles and runs each family of kernels that the device has, on small layers, and compares the results with the
 /// reference evaluator's. Throws only if the device cannot be opened.
-std::vector<FamilyCheck> self_test(Device device);
+INGOT_API std::vector<FamilyCheck> self_test(Device device);
 
 }  // namespace ingot

@@ -41,13 +41,13 @@ enum class DType : std::uint8_t {
   i2 = 26,
 };
 
-std::size_t size_of(DType dtype);
-std::string_view name_of(DType dtype);
+INGOT_API std::size_t size_of(DType dtype);
+INGOT_API std::string_view name_of(DType dtype);
 
 using Extents = std::vector<std::int64_t>;
 
 /// A dense, row-major array. Copies of a Tensor share its memory.
-class Tensor {
+class INGOT_API Tensor {
  public:
   Tensor() = default;
   /// Allocates without initialising, on the host unless a device is given.

@@ -1,3 +1,4 @@
+#include "base/platform/compiler.h"
 #include "build/builder.h"
 #include "build/parser.h"
 #include "plugin/registry.h"
@@ -37,7 +38,7 @@ class Library final : public nvinfer1::detail::ILibrary {
 }  // namespace
 }  // namespace ingot::nv
 
-extern "C" [[gnu::visibility("default")]] void* INGOT_ENTRY() noexcept {
+extern "C" INGOT_VISIBLE void* INGOT_ENTRY() noexcept {
   static constinit ingot::nv::Library library;
   return static_cast<nvinfer1::detail::ILibrary*>(&library);
 }

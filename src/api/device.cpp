@@ -37,6 +37,7 @@ int Device::gpu_count() {
 }
 
 std::string Device::model() const { return executor_for(*this).target().model; }
+bool Device::shares_host_memory() const { return executor_for(*this).shares_host_memory(); }
 
 std::vector<std::string> diagnose() {
   std::vector<std::string> lines{"Ingot " + std::string(version())};

@@ -1,13 +1,9 @@
 #include "base/cache.h"
 
-#include <fcntl.h>
-#include <pwd.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <chrono>
 #include <cstdlib>
 #include <vector>
 
@@ -31,14 +27,6 @@ std::string_view variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-fs::path home_folder() {
-  if (fs::path home = variable("HOME"); home.is_absolute()) return home;
-  std::array<char, 16384> text{};
-  passwd entry{}, *found = nullptr;
-  getpwuid_r(geteuid(), &entry, text.data(), text.size(), &found);
-  return fs::path("/") / (found != nullptr ? found->pw_dir : "");
-}
-
 std::size_t cache_limit() {
   const std::string_view text = variable("INGOT_CACHE_MIB");
   std::uint32_t mib = kDefaultLimitMib;
@@ -53,9 +41,10 @@ std::size_t cache_limit() {
 
 /// Any failure shows when a file is written there.
 void make_private_folders(const fs::path& folder) {
-  if (mkdir(folder.c_str(), S_IRWXU) == 0 || errno != ENOENT || !folder.has_relative_path()) return;
+  if (platform::make_private_folder(folder) != std::errc::no_such_file_or_directory || !folder.has_relative_path())
+    return;
   make_private_folders(folder.parent_path());
-  mkdir(folder.c_str(), S_IRWXU);
+  platform::make_private_folder(folder);
 }
 
 bool is_digest(std::string_view name) {
@@ -63,7 +52,7 @@ bool is_digest(std::string_view name) {
 }
 
 struct CachedFile {
-  std::pair<std::int64_t, std::int64_t> last_used;
+  fs::file_time_type last_used;
   std::size_t bytes;
   fs::path path;
 };
@@ -73,13 +62,11 @@ std::vector<CachedFile> bounded_files(const fs::path& root) {
   for (const char* folder : kBoundedFolders) {
     std::error_code error;
     for (fs::directory_iterator at(root / folder, error), end; at != end; at.increment(error)) {
-      const std::string name = at->path().filename();
-      struct stat status{};
-      if ((is_digest(name) || is_temporary_name(name)) && lstat(at->path().c_str(), &status) == 0 &&
-          S_ISREG(status.st_mode)) {
-        files.push_back(
-            {{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, static_cast<std::size_t>(status.st_size), at->path()});
-      }
+      const std::string name = at->path().filename().string();
+      std::error_code gone;
+      if ((!is_digest(name) && !is_temporary_name(name)) || !fs::is_regular_file(at->symlink_status(gone))) continue;
+      CachedFile file{at->last_write_time(gone), at->file_size(gone), at->path()};
+      if (!gone) files.push_back(std::move(file));
     }
   }
   return files;
@@ -90,9 +77,10 @@ void shrink_to(const fs::path& root, std::size_t bytes) {
   std::vector<CachedFile> files = bounded_files(root);
   std::ranges::sort(files, std::greater(), &CachedFile::last_used);
   std::size_t total = 0;
+  std::error_code ignored;
   for (const CachedFile& file : files) {
     total += file.bytes;
-    if (total > bytes) unlink(file.path.c_str());
+    if (total > bytes) fs::remove(file.path, ignored);
   }
 }
 
@@ -118,18 +106,16 @@ void make_room(const fs::path& root, std::size_t bytes) {
 
 fs::path cache_directory() {
   if (fs::path own = variable("INGOT_CACHE_DIR"); !own.empty()) return own;
-  const fs::path shared = variable("XDG_CACHE_HOME");
-  return (shared.is_absolute() ? shared : home_folder() / ".cache") / "ingot";
+  return platform::user_cache_folder() / "ingot";
 }
 
 SharedBytes read_cached(const fs::path& file) {
   const File opened(file);
-  struct stat status{};
-  if (fstat(opened.descriptor(), &status) != 0) opened.fail_with_errno();
-  if ((status.st_uid != geteuid() && status.st_uid != 0) || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+  if (opened.descriptor().another_user_could_write()) {
     fail(ErrorCode::io, "'{}' is not used, because another user could have written it", file.string());
   }
-  futimens(opened.descriptor(), nullptr);
+  std::error_code ignored;
+  fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
   return opened.read();
 }
 
@@ -142,7 +128,8 @@ void write_cached(const fs::path& file, std::span<const std::span<const std::byt
   }
   make_private_folders(folder);
   // A folder that the user named may hold other things, and be meant for others too.
-  if (variable("INGOT_CACHE_DIR").empty()) chmod(root.c_str(), S_IRWXU);
+  if (std::error_code ignored; variable("INGOT_CACHE_DIR").empty())
+    fs::permissions(root, fs::perms::owner_all, ignored);
   replace_file(file, pieces, Keeping::as_a_cache);
 }
 

@@ -1,34 +1,36 @@
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "base/fail.h"
 #include "base/memory.h"
 
 namespace ingot {
+namespace {
 
-// O_NONBLOCK, because opening a pipe would otherwise wait for ever.
-File::File(const std::filesystem::path& path) : File(path, O_RDONLY | O_NONBLOCK, path) {}
-
-File::File(const std::filesystem::path& opened, int flags, std::filesystem::path shown, unsigned mode)
-    : shown_(std::move(shown)),
-      writing_((flags & O_WRONLY) != 0),
-      descriptor_(open(opened.c_str(), flags | O_CLOEXEC, mode)) {
-  if (descriptor_ < 0) fail_with_errno();
+[[noreturn]] void fail_to_read(const std::filesystem::path& path, std::string_view reason) {
+  fail(ErrorCode::io, "cannot read '{}': {}", path.string(), reason);
 }
 
-File::~File() { close(descriptor_); }
+template <class Call>
+auto while_reading(const std::filesystem::path& path, const Call& call) {
+  try {
+    return call();
+  } catch (const std::system_error& error) {
+    fail_to_read(path, error.code().message());
+  }
+}
+
+}  // namespace
+
+File::File(const std::filesystem::path& path)
+    : path_(path), descriptor_(while_reading(path, [&] { return platform::Descriptor::for_reading(path); })) {}
 
 File::Version File::version() const {
-  struct stat status{};
-  if (fstat(descriptor_, &status) != 0) fail_with_errno();
-  if (!S_ISREG(status.st_mode)) fail_with(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
-  return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  using enum std::filesystem::file_type;
+  const auto [type, bytes, written] = while_reading(path_, [&] { return descriptor_.status(); });
+  if (type != regular) fail_to_read(path_, type == directory ? "it is a folder" : "it is not a regular file");
+  return {bytes, written[0], written[1]};
 }
 
 SharedBytes File::read(std::size_t offset, std::size_t count) const {
@@ -37,29 +39,20 @@ SharedBytes File::read(std::size_t offset, std::size_t count) const {
   auto* bytes = static_cast<std::byte*>(owner.get());
   parallel_for(align_up(count, kBytesPerJob) / kBytesPerJob, [&](std::size_t job) {
     for (std::size_t at = job * kBytesPerJob, end = std::min(count, at + kBytesPerJob); at < end;) {
-      const ssize_t got = pread(descriptor_, bytes + at, end - at, static_cast<off_t>(offset + at));
-      if (got == 0) fail_with("it was cut short while being read");
-      at += transferred(got);
+      const std::size_t got =
+          while_reading(path_, [&] { return descriptor_.read(offset + at, {bytes + at, end - at}); });
+      if (got == 0) fail_to_read(path_, "it was cut short while being read");
+      at += got;
     }
   });
   return {{bytes, count}, std::move(owner)};
 }
 
-void File::append(std::span<const std::span<const std::byte>> pieces) const {
-  for (std::span<const std::byte> rest : pieces) {
-    while (!rest.empty()) rest = rest.subspan(transferred(write(descriptor_, rest.data(), rest.size())));
-  }
-}
-
-std::size_t File::transferred(std::ptrdiff_t result) const {
-  if (result < 0 && errno != EINTR) fail_with_errno();
-  return std::max<std::ptrdiff_t>(result, 0);
-}
-
-void File::fail_with_errno() const { fail_with(std::generic_category().message(errno)); }
-
-void File::fail_with(std::string_view reason) const {
-  fail(ErrorCode::io, "cannot {} '{}': {}", writing_ ? "write" : "read", name(), reason);
+SharedBytes File::map() const {
+  const std::size_t bytes = size();
+  if (bytes == 0) return {};
+  const std::shared_ptr<void> start = while_reading(path_, [&] { return descriptor_.map(bytes); });
+  return {{static_cast<const std::byte*>(start.get()), bytes}, start};
 }
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 #include "base/file.h"
@@ -25,9 +26,9 @@ class FileImage {
     std::uint64_t hash;
   };
 
-  std::byte* start_of(const Pages& pages) const;
+  std::span<std::byte> memory_of(const Pages& pages) const;
 
-  File file_;
+  std::optional<File> file_;  ///< Open only where it can stand in, since on Windows an open file cannot be replaced.
   SharedBytes contents_;
   std::vector<Pages> set_aside_;  ///< Guarded by lock_against_forks().
 };

@@ -1,14 +1,14 @@
 #include "base/fork.h"
 
-#include <pthread.h>
+#include "base/platform/platform.h"
 
 namespace ingot {
 namespace {
 
 std::mutex fork_mutex;
 
-[[maybe_unused]] const int kHoldsForkMutex =
-    pthread_atfork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); }, [] { fork_mutex.unlock(); });
+[[maybe_unused]] const bool kHoldsForkMutex =
+    platform::on_fork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); }, [] { fork_mutex.unlock(); });
 
 }  // namespace
 

@@ -1,12 +1,12 @@
 #include "base/logging.h"
 
 #include <fmt/format.h>
-#include <pthread.h>
 
 #include <atomic>
 #include <cstdio>
 #include <memory>
 #include <mutex>
+#include "base/platform/platform.h"
 
 namespace ingot {
 namespace {
@@ -24,8 +24,8 @@ Logger& logger() {
 }
 
 // A fork cannot wait for a sink, which may need a lock that the forking thread holds, such as Python's.
-[[maybe_unused]] const int kUnlocksLogger =
-    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&logger().mutex); });
+[[maybe_unused]] const bool kUnlocksLogger =
+    platform::on_fork(nullptr, nullptr, [] { std::construct_at(&logger().mutex); });
 
 }  // namespace
 

@@ -1,23 +1,17 @@
 #include "base/replace.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <linux/limits.h>
-#include <sys/stat.h>
-#include <sys/xattr.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <random>
-#include <vector>
 
 #include "base/fail.h"
-#include "base/file.h"
+#include "base/platform/platform.h"
 
 namespace ingot {
 namespace {
 
 namespace fs = std::filesystem;
+using Pieces = std::span<const std::span<const std::byte>>;
 
 constexpr std::string_view kTemporaryPrefix = ".ingot-", kTemporarySuffix = ".part";
 
@@ -30,57 +24,49 @@ fs::path end_of_links(fs::path file) {
   }
 }
 
-/// Each step that the file system or the user's rights forbid leaves `copy` more private, never less.
-void copy_permissions(const fs::path& original, const struct stat& status, const File& copy) {
-  constexpr const char* kAccessList = "system.posix_acl_access";
-  const int descriptor = copy.descriptor();
-  bool group_is_kept = fchown(descriptor, status.st_uid, status.st_gid) == 0 ||
-                       fchown(descriptor, static_cast<uid_t>(-1), status.st_gid) == 0;
-  fremovexattr(descriptor, kAccessList);  // The folder's default.
-  std::vector<char> list(XATTR_SIZE_MAX);
-  if (const ssize_t size = getxattr(original.c_str(), kAccessList, list.data(), list.size()); size > 0) {
-    group_is_kept = group_is_kept && fsetxattr(descriptor, kAccessList, list.data(), size, 0) == 0;
+void write_all(const platform::Descriptor& file, Pieces pieces) {
+  for (std::span<const std::byte> rest : pieces) {
+    while (!rest.empty()) rest = rest.subspan(file.write(rest));
   }
-  const mode_t group = group_is_kept ? S_IRWXG : (status.st_mode & S_IRWXO) << 3;
-  fchmod(descriptor, status.st_mode & (S_IRWXU | group | S_IRWXO));
 }
 
-/// The new file is in place by now, so a folder that cannot be read or synced is no failure.
-void sync_folder(const fs::path& folder) {
-  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  fsync(descriptor);
-  close(descriptor);
+fs::perms first_permissions(const fs::file_status& old, Keeping keeping) {
+  constexpr fs::perms kPrivate{0600}, kUsual{0666};
+  if (keeping == Keeping::as_a_cache) return kPrivate;
+  return fs::exists(old) ? old.permissions() & fs::perms::owner_all : kUsual;
+}
+
+void write_and_rename(const fs::path& target, const fs::file_status& old, Pieces pieces, Keeping keeping) {
+  const bool for_the_user = keeping == Keeping::for_the_user;
+  std::random_device random;
+  const fs::path folder = target.parent_path();
+  const fs::path temporary =
+      folder / fmt::format("{}{:08x}{:08x}{}", kTemporaryPrefix, random(), random(), kTemporarySuffix);
+  const auto opened = platform::Descriptor::create(temporary, first_permissions(old, keeping));
+  try {
+    if (for_the_user && fs::exists(old)) opened.copy_permissions_from(target);
+    write_all(opened, pieces);
+    if (for_the_user) opened.sync();
+    platform::rename_over(temporary, target);
+  } catch (...) {
+    std::error_code ignored;
+    fs::remove(temporary, ignored);
+    throw;
+  }
+  if (for_the_user) platform::sync_folder(folder);
 }
 
 }  // namespace
 
-void replace_file(const fs::path& file, std::span<const std::span<const std::byte>> pieces, Keeping keeping) {
-  struct stat old{};
-  const bool exists = stat(file.c_str(), &old) == 0, for_the_user = keeping == Keeping::for_the_user;
-  if (!exists && errno != ENOENT) {
-    fail(ErrorCode::io, "cannot write '{}': {}", file.string(), std::generic_category().message(errno));
-  }
-  // Renaming would replace a device such as /dev/null, instead of writing to it.
-  if (exists && !S_ISREG(old.st_mode)) return File(file, O_WRONLY, file).append(pieces);
-
-  std::random_device random;
-  const fs::path target = end_of_links(file), folder = target.parent_path();
-  const fs::path temporary =
-      folder / fmt::format("{}{:08x}{:08x}{}", kTemporaryPrefix, random(), random(), kTemporarySuffix);
-  const mode_t mode = !for_the_user ? 0600 : exists ? old.st_mode & S_IRWXU : 0666;
-  const File opened(temporary, O_WRONLY | O_CREAT | O_EXCL, file, mode);
+void replace_file(const fs::path& file, Pieces pieces, Keeping keeping) {
   try {
-    if (for_the_user && exists) copy_permissions(target, old, opened);
-    opened.append(pieces);
-    // EINVAL is from a file system that has nothing to sync.
-    if (for_the_user && fsync(opened.descriptor()) != 0 && errno != EINVAL) opened.fail_with_errno();
-    if (rename(temporary.c_str(), target.c_str()) != 0) opened.fail_with_errno();
-  } catch (...) {
-    unlink(temporary.c_str());
-    throw;
+    const fs::file_status old = fs::status(file);
+    // Renaming would replace a device such as /dev/null, instead of writing to it.
+    if (fs::exists(old) && !fs::is_regular_file(old)) return write_all(platform::Descriptor::for_writing(file), pieces);
+    write_and_rename(end_of_links(file), old, pieces, keeping);
+  } catch (const std::system_error& error) {
+    fail(ErrorCode::io, "cannot write '{}': {}", file.string(), error.code().message());
   }
-  if (for_the_user) sync_folder(folder);
 }
 
 bool is_temporary_name(std::string_view name) {

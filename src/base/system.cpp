@@ -1,8 +1,6 @@
 #include "base/system.h"
 
 #include <fmt/format.h>
-#include <sched.h>
-#include <sys/mman.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -18,14 +16,7 @@ namespace ingot {
 
 namespace fs = std::filesystem;
 
-SharedBytes map_file(const fs::path& file) {
-  const File opened(file);
-  const std::size_t size = opened.size();
-  if (size == 0) return {};
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, opened.descriptor(), 0);
-  if (start == MAP_FAILED) opened.fail_with_errno();
-  return {{static_cast<const std::byte*>(start), size}, {start, [size](void* pages) { munmap(pages, size); }}};
-}
+SharedBytes map_file(const fs::path& file) { return File(file).map(); }
 
 SharedBytes read_file(const fs::path& file) { return File(file).read(); }
 
@@ -40,14 +31,9 @@ std::string digest(std::string_view text) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<std::size_t>(CPU_COUNT(&cores)) : 1;
-}
-
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work) {
   static thread_local bool inside = false;
-  const std::size_t threads = inside || count < 2 ? 1 : std::min(count, usable_cores());
+  const std::size_t threads = inside || count < 2 ? 1 : std::min(count, platform::usable_cores());
   if (threads == 1) {
     for (std::size_t i = 0; i < count; ++i) work(i);
     return;

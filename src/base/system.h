@@ -1,4 +1,4 @@
-// The little that Ingot needs of the operating system.
+// Whole files, hashes and parallel loops.
 #pragma once
 
 #include <cstddef>
@@ -31,8 +31,6 @@ std::uint64_t hash_bytes(std::span<const std::byte> bytes);
 /// A 128-bit hash in hexadecimal, for cache keys.
 std::string digest(std::string_view text);
 
-/// Those that the process's affinity mask allows.
-std::size_t usable_cores();
 /// Calls `work(0)` to `work(count - 1)` on all cores, and rethrows the first failure. For builds and loads, not runs.
 /// The calling thread takes part. A call from inside `work` uses no further threads.
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work);

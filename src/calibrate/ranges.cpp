@@ -1,9 +1,8 @@
 #include "calibrate/ranges.h"
 
-#include <unistd.h>
-
 #include "base/fail.h"
 #include "base/logging.h"
+#include "base/platform/platform.h"
 #include "base/system.h"
 #include "calibrate/layers.h"
 #include "calibrate/measure.h"
@@ -110,7 +109,7 @@ void check_cache_path(const Quantisation& quantisation) {
          "the calibration cache '{}' does not exist. To write it, give samples (ingotexec --calibData=DIR)",
          cache.string());
   }
-  if (access(std::filesystem::absolute(cache).parent_path().c_str(), W_OK) != 0)
+  if (platform::check_access(std::filesystem::absolute(cache).parent_path(), platform::Access::write))
     fail(ErrorCode::io, "cannot write '{}': its folder is missing or read-only", cache.string());
 }
 

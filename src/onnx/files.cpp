@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/number.h"
+#include "base/platform/compiler.h"
 #include "onnx/import.h"
 #include "onnx/rule/element_types.h"
 #include "onnx/rule/limits.h"
@@ -60,7 +61,7 @@ struct Layout {
   Layout(std::int64_t code, Extents extents) : dtype(element_type(code)), shape(std::move(extents)) {
     if (std::ssize(shape) > kMaxRank) fail(ErrorCode::unsupported, "a tensor's rank is over the limit of {}", kMaxRank);
     for (const std::int64_t extent : shape) {
-      if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > (std::int64_t{1} << 48)) {
+      if (extent < 0 || platform::multiply_overflows(count, extent, count) || count > (std::int64_t{1} << 48)) {
         fail(ErrorCode::invalid_model, "a tensor has the impossible dimension {}", extent);
       }
     }

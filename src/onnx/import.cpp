@@ -92,8 +92,9 @@ SplitModel split_onnx(const Onnx& onnx) {
   SplitModel split{.weights = onnx.weights};
   for (onnx::TensorProto& weights : *graph.mutable_initializer()) split.weights[weights.name()] = reader.take(weights);
   graph.clear_initializer();
-  google::protobuf::erase_if(*graph.mutable_input(),
-                             [&](const auto& input) { return split.weights.contains(input.name()); });
+  auto& inputs = *graph.mutable_input();
+  const auto is_weight = [&](const onnx::ValueInfoProto& input) { return split.weights.contains(input.name()); };
+  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_weight), inputs.end());
   split.skeleton = model.SerializeAsString();
   return split;
 }

@@ -80,6 +80,8 @@ class Executor {
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;
   /// Host memory that the device can read and write at the same address.
   virtual std::shared_ptr<void> allocate_pinned(std::size_t bytes) = 0;
+  /// Whether that is as near to the device as its own.
+  virtual bool shares_host_memory() const { return true; }
   /// Queues a copy between any two of this device and the host.
   virtual void copy(void* to, const void* from, std::size_t bytes, Handle stream) = 0;
 

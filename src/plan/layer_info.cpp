@@ -43,7 +43,8 @@ class Inspector {
       const Buffer& buffer = plan_.buffers[i];
       if (buffer.kind != Buffer::Kind::scratch || lifetimes[i].last < 0) continue;
       auto bytes = static_cast<double>(size_of(buffer.type.dtype));
-      for (const std::int64_t size : extents(buffer.type.shape)) bytes *= static_cast<double>(std::max(size, 0L));
+      for (const std::int64_t size : extents(buffer.type.shape))
+        bytes *= static_cast<double>(std::max<std::int64_t>(size, 0));
       changes[lifetimes[i].first] += bytes;
       changes[lifetimes[i].last + 1] -= bytes;
     }

@@ -1,10 +1,9 @@
 #include "plugin/registry.h"
 
-#include <dlfcn.h>
-
 #include <mutex>
 
 #include "base/fail.h"
+#include "base/platform/platform.h"
 
 namespace ingot {
 namespace {
@@ -23,9 +22,7 @@ Plugins& plugins() {
 }  // namespace
 
 void register_plugin(const ingot_plugin& plugin) {
-  if (Dl_info library{}; dladdr(reinterpret_cast<void*>(plugin.run), &library) != 0) {
-    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-  }
+  platform::keep_library_at(reinterpret_cast<void*>(plugin.run));
   const std::lock_guard lock(plugins().mutex);
   plugins().latest_first.insert(plugins().latest_first.begin(), plugin);
 }

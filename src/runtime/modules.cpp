@@ -1,13 +1,11 @@
 #include "runtime/modules.h"
 
-#include <dlfcn.h>
-
-#include <climits>
 #include <filesystem>
 #include <map>
 #include <mutex>
 
 #include "base/fail.h"
+#include "base/platform/platform.h"
 
 namespace ingot {
 namespace {
@@ -24,26 +22,21 @@ Registry& registry() {
   return instance;
 }
 
-// The loader made this path absolute when it loaded libingot, so it survives a change of working folder.
-std::filesystem::path library_folder() {
-  Dl_info library{};
-  void* handle = nullptr;
-  dladdr1(reinterpret_cast<void*>(&registry), &library, &handle, RTLD_DL_LINKMAP);
-  char origin[PATH_MAX] = {};
-  dlinfo(handle, RTLD_DI_ORIGIN, origin);
-  return origin;
-}
-
 const Backend* open_module(Device::Kind kind) {
   const std::string name = kind == Device::Kind::cpu ? "cpu" : "cuda";
-  const std::filesystem::path file = library_folder() / ("libingot_" + name + ".so");
+  const std::filesystem::path file =
+      platform::folder_of_library_at(reinterpret_cast<void*>(&registry)) / platform::library_name("ingot_" + name);
   if (std::error_code ignored; !std::filesystem::exists(file, ignored)) {
     fail(ErrorCode::device, "this copy of Ingot has no {} back end: '{}' is missing. Install a bundle that includes it",
          name, file.string());
   }
-  void* module = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-  if (module == nullptr) fail(ErrorCode::device, "cannot load the {} back end: {}", name, dlerror());
-  const auto entry = reinterpret_cast<Backend* (*)(const char*)>(dlsym(module, "ingot_backend"));
+  void* module = nullptr;
+  try {
+    module = platform::open_library(file);
+  } catch (const std::runtime_error& error) {
+    fail(ErrorCode::device, "cannot load the {} back end: {}", name, error.what());
+  }
+  const auto entry = reinterpret_cast<Backend* (*)(const char*)>(platform::find_symbol(module, "ingot_backend"));
   const Backend* backend = entry != nullptr ? entry(INGOT_VERSION) : nullptr;
   if (backend == nullptr) {
     fail(ErrorCode::device, "'{}' is not a back end of Ingot {}. Install all of Ingot's libraries from one release",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/platform/compiler.h"
 
 namespace ingot {
 namespace {
@@ -12,14 +13,14 @@ bool unbounded(std::int64_t end) { return end == kNoMin || end == kNoMax; }
 std::int64_t saturating_add(std::int64_t a, std::int64_t b, std::int64_t infinity) {
   if (a == infinity || b == infinity) return infinity;
   std::int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) return a < 0 ? kNoMin : kNoMax;
+  if (platform::add_overflows(a, b, sum)) return a < 0 ? kNoMin : kNoMax;
   return sum;
 }
 
 std::int64_t saturating_multiply(std::int64_t a, std::int64_t b) {
   if (a == 0 || b == 0) return 0;
   std::int64_t result = 0;
-  if (unbounded(a) || unbounded(b) || __builtin_mul_overflow(a, b, &result)) {
+  if (unbounded(a) || unbounded(b) || platform::multiply_overflows(a, b, result)) {
     return (a < 0) == (b < 0) ? kNoMax : kNoMin;
   }
   return result;
@@ -45,13 +46,13 @@ std::int64_t floor_modulo(std::int64_t a, std::int64_t b) {
 
 std::int64_t checked_add(std::int64_t a, std::int64_t b) {
   std::int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) overflow(a, '+', b);
+  if (platform::add_overflows(a, b, sum)) overflow(a, '+', b);
   return sum;
 }
 
 std::int64_t checked_multiply(std::int64_t a, std::int64_t b) {
   std::int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result)) overflow(a, '*', b);
+  if (platform::multiply_overflows(a, b, result)) overflow(a, '*', b);
   return result;
 }
 

@@ -1,8 +1,6 @@
 #include "driver/mock_driver.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
-#include <elf.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -11,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "base/platform/platform.h"
 #include "support/cuda_targets.h"
 
 namespace ingot::test {
@@ -52,19 +51,28 @@ struct MockFunction {
 };
 using MockModule = std::map<std::string, MockFunction>;
 
+struct ElfHeader {
+  std::uint64_t before[5], sections_offset;
+  std::uint16_t between[6], sections, section_of_names;
+};
+struct ElfSection {
+  std::uint32_t name, between[5];
+  std::uint64_t offset, size, after[3];
+};
+
 /// A cubin has a section for each kernel's static shared memory.
 MockModule* module_of(const char* code) {
   constexpr std::string_view kPrefix = ".nv.shared.";
   auto* const module = new MockModule;
-  if (std::strncmp(code, ELFMAG, SELFMAG) != 0) return module;
-  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(code);
-  const std::span sections(reinterpret_cast<const Elf64_Shdr*>(code + header.e_shoff), header.e_shnum);
+  if (std::strncmp(code, "\177ELF", 4) != 0) return module;
+  const auto& header = *reinterpret_cast<const ElfHeader*>(code);
+  const std::span sections(reinterpret_cast<const ElfSection*>(code + header.sections_offset), header.sections);
   // From Hopper on, it starts with the kilobyte that the system keeps.
   const int reserved = described_gpu().architecture >= 90 ? 1024 : 0;
-  for (const Elf64_Shdr& section : sections) {
-    const std::string name = code + sections[header.e_shstrndx].sh_offset + section.sh_name;
+  for (const ElfSection& section : sections) {
+    const std::string name = code + sections[header.section_of_names].offset + section.name;
     if (name.starts_with(kPrefix))
-      (*module)[name.substr(kPrefix.size())].static_bytes = std::max(static_cast<int>(section.sh_size) - reserved, 0);
+      (*module)[name.substr(kPrefix.size())].static_bytes = std::max(static_cast<int>(section.size) - reserved, 0);
   }
   return module;
 }
@@ -75,16 +83,18 @@ bool is_too_large(const MockFunction& function, unsigned threads, unsigned dynam
 }
 
 std::vector<MockLaunch>& nodes_of(void* graph) { return *static_cast<std::vector<MockLaunch>*>(graph); }
-void* memory_of(std::size_t bytes) { return std::aligned_alloc(1024, (bytes / 1024 + 1) * 1024); }
+constexpr std::align_val_t kAlignment{1024};
+void* memory_of(std::size_t bytes) { return operator new(bytes, kAlignment, std::nothrow); }
 
 }  // namespace
 }  // namespace ingot::test
 
+using namespace ingot::platform;
 using namespace ingot::test;
 
 // cuGetProcAddress finds each by its name here, whatever the parameters that it needs.
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
-#define EXPORTED extern "C" [[gnu::visibility("default")]] CUresult
+#define EXPORTED extern "C" INGOT_VISIBLE CUresult
 #define ENTRY(name, ...) EXPORTED mock_##name(__VA_ARGS__)
 #define NOTED(name) \
   EXPORTED mock_##name() { return note(#name); }
@@ -95,7 +105,7 @@ EXPORTED cuInit(unsigned) { return CUDA_SUCCESS; }
 EXPORTED cuDriverGetVersion(int* version) { return give("cuDriverGetVersion", version, 13000); }
 EXPORTED cuGetProcAddress(const char* name, void** function, int version, cuuint64_t, CUdriverProcAddressQueryResult*) {
   mock_driver().newest_version = std::max(mock_driver().newest_version, version);
-  *function = dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), (std::string("mock_") + name).c_str());
+  *function = find_symbol(loaded_library(kDriverLibrary), (std::string("mock_") + name).c_str());
   return CUDA_SUCCESS;
 }
 
@@ -125,6 +135,7 @@ GIVES(cuGraphCreate, void*, new std::vector<MockLaunch>)
                                  {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu.processors},
                                  {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu.shared_bytes},
                                  {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, gpu.shared_bytes + 1024},
+                                 {CU_DEVICE_ATTRIBUTE_INTEGRATED, gpu.model == "Orin"},
                                  {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, gpu.cache_bytes},
                                  {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 4000 * gpu.gigabytes_per_second},
                                  {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 1000}};
@@ -139,7 +150,7 @@ ENTRY(cuDeviceGetName, char* name, int room) {
 ENTRY(cuMemAlloc, void** memory, std::size_t bytes) { return give("cuMemAlloc", memory, memory_of(bytes)); }
 ENTRY(cuMemHostAlloc, void** memory, std::size_t bytes) { return give("cuMemHostAlloc", memory, memory_of(bytes)); }
 ENTRY(cuMemFree, void* memory) {
-  std::free(memory);
+  operator delete(memory, kAlignment);
   return note("cuMemFree");
 }
 ENTRY(cuMemFreeHost, void* memory) { return mock_cuMemFree(memory); }

@@ -1,11 +1,13 @@
-// A libcuda.so.1 that keeps its memory on the host and runs nothing, but notes what it is asked and refuses launches
-// that are too large. It describes an H100, or the one of known_gpus() that INGOT_MOCK_GPU names.
+// A libcuda.so.1, or nvcuda.dll, that keeps its memory on the host and runs nothing, but notes what it is asked and
+// refuses launches that are too large. It describes an H100, or the one of known_gpus() that INGOT_MOCK_GPU names.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
+
+#include "base/platform/compiler.h"
 
 namespace ingot::test {
 
@@ -22,6 +24,6 @@ struct MockDriver {
   std::map<std::string, int> calls;
   int newest_version = 0;  ///< That a function was asked for.
 };
-[[gnu::visibility("default")]] MockDriver& mock_driver();
+INGOT_VISIBLE MockDriver& mock_driver();
 
 }  // namespace ingot::test

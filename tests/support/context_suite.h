@@ -297,6 +297,7 @@ TEST_P(ContextTest, RunningOutOfMemoryLeavesTheProcessUsable) {
   check_run(context, layer_, {floats({2, 32})});
 }
 
+#ifdef __GLIBC__
 TEST_P(ContextTest, MemoryStaysFlatOverRandomShapesAndNewEngines) {
   const Engine engine = engine_of(layer_, device());
   const std::vector<std::byte> bytes = engine.serialize();
@@ -316,6 +317,7 @@ TEST_P(ContextTest, MemoryStaysFlatOverRandomShapesAndNewEngines) {
   EXPECT_LE(host, host_before + (1 << 20));
   EXPECT_LE(on_device, device_before + (2 << 20));
 }
+#endif
 
 // Constructed before any back end or driver is loaded, and so destroyed after they have shut down.
 inline std::optional<Context> immortal;

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <optional>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -33,16 +34,21 @@ struct Warnings {
 
 class TemporaryFolder {
  public:
-  TemporaryFolder() : name_(std::filesystem::temp_directory_path() / "ingot-XXXXXX") { mkdtemp(name_.data()); }
-  ~TemporaryFolder() { std::filesystem::remove_all(name_); }
-  std::filesystem::path path() const { return name_; }
+  TemporaryFolder() {
+    do {
+      path_ = std::filesystem::temp_directory_path() / ("ingot-" + std::to_string(std::random_device()()));
+    } while (!std::filesystem::create_directory(path_));
+    std::filesystem::permissions(path_, std::filesystem::perms::owner_all);
+  }
+  ~TemporaryFolder() { std::filesystem::remove_all(path_); }
+  std::filesystem::path path() const { return path_; }
   std::filesystem::path write(const char* name, std::string_view contents) const {
     std::ofstream(path() / name, std::ios::binary) << contents;
     return path() / name;
   }
 
  private:
-  std::string name_;
+  std::filesystem::path path_;
 };
 
 /// Sets an environment variable while it lives.
@@ -50,11 +56,19 @@ class Variable {
  public:
   Variable(const char* name, const std::string& value) : name_(name) {
     if (const char* old = std::getenv(name)) old_ = old;
-    setenv(name, value.c_str(), 1);
+    set(value.c_str());
   }
-  ~Variable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+  ~Variable() { set(old_ ? old_->c_str() : nullptr); }
 
  private:
+  void set(const char* value) const {
+#ifdef _WIN32
+    _putenv_s(name_, value != nullptr ? value : "");
+#else
+    value != nullptr ? setenv(name_, value, 1) : unsetenv(name_);
+#endif
+  }
+
   const char* name_;
   std::optional<std::string> old_;
 };

@@ -1,4 +1,6 @@
+// Windows has no fork().
 #pragma once
+#ifndef _WIN32
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,3 +22,5 @@ inline bool holds_in_a_child(const std::function<bool()>& check) {
 }
 
 }  // namespace ingot::test
+
+#endif

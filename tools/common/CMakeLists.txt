@@ -1,5 +1,5 @@
 ingot_glob(sources tools/common)
 add_library(ingot_tools STATIC ${sources})
 target_include_directories(ingot_tools PUBLIC ..)
-target_link_libraries(ingot_tools PUBLIC ingot nvinfer fmt::fmt Threads::Threads)
-target_compile_options(ingot_tools PUBLIC -O1)
+target_link_libraries(ingot_tools PUBLIC ingot nvinfer ingot_platform fmt::fmt)
+target_compile_options(ingot_tools PUBLIC ${INGOT_O1})

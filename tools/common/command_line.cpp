@@ -7,6 +7,7 @@
 #include <numeric>
 #include <optional>
 
+#include "base/platform/platform.h"
 #include "ingot/text.h"
 
 namespace ingot_tools {
@@ -123,6 +124,7 @@ void CommandLine::parse(std::span<const std::string_view> arguments) const {
 }
 
 int CommandLine::run(int argc, char** argv, const std::function<bool()>& work) const {
+  ingot::platform::prepare_console();
   const std::vector<std::string_view> arguments(argv + 1, argv + argc);
   const auto has = [&](std::string_view argument) { return std::ranges::count(arguments, argument) > 0; };
   if (arguments.empty() || has("--help") || has("-help") || has("-h") || has("--version")) {

@@ -1,7 +1,5 @@
 #include "common/console.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -9,6 +7,7 @@
 #include <ctime>
 #include <mutex>
 #include <string>
+#include "base/platform/platform.h"
 
 namespace ingot_tools {
 namespace {
@@ -20,10 +19,9 @@ bool progress_is_showing = false;
 std::string status_ending;
 
 std::string time_stamp() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
+  const std::tm local = ingot::platform::local_time();
   std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%m/%d/%Y-%H:%M:%S", localtime_r(&now, &local));
+  std::strftime(text.data(), text.size(), "%m/%d/%Y-%H:%M:%S", &local);
   return text.data();
 }
 
@@ -55,7 +53,7 @@ void print_library_messages(bool verbose) {
 }
 
 void show_progress(const ingot::Progress& progress) {
-  if (!isatty(STDERR_FILENO)) return;
+  if (!ingot::platform::is_terminal(stderr)) return;
   const std::scoped_lock lock(console_mutex);
   fmt::print(stderr, "{}{}", kEraseLine, progress.phase);
   if (progress.total > 1) fmt::print(stderr, " {}/{}", progress.done, progress.total);

@@ -1,28 +1,28 @@
 #include "common/files.h"
 
-#include <fcntl.h>
-#include <link.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <fstream>
 #include <vector>
 
+#include "base/platform/platform.h"
 #include "common/console.h"
+#include "common/values.h"
 
 namespace ingot_tools {
 namespace {
 
-/// Its inode, which hard links share, and its real path, which holds before it is made and after it is replaced.
+namespace platform = ingot::platform;
+
+/// That which hard links share, and its real path, which holds before it is made and after it is replaced.
 std::vector<std::string> identities_of(const std::filesystem::path& file) {
-  struct stat status{};
-  const bool exists = stat(file.c_str(), &status) == 0;
-  if (file.empty() || (exists && !S_ISREG(status.st_mode))) return {};
+  if (file.empty()) return {};
   std::vector<std::string> identities;
-  if (exists) identities.push_back(fmt::format("{}:{}", status.st_dev, status.st_ino));
+  if (const std::optional<std::string> identity = platform::identity_of(file)) {
+    if (std::error_code gone; !std::filesystem::is_regular_file(file, gone)) return {};
+    identities.push_back(*identity);
+  }
   std::error_code unreachable;
   const std::filesystem::path real = std::filesystem::weakly_canonical(std::filesystem::absolute(file), unreachable);
-  if (!unreachable) identities.push_back(real.string());
+  if (!unreachable) identities.push_back(platform::kIsWindows ? lower_case(real.string()) : real.string());
   return identities;
 }
 
@@ -32,13 +32,14 @@ std::vector<std::string> identities_of(const std::filesystem::path& file) {
 
 /// Leaves the file system as it was.
 void check_writable(const std::filesystem::path& path) {
-  if (const int created = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0600); created >= 0) {
-    close(created);
-    unlink(path.c_str());
-  } else if (errno != EEXIST || access(path.c_str(), W_OK) != 0) {
-    fail_to("write", path, errno);
-  } else if (std::filesystem::is_directory(path)) {
-    fail_to("write", path, EISDIR);
+  try {
+    platform::Descriptor::create(path, std::filesystem::perms::owner_all);
+    std::filesystem::remove(path);
+  } catch (const std::system_error& error) {
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) fail_to("write", path, EISDIR);
+    const bool exists = error.code() == std::errc::file_exists;
+    if (const std::error_code cause = exists ? platform::check_access(path, platform::Access::write) : error.code())
+      fail("Cannot write {}: {}", path.string(), cause.message());
   }
 }
 
@@ -49,7 +50,8 @@ void fail_to(std::string_view verb, const std::filesystem::path& path, int error
 }
 
 void check_readable(const std::filesystem::path& path) {
-  if (access(path.c_str(), R_OK) != 0) fail_to("read", path, errno);
+  if (const std::error_code cause = platform::check_access(path, platform::Access::read))
+    fail("Cannot read {}: {}", path.string(), cause.message());
 }
 
 void write_file(const std::filesystem::path& path, std::string_view bytes) {
@@ -59,13 +61,8 @@ void write_file(const std::filesystem::path& path, std::string_view bytes) {
 }
 
 FileClaims::FileClaims() {
-  read("/proc/self/exe", "this program");
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t, void* claims) {
-        static_cast<FileClaims*>(claims)->read(library->dlpi_name, "a plugin or another library in use");
-        return 0;
-      },
-      this);
+  read(platform::program_file(), "this program");
+  for (const std::filesystem::path& file : platform::library_files()) read(file, "a plugin or another library in use");
 }
 
 void FileClaims::read(const std::filesystem::path& file, std::string_view role) {

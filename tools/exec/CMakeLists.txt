@@ -8,5 +8,4 @@ file(READ report.html page)
 file(CONFIGURE OUTPUT generated/report.html.inc CONTENT [[R"page(@page@)page"]] @ONLY)
 target_include_directories(ingotexec PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-add_custom_command(TARGET ingotexec POST_BUILD
-  COMMAND ${CMAKE_COMMAND} -E create_symlink ingotexec ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/trtexec)
+ingot_add_name(ingotexec $<TARGET_FILE:ingotexec> trtexec${CMAKE_EXECUTABLE_SUFFIX})

@@ -49,6 +49,8 @@ FlagGroup model_flags(Options& o) {
           {"loadEngine", "FILE", "Use a saved engine", text(o.load_engine)},
           {"device", "cpu|cuda|N", "Where to run (default: INGOT_DEVICE, else a GPU, else the CPU)",
            call(set_device, o)},
+          {"useDLACore", "N", "Ingot uses no DLA, so this needs --allowGPUFallback", number(o.dla_core, -1)},
+          {"allowGPUFallback", "", "Run on the GPU what --useDLACore asks a DLA for", set(o.gpu_fallback)},
           {"requireMatchingPlan", "", "Refuse an engine that was built for other hardware",
            set(o.require_matching_plan)},
           {"ignorePlans", "", "Use only the engine's graph and weights, and tune it afresh", set(o.ignore_plans)},
@@ -147,7 +149,6 @@ CommandLine command_line(Options& o) {
                "pluginInstanceNorm", "pi"}),
       ignored("all weights stay on the device", {"allowWeightStreaming", "weightStreamingBudget"}),
       ignored("Ingot chooses how to read an engine", {"asyncFileReader"}),
-      ignored("no layer runs on a DLA", {"allowGPUFallback"}),
       ignored("Ingot chooses how to launch and wait",
               {"useSpinWait", "noSpinWait", "noCudaGraph", "exposeDMA", "sleepTime", "idleTime"}),
       ignored(
@@ -161,8 +162,9 @@ CommandLine command_line(Options& o) {
       refused("the batch is part of a shape; use --shapes", {"batch", "maxBatch"}),
       refused("Ingot reads only ONNX; use --onnx", {"uff", "uffInput", "uffNHWC", "deploy", "model", "output"}),
       refused("an engine holds no libraries; give --plugins when you load it", {"setPluginsToSerialize"}),
-      refused("Ingot runs on GPUs and CPUs under Linux only", {"useDLACore", "buildDLAStandalone", "layerDeviceTypes",
-                                                               "safe", "consistency", "restricted", "runtimePlatform"}),
+      refused("every engine loads on any system that Ingot runs on", {"runtimePlatform"}),
+      refused("Ingot runs on GPUs and CPUs only",
+              {"buildDLAStandalone", "layerDeviceTypes", "safe", "consistency", "restricted"}),
       refused("make the tensor an output of the model, or use --verify", {"markDebug", "saveDebugTensors"}),
       refused("every release loads the engines of earlier ones", {"getPlanVersionOnly"}),
       refused("whatever the cache lacks is timed and added", {"errorOnTimingCacheMiss"})};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/platform/platform.h"
 #include "ingot/text.h"
 
 namespace ingot_tools::exec {
@@ -12,6 +13,15 @@ namespace {
 struct Item {
   std::string_view name, value;
 };
+
+/// The last colon that is not a drive's, as the second one in x:C:\data is.
+std::size_t last_separator(std::string_view item) {
+  const std::size_t last = item.rfind(':');
+  const bool ends_a_drive = last != std::string_view::npos && last >= 2 && item[last - 2] == ':' &&
+                            std::isalpha(static_cast<unsigned char>(item[last - 1])) != 0 &&
+                            item.find_first_of("/\\", last) == last + 1;
+  return ingot::platform::kIsWindows && ends_a_drive ? last - 2 : last;
+}
 
 /// Names and paths may both hold colons, so the rightmost colon that ends a real name wins over the last one.
 Item split_item(std::string_view item, std::span<const ingot::TensorInfo> tensors, std::string_view flag) {
@@ -22,7 +32,7 @@ Item split_item(std::string_view item, std::span<const ingot::TensorInfo> tensor
   for (const ingot::TensorInfo& tensor : tensors) {
     if (item.starts_with(tensor.name + ':')) colon = std::max(colon, tensor.name.size());
   }
-  if (colon == 0) colon = item.rfind(':');
+  if (colon == 0) colon = last_separator(item);
   if (colon == std::string_view::npos) {
     fail("--{}: \"{}\" does not say which tensor it is for; write {}:{}", flag, item,
          tensors.empty() ? "NAME" : tensors.front().name, item);
@@ -73,7 +83,8 @@ std::map<std::string, std::string> resolve(const NamedValues& values, std::span<
 std::vector<std::string> unambiguous_values(const NamedValues& values) {
   std::vector<std::string> found;
   for (const std::string& item : values.items) {
-    if (std::ranges::count(item, ':') == 1) found.push_back(item.substr(item.find(':') + 1));
+    const std::size_t colon = item.find(':');
+    if (colon != std::string::npos && colon == last_separator(item)) found.push_back(item.substr(colon + 1));
   }
   return found;
 }

@@ -1,28 +1,25 @@
 #include "interrupt.h"
 
-#include <semaphore.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <csignal>
+#include <chrono>
 #include <mutex>
 #include <thread>
 
+#include "base/platform/platform.h"
 #include "common/console.h"
 
 namespace ingot_tools::exec {
 namespace {
 
 std::atomic<bool> stop_requested = false, stop_expected = false;
-sem_t stop_signal;  // One of the few things that a signal handler may touch.
 std::mutex ending_mutex;
 
-/// Loading, refitting, verifying and plugins have no way to be told to stop.
-void end_unless_heeded() {
-  constexpr unsigned kSecondsToHeed = 2;
-  while (sem_wait(&stop_signal) != 0) {
-  }
-  sleep(kSecondsToHeed);
+/// Loading, refitting, verifying and plugins have no way to be told to stop, so it ends the process unless it is
+/// heeded.
+void request_stop() {
+  constexpr std::chrono::seconds kTimeToHeed{2};
+  stop_requested = true;
+  std::this_thread::sleep_for(kTimeToHeed);
   if (keep_going()) return;
   const std::scoped_lock lock(ending_mutex);
   abandon(std::runtime_error("Interrupted"));
@@ -30,17 +27,7 @@ void end_unless_heeded() {
 
 }  // namespace
 
-void catch_interrupts() {
-  sem_init(&stop_signal, 0, 0);
-  std::thread(end_unless_heeded).detach();
-  struct sigaction action{};
-  action.sa_handler = [](int) {
-    stop_requested = true;
-    sem_post(&stop_signal);
-  };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  sigaction(SIGINT, &action, nullptr);
-}
+void catch_interrupts() { ingot::platform::on_interrupt(request_stop); }
 
 bool interrupted() { return stop_requested; }
 

@@ -20,6 +20,10 @@ void settle(Options& options) {
   if (!options.onnx.empty() && !options.load_engine.empty() && options.verify == Verify::no && !options.refit) {
     warn("--onnx has no effect with --loadEngine, unless --refit or --verify is given");
   }
+  if (options.dla_core >= 0) {
+    if (!options.gpu_fallback) fail("--useDLACore: Ingot does not use a DLA. Add --allowGPUFallback to run on the GPU");
+    warn("--useDLACore has no effect: every layer falls back to the GPU");
+  }
   if (options.refit && options.onnx.empty()) warn("--refit has no effect without --onnx, which has the new weights");
   if (options.strongly_typed && (options.fp16 || options.bf16 || options.int8 || options.fp8 || options.int4)) {
     warn("--fp16, --bf16, --int8, --fp8, --int4 and --best have no effect with --stronglyTyped");

@@ -42,6 +42,8 @@ struct Options {
 
   Path onnx, save_engine, load_engine;
   std::optional<ingot::Device> device;
+  int dla_core = -1;
+  bool gpu_fallback = false;
   bool require_matching_plan = false, ignore_plans = false, trust_plans = false, refit = false;
   std::vector<std::string> plugins;
 

@@ -49,7 +49,13 @@ Runner::Runner(const ingot::Engine& engine, const ingot::Tensors& inputs, const 
       transfers_(engine.device() != ingot::Device::cpu() && !options.no_data_transfers),
       outputs_(engine.outputs().size()),
       context_(make_context(engine, options)) {
+  const bool shares_memory = transfers_ && engine.device().shares_host_memory();
+  if (shares_memory) share_outputs(inputs);
   for (const auto& [name, tensor] : inputs) {
+    if (shares_memory && tensor.count() > 0) {
+      std::memcpy(share(name, tensor.dtype(), tensor.shape()).host.data(), tensor.data(), tensor.bytes());
+      continue;
+    }
     const ingot::Tensor on_device = tensor.to(engine.device());
     context_.bind(name, on_device);
     if (!transfers_ || tensor.count() == 0) continue;
@@ -60,6 +66,25 @@ Runner::Runner(const ingot::Engine& engine, const ingot::Tensors& inputs, const 
   if (engine.device() != ingot::Device::cpu()) context_.enqueue(compute_);  // This one captures the graph.
   context_.wait();
   if (transfers_) queue_downloads().end.wait();
+}
+
+Runner::Copy Runner::share(const std::string& name, ingot::DType dtype, const ingot::Extents& shape) {
+  const auto host = std::make_shared<ingot::Tensor>(ingot::Tensor::pinned(dtype, shape, engine_.device()));
+  const Copy both{*host, ingot::Tensor::borrow(host->data(), dtype, shape, engine_.device(), host)};
+  context_.bind(name, both.device);
+  return both;
+}
+
+// Those whose size depends on the data stay with the context, and are copied.
+void Runner::share_outputs(const ingot::Tensors& inputs) {
+  std::map<std::string, ingot::Extents> shapes;
+  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  const std::vector<ingot::ShapeRange> ranges = engine_.output_shapes(shapes);
+  for (std::size_t i = 0; i < ranges.size(); ++i) {
+    const ingot::TensorInfo& output = engine_.outputs()[i];
+    if (ranges[i].min == ranges[i].max && !inputs.contains(output.name))
+      outputs_[i] = share(output.name, output.dtype, ranges[i].max);
+  }
 }
 
 // Every run has the same inputs and outputs, so one set of buffers serves even when copies overlap other runs.
@@ -79,7 +104,7 @@ Runner::Marks Runner::queue_downloads() {
       download_.synchronize();  // The buffers about to be dropped may be in use.
       copy = {ingot::Tensor::pinned(output.dtype(), output.shape(), engine_.device()), output};
     }
-    copy.host.copy_from(copy.device, download_);
+    if (copy.host.data() != copy.device.data()) copy.host.copy_from(copy.device, download_);
   }
   return {start, download_.record()};
 }

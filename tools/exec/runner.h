@@ -57,6 +57,9 @@ class Runner {
     ingot::Tensor host, device;
   };
 
+  /// Binds memory that both the host and the device use, so that nothing is copied.
+  Copy share(const std::string& name, ingot::DType dtype, const ingot::Extents& shape);
+  void share_outputs(const ingot::Tensors& inputs);
   Trace measure(const Origin& origin, const Options& options);
   QueuedRun queue_run(const Origin& origin, const QueuedRun* previous);
   Marks queue_uploads();

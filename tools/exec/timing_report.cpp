@@ -1,7 +1,6 @@
 #include "timing_report.h"
 
-#include <fstream>
-
+#include "base/platform/platform.h"
 #include "common/console.h"
 #include "files.h"
 #include "statistics.h"
@@ -103,12 +102,7 @@ void report_timing(const Trace& trace, ingot::Device device, const Options& opti
 
 void report_memory(const Runner& runner) {
   info("Activations and workspace: {:g} MiB", mebibytes(runner.memory_bytes()));
-  // getrusage() would also count the parent process, up to the moment of exec.
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (std::size_t kib = 0; word == "VmHWM:" && status >> kib)
-      info("Peak host memory: {:g} MiB", mebibytes(kib << 10));
-  }
+  if (const auto bytes = ingot::platform::peak_memory_bytes()) info("Peak host memory: {:g} MiB", mebibytes(*bytes));
 }
 
 }  // namespace ingot_tools::exec

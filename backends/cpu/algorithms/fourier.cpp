@@ -46,7 +46,23 @@ class Fft {
 
  private:
   static constexpr std::int64_t kLanes = 16 / sizeof(Real);
+#ifdef __GNUC__
   using Lanes [[gnu::vector_size(16)]] = Real;
+#else
+  struct Lanes : std::array<Real, kLanes> {
+    Lanes with(const Lanes& other, auto function) const {
+      Lanes result;
+      std::ranges::transform(*this, other, result.begin(), function);
+      return result;
+    }
+    Lanes operator+(const Lanes& other) const { return with(other, std::plus()); }
+    Lanes operator-(const Lanes& other) const { return with(other, std::minus()); }
+    Lanes operator*(Real by) const {
+      return with(*this, [by](Real x, Real /*same*/) { return x * by; });
+    }
+    Lanes operator-() const { return *this * -1; }
+  };
+#endif
   using Root = std::array<Real, 2>;
 
   /// One element of each row.

@@ -26,7 +26,8 @@ bool suits_image(const Task& task);
 /// For either of those two.
 Binder load_in_place(const Task& task, Constants constants);
 
-/// Any MatMul, and Conv in up to three dimensions.
+/// Any MatMul, and Conv in up to three dimensions. Only in a build with INGOT_ONEDNN.
+std::string onednn_version();
 bool suits_onednn(const Task& task);
 Binder load_onednn(const Task& task, Constants constants);
 

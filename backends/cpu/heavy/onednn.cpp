@@ -286,6 +286,11 @@ class Call {
 
 }  // namespace
 
+std::string onednn_version() {
+  const dnnl_version_t* version = dnnl_version();
+  return fmt::format("{}.{}.{}", version->major, version->minor, version->patch);
+}
+
 bool suits_onednn(const Task& task) {
   const auto* conv = std::get_if<op::Conv>(&*task.anchor);
   if (conv) return conv->window.size.size() <= 3 && conv->shortcut_strides.empty();

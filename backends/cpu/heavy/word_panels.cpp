@@ -67,7 +67,8 @@ void WordPanels::pack(const View& view, const Weight* data, bool is_signed) {
         if constexpr (std::is_integral_v<Weight>) sum += weight;
       }
     }
-    if (is_signed) first_sums_[column] = static_cast<std::int32_t>(-PaddedInput::kSignedOffset * sum);
+    first_sums_[column] =
+        static_cast<std::int32_t>((kernels_.code_offset - (is_signed ? PaddedInput::kSignedOffset : 0)) * sum);
   }
 }
 

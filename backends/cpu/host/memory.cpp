@@ -1,23 +1,23 @@
 #include "cpu/host/memory.h"
 
-#include <sys/mman.h>
-
-#include <cstdlib>
+#include <new>
 
 #include "base/fail.h"
+#include "base/platform/platform.h"
 
 namespace ingot::cpu {
 
 std::shared_ptr<void> allocate(std::size_t bytes) {
   constexpr std::size_t kHugePage = 2 << 20;
   const bool large = bytes >= kHugePage;
-  void* data = nullptr;
-  if (posix_memalign(&data, large ? kHugePage : kBufferAlignment, std::max<std::size_t>(bytes, 1)) != 0) {
+  const std::align_val_t alignment{large ? kHugePage : kBufferAlignment};
+  void* data = operator new(bytes, alignment, std::nothrow);
+  if (data == nullptr) {
     fail(ErrorCode::out_of_memory, "cannot allocate {} bytes of host memory", bytes);
   }
   // Only whole huge pages, so that the tail takes no more memory than it uses.
-  if (large) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return {data, std::free};
+  if (large) platform::prefer_huge_pages(data, bytes / kHugePage * kHugePage);
+  return {data, [alignment](void* done) { operator delete(done, alignment); }};
 }
 
 }  // namespace ingot::cpu

@@ -1,15 +1,10 @@
 #include "cpu/host/team.h"
 
-#include <immintrin.h>
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <hwy/cache_control.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <climits>
 #include <memory>
 #include <span>
 #include <system_error>
@@ -17,6 +12,7 @@
 #include <tuple>
 #include <utility>
 #include <vector>
+#include "base/platform/platform.h"
 
 namespace ingot::cpu {
 namespace {
@@ -55,11 +51,11 @@ class alignas(kCacheLineBytes) Helper {
   /// Withdraws the invitation, or waits for the helper if it has accepted.
   void release() {
     if (State expected = State::invited; state_.compare_exchange_strong(expected, State::idle)) return;
-    while (state_ == State::working) wait_while(State::working, kCallerPatience, [] { _mm_pause(); });
+    while (state_ == State::working) wait_while(State::working, kCallerPatience, [] { hwy::Pause(); });
   }
 
  private:
-  enum class State : int { idle, invited, working, dismissed };
+  enum class State : std::int32_t { idle, invited, working, dismissed };
 
   void serve(int number) {
     while (state_ != State::dismissed) {
@@ -73,7 +69,7 @@ class alignas(kCacheLineBytes) Helper {
 
   void announce(State state) {
     state_ = state;
-    if (sleepers_ > 0) syscall(SYS_futex, &state_, FUTEX_WAKE_PRIVATE, INT_MAX);
+    if (sleepers_ > 0) platform::wake_sleepers(&state_);
   }
 
   /// May return early. It does not use std::atomic::wait(), which yields before it sleeps.
@@ -84,7 +80,7 @@ class alignas(kCacheLineBytes) Helper {
       pause();
     }
     ++sleepers_;
-    syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, state, nullptr);
+    platform::sleep_while(&state_, static_cast<std::int32_t>(state));
     --sleepers_;
   }
 
@@ -96,12 +92,23 @@ class alignas(kCacheLineBytes) Helper {
 
 using Helpers = std::vector<std::unique_ptr<Helper>>;
 
+/// Windows lets only one thread end at a time, so one that is ending cannot wait for another.
+void dismiss_from_elsewhere(Helpers helpers) {
+  try {
+    std::thread([dismissed = std::move(helpers)] {}).detach();
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the process is ending, and they have gone
+  }
+}
+
 /// The calling thread's, or null once its variables have been destroyed, as they have in a static destructor.
 Helpers* own_helpers() {
   thread_local bool is_exiting = false;
   if (is_exiting) return nullptr;
   thread_local struct Team {
-    ~Team() { is_exiting = true; }
+    ~Team() {
+      is_exiting = true;
+      if (platform::kIsWindows && !helpers.empty()) dismiss_from_elsewhere(std::move(helpers));
+    }
     Helpers helpers;
   } team;
   return &team.helpers;
@@ -114,7 +121,7 @@ void abandon_helpers() {
     helpers->clear();
   }
 }
-[[maybe_unused]] const int kAbandonsHelpers = pthread_atfork(nullptr, nullptr, abandon_helpers);
+[[maybe_unused]] const bool kAbandonsHelpers = platform::on_fork(nullptr, nullptr, abandon_helpers);
 
 /// As many as can be had, up to `wanted`.
 std::span<const std::unique_ptr<Helper>> recruit(std::int64_t wanted) {

@@ -1,11 +1,9 @@
 #include "cpu/host/threads.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstdlib>
 
-#include "base/system.h"
+#include "base/platform/platform.h"
 
 namespace ingot::cpu {
 namespace {
@@ -17,7 +15,7 @@ int core_count() {
   static const int count = [] {
     const char* given = std::getenv("OMP_NUM_THREADS");
     const int wanted = given != nullptr ? static_cast<int>(std::strtol(given, nullptr, 10)) : 0;
-    return wanted > 0 ? wanted : static_cast<int>(usable_cores());
+    return wanted > 0 ? wanted : static_cast<int>(platform::usable_cores());
   }();
   return count;
 }
@@ -27,7 +25,7 @@ void forget_other_claimants() {
   const std::shared_ptr<void> own = claim_share();
   claimants = own ? 1 : 0;
 }
-[[maybe_unused]] const int kForgetsClaimants = pthread_atfork(nullptr, nullptr, forget_other_claimants);
+[[maybe_unused]] const bool kForgetsClaimants = platform::on_fork(nullptr, nullptr, forget_other_claimants);
 
 }  // namespace
 

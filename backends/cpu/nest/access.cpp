@@ -1,6 +1,7 @@
 #include "cpu/nest/access.h"
 
 #include <cstring>
+#include "base/platform/compiler.h"
 #include "cpu/simd/rows.h"
 
 namespace ingot::cpu {
@@ -132,7 +133,7 @@ std::function<void(Frame&)> load_step(Register to, int buffer, const Address& ad
         const T* first =
             tensor + (origin + row * address.row_stride + frame.values<std::int64_t>(address.by_row.index)[row]);
         constexpr std::int64_t kLine = 64 / sizeof(T);
-        for (std::int64_t at = 0; at < std::min(columns, 4 * kLine); at += kLine) __builtin_prefetch(first + at);
+        for (std::int64_t at = 0; at < std::min(columns, 4 * kLine); at += kLine) platform::prefetch(first + at);
       }
       for (std::int64_t row = 0; row < rows; ++row) {
         read(home + row * columns, tensor, Row(frame, address, guard, origin, row, columns), columns);

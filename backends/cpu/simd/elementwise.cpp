@@ -219,7 +219,7 @@ void narrow_f8(void* out, Arguments in, std::int64_t count) {
 
 Primitive conversion(DType from, DType to) {
   // Without F16C, Highway's emulation mishandles infinities.
-  constexpr bool kHasF16 = HWY_TARGET <= HWY_AVX2;
+  constexpr bool kHasF16 = HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64;
   if (kHasF16 && from == DType::f16 && to == DType::f32) return widen<hwy::float16_t>;
   if (kHasF16 && from == DType::f32 && to == DType::f16) return narrow<hwy::float16_t>;
   if (from == DType::bf16 && to == DType::f32) return widen<hwy::bfloat16_t>;
@@ -297,7 +297,9 @@ const ElementwiseKernels* elementwise_table() {
   return &kTable;
 }
 
-const char* target_name() { return HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET); }
+const char* target_name() {
+  return HWY_TARGET == HWY_AVX3 ? "AVX-512" : HWY_TARGET == HWY_NEON_WITHOUT_AES ? "NEON" : hwy::TargetName(HWY_TARGET);
+}
 
 }  // namespace ingot::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

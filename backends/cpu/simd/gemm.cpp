@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/platform/compiler.h"
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -69,8 +70,8 @@ HWY_INLINE void prefetch_rows(const Finish& finish, std::int64_t row, std::int64
     const int size = matrix.dtype == DType::f32 ? sizeof(float) : 1;
     for (std::int64_t i = row; i < row + rows; ++i) {
       const char* first = static_cast<const char*>(matrix.data) + (matrix.offsets[i] + column) * size;
-      __builtin_prefetch(first);
-      if (kPanel * size > 64) __builtin_prefetch(first + 64);
+      platform::prefetch(first);
+      if (kPanel * size > 64) platform::prefetch(first + 64);
     }
   };
   for (int i = 0; i < finish.count; ++i) {
@@ -96,7 +97,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, std::int64_t row, P
   const char* prefetch_at = ahead.at;
   std::int64_t left = product.depth;
   for (; left >= kUnroll; left -= kUnroll, a += kUnroll, b += kUnroll * kPanel) {
-    __builtin_prefetch(prefetch_at, 0, 2);
+    platform::prefetch<platform::Cache::second>(prefetch_at);
     prefetch_at += prefetch_step;
 #pragma GCC unroll 4
     for (int k = 0; k < kUnroll; ++k) step(k);

@@ -1,5 +1,6 @@
 #include "cpu/simd/packed_gemm.h"
 
+#include "base/platform/compiler.h"
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -47,7 +48,7 @@ void multiply_packed_row(const PackedBlocks& blocks, const float* row, const flo
   for (std::int64_t block = 0; block < blocks.count; ++block) {
     Vector sums[4] = {splat(0), splat(0), splat(0), splat(0)};  // Of the low and high halves of each side.
     for (std::int64_t word = 0; word < blocks.words_in_each; ++word, next += kPanel, row += 2 * kInHalf) {
-      __builtin_prefetch(next + kAhead * kPanel);
+      platform::prefetch(next + kAhead * kPanel);
       const auto first = hn::LoadU(Words(), next), second = hn::LoadU(Words(), next + kLanes);
       const auto first_high = hn::ShiftRight<16>(first), second_high = hn::ShiftRight<16>(second);
 #pragma GCC unroll 8
@@ -59,7 +60,7 @@ void multiply_packed_row(const PackedBlocks& blocks, const float* row, const flo
       }
     }
     const float* scales = blocks.parameters + block * (blocks.has_zeros ? 2 : 1) * kPanel;
-    __builtin_prefetch(scales + kAhead / 2 * kPanel);
+    platform::prefetch(scales + kAhead / 2 * kPanel);
     left = hn::MulAdd(axpy(-totals[block], zeros_of(blocks, scales), hn::Add(sums[0], sums[2])), load(scales), left);
     right = hn::MulAdd(axpy(-totals[block], zeros_of(blocks, scales + kLanes), hn::Add(sums[1], sums[3])),
                        load(scales + kLanes), right);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/platform/compiler.h"
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -76,8 +77,8 @@ void transpose_rows(Rows<const float> from, float* to, std::int64_t to_stride) {
   const bool reads_far = std::abs(from.stride) > std::abs(to_stride);
   for (std::int64_t outer = 0; outer < (reads_far ? rows : columns); outer += 4) {
     for (std::int64_t line = outer; line < outer + 4; ++line) {  // What a later call will most likely want.
-      __builtin_prefetch(
-          reads_far ? from.data + line * from.stride + 2 * from.length : to + line * to_stride + 2 * from.count, 0, 2);
+      platform::prefetch<platform::Cache::second>(reads_far ? from.data + line * from.stride + 2 * from.length
+                                                            : to + line * to_stride + 2 * from.count);
     }
     for (std::int64_t inner = 0; inner < (reads_far ? columns : rows); inner += 4)
       reads_far ? move_square(outer, inner) : move_square(inner, outer);

@@ -14,13 +14,17 @@
 #include "cpu/simd/math-inl.h"
 
 // Without this, a tile would live in memory.
+#if HWY_COMPILER_MSVC
+#define INGOT_INLINE_LAMBDA [[msvc::forceinline]]
+#else
 #define INGOT_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 
 // Two vectors of sums for each row, and three for operands, must fit in the registers.
-constexpr int kTileRows = HWY_TARGET == HWY_AVX3 ? 8 : 6;
+constexpr int kTileRows = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 8 : 6;
 
 /// The post-ops that need too many registers to share them with a tile.
 void apply_curve(PostOp op, float* values, int count);

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <optional>
 
+#include "base/platform/compiler.h"
+#include "base/platform/platform.h"
 #include "cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,6 +19,8 @@ namespace {
 
 using Words = hn::Vec<Integers>;
 
+constexpr int kDotOffset = HWY_ARCH_ARM_A64 ? 128 : 0;
+
 /// Adds the dot product of each pair of words to `sum`.
 template <int kPerWord>
 HWY_INLINE void add_dots(Words& sum, Words codes, Words weights) {
@@ -29,10 +33,18 @@ HWY_INLINE void add_dots(Words& sum, Words codes, Words weights) {
     sum = hn::Add(sum, hn::WidenMulPairwiseAdd(kIntegers, hn::BitCast(shorts, codes), hn::BitCast(shorts, weights)));
   } else {
     // Highway has this only for Ice Lake's whole set, which Cascade Lake and Alder Lake lack.
-#if HWY_TARGET == HWY_AVX3
+#if !HWY_COMPILER_GCC
+#elif HWY_TARGET == HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(codes.raw), "v"(weights.raw));
 #elif HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(codes.raw), "x"(weights.raw));
+#elif HWY_ARCH_ARM_A64
+    // Nor for an Orin's. It takes two signed operands, so kDotOffset is taken from each code.
+    const Words offset_codes =
+        hn::Xor(codes, hn::BitCast(kIntegers, hn::Set(hn::Repartition<std::uint8_t, Integers>(), kDotOffset)));
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(offset_codes.raw), "w"(weights.raw));
 #endif
   }
 }
@@ -72,7 +84,7 @@ HWY_INLINE void sum_tile(const WordProduct& product, std::int64_t row, Prefetch&
     } else {
       std::int64_t at = run;
       for (; at + 4 < run + bytes; at += 8) {
-        __builtin_prefetch(prefetch_at, 0, 2);
+        platform::prefetch<platform::Cache::second>(prefetch_at);
         prefetch_at += prefetch_step;
         step(at);
         step(at + 4);
@@ -142,17 +154,21 @@ void multiply(const WordProduct& product) {
 }
 
 template <int kPerWord>
-constexpr WordKernels kKernels{kPerWord, multiply<kPerWord, false>, multiply<kPerWord, true>};
+constexpr WordKernels kKernels{kPerWord, multiply<kPerWord, false>, multiply<kPerWord, true>,
+                               kPerWord == 4 ? kDotOffset : 0};
 
 }  // namespace
 
 const WordKernels* word_table(bool of_floats, [[maybe_unused]] bool may_use_vnni) {
   static constexpr WordKernels kFloatKernels{1, multiply<1, false>, nullptr};
   if (of_floats) return &kFloatKernels;
-#if HWY_TARGET == HWY_AVX3
+#if !HWY_COMPILER_GCC  // MSVC has no inline assembly.
+#elif HWY_TARGET == HWY_AVX3
   if (may_use_vnni && __builtin_cpu_supports("avx512vnni")) return &kKernels<4>;
 #elif HWY_TARGET == HWY_AVX2
   if (may_use_vnni && __builtin_cpu_supports("avxvnni")) return &kKernels<4>;
+#elif HWY_ARCH_ARM_A64
+  if (may_use_vnni && platform::has_arm_dot_products()) return &kKernels<4>;
 #endif
   return &kKernels<2>;
 }

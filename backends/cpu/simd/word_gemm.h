@@ -1,8 +1,8 @@
 // The inner loops of products whose rows are read where they lie: u8 by i8, exactly on every instruction set, or
 // floats.
 //
-// Operands come in words of 32 bits. With VNNI a word holds four bytes. Without it, the only instruction that cannot
-// saturate takes two 16-bit numbers, so a word holds two of those. A float is a whole word.
+// Operands come in words of 32 bits. With VNNI, or Arm's dot products, a word holds four bytes. Otherwise the only
+// instruction that cannot saturate takes two 16-bit numbers, so a word holds two of those. A float is a whole word.
 #pragma once
 
 #include <span>
@@ -28,12 +28,13 @@ struct WordKernels {
   void (*multiply)(const WordProduct& product);
   /// A run is one byte for each column, which meets the first number of that column's one word. Null for floats.
   void (*multiply_depthwise)(const WordProduct& product);
+  int code_offset = 0;  ///< They take this from each code, which the first sums must make up for.
 };
 
 /// Their panels and tiles are those of gemm_kernels().
 const WordKernels& word_kernels(bool of_floats);
 
-/// For tests: whether kernels that are loaded from now on may use VNNI, if the CPU has it.
+/// For tests: whether kernels that are loaded from now on may use VNNI or its like, if the CPU has it.
 void allow_vnni(bool allowed);
 
 }  // namespace ingot::cpu

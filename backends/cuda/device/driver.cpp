@@ -1,8 +1,7 @@
 #include "cuda/device/driver.h"
 
-#include <pthread.h>
-
 #include "base/fail.h"
+#include "base/platform/platform.h"
 
 namespace ingot::cuda {
 namespace {
@@ -29,7 +28,7 @@ bool forked = false;
 }
 
 Driver open_driver() {
-  const SharedLibrary library(kDriverLibrary, kFix);
+  const SharedLibrary library(platform::kDriverLibrary, kFix);
   // An old driver is named as such, before it is found to lack some function.
   if (cuda_version() < Driver::kOldestVersion)
     fail(ErrorCode::device, "The NVIDIA driver supports only CUDA {}. {}", version_text(cuda_version()), kFix);
@@ -37,7 +36,7 @@ Driver open_driver() {
   const CUresult result = api.cuInit(0);
   if (result == CUDA_ERROR_NOT_INITIALIZED) refuse_forked_child();  // Something else in the parent had started it.
   if (result != CUDA_SUCCESS) report(api, result, "starting the driver");
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  platform::on_fork(nullptr, nullptr, [] { forked = true; });
   return api;
 }
 
@@ -61,7 +60,7 @@ bool is_forked_child() { return forked; }
 
 bool machine_has_gpu() {
   try {
-    const SharedLibrary library(kDriverLibrary, kFix);
+    const SharedLibrary library(platform::kDriverLibrary, kFix);
     INGOT_ENTRY_POINT(cuInit);
     const CUresult result = cuInit(0);
     return result != CUDA_ERROR_NO_DEVICE && result != CUDA_ERROR_STUB_LIBRARY;

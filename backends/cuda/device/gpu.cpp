@@ -47,6 +47,8 @@ Gpu::Gpu(int ordinal, CUcontext context) : target_(target_of(ordinal)), context_
   // It is never released: executors stay for the life of the process.
   if (context_ == nullptr) check(driver().cuDevicePrimaryCtxRetain(&context_, device_at(ordinal)), "opening a GPU");
   id_ = id_of(context_);
+  check(driver().cuDeviceGetAttribute(&integrated_, CU_DEVICE_ATTRIBUTE_INTEGRATED, device_at(ordinal)),
+        "describing a GPU");
   if (is_stand_in(target_)) {
     int bytes = 0;
     check(driver().cuDeviceGetAttribute(&bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,

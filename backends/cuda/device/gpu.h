@@ -30,6 +30,8 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   std::optional<int> shared_percent() const { return shared_percent_; }
   /// As in Executor.
   bool is_lost() const;
+  /// Whether it shares the host's memory.
+  bool is_integrated() const { return integrated_ != 0; }
   [[nodiscard]] std::shared_ptr<void> enter();
   std::shared_ptr<void> allocate(std::size_t bytes);
   /// A copy of host memory, complete on return.
@@ -56,6 +58,7 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
   };
   std::shared_ptr<void> allocate_in_slab(std::size_t bytes);
 
+  int integrated_ = 0;
   std::mutex slabs_mutex_, shared_mutex_;
   std::map<std::string_view, std::weak_ptr<void>> shared_;
   std::vector<Slab> slabs_;

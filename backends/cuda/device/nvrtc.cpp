@@ -15,6 +15,7 @@
 #include "base/system.h"
 #include "cuda/device/embedded_headers.h"
 #include "cuda/device/known_gpus.h"
+#include "cuda/device/library_names.h"
 #include "cuda/device/version.h"
 
 namespace ingot::cuda {
@@ -24,7 +25,7 @@ constexpr std::string_view kNvrtcNeed = "Building for a GPU needs NVRTC 12.2 or 
 constexpr int kOldestNvrtc = 12020, kFirstMinimalNvrtc = 12040, kFirstCachingNvrtc = 12090;
 
 struct Nvrtc {
-  SharedLibrary library = open_for_driver("libnvrtc", kNvrtcNeed);
+  SharedLibrary library = open_for_driver("nvrtc", kNvrtcNeed);
   INGOT_ENTRY_POINT(nvrtcVersion);
   INGOT_ENTRY_POINT(nvrtcGetErrorString);
   INGOT_ENTRY_POINT(nvrtcCreateProgram);
@@ -41,8 +42,8 @@ struct Nvrtc {
   int version = read_version();
   std::set<int> architectures = read_architectures();
   /// NVRTC opens this by its bare name, so would miss it in a folder that the dynamic linker does not search.
-  SharedLibrary builtins{library.path().replace_filename("libnvrtc-builtins.so." + version_text(version)),
-                         "Install NVRTC again."};
+  SharedLibrary builtins{library.path().replace_filename(builtins_name(version)).string(),
+                         "NVRTC needs this file of its own release beside it. Install NVRTC again."};
 
   int read_version() const {
     int major = 0, minor = 0;
@@ -51,6 +52,10 @@ struct Nvrtc {
     if (found < kOldestNvrtc) {
       fail(ErrorCode::device, "{}, and {} is {}. Install Ingot's extra 'cuda12' or a later CUDA toolkit.", kNvrtcNeed,
            library.path().string(), version_text(found));
+    }
+    if (library.name() != library_name("nvrtc", major)) {
+      fail(ErrorCode::device, "{} is NVRTC {} under another release's name. Name it {} again, or install NVRTC afresh.",
+           library.path().string(), version_text(found), library_name("nvrtc", major));
     }
     return found;
   }

@@ -18,15 +18,18 @@ namespace ingot::cuda {
 /// It stays loaded until the process ends.
 class SharedLibrary {
  public:
-  /// Looks where the dynamic linker does, which includes Ingot's own environment, and then in the CUDA toolkit's usual
-  /// folder. Throws ErrorCode::device, ending with `fix`, if it is in neither.
-  SharedLibrary(const std::string& name, std::string_view fix);
+  /// Looks where the system's loader does, which includes Ingot's own environment, and then in library_folders().
+  /// Throws ErrorCode::device, ending with `fix`, if it is in neither.
+  SharedLibrary(std::string name, std::string_view fix);
 
   /// Throws ErrorCode::device if the library lacks it.
   void* symbol(const char* name) const;
+  /// What it was asked for by.
+  const std::string& name() const { return name_; }
   std::filesystem::path path() const;
 
  private:
+  std::string name_;
   void* handle_;
 };
 

@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <optional>
 #include <sstream>
 
 #include "base/fail.h"
+#include "base/platform/platform.h"
+#include "cuda/device/library_names.h"
 
 namespace ingot::cuda {
 namespace {
@@ -17,7 +20,7 @@ constexpr int kOldestRelease = 12, kNewestRelease = CUDA_VERSION / 1000;
 int installed_version() {
   int version = CUDA_VERSION;
   try {
-    const SharedLibrary library(kDriverLibrary, "");
+    const SharedLibrary library(platform::kDriverLibrary, "");
     INGOT_ENTRY_POINT(cuDriverGetVersion);
     cuDriverGetVersion(&version);
   } catch (const Error&) {
@@ -40,6 +43,16 @@ int version_limit() {
   return 1000 * major + 10 * minor;
 }
 
+std::optional<SharedLibrary> first_of(std::string_view stem, int newest, int oldest) {
+  for (int release = newest; release >= oldest; --release) {
+    try {
+      return SharedLibrary(library_name(stem, release), "");
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an earlier release serves too
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 int cuda_version() {
@@ -53,15 +66,14 @@ SharedLibrary open_for_driver(std::string_view stem, std::string_view need) {
   const int newest = std::clamp(cuda_version() / 1000, kOldestRelease, kNewestRelease);
   const std::string fix = fmt::format(
       "{0} for CUDA {1}: install Ingot's extra 'cuda{1}' or the CUDA toolkit, or add the library's folder to "
-      "LD_LIBRARY_PATH.",
-      need, newest);
-  for (int release = newest;; --release) {
-    try {
-      return {fmt::format("{}.so.{}", stem, release), fix};
-    } catch (const Error&) {
-      if (release == kOldestRelease) throw;
-    }
+      "{2}.",
+      need, newest, platform::kIsWindows ? "PATH" : "LD_LIBRARY_PATH");
+  if (std::optional<SharedLibrary> library = first_of(stem, newest, kOldestRelease)) return *std::move(library);
+  if (const std::optional<SharedLibrary> library = first_of(stem, kNewestRelease, newest + 1)) {
+    fail(ErrorCode::device, "{} is too new for the driver, which is for CUDA {}. {}", library->path().string(),
+         version_text(cuda_version()), fix);
   }
+  return {library_name(stem, newest), fix};  // It fails again, and says why.
 }
 
 }  // namespace ingot::cuda

@@ -5,15 +5,13 @@
 
 namespace ingot::cuda {
 
-inline constexpr const char* kDriverLibrary = "libcuda.so.1";
-
 /// Such as 12020 for 12.2: the driver's, or with no driver the newest, but at most INGOT_CUDA_VERSION. It starts
 /// nothing.
 int cuda_version();
 /// Such as "12.2".
 std::string version_text(int version);
 
-/// The newest release of a library such as "libnvrtc" that the driver can run. `need` starts the error's advice.
+/// The newest release of a library such as "nvrtc" that the driver can run. `need` starts the error's advice.
 SharedLibrary open_for_driver(std::string_view stem, std::string_view need);
 
 }  // namespace ingot::cuda

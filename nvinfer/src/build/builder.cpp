@@ -1,10 +1,10 @@
 #include "build/builder.h"
 
-#include <unistd.h>
-
 #include <fstream>
+#include <random>
 #include <set>
 
+#include "base/platform/platform.h"
 #include "build/config.h"
 #include "build/model.h"
 #include "build/network.h"
@@ -104,16 +104,22 @@ class Phases {
 class CacheFile {
  public:
   explicit CacheFile(std::string& contents) : contents_(contents) {
-    path = (std::filesystem::temp_directory_path() / "ingot-timings-XXXXXX").string();
-    if (close(mkstemp(path.data())) != 0) fail("cannot make the temporary file {}", path);
+    std::random_device random;
+    path = (std::filesystem::temp_directory_path() / fmt::format("ingot-timings-{:08x}{:08x}", random(), random()))
+               .string();
+    try {
+      platform::Descriptor::create(path, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
+    } catch (const std::system_error& error) {
+      fail("cannot make the temporary file {}: {}", path, error.code().message());
+    }
     std::ofstream(path, std::ios::binary) << contents;
   }
   CacheFile(const CacheFile&) = delete;
   CacheFile& operator=(const CacheFile&) = delete;
   ~CacheFile() {
-    std::ifstream file(path, std::ios::binary);
-    std::getline(file, contents_, '\0');
-    unlink(path.c_str());
+    std::getline(std::ifstream(path, std::ios::binary), contents_, '\0');
+    std::error_code ignored;
+    std::filesystem::remove(path, ignored);
   }
 
   std::string path;

@@ -1,8 +1,7 @@
 #include "common/caller.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
+#include "base/platform/platform.h"
 
 namespace ingot::nv {
 namespace {
@@ -10,8 +9,9 @@ namespace {
 // Returns whether the call succeeded.
 template <class... Args>
 bool call_driver(const char* name, Args... args) {
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  const auto function = reinterpret_cast<int (*)(Args...)>(driver != nullptr ? dlsym(driver, name) : nullptr);
+  void* driver = platform::loaded_library(platform::kDriverLibrary);
+  const auto function =
+      reinterpret_cast<int (*)(Args...)>(driver != nullptr ? platform::find_symbol(driver, name) : nullptr);
   return function != nullptr && function(args...) == 0;
 }
 

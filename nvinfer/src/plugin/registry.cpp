@@ -1,10 +1,9 @@
 #include "plugin/registry.h"
 
-#include <dlfcn.h>
-
 #include <fstream>
 #include <iterator>
 
+#include "base/platform/platform.h"
 #include "plugin/bridge.h"
 #include "plugin/stock.h"
 
@@ -18,7 +17,7 @@ struct LoggerFinder final : ILoggerFinder {
 // Only TensorRT's own library has a version in its name.
 bool is_built_for_tensorrt(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
-  constexpr std::string_view kNeeded = "libnvinfer.so.";
+  constexpr std::string_view kNeeded = platform::kIsWindows ? "nvinfer_10.dll" : "libnvinfer.so.";
   std::string start(1 << 22, '\0');  // The names of the libraries that it needs come early.
   file.read(start.data(), std::ssize(start));
   return start.find(kNeeded) != std::string::npos;
@@ -26,9 +25,7 @@ bool is_built_for_tensorrt(const std::string& path) {
 
 // Programs close a plugin's library while engines still use it.
 void keep_library_of(const IPluginCreatorInterface& creator) {
-  if (Dl_info library{}; dladdr(*reinterpret_cast<void* const*>(&creator), &library) != 0) {
-    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-  }
+  platform::keep_library_at(*reinterpret_cast<void* const*>(&creator));
 }
 
 }  // namespace
@@ -130,13 +127,14 @@ Registry::PluginLibraryHandle Registry::loadLibrary(const char* path) noexcept {
     }
     // A bare name that is a file here means that file, and not a search.
     const std::filesystem::path file = std::filesystem::exists(path) ? std::filesystem::absolute(path) : path;
-    void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_NODELETE);
-    if (library == nullptr) fail("{}", dlerror());
+    void* library = platform::open_library(file);
 
     static LoggerFinder& finder = *new LoggerFinder;
-    if (void* set = dlsym(library, "setLoggerFinder")) reinterpret_cast<void (*)(ILoggerFinder*)>(set)(&finder);
+    if (void* set = platform::find_symbol(library, "setLoggerFinder"))
+      reinterpret_cast<void (*)(ILoggerFinder*)>(set)(&finder);
     for (const char* name : {"getCreators", "getPluginCreators"}) {
-      const auto list = reinterpret_cast<IPluginCreatorInterface* const* (*)(int&)>(dlsym(library, name));
+      const auto list =
+          reinterpret_cast<IPluginCreatorInterface* const* (*)(int&)>(platform::find_symbol(library, name));
       int count = 0;
       IPluginCreatorInterface* const* creators = list != nullptr ? list(count) : nullptr;
       for (IPluginCreatorInterface* creator : std::span(creators, count))

@@ -7,9 +7,8 @@ namespace ingot::nv {
 void* Resources::Allocator::allocate(std::uint64_t size, std::uint64_t alignment, AllocatorFlags /*flags*/) {
   if (size == 0) return nullptr;
   return guarded("a plugin's allocate", [&] {
-    std::int64_t bytes = 0;
-    if (__builtin_add_overflow(size, alignment, &bytes)) fail("{} bytes are too many", size);
-    const Tensor block(DType::u8, {bytes}, device_);
+    if (std::max(size, alignment) > INT64_MAX / 2) fail("{} bytes are too many", size);
+    const Tensor block(DType::u8, {static_cast<std::int64_t>(size + alignment)}, device_);
     void* memory = block.data();
     std::size_t room = block.bytes();
     std::align(std::max<std::size_t>(alignment, 1), size, memory, room);

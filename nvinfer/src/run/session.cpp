@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/platform/compiler.h"
 #include "common/caller.h"
 
 namespace ingot::nv {
@@ -28,7 +29,7 @@ Extents fixed_part(const ShapeRange& range) {
 std::int64_t bytes_for(DType dtype, const Extents& shape) {
   auto bytes = static_cast<std::int64_t>(size_of(dtype));
   for (const std::int64_t extent : shape) {
-    if (__builtin_mul_overflow(bytes, extent, &bytes)) fail("the size has no bound. Use an IOutputAllocator");
+    if (platform::multiply_overflows(bytes, extent, bytes)) fail("the size has no bound. Use an IOutputAllocator");
   }
   return bytes;
 }

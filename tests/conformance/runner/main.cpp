@@ -96,7 +96,7 @@ Command parse(std::span<char*> arguments) {
 
 int run(const Command& command) {
   const auto expected = [&](int index) -> std::string_view {
-    const auto listed = command.expected.find(command.folders[index].filename());
+    const auto listed = command.expected.find(command.folders[index].filename().string());
     return listed == command.expected.end() ? name_of(Outcome::passed) : listed->second;
   };
   const auto report = [&](int index, const Result& result) {

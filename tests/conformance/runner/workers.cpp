@@ -1,5 +1,20 @@
 #include "conformance/runner/workers.h"
 
+#ifdef _WIN32
+
+std::vector<ingot::conformance::Outcome> ingot::conformance::run_in_workers(const Work& work, int /*jobs*/,
+                                                                            unsigned /*seconds*/) {
+  std::vector<Outcome> outcomes;
+  for (int index = 0; index < work.count; ++index) {
+    const Result result = work.run(index);
+    work.report(index, result);
+    outcomes.push_back(result.outcome);
+  }
+  return outcomes;
+}
+
+#else
+
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -65,3 +80,5 @@ std::vector<Outcome> run_in_workers(const Work& work, int jobs, unsigned seconds
 }
 
 }  // namespace ingot::conformance
+
+#endif

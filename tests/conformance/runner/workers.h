@@ -16,7 +16,7 @@ struct Work {
 
 /// Runs the items in `jobs` processes. One that crashes, takes over `seconds` on an item, or meets an error that may
 /// have spoilt its device is replaced, so a fault costs only its own item. Call it before anything has started a thread
-/// or opened a GPU.
+/// or opened a GPU. Windows has no fork(), so there they run one by one in this process.
 std::vector<Outcome> run_in_workers(const Work& work, int jobs, unsigned seconds);
 
 }  // namespace ingot::conformance

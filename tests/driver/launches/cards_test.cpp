@@ -43,6 +43,7 @@ TEST(Cards, AreDescribedByTheirDriversAndRunPlansWithinTheirLimits) {
     const Variable mocked("INGOT_MOCK_GPU", name);
     const std::shared_ptr<Executor> executor = gpus().open(0);
     EXPECT_EQ(executor->target(), described);
+    EXPECT_EQ(executor->shares_host_memory(), name == "orin");
     EXPECT_EQ(executor->target().cache_bytes, described.cache_bytes);
     EXPECT_EQ(executor->target().gigabytes_per_second, described.gigabytes_per_second);
     for (const Block& block : blocks()) {

@@ -2,7 +2,9 @@
 
 namespace ingot::test {
 
+#ifdef __GLIBC__
 std::size_t bytes_used_on(Device /*device*/) { return static_cast<std::size_t>(mallinfo().hblkhd); }
+#endif
 
 namespace {
 

@@ -1,6 +1,8 @@
+#ifndef _WIN32
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#endif
 
 #include <chrono>
 
@@ -8,6 +10,7 @@
 #include "base/file_image.h"
 #include "support/expectations.h"
 
+#ifndef _WIN32
 namespace {
 std::function<void(int descriptor)> on_sync;
 }
@@ -17,6 +20,7 @@ extern "C" int fsync(int descriptor) {  // NOLINT(readability-inconsistent-decla
   if (on_sync) on_sync(descriptor);
   return static_cast<int>(syscall(SYS_fsync, descriptor));
 }
+#endif
 
 namespace ingot::test {
 namespace {
@@ -27,7 +31,6 @@ std::string text_of(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 std::string text_of(const fs::path& file) { return text_of(read_file(file).bytes); }
-int mode_of(const fs::path& file) { return static_cast<int>(fs::status(file).permissions()); }
 void save(const fs::path& file, std::string_view text) {
   write_atomically(file, std::array{std::as_bytes(std::span(text))});
 }
@@ -42,6 +45,9 @@ TEST(Saving, ReplacesAFileAndLeavesNothingElse) {
   EXPECT_THAT([&] { save(folder.path() / "no/file", ""); }, fails(ErrorCode::io, "no/file", "No such file"));
   EXPECT_THAT([&] { read_file(folder.path()); }, fails(ErrorCode::io, "is a folder"));
 }
+
+#ifndef _WIN32
+int mode_of(const fs::path& file) { return static_cast<int>(fs::status(file).permissions()); }
 
 TEST(Saving, KeepsTheModeOfAFileAndGivesANewOneTheUsual) {
   const TemporaryFolder folder;
@@ -95,6 +101,7 @@ TEST(Saving, SyncsAPrivateFileBeforeTheRenameAndItsFolderAfter) {
   on_sync = nullptr;
   EXPECT_THAT(synced, testing::ElementsAre("new 600 while old", "folder 700 while new"));
 }
+#endif
 
 class Cache : public testing::Test {
  protected:
@@ -111,7 +118,7 @@ class Cache : public testing::Test {
   }
 
   TemporaryFolder folder_;
-  Variable place_{"INGOT_CACHE_DIR", folder_.path()}, limit_{"INGOT_CACHE_MIB", "1"};
+  Variable place_{"INGOT_CACHE_DIR", folder_.path().string()}, limit_{"INGOT_CACHE_MIB", "1"};
 };
 
 TEST_F(Cache, IsNeverInTheCurrentFolderUnlessAskedFor) {
@@ -121,6 +128,7 @@ TEST_F(Cache, IsNeverInTheCurrentFolderUnlessAskedFor) {
   }
 }
 
+#ifndef _WIN32
 TEST_F(Cache, IsPrivate) {
   const Variable own("INGOT_CACHE_DIR", ""), shared("XDG_CACHE_HOME", ""), home("HOME", folder_.path());
   const fs::path root = folder_.path() / ".cache/ingot";
@@ -137,6 +145,7 @@ TEST_F(Cache, LeavesTheModeOfAFolderThatTheUserNamed) {
   EXPECT_EQ(mode_of(store("plans", 0).parent_path()), 0700);
   EXPECT_EQ(mode_of(folder_.path()), 0777);
 }
+#endif
 
 TEST_F(Cache, DropsWhatWasUsedLeastRecently) {
   const fs::path read_again = aged(store("kernels", 0), 3), idle = aged(store("plans", 1), 2);
@@ -161,7 +170,7 @@ TEST_F(Cache, DeletesOnlyItsOwnKernelsAndPlans) {
   const fs::path first = aged(store("plans", 0), 1), record = aged(store("trusted", 0), 9);
   const fs::path notes = aged(folder_.write("plans/notes.txt", "mine"), 9), link = first.parent_path() / digest("link");
   const fs::path left_over = aged(folder_.write("plans/.ingot-0123456789abcdef.part", "half"), 9);
-  fs::create_symlink(notes, link);
+  platform::kIsWindows ? static_cast<void>(fs::create_directory(link)) : fs::create_symlink(notes, link);
   store("plans", 1, 1000);
   for (const fs::path& file : {first, left_over}) EXPECT_FALSE(fs::exists(file)) << file;
   for (const fs::path& file : {record, notes, link}) EXPECT_TRUE(fs::exists(file)) << file;
@@ -184,7 +193,14 @@ class Image : public testing::Test {
   FileImage image_{file_};
 };
 
+TEST_F(Image, LetsItsFileBeReplaced) {
+  save(file_, "new");
+  image_.check_unchanged();
+  EXPECT_TRUE(text_of(image_.contents().bytes) == original_);
+}
+
 TEST_F(Image, NoticesAChangeThatKeepsTheSizeAndTime) {
+  if (!platform::Descriptor::kCanStandIn) GTEST_SKIP() << "It never relies on its file";
   const auto time = fs::last_write_time(file_);
   folder_.write("file", std::string(original_.size(), 'b'));
   fs::last_write_time(file_, time);

@@ -11,6 +11,7 @@
 namespace ingot::test {
 namespace {
 
+#ifndef _WIN32
 TEST(Fork, WaitsForWorkThatIsHalfDone) {
   std::latch begun(1);
   bool is_done = false;
@@ -43,6 +44,7 @@ TEST(Fork, LetsAChildLogWhileItsParentIsInASink) {
   forked.count_down();
   set_log_sink({});
 }
+#endif
 
 }  // namespace
 }  // namespace ingot::test

@@ -125,7 +125,7 @@ testing::AssertionResult matches_reference(const Task& task, const Buffers& buff
 }
 
 std::vector<std::int64_t> EachInstructionSet::available() {
-  std::vector<std::int64_t> targets{HWY_SSE2, HWY_AVX2, HWY_AVX3};
+  std::vector<std::int64_t> targets{HWY_SSE2, HWY_AVX2, HWY_AVX3, HWY_NEON_WITHOUT_AES};
   std::erase_if(targets, [](std::int64_t target) { return (hwy::SupportedTargets() & target) == 0; });
   return targets;
 }

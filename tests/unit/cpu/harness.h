@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
 #include "plan/backend.h"
 
@@ -69,5 +70,11 @@ class EachInstructionSet : public testing::TestWithParam<std::int64_t> {
   void SetUp() override;
   void TearDown() override;
 };
+
+/// These kernels, and oneDNN's if the build has it.
+inline std::set<std::string> with_onednn(std::set<std::string> kernels) {
+  if (INGOT_ONEDNN) kernels.insert("onednn");
+  return kernels;
+}
 
 }  // namespace ingot::cpu

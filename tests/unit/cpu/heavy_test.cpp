@@ -157,14 +157,13 @@ class Heavy : public EachInstructionSet {
 };
 INSTANTIATE_TEST_SUITE_P(Cpu, Heavy, testing::ValuesIn(Heavy::available()), Heavy::name);
 
-using Kernels = std::set<std::string>;
 
 TEST_P(Heavy, MatrixProducts) {
   const auto make = [](Dice& dice) {
     return matmul(dice.pick<Shape>({{}, {}, {3}, {2, 2}}), dice.between(0, 20), dice.pick({1, 5, 16, 37}),
                   dice.pick({0, 1, 4, 9, 30}), dice);
   };
-  EXPECT_EQ(check_kernels(100, 1e-5, make), (Kernels{"direct", "onednn", "nest"}));
+  EXPECT_EQ(check_kernels(100, 1e-5, make), with_onednn({"direct", "nest"}));
 }
 
 TEST_P(Heavy, ProductsLargeEnoughToBeCutIntoBlocks) {
@@ -174,11 +173,11 @@ TEST_P(Heavy, ProductsLargeEnoughToBeCutIntoBlocks) {
     task.inputs[1].constant = true;
     return task;
   };
-  EXPECT_EQ(check_kernels(6, 1e-4, make), (Kernels{"direct", "onednn"}));
+  EXPECT_EQ(check_kernels(6, 1e-4, make), with_onednn({"direct"}));
 }
 
 TEST_P(Heavy, Convolutions) {
-  EXPECT_EQ(check_kernels(160, 2e-5, any_convolution), (Kernels{"image", "direct", "onednn", "nest"}));
+  EXPECT_EQ(check_kernels(160, 2e-5, any_convolution), with_onednn({"image", "direct", "nest"}));
 }
 
 TEST_P(Heavy, ThreeByThreeConvolutions) {

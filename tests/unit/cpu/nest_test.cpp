@@ -1,8 +1,8 @@
 // The interpreter against the reference evaluator, over random Nests and layouts.
-#include <sys/mman.h>
 
 #include <cstring>
 
+#include "base/platform/platform.h"
 #include "cpu/nest/flatten.h"
 #include "cpu/nest/interpreter.h"
 #include "cpu/nest/schedule.h"
@@ -214,8 +214,9 @@ TEST(Nest, SumsDoNotDependOnTheNumberOfThreads) {
 
 TEST(Nest, AddressesReachPastFourBillionElements) {
   constexpr std::int64_t kStride = (std::int64_t{1} << 32) + 5, kBytes = kStride + 64;
-  void* huge = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  ASSERT_NE(huge, MAP_FAILED);
+  const std::shared_ptr<void> pages = platform::allocate_pages(kBytes);
+  void* huge = pages.get();
+  if (huge == nullptr) GTEST_SKIP() << "It needs 4 GiB of addresses";
   std::memcpy(huge, "near", 4);
   std::memcpy(static_cast<char*>(huge) + kStride, "far!", 4);
   char copied[9] = {};
@@ -223,7 +224,6 @@ TEST(Nest, AddressesReachPastFourBillionElements) {
       bind_nest(task_of(op::Reshape{}, {{DType::u8, {2, 4}, {kStride, 1}}}, dense(DType::u8, {8})), {}, 1);
   std::vector<std::byte> workspace(kernel.workspace_bytes);
   kernel.launch({std::vector<void*>{huge, copied}, workspace.data()});
-  munmap(huge, kBytes);
   EXPECT_STREQ(copied, "nearfar!");
 }
 

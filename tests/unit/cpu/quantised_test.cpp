@@ -206,7 +206,7 @@ TEST_P(Quantised, FloatConvolutionsReadAndWriteCodes) {
       EXPECT_TRUE(matches_reference(task, buffers, {tactic.kernel, {}, 1, 0, 0})) << "\nseed " << seed;
     }
   }
-  EXPECT_EQ(tried, (std::set<std::string>{"image", "direct", "onednn", "nest"}));
+  EXPECT_EQ(tried, with_onednn({"image", "direct", "nest"}));
 }
 
 TEST(QuantisedChain, CommonEpiloguesBecomePostOps) {

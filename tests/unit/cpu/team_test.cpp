@@ -1,5 +1,4 @@
 #include <gtest/gtest.h>
-#include <pthread.h>
 
 #include <atomic>
 #include <csignal>
@@ -28,17 +27,6 @@ bool does_each_item_once(int threads, int count) {
   return std::ranges::count(visits, 1) == count && std::reduce(by_thread.begin(), by_thread.end()) == count;
 }
 
-/// Ends only once each of the threads has taken an item.
-std::vector<pthread_t> gather(int threads) {
-  std::vector<pthread_t> members(threads);
-  std::latch all(threads);
-  for_each_item(threads, threads, [&](std::int64_t /*item*/, int thread) {
-    members[thread] = pthread_self();
-    all.arrive_and_wait();
-  });
-  return members;
-}
-
 TEST(Team, DoesEachItemOnceWhateverItsSizeAndWhoeverElseIsRunning) {
   const auto many_times = [] {
     for (int round = 0; round < 2000; ++round) ASSERT_TRUE(does_each_item_once(1 + round % 5, round % 97));
@@ -53,6 +41,18 @@ TEST(Team, GivesAnItemNoHelpersOfItsOwn) {
     for_each_item(3, 8, [&](std::int64_t /*item*/, int thread) { on_first_thread += thread == 0 ? 1 : 0; });
   });
   EXPECT_EQ(on_first_thread, 64);
+}
+
+#ifndef _WIN32
+/// Ends only once each of the threads has taken an item.
+std::vector<pthread_t> gather(int threads) {
+  std::vector<pthread_t> members(threads);
+  std::latch all(threads);
+  for_each_item(threads, threads, [&](std::int64_t /*item*/, int thread) {
+    members[thread] = pthread_self();
+    all.arrive_and_wait();
+  });
+  return members;
 }
 
 TEST(Team, DoesNotWaitForAHelperThatCannotRun) {
@@ -105,6 +105,7 @@ TEST(Team, AForkedChildRunsOldAndNewContextsWhileItsParentIsBusy) {
     ASSERT_TRUE(test::holds_in_a_child([&] { return is_right(used) && a_new_one_is_right(); }));
   }
 }
+#endif
 
 }  // namespace
 }  // namespace ingot::cpu

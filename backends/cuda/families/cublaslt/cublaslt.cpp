@@ -22,8 +22,7 @@ constexpr double kFewestFlops = 2e9;
 constexpr std::uint64_t kMostWorkspace = 32 << 20;
 
 struct CublasLt {
-  SharedLibrary library =
-      open_for_driver("libcublasLt", "Unless it is built again without it, this engine needs cuBLAS");
+  SharedLibrary library = open_for_driver("cublasLt", "Unless it is built again without it, this engine needs cuBLAS");
   INGOT_ENTRY_POINT(cublasLtCreate);
   INGOT_ENTRY_POINT(cublasLtDestroy);
   INGOT_ENTRY_POINT(cublasLtGetStatusString);

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "cuda/device/gpu.h"
+#include "cuda/device/library_names.h"
 #include "cuda/device/version.h"
 #include "cuda/family/speeds.h"
 #include "cuda/library/library_kernel.h"
@@ -23,7 +24,7 @@ constexpr std::size_t kMostWorkspace = 256 << 20;
 SharedLibrary open_cudnn() {
   const std::string fix =
       fmt::format("Install cuDNN 9 for CUDA {}, or build the engine again without it.", cuda_version() / 1000);
-  const SharedLibrary library("libcudnn.so.9", fix);
+  const SharedLibrary library(library_name("cudnn", 9), fix);
   INGOT_ENTRY_POINT(cudnnGetCudartVersion);
   if (const auto release = static_cast<int>(cudnnGetCudartVersion() / 1000); release > cuda_version() / 1000)
     fail(ErrorCode::device, "{} is for CUDA {}, which the driver cannot run. {}", library.path().string(), release,

@@ -1,0 +1,8 @@
+# Cross-compiles for 64-bit Arm Linux, with compilers.yml's programs on the path.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-conda-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-conda-linux-gnu-g++)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
