@@ -152,7 +152,8 @@ onnx::ModelProto read_model(const Onnx& source) {
   refuse_impostor(name, head);
   if (head.empty()) fail(ErrorCode::invalid_model, "{} is empty: download or export it again", name);
   onnx::ModelProto model;
-  const bool parsed = is_file ? parse(source.file, model) : model.ParseFromString(as_text(source.bytes));
+  const bool parsed = is_file ? parse(source.file, model)
+                              : size <= INT32_MAX && model.ParseFromArray(source.bytes.data(), static_cast<int>(size));
   // A model starts with its IR version and ends with its opsets, so a file that lacks only the second was cut.
   if (parsed && model.has_graph() && model.opset_import_size() > 0) return model;
   if (head.front() == '\x08' && model.ir_version() > 0) {

@@ -34,11 +34,11 @@ def fits_an_engine(value):
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     """Sequences and optionals are saved again as the tensors that hold them."""
-    found, copies = [], tmp_path_factory.mktemp("sequences")
+    copies = tmp_path_factory.mktemp("node_tests")
     for source in (*(DATA / "node").iterdir(), *(DATA / "simple").iterdir()):
         graph = onnx.load(source / "model.onnx").graph
         if holds_only_tensors(graph):
-            found.append(source)
+            (copies / source.name).symlink_to(source)
             continue
         sides = [
             {
@@ -51,12 +51,12 @@ def folders(tmp_path_factory):
             (copy := copies / source.name).mkdir()
             shutil.copy(source / "model.onnx", copy)
             save_data_set(copy, *sides)
-    return *found, copies
+    return copies
 
 
 @pytest.mark.parametrize("mode", ["--reference", "--effort=0"])
 def test_node_tests(folders, mode):
-    check(*folders, mode, EXPECTED)
+    check(folders, mode, EXPECTED)
 
 
 def test_layers_that_the_first_pytorch_exported():

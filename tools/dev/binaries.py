@@ -27,14 +27,14 @@ def private_name(library: str) -> str:
     return library.replace(".so", "-ingot.so", 1)
 
 
-def defined_symbols(library: Path) -> set[str]:
-    rows = map(str.split, output_of("x86_64-conda-linux-gnu-nm", "--dynamic", "--defined-only", library).splitlines())
+def defined_symbols(library: Path, tools: str) -> set[str]:
+    rows = map(str.split, output_of(f"{tools}-nm", "--dynamic", "--defined-only", library).splitlines())
     return {name.partition("@")[0] for _, kind, name in rows if kind != "A"}
 
 
 class Binaries:
-    def __init__(self, environment: Path, lib: Path) -> None:
-        self._environment, self._lib = environment, lib
+    def __init__(self, environment: Path, lib: Path, tools: str = "x86_64-conda-linux-gnu") -> None:
+        self._environment, self._lib, self._tools = environment, lib, tools
         self._sources: dict[Path, Path] = {}
         self._search_paths: dict[Path, list[Path]] = {}
         self._private: dict[str, Path] = {}
@@ -52,7 +52,7 @@ class Binaries:
 
     def write(self) -> None:
         guests = self._guests()
-        symbols = set().union(*map(defined_symbols, guests))
+        symbols = set().union(*(defined_symbols(guest, self._tools) for guest in guests))
         only_for_programs = {self._lib / private_name(each.name) for each in {*self._private.values()} - guests}
         with tempfile.NamedTemporaryFile("w") as renames, ThreadPoolExecutor(os.cpu_count()) as pool:
             renames.writelines(f"{name} {name}.ingot\n" for name in symbols if not SHARED_SYMBOLS.match(name))
@@ -74,7 +74,7 @@ class Binaries:
     def _write_one(self, target: Path, renames: str, may_meet_others: bool) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
-        output_of("x86_64-conda-linux-gnu-strip", "--strip-unneeded", "-o", target, self._sources[target])
+        output_of(f"{self._tools}-strip", "--strip-unneeded", "-o", target, self._sources[target])
         changes = [word for name in self._private for word in ("--replace-needed", name, private_name(name))]
         if may_meet_others and "-ingot.so" in target.name:
             changes += ["--set-soname", target.name]

@@ -62,6 +62,10 @@ Runner::Runner(const ingot::Engine& engine, const ingot::Tensors& inputs, const 
     inputs_.push_back({ingot::Tensor::pinned(tensor.dtype(), tensor.shape(), engine.device()), on_device});
     std::memcpy(inputs_.back().host.data(), tensor.data(), tensor.bytes());
   }
+  if (shares_memory) {
+    info("The GPU shares the host's memory, so {} of {} inputs and outputs are not copied", shared_,
+         inputs.size() + outputs_.size());
+  }
   context_.enqueue(compute_);
   if (engine.device() != ingot::Device::cpu()) context_.enqueue(compute_);  // This one captures the graph.
   context_.wait();
@@ -72,6 +76,7 @@ Runner::Copy Runner::share(const std::string& name, ingot::DType dtype, const in
   const auto host = std::make_shared<ingot::Tensor>(ingot::Tensor::pinned(dtype, shape, engine_.device()));
   const Copy both{*host, ingot::Tensor::borrow(host->data(), dtype, shape, engine_.device(), host)};
   context_.bind(name, both.device);
+  ++shared_;
   return both;
 }
 

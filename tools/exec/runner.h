@@ -68,6 +68,7 @@ class Runner {
   ingot::Engine engine_;
   ingot::Stream upload_, compute_, download_;
   bool transfers_;
+  int shared_ = 0;
   std::vector<Copy> inputs_, outputs_;
   ingot::Context context_;
 };

@@ -3,6 +3,7 @@
 function(ingot_add_libraries sources)
   set(CMAKE_BUILD_TYPE None)  # Otherwise ONNX and Highway choose one for the whole project.
   set(CMAKE_CXX_STANDARD 20)
+  set(CMAKE_UNITY_BUILD OFF)
   set(CMAKE_POSITION_INDEPENDENT_CODE ON)
   set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
   set(CMAKE_POLICY_VERSION_MINIMUM 3.10)
@@ -19,7 +20,6 @@ function(ingot_add_libraries sources)
   foreach(name protobuf onnx highway googletest)
     add_subdirectory(${sources}/${name} libraries/${name} EXCLUDE_FROM_ALL SYSTEM)
   endforeach()
-  set_target_properties(libprotobuf-lite gtest gmock PROPERTIES UNITY_BUILD OFF)
   # Only these run for long.
   target_compile_options(libprotobuf-lite PRIVATE -O1)
   target_compile_options(onnx_proto PRIVATE -O1)

@@ -58,8 +58,11 @@ struct Row {
       end = 0;
     } else if (guard.variation & kByColumn) {
       begin = static_cast<const std::uint8_t*>(first_true) - holds;
-      end = static_cast<const std::uint8_t*>(memrchr(holds, 1, columns)) - holds + 1;
-      if (std::memchr(holds + begin, 0, end - begin)) mask = holds;
+      const auto* gap = static_cast<const std::uint8_t*>(std::memchr(first_true, 0, columns - begin));
+      end = gap ? gap - holds : columns;
+      if (!gap || !std::memchr(gap, 1, columns - end)) return;
+      mask = holds;
+      for (end = columns; holds[end - 1] == 0;) --end;
     }
   }
 
