@@ -13,7 +13,8 @@ TEST(Platform, ReadsWritesAndMapsAFileWithAUnicodeName) {
   const TemporaryFolder folder;
   const std::filesystem::path file = folder.path() / std::string("модель-模型.engine");
   write_atomically(file, std::array{std::as_bytes(std::span("ingot", 5))});
-  EXPECT_EQ(std::filesystem::directory_iterator(folder.path())->path().filename().u8string(), u8"модель-模型.engine");
+  EXPECT_EQ(std::filesystem::directory_iterator(folder.path())->path().filename(),
+            std::filesystem::path(u8"модель-模型.engine"));
   EXPECT_TRUE(std::ranges::equal(map_file(file).bytes, std::as_bytes(std::span("ingot", 5))));
   EXPECT_THAT([&] { read_file(file.string() + "2"); }, fails(ErrorCode::io, "模型.engine2", "No such file"));
 }
