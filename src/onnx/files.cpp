@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/number.h"
+#include "base/platform/compiler.h"
 #include "onnx/import.h"
 #include "onnx/rule/element_types.h"
 #include "onnx/rule/limits.h"
@@ -60,7 +61,7 @@ struct Layout {
   Layout(std::int64_t code, Extents extents) : dtype(element_type(code)), shape(std::move(extents)) {
     if (std::ssize(shape) > kMaxRank) fail(ErrorCode::unsupported, "a tensor's rank is over the limit of {}", kMaxRank);
     for (const std::int64_t extent : shape) {
-      if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > (std::int64_t{1} << 48)) {
+      if (extent < 0 || platform::multiply_overflows(count, extent, count) || count > (std::int64_t{1} << 48)) {
         fail(ErrorCode::invalid_model, "a tensor has the impossible dimension {}", extent);
       }
     }
@@ -151,7 +152,8 @@ onnx::ModelProto read_model(const Onnx& source) {
   refuse_impostor(name, head);
   if (head.empty()) fail(ErrorCode::invalid_model, "{} is empty: download or export it again", name);
   onnx::ModelProto model;
-  const bool parsed = is_file ? parse(source.file, model) : model.ParseFromString(as_text(source.bytes));
+  const bool parsed = is_file ? parse(source.file, model)
+                              : size <= INT32_MAX && model.ParseFromArray(source.bytes.data(), static_cast<int>(size));
   // A model starts with its IR version and ends with its opsets, so a file that lacks only the second was cut.
   if (parsed && model.has_graph() && model.opset_import_size() > 0) return model;
   if (head.front() == '\x08' && model.ir_version() > 0) {
