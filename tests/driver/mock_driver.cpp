@@ -205,7 +205,7 @@ ENTRY(cuGraphAddKernelNode, void** node, void* graph, void*, std::size_t waits, 
 }
 ENTRY(cuGraphAddDependencies, void* graph, void*, void*, const CUgraphEdgeData* edge) {
   nodes_of(graph).back().starts_early = edge->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
-  return CUDA_SUCCESS;
+  return note("cuGraphAddDependencies");
 }
 ENTRY(cuGraphInstantiateWithFlags, void** executable, void* graph) {
   return give("cuGraphInstantiate", executable, graph);

@@ -57,11 +57,17 @@ KernelGraph::KernelGraph(Gpu& gpu) : gpu_(gpu) {
 std::size_t KernelGraph::add(const KernelLaunch& launch, std::span<const std::size_t> after) {
   Addresses addresses = addresses_of(launch.parameters);
   const CUDA_KERNEL_NODE_PARAMS kernel = node_of(launch, addresses);
-  const bool overlaps = !launch.grid.is_cooperative && launch.starts_early &&
-                        driver().cuGraphAddDependencies != nullptr &&
-                        std::ranges::none_of(after, [this](std::size_t earlier) { return is_cooperative_[earlier]; });
   std::vector<CUgraphNode> awaited;
   for (const std::size_t earlier : after) awaited.push_back(nodes_[earlier]);
+  has_branches_ |= !nodes_.empty() && awaited != std::vector{nodes_.back()};
+  // Two kernels that each need the whole GPU must never hold half of it.
+  if (launch.grid.is_cooperative && has_branches_ && !cooperative_.empty() &&
+      std::ranges::count(awaited, cooperative_.back()) == 0) {
+    awaited.push_back(cooperative_.back());
+  }
+  const bool overlaps = !launch.grid.is_cooperative && launch.starts_early &&
+                        driver().cuGraphAddDependencies != nullptr &&
+                        std::ranges::find_first_of(awaited, cooperative_) == awaited.end();
   CUgraphNode node = nullptr;
   check(driver().cuGraphAddKernelNode(&node, graph_.get(), awaited.data(), overlaps ? 0 : awaited.size(), &kernel),
         kDoing);
@@ -73,7 +79,7 @@ std::size_t KernelGraph::add(const KernelLaunch& launch, std::span<const std::si
   for (const CUgraphNode& earlier : std::span(awaited).first(overlaps ? awaited.size() : 0))
     check(driver().cuGraphAddDependencies(graph_.get(), &earlier, &node, &edge, 1), kDoing);
   nodes_.push_back(node);
-  is_cooperative_.push_back(launch.grid.is_cooperative);
+  if (launch.grid.is_cooperative) cooperative_.push_back(node);
   return nodes_.size() - 1;
 }
 

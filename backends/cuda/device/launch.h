@@ -45,8 +45,8 @@ class KernelGraph {
   Gpu& gpu_;
   std::shared_ptr<CUgraph_st> graph_;
   std::shared_ptr<CUgraphExec_st> executable_;
-  std::vector<CUgraphNode> nodes_;
-  std::vector<bool> is_cooperative_;
+  std::vector<CUgraphNode> nodes_, cooperative_;
+  bool has_branches_ = false;
 };
 
 }  // namespace ingot::cuda

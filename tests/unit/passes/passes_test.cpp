@@ -54,6 +54,35 @@ TEST(Slices, ThatMeetAgainInAConcatAreOne) {
   EXPECT_EQ(relative_error(reference::evaluate(simple, inputs)[0], reference::evaluate(graph, inputs)[0]), 0);
 }
 
+/// Each sequence's queries come after so many keys, as `lengths` makes of an input.
+Graph attention_after(const std::function<Value(Value)>& lengths) {
+  Graph graph;
+  Builder b(graph);
+  const Value q = b.input("q", {DType::f32, {2, 1, 3, 4}}), k = b.input("k", {DType::f32, {2, 1, 9, 4}});
+  const auto positions = [&](int axis, const Shape& shape) {
+    return b.generate(shape, [axis](CustomBuilder& nest, const Coords& at) { return nest.index(at[axis]); });
+  };
+  const Value last = positions(0, {3, 1}) + lengths(b.input("lengths", {DType::i64, {2, 1, 1, 1}}));
+  const Value sees = b.map(Fn::less_equal, {positions(0, {9}), last});
+  const Value bias = b.map(Fn::select, {sees, b.scalar(DType::f32, 0), b.scalar(DType::f32, -INFINITY)});
+  b.output("y", b.attention(q, k, k, bias, {.scale = 0.5, .zero_empty_rows = true}));
+  return graph;
+}
+
+TEST(Horizons, MayComeFromDataThatIsNeverNegative) {
+  const Graph clamped = attention_after([](Value x) {
+    return x.builder->map(Fn::max, {x, x.builder->scalar(DType::i64, 0)});
+  });
+  const Graph found = find_horizons(simplify(clamped));
+  EXPECT_EQ(found.type(found.producer(found.outputs[0].value).inputs[3]), (Type{DType::i64, {2, 1, 1, 1}}));
+  for (const Extents& lengths : {Extents{0, 4}, {-2, 50}}) {
+    const std::vector inputs{floats({2, 1, 3, 4}), floats({2, 1, 9, 4}, 1), integers({2, 1, 1, 1}, lengths)};
+    EXPECT_LT(relative_error(reference::evaluate(found, inputs)[0], reference::evaluate(clamped, inputs)[0]), 1e-6);
+  }
+  const Graph kept = find_horizons(simplify(attention_after([](Value x) { return x; })));
+  EXPECT_EQ(kept.type(kept.producer(kept.outputs[0].value).inputs[3]).dtype, DType::f32);
+}
+
 TEST(Norms, BetweenProductsAreDeferredWithoutChangingTheResult) {
   const Block block = blocks().back();
   const Graph simple = simplify(block.graph), deferred = defer_norms(fold_norms(simple), {});
