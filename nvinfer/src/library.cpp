@@ -42,3 +42,6 @@ extern "C" INGOT_VISIBLE void* INGOT_ENTRY() noexcept {
   static constinit ingot::nv::Library library;
   return static_cast<nvinfer1::detail::ILibrary*>(&library);
 }
+
+// For the headers' inline functions here, since a DLL cannot call into the one that links it.
+extern "C" void* ingot_nvinfer_library(int32_t /*major*/) noexcept { return INGOT_ENTRY(); }

@@ -79,7 +79,7 @@ TEST(SelfTest, ReachesEveryFamily) {
 
 TEST(Kernels, ACachedFileOfVersion1IsUsedAndADamagedOneIsNot) {
   const TemporaryFolder cache;
-  const Variable variable("INGOT_CACHE_DIR", cache.path());
+  const Variable variable("INGOT_CACHE_DIR", cache.path().string());
   const std::string source = R"(extern "C" __global__ void fresh() {})", fresh = cuda::compile_cached(source, h100());
   const std::filesystem::path file = std::filesystem::directory_iterator(cache.path() / "kernels")->path();
   std::filesystem::copy(INGOT_FIXTURES "/version1/kernel.cache", file,

@@ -36,7 +36,7 @@ class EngineFileTest : public testing::Test {
   static Bytes layer_bytes() { return engine_of(layer_graph(), Device::cpu()).serialize(); }
 
   TemporaryFolder folder_;
-  Variable cache_{"INGOT_CACHE_DIR", folder_.path()}, device_{"INGOT_DEVICE", ""};
+  Variable cache_{"INGOT_CACHE_DIR", folder_.path().string()}, device_{"INGOT_DEVICE", ""};
   Warnings warnings_;
 };
 
