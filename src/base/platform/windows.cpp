@@ -48,6 +48,16 @@ std::int64_t joined(DWORD high, DWORD low) { return static_cast<std::int64_t>(st
 
 DWORD at_once(std::size_t bytes) { return static_cast<DWORD>(std::min(bytes, kMostBytesAtOnce)); }
 
+bool is_this_user(PSID someone) {
+  struct {
+    TOKEN_USER token;
+    std::byte room[SECURITY_MAX_SID_SIZE];
+  } user{};
+  DWORD bytes = 0;
+  return GetTokenInformation(GetCurrentProcessToken(), TokenUser, &user, sizeof user, &bytes) &&
+         EqualSid(someone, user.token.User.Sid);
+}
+
 HMODULE pinned_library_at(const void* address) {
   HMODULE library = nullptr;
   GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
@@ -117,9 +127,7 @@ bool Descriptor::another_user_could_write() const {
                       &security) != ERROR_SUCCESS) {
     return true;
   }
-  BOOL is_own = FALSE;
-  CheckTokenMembership(nullptr, owner, &is_own);
-  const bool is_trusted = is_own || IsWellKnownSid(owner, WinBuiltinAdministratorsSid);
+  const bool is_trusted = is_this_user(owner) || IsWellKnownSid(owner, WinBuiltinAdministratorsSid);
   LocalFree(security);
   return !is_trusted;
 }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <random>
 
+#include "base/platform/platform.h"
 #include "ir/builder.h"
 #include "ir/text.h"
 #include "support/expectations.h"
@@ -105,7 +106,11 @@ TEST_F(EngineFileTest, WithLargeWeightsSetAsideStillRunsWhateverBecomesOfItsFile
   for (const Engine& engine : {replaced, emptied})
     expect_outputs(graph, {x}, {engine.context().run({{"x", x}}).at("y")});
   EXPECT_TRUE(replaced.serialize() == original.serialize());
-  EXPECT_THAT([&] { emptied.serialize(); }, fails(ErrorCode::io, "has been written over"));
+  if (platform::Descriptor::kCanStandIn) {
+    EXPECT_THAT([&] { emptied.serialize(); }, fails(ErrorCode::io, "has been written over"));
+  } else {
+    EXPECT_TRUE(emptied.serialize() == original.serialize());
+  }
 }
 
 TEST_F(EngineFileTest, SaysWhatAFileIsInstead) {
