@@ -21,6 +21,12 @@ inline double ratio_to_parts(const Task& pair, const Microseconds& time) {
 /// overlap none with a better one, it adds a routine for each that `is_wanted`.
 Pairs add_pairs(Plan& plan, const Microseconds& estimate, const std::function<bool(const Task& pair)>& is_wanted);
 
+/// The same for every pair that has a kernel, however slow, so that those kernels can be checked.
+inline Pairs add_possible_pairs(Plan& plan, const Microseconds& estimate) {
+  const auto favoured = [&](const Task& task) { return estimate(task) * (task.is_pair() ? 0.1 : 1); };
+  return add_pairs(plan, favoured, [](const Task&) { return true; });
+}
+
 /// Makes one step of each pair, and drops the routines that are then unused.
 void join_pairs(Plan& plan, const Pairs& pairs);
 

@@ -25,10 +25,7 @@ std::vector<Routine> routines_of(const SampleLayer& layer, const Backend& backen
                         target);
   Plan bypassed = plan;
   add_bypasses(bypassed, backend, target);
-  const auto favour_pairs = [&](const Task& task) {
-    return backend.estimate(task, {}, target) * (task.is_pair() ? 0.1 : 1);
-  };
-  add_pairs(plan, favour_pairs, [](const Task&) { return true; });
+  add_possible_pairs(plan, [&](const Task& task) { return backend.estimate(task, {}, target); });
   std::ranges::move(bypassed.routines, std::back_inserter(plan.routines));
   return plan.routines;
 }

@@ -502,10 +502,7 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
     add_bypasses(plan, backend, target);
     return plan;
   }
-  const auto favour_pairs = [&](const Task& task) {
-    return backend.estimate(task, typical_sizes(), target) * (task.is_pair() ? 0.1 : 1);
-  };
-  add_pairs(plan, favour_pairs, [](const Task&) { return true; });
+  add_possible_pairs(plan, [&](const Task& task) { return backend.estimate(task, typical_sizes(), target); });
   return plan;
 }
 

@@ -30,7 +30,8 @@ struct Speeds {
   }
 };
 
-inline bool is_plain_float(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::f32; }
+inline bool has_16_bits(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+inline bool is_plain_float(DType dtype) { return has_16_bits(dtype) || dtype == DType::f32; }
 inline bool has_tensor_cores(DType dtype) { return is_plain_float(dtype) || is_quantised(dtype); }
 
 inline Speeds speeds_of(const Target& target) {

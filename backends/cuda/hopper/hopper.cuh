@@ -1,7 +1,7 @@
 // Hopper's asynchronous machinery: barriers in shared memory, the copy engine (TMA), clusters and wgmma.
 #pragma once
 
-#include "common.cuh"
+#include "neighbours.cuh"
 
 struct alignas(64) TensorMap {
   u64 opaque[16];
@@ -139,20 +139,12 @@ DEVICE void load_tap(u32 to, const TensorMap& map, int channel, int x, int y, in
 
 }  // namespace tma
 
-/// What a launch knows of the steps around it.
-struct Neighbours {
-  const char* upcoming;  ///< The weights of a later step.
-  u32 upcoming_bytes;
-  int backwards;  ///< Starts at the end of the tensors, which the step before has left in the L2 cache.
-
-  /// For one thread of each block to call, once its own loads are under way.
-  DEVICE void prefetch_upcoming() const {
-    constexpr u32 kPiece = 4096;
-    for (u32 at = blockIdx.x * kPiece; at + kPiece <= upcoming_bytes; at += gridDim.x * kPiece) {
-      tma::prefetch_to_l2(upcoming + at, kPiece);
-    }
+DEVICE void Neighbours::prefetch_upcoming() const {
+  constexpr u32 kPiece = 4096;
+  for (u32 at = blockIdx.x * kPiece; at + kPiece <= upcoming_bytes; at += gridDim.x * kPiece) {
+    tma::prefetch_to_l2(upcoming + at, kPiece);
   }
-};
+}
 
 namespace wgmma {
 

@@ -12,7 +12,7 @@ bool has_wgmma(Arithmetic arithmetic, const Target& target) {
 }
 
 std::optional<Product> as_product(const Task& task, const Target& target) {
-  const Task& first = task.is_pair() ? task.parts[0] : task;
+  const Task& first = task.main();
   constexpr int kFirstWithMixedSigns = 12040;  // Earlier ones have no wgmma of unsigned by signed bytes.
   if (first.operand_type == DType::u8 && target.architecture == 90 && nvrtc_version() < kFirstWithMixedSigns)
     return std::nullopt;

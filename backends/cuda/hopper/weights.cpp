@@ -140,10 +140,4 @@ PackedWeights::PackedWeights(const Loading& loading, const Product& product, std
   loading.packed_memory.emplace_back(static_cast<std::byte*>(memory_.get()), size_);
 }
 
-Neighbours::Neighbours(const Launch& launch)
-    : upcoming(launch.upcoming.data()),
-      // More would push this step's own results out of the cache.
-      upcoming_bytes(std::min<std::size_t>(launch.upcoming.size(), 12 << 20)),
-      backwards(launch.backwards ? 1 : 0) {}
-
 }  // namespace ingot::cuda

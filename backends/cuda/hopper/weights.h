@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuda/family/family.h"
+#include "cuda/family/neighbours.h"
 #include "cuda/hopper/steps.h"
 
 namespace ingot::cuda {
@@ -44,15 +45,6 @@ class PackedWeights {
  private:
   std::size_t size_ = 0;
   std::shared_ptr<void> memory_;
-};
-
-/// As in hopper.cuh.
-struct Neighbours {
-  explicit Neighbours(const Launch& launch);
-
-  const void* upcoming;
-  std::uint32_t upcoming_bytes;
-  int backwards;
 };
 
 /// As in rows.cuh.

@@ -5,13 +5,12 @@
 #include <bit>
 
 #include "cuda/emit/members.h"
+#include "cuda/family/speeds.h"
 
 namespace ingot::cuda {
 namespace {
 
 constexpr std::int64_t kChunk = 8;  // Elements in 16 bytes.
-
-bool has_16_bits(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
 }  // namespace
 

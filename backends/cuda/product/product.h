@@ -42,6 +42,10 @@ struct Source {
   std::optional<Expr> row_stride() const;
   /// Whether its channels are contiguous, and everything else is in multiples of 16 bytes.
   bool is_aligned(DType dtype) const;
+  /// Whether a first layer of so many `steps` has more than 16 bits to multiply, and can do so all but for free.
+  bool is_cheaply_precise(std::int64_t steps) const {
+    return steps <= 3 && x.dtype == DType::f32 && weights.dtype == DType::f32;
+  }
 };
 
 /// Which axes of a result go where, when it is computed as a batch of matrices.

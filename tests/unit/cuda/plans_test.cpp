@@ -22,10 +22,8 @@ Plan plan_of(const Graph& portable, Interval batches) {
   const Bindings typical{{0, batches.max}};
   Plan plan = make_plan(portable, {{{0, batches}}, typical}, options, cuda::backend(), h100());
   // At these small sizes, the tuner might leave the pairs apart.
-  const auto favour_pairs = [&](const Task& task) {
-    return cuda::backend().estimate(task, typical, h100()) * (task.is_pair() ? 0.1 : 1);
-  };
-  join_pairs(plan, add_pairs(plan, favour_pairs, [](const Task&) { return true; }));
+  join_pairs(plan, add_possible_pairs(
+                       plan, [&](const Task& task) { return cuda::backend().estimate(task, typical, h100()); }));
   return plan;
 }
 

@@ -5,6 +5,7 @@
 
 #include "cuda/emit/members.h"
 #include "cuda/families/mma/layout.h"
+#include "cuda/family/neighbours.h"
 #include "cuda/family/own_kernel.h"
 #include "cuda/family/speeds.h"
 
@@ -133,21 +134,14 @@ std::string source(const Task& task, const Tactic& tactic, const Target& target)
 struct Problem {{
 {}}};
 
-extern "C" __global__ __launch_bounds__({}, {}) void run(const __grid_constant__ Arguments a, const Hints hints) {{
+extern "C" __global__ __launch_bounds__({}, {}) void run(const __grid_constant__ Arguments a, const Neighbours neighbours) {{
   extern __shared__ __align__(1024) u8 shared[];
-  Product<Problem, Epilogue>(a, shared).run(hints);
+  Product<Problem, Epilogue>(a, shared).run(neighbours);
 }}
 )",
                      members, layout.threads(), layout.residents()) +
          (layout.parts > 1 ? print_kernel("combine", kCombiningThreads, "Parts<Problem>::combine<Epilogue>") : "");
 }
-
-/// As in mma.cuh.
-struct Hints {
-  const void* upcoming;
-  std::uint32_t upcoming_bytes;
-  int backwards;
-};
 
 class MmaKernel final : public OwnKernel {
  public:
@@ -157,7 +151,6 @@ class MmaKernel final : public OwnKernel {
         grid_{{1, grid_extent(layout.parts), 1},
               static_cast<unsigned>(layout.threads()),
               static_cast<unsigned>(layout.shared_bytes())},
-        // More would push this step's own results out of the cache.
         most_upcoming_(layout.problem.target.cache_bytes / 4) {
     const MatrixView& view = layout.problem.gathering.view;
     const std::int64_t at_once = layout.residents() * layout.problem.target.processors;
@@ -175,12 +168,9 @@ class MmaKernel final : public OwnKernel {
   }
 
   void run(const Queue& queue) const override {
-    const std::span upcoming = queue.launch.upcoming;
     Grid grid = grid_;
     grid.blocks[0] = grid_extent(queue.sizes[blocks_]);
-    queue.add(function_, grid,
-              Hints{upcoming.data(), static_cast<std::uint32_t>(std::min(upcoming.size(), most_upcoming_)),
-                    queue.launch.backwards ? 1 : 0});
+    queue.add(function_, grid, Neighbours(queue.launch, most_upcoming_));
     if (combine_)
       queue.add(*combine_, {{grid_extent(divide_up(queue.sizes[runs_], kCombiningThreads)), 1, 1}, kCombiningThreads});
   }

@@ -7,13 +7,7 @@
 
 #include "mma_factor.cuh"
 #include "mma_finish.cuh"
-
-/// As in Launch.
-struct Hints {
-  const char* upcoming;
-  u32 upcoming_bytes;
-  int backwards;
-};
+#include "neighbours.cuh"
 
 template <class P, class Epilogue>
 class Product {
@@ -28,17 +22,17 @@ class Product {
  public:
   DEVICE Product(const Arguments& arguments, u8* shared) : a(arguments), shared_(shared) {}
 
-  DEVICE void run(const Hints& hints) {
+  DEVICE void run(const Neighbours& neighbours) {
     release_next_kernel();
     wait_for_previous_kernel();
     const u32 across = (P::columns(a) + P::kColumns - 1) / P::kColumns, down = (P::rows(a) + P::kRows - 1) / P::kRows;
     const u32 tiles = across * down * P::batches(a);
     const auto start_tile = [&](u32 tile) {
-      if (hints.backwards) tile = tiles - 1 - tile;
+      if (neighbours.backwards) tile = tiles - 1 - tile;
       start({P::batches(a) == 1 ? 0 : Index(tile / across / down), Index(tile / across % down), Index(tile % across)});
     };
     start_tile(blockIdx.x);
-    prefetch_upcoming(hints);
+    if (Parts<P>::own() == 0) neighbours.prefetch_upcoming_together();
 #pragma unroll 1
     for (u32 next = blockIdx.x + gridDim.x;; next += gridDim.x) {
       auto finisher = make_finisher();
@@ -62,15 +56,6 @@ class Product {
     } else {
       return FinishInSharedMemory<P, Epilogue>(a, place_);
     }
-  }
-
-  /// Brings the next step's weights into L2, a sector for each thread.
-  static DEVICE void prefetch_upcoming(const Hints& hints) {
-    if (Parts<P>::own() > 0) return;
-#pragma unroll 1
-    for (u64 at = 32 * (u64(blockIdx.x) * P::kThreads + threadIdx.x); at < hints.upcoming_bytes;
-         at += 32 * u64(gridDim.x) * P::kThreads)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(hints.upcoming + at));
   }
 
   DEVICE Left left(u32 stage) const { return {shared_ + stage * kStageBytes}; }

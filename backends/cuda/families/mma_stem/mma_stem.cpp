@@ -14,7 +14,7 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr std::int64_t kThreads = 128, kMostSteps = 14, kMostPreciseSteps = 3;
+constexpr std::int64_t kThreads = 128, kMostSteps = 14;
 
 struct Patch {
   std::int64_t width, height;  ///< In output pixels.
@@ -29,9 +29,7 @@ struct Layout : Patch {
   const Source& source() const { return product.sources[0]; }
   std::int64_t row_steps() const { return divide_up(source().taps()[1], 4); }
   std::int64_t steps() const { return source().taps()[0] * row_steps(); }
-  bool is_precise() const {
-    return steps() <= kMostPreciseSteps && source().x.dtype == DType::f32 && source().weights.dtype == DType::f32;
-  }
+  bool is_precise() const { return source().is_cheaply_precise(steps()); }
   DType weight_type() const { return is_precise() ? DType::f32 : product.dtype; }
   std::int64_t planes() const { return is_precise() ? 2 : 1; }
 
@@ -61,8 +59,7 @@ bool can_run(const Task& task, const Target& target) {
   if (!product || !product->is_conv || product->shape.size() != 4 || product->sources.size() > 1 || product->groups > 1)
     return false;
   const Source& source = product->sources[0];
-  const bool has_16_bits = product->dtype == DType::f16 || product->dtype == DType::bf16;
-  return has_16_bits && !has_wgmma({product->dtype}, target) && source.channels() <= kImageChannels &&
+  return has_16_bits(product->dtype) && !has_wgmma({product->dtype}, target) && source.channels() <= kImageChannels &&
          source.dilations() == Yx{1, 1} && Pooling::of(task, *product) &&
          (!task.is_pair() || product->result == product->dtype);
 }

@@ -45,8 +45,7 @@ std::int64_t PatchPlan::stem_trips() const {
 }
 
 bool PatchPlan::is_precise() const {
-  if (is_stem && task.main().operand_type == DType::f32) return true;
-  return is_stem && steps() <= 3 && source().x.dtype == DType::f32 && source().weights.dtype == DType::f32;
+  return is_stem && (task.main().operand_type == DType::f32 || source().is_cheaply_precise(steps()));
 }
 
 std::int64_t PatchPlan::stage_bytes() const {
