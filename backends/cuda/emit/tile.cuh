@@ -105,6 +105,13 @@ DEVICE void for_each_chunk(auto visit, u32 thread = threadIdx.x) {
 /// Which factor of a product a fragment belongs to.
 enum class Side { left, right };
 
+/// Each lane gives the address of one row of four 8 x 8 matrices.
+DEVICE void load_matrices(u32 (&to)[4], u32 from) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(from));
+}
+
 /// Loads the 16 rows and two chunks at (row, chunk) as one left fragment, or as two right ones of 8 columns each.
 /// The tile's rows run along the depth of the product or, for 16-bit elements only, across it.
 template <Side kSide, bool kAlongDepth>
@@ -113,9 +120,7 @@ DEVICE void load_fragment(u32 (&to)[4], auto tile, u32 row, u32 chunk) {
   const u32 from = (kSide == Side::left) == kAlongDepth ? tile.at(lane % 16, lane / 16, row, chunk)
                                                         : tile.at(lane % 8 + lane / 16 * 8, lane / 8 % 2, row, chunk);
   if constexpr (kAlongDepth) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                 : "r"(from));
+    load_matrices(to, from);
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])

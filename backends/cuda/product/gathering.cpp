@@ -153,10 +153,18 @@ class Convolution {
         product(taps_) * padded_channels_,
         {true, [*this](const Expr& batch, const Expr& row, const Expr& depth) { return pixels(batch, row, depth); }},
         {true,
-         [*this](const Expr& batch, const Expr& column, const Expr& depth) { return weights(batch, column, depth); }}};
+         [*this](const Expr& batch, const Expr& column, const Expr& depth) { return weights(batch, column, depth); }},
+        has_halo() ? padded_channels_.constant().value_or(0) : 0,
+        image_.back()};
   }
 
  private:
+  bool has_halo() const {
+    const Slide& last = slides_.back();
+    return !transposed_ && last.size == 3 && last.stride == 1 && last.dilation == 1 && last.pad == 1 &&
+           dealing.rows.back() == image_.back();
+  }
+
   /// Written so that it is visibly a multiple of the chunk's width.
   Expr channel_at(const Expr& depth) const { return depth / width_ % (padded_channels_ / width_) * width_; }
 

@@ -18,6 +18,10 @@ struct Gathering {
   struct Term {
     Expr depth;
     Factor left, right;
+    /// For a window that is three pixels wide and moves by one, over lines that keep their `width`: the depth of one
+    /// tap. Otherwise 0.
+    std::int64_t halo_depth = 0;
+    Expr width;
   };
   Task task;  ///< With its constants as they are once packed.
   std::vector<Packing> packings;

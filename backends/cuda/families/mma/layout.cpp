@@ -1,9 +1,12 @@
 #include "cuda/families/mma/layout.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "cuda/emit/members.h"
 #include "cuda/family/speeds.h"
 #include "cuda/product/riders.h"
 
@@ -25,8 +28,16 @@ bool has_close_columns(const Gathering& gathering) {
 MmaTiling MmaTiling::of(const Tactic& tactic) {
   auto tiling = from_tactic<MmaTiling>(tactic);
   tiling.depth_warps = count_in(tactic, "depth_warps");
+  tiling.taps = count_in(tactic, "taps");
+  tiling.is_lean = tactic.settings.contains("lean");
   tiling.parts = parts_of(tactic);
   return tiling;
+}
+
+Tactic MmaTiling::tactic() const {
+  Tactic tactic = with_count(with_count(to_tactic(*this), "depth_warps", depth_warps), "taps", taps);
+  if (is_lean) tactic.settings["lean"] = 1;
+  return in_parts(tactic, parts);
 }
 
 bool MmaProblem::is_one(const Task& given) {
@@ -50,6 +61,13 @@ MmaProblem::MmaProblem(const Task& task, const Target& target)
     taps_overlap = size > stride;
     row_registers = (size > 1 ? 1 : 0) + (stride > 1 ? 1 : 0);
   }
+  const Task& own = gathering.task;
+  for (const Operand& input : std::span(own.inputs).subspan(own.anchor_inputs)) {
+    const Expr count = product(input.shape);
+    const auto registers = static_cast<std::int64_t>(2 * size_of(input.dtype));
+    if (input.constant && count != 1) constant_registers += registers;
+    if (!input.constant && count == product(extents_of(own.nest.axes))) loaded_registers += registers;
+  }
   const auto cost = [&](bool left) {
     const int bytes = copy_bytes(gathering.task, tiled_run(gathering.terms[0], left, {256, 128, 4, 2, 4, 4}));
     return bytes == 0 ? 5 : std::sqrt(16.0 / bytes);
@@ -59,6 +77,7 @@ MmaProblem::MmaProblem(const Task& task, const Target& target)
 }
 
 Run MmaProblem::tiled_run(const Gathering::Term& term, bool left, const MmaTiling& tiling) const {
+  if (left && tiling.taps > 1) return haloed_run(tiling);
   const Factor& factor = left ? term.left : term.right;
   const Expr& extent = left ? gathering.view.rows : gathering.view.columns;
   const std::int64_t width = chunk_width(gathering.task), block = left ? tiling.rows : tiling.columns;
@@ -73,14 +92,58 @@ Run MmaProblem::tiled_run(const Gathering::Term& term, bool left, const MmaTilin
   return run;
 }
 
+Run MmaProblem::haloed_run(const MmaTiling& tiling) const {
+  const Gathering::Term& term = gathering.terms[0];
+  const std::int64_t width = chunk_width(gathering.task), tap_chunks = term.halo_depth / width;
+  const Expr chunk = Expr::variable(2, term.depth / (tiling.taps * width));
+  const Expr depth = (chunk / tap_chunks * tiling.taps + 1) * term.halo_depth + chunk % tap_chunks * width;
+  const MatrixView& view = gathering.view;
+  return term.left.run(view.batches == 1 ? 0 : Expr::variable(0, view.batches), Expr::variable(1, view.rows), depth);
+}
+
 Expr MmaProblem::steps_of(const Gathering::Term& term, const MmaTiling& tiling) const {
-  return ceil_div(term.depth, tiling.chunks * chunk_width(gathering.task));
+  return ceil_div(term.depth, tiling.taps * tiling.chunks * chunk_width(gathering.task));
+}
+
+std::string MmaProblem::print(const MmaTiling& tiling) const {
+  const MatrixView& view = gathering.view;
+  const DType dtype = gathering.task.operand_type;
+  return fmt::format("using Element = {};\nusing Weight = {};\nusing Sum = {};\n", storage_type(dtype),
+                     storage_type(weight_type(dtype)), sum_type(dtype)) +
+         print_settings(tiling) +
+         print_ints({{"kDepthWarps", tiling.depth_warps}, {"kParts", tiling.parts}, {"kThreads", tiling.threads()}}) +
+         print_bools(
+             {{"kRowsFit", view.rows % tiling.rows == 0}, {"kColumnsFit", view.columns % tiling.columns == 0}}) +
+         print_extents({{"batches", view.batches}, {"rows", view.rows}, {"columns", view.columns}});
+}
+
+std::string MmaProblem::print_terms(const MmaTiling& tiling) const {
+  std::string terms = print_ints({{"kTerms", std::ssize(gathering.terms)}});
+  for (const Gathering::Term& term : gathering.terms) {
+    terms += fmt::format("struct Term{} {{\n{}{}{}}};\n", &term - gathering.terms.data(),
+                         print_reader("Left", gathering.task, tiled_run(term, true, tiling)),
+                         print_reader("Right", gathering.task, tiled_run(term, false, tiling)),
+                         print_extents({{"steps", steps_of(term, tiling)}}));
+  }
+  return terms;
+}
+
+std::int64_t resident_blocks(const Target& target, std::int64_t threads, std::int64_t registers,
+                             std::int64_t shared_bytes) {
+  constexpr std::int64_t kReservedBytes = 1024, kMostBlocks = 4;
+  if (registers > kMostRegisters) return 0;
+  return std::min({(target.shared_bytes + kReservedBytes) / (shared_bytes + kReservedBytes),
+                   kRegistersOfProcessor / (threads * round_up(registers, 8)), kMostBlocks});
 }
 
 MmaLayout::MmaLayout(const MmaProblem& problem, const MmaTiling& tiling) : MmaTiling(tiling), problem(problem) {
   const MatrixView& view = problem.gathering.view;
   tiles = view.batches * ceil_div(view.rows, rows) * ceil_div(view.columns, columns);
   for (const Gathering::Term& term : problem.gathering.terms) steps = steps + problem.steps_of(term, tiling);
+}
+
+std::int64_t MmaLayout::tap_steps() const {
+  return taps > 1 ? problem.gathering.terms[0].halo_depth / (chunks * chunk_width(problem.gathering.task)) : 1;
 }
 
 bool MmaLayout::finishes_in_registers() const {
@@ -94,22 +157,25 @@ std::int64_t MmaLayout::shared_bytes() const {
 }
 
 std::int64_t MmaLayout::registers() const {
-  const std::int64_t fragments = (warp_rows() + warp_columns()) / 2, copies = divide_up(stage_bytes() / 16, threads());
+  const std::int64_t fragments = is_lean ? warp_rows() / 4 + 4 : (warp_rows() + warp_columns()) / 2;
+  // Without cp.async, every chunk passes through registers. With it, the taps of the weights share their addresses.
+  const std::int64_t copies =
+      divide_up(is_turing(problem.target) ? stage_bytes() / 16 : (left_rows() + columns) * chunks, threads());
+  const std::int64_t starts = taps > 1 ? taps * warp_rows() / 16 : 0;
   const bool is_slow = problem.left_cost + problem.right_cost > 4;
   const std::int64_t for_each_copy = (is_turing(problem.target) ? 6 : 2) + (is_slow ? 8 : 0) +
                                      static_cast<std::int64_t>(problem.gathering.terms.size()) - 1;
   // Blackwell's assembler takes a few more, as does a rolled epilogue.
   const bool takes_more = problem.target.architecture >= 100 || (depth_warps == 1 && !finishes_in_registers());
-  const std::int64_t others = takes_more ? 40 : 32;
-  return sums_per_thread() + fragments + copies * for_each_copy +
+  const std::int64_t others = (takes_more ? 40 : 32) - (is_lean ? 12 : 0);
+  return sums_per_thread() + fragments + starts + copies * for_each_copy +
          divide_up(rows * chunks, threads()) * problem.row_registers + others;
 }
 
 std::int64_t MmaLayout::residents() const {
-  constexpr std::int64_t kReservedBytes = 1024, kMostBlocks = 4, kForTheEpilogue = 32;
-  const std::int64_t wanted = std::min(round_up(registers() + kForTheEpilogue, 8), kMostRegisters + 1);
-  return std::min({(problem.target.shared_bytes + kReservedBytes) / (shared_bytes() + kReservedBytes),
-                   kRegistersOfProcessor / (threads() * wanted), kMostBlocks});
+  constexpr std::int64_t kForTheEpilogue = 32;
+  return resident_blocks(problem.target, threads(), std::min(registers() + kForTheEpilogue, kMostRegisters),
+                         shared_bytes());
 }
 
 std::int64_t MmaLayout::spare_bytes() const {
@@ -123,7 +189,12 @@ bool MmaLayout::persists() const {
 }
 
 bool MmaLayout::is_possible() const {
-  const auto& [depth, left, right] = problem.gathering.terms[0];
+  const auto& [depth, left, right, halo_depth, width] = problem.gathering.terms[0];
+  const bool has_whole_taps = halo_depth > 0 && halo_depth % (chunks * chunk_width(problem.gathering.task)) == 0;
+  if (taps > 1 && (!has_whole_taps || problem.gathering.terms.size() > 1 || problem.is_exact)) return false;
+  // Lean tiles leave no registers for a convolution's addresses, or for a residual of floats.
+  const bool is_frugal = is<op::MatMul>(*problem.gathering.task.anchor) && problem.loaded_registers <= 4;
+  if (is_lean && !(is_frugal && finishes_in_registers() && !is_turing(problem.target))) return false;
   const auto fits_panels = [](const Factor& factor, std::uint64_t extent) {
     return factor.along_depth || std::has_single_bit(extent);
   };
@@ -148,13 +219,15 @@ double MmaLayout::estimate_microseconds(const Bindings& typical, double memory_t
                together = std::min(turns, typically(residents()));
 
   // For one step of one block.
-  const double multiplying = 2 * height * width * typically(chunks * chunk_width(task)) / (1.2 * speeds.flops(task));
-  const double copied = (height * problem.left_cost + width * problem.right_cost) * bytes;
+  const double multiplying =
+      2 * height * width * typically(taps * chunks * chunk_width(task)) / (1.2 * speeds.flops(task));
+  const double copied =
+      (typically(left_rows()) * problem.left_cost + typically(taps) * width * problem.right_cost) * bytes;
   const double sharing =
-      (copied + (height * typically(column_warps) + width * typically(row_warps)) * bytes) / kSharedBytes;
+      (copied + typically(taps * (rows * column_warps + columns * row_warps)) * bytes) / kSharedBytes;
   // While some multiprocessors are idle, the others get more from L2.
   const double rate = std::min(speeds.fetched_bytes * std::max(problem.target.processors / blocks, 1.0), 90e3);
-  const double fetching = (copied - (problem.taps_overlap ? 0.6 * height * bytes : 0)) / rate;
+  const double fetching = (copied - (problem.taps_overlap && taps == 1 ? 0.6 * height * bytes : 0)) / rate;
   const double longest = std::max({multiplying, sharing, fetching});
   const double crowd = together * typically(threads()) / 128;  // The warps that hide each other's waits.
   const double step = longest + (multiplying + sharing + fetching - longest) * 0.4 / crowd + 0.04 / together;

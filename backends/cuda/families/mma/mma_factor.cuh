@@ -2,6 +2,14 @@
 #pragma once
 
 #include "tile.cuh"
+#include "vector.cuh"
+
+/// A word of a fragment, which for floats is rounded to TF32.
+template <class Element>
+DEVICE u32 as_multiplied(u32 word) {
+  if constexpr (kSame<Element, float>) word = to_tf32(__uint_as_float(word));
+  return word;
+}
 
 /// One stage's part of one factor: kOuter rows of the left one, or columns of the right one.
 template <class P, class Element, Side kSide, int kOuter, bool kAlongDepth>
@@ -9,6 +17,7 @@ struct Factor {
   static constexpr int kWidth = kPerChunk<Element>;
   static constexpr int kRows = kAlongDepth ? kOuter : P::kChunks * kWidth;
   static constexpr int kChunks = kAlongDepth ? P::kChunks : kOuter / kWidth;
+  static constexpr int kBytes = kRows * kChunks * 16;
   /// Without cp.async, a thread's chunks wait here from fetch() until land().
   using Held = uint4[(kRows * kChunks + P::kThreads - 1) / P::kThreads];
   u8* memory;
@@ -23,16 +32,24 @@ struct Factor {
   template <class Reader>
   DEVICE void fetch(const Arguments& a, Held& held, Index batch, Index block, Index step, bool wanted) const {
     const Index first_row = (kAlongDepth ? block : step) * kRows, first_chunk = (kAlongDepth ? step : block) * kChunks;
+    fill<Reader>(a, held, [&](int row, int chunk, int more) {
+      constexpr bool kIsDealt = kSide == Side::right && P::kFinishesInRegisters;
+      return kIsDealt ? locate<Reader>(a, batch, first_row + int(dealt_column(row + more % 32)), more / 32 * 32,
+                                       first_chunk + chunk, wanted)
+                      : locate<Reader>(a, batch, first_row + row, more, first_chunk + chunk, wanted);
+    });
+  }
+
+  /// `find(row, chunk, more_rows)` locates a chunk of the tile.
+  template <class Reader>
+  DEVICE void fill(const Arguments& a, Held& held, auto find) const {
     int count = 0;
     for_each_chunk<kRows, kChunks, P::kThreads>([&](int row, int chunk, int more) {
-      constexpr bool kIsDealt = kSide == Side::right && P::kFinishesInRegisters;
-      const auto located = kIsDealt ? locate<Reader>(a, batch, first_row + int(dealt_column(row + more % 32)),
-                                                     more / 32 * 32, first_chunk + chunk, wanted)
-                                    : locate<Reader>(a, batch, first_row + row, more, first_chunk + chunk, wanted);
       if constexpr (kCopiesAsync) {
-        fill_chunk<Element, Reader, kSide == Side::left && P::kTapsOverlap>(a, tile().at(row, chunk, more), located);
+        fill_chunk<Element, Reader, kSide == Side::left && P::kTapsOverlap>(a, tile().at(row, chunk, more),
+                                                                            find(row, chunk, more));
       } else {
-        held[count++] = read_chunk<Element, Reader>(a, located);
+        held[count++] = read_chunk<Element, Reader>(a, find(row, chunk, more));
       }
     });
   }
@@ -58,10 +75,21 @@ struct Factor {
         to[i] = __float_as_uint(element(outer + 8 * across, lane / 4, 4 * (chunk + along) + lane % 4));
       }
     }
-    if constexpr (kSame<Element, float>) {
+    EACH_LANE(4) to[lane] = as_multiplied<Element>(to[lane]);
+  }
+
+  /// A lane's quarter of the row `first + lane / 4`. `first` is a multiple of 8.
+  template <int kWords>
+  DEVICE Vector<u32, kWords> load_words(u32 first) const {
+    constexpr int kAtOnce = kWords < 4 ? kWords : 4;
+    const u32 lane = threadIdx.x % 32, start = lane % 4 * kWords;
+    Vector<u32, kWords> words;
 #pragma unroll
-      for (u32& word : to) word = to_tf32(__uint_as_float(word));
+    for (int i = 0; i < kWords; i += kAtOnce) {
+      reinterpret_cast<Vector<u32, kAtOnce>&>(words.lanes[i]) =
+          *reinterpret_cast<const Vector<u32, kAtOnce>*>(floats(lane / 4, start / 4, first, i / 4) + start % 4);
     }
+    return words;
   }
 
   /// One chunk of depth of one row or column of floats.

@@ -82,38 +82,84 @@ struct Finish {
   }
 };
 
+/// What an epilogue works out from the row alone, for a warp's rows. That can be long, such as a norm's scale, so each
+/// lane has it for other rows.
+template <class P, class Epilogue>
+class RowValues {
+  using Warp = WarpTile<P>;
+  using Row = typename Epilogue::Row;
+  static constexpr int kCount = (Warp::kRows + 31) / 32, kMembers = sizeof(Row) / 4;
+
+ public:
+  static constexpr bool kExist = kMembers > 0;
+
+  DEVICE void find(const Arguments& a, const Place& place) {
+    EACH_LANE(kCount) rows_[lane] = compute(a, place, own_row(lane));
+  }
+
+  /// The whole block calls this, and works out each row only once. It borrows the shared memory at `room`.
+  DEVICE void find_together(const Arguments& a, const Place& place, u8* room) {
+    Row* const all = reinterpret_cast<Row*>(room);
+    for (u32 y = threadIdx.x; y < P::kRows; y += P::kThreads) all[y] = compute(a, place, y);
+    __syncthreads();
+    EACH_LANE(kCount) rows_[lane] = all[own_row(lane)];
+  }
+
+  /// Of the row 8 * line + lane / 4.
+  DEVICE Row of(int line) const {
+    Row row = rows_[line / 4];
+#pragma unroll
+    for (int i = 0; i < kMembers; ++i) {
+      float& member = reinterpret_cast<float*>(&row)[i];
+      member = __shfl_sync(~0u, member, line % 4 * 8 + threadIdx.x % 32 / 4);
+    }
+    return row;
+  }
+
+ private:
+  static DEVICE u32 own_row(int i) { return Warp::row() + min(32 * i + threadIdx.x % 32, Warp::kRows - 1u); }
+  static DEVICE Row compute(const Arguments& a, const Place& place, u32 y) {
+    const Index row = place.row_block * P::kRows + Index(y);
+    return Epilogue::row(a, place.batch, P::kRowsFit ? row : min(row, P::rows(a) - 1));
+  }
+
+  Row rows_[kCount];
+};
+
 /// The right factor's columns were dealt out, so that each lane already has whole runs.
 template <class P, class Epilogue>
 class FinishInRegisters : Finish<P, Epilogue> {
   using Base = Finish<P, Epilogue>;
   using Base::a, Base::batch, Base::first_column, Base::row_at;
   using Warp = WarpTile<P>;
-  using Row = typename Epilogue::Row;
   static constexpr int kGroups = Warp::kBlocks / 4, kLines = 2 * Warp::kBands;
-  static constexpr int kLoadedBytes = sizeof(typename Epilogue::Loaded) * kGroups * kLines;
-  static constexpr bool kLoadsEarly = kLoadedBytes <= P::kSpareBytes, kLoadsAtOnce = kLoadedBytes <= 128;
+  static constexpr int kRuns = kGroups * kLines, kLoadedBytes = sizeof(typename Epilogue::Loaded);
+  static constexpr bool kLoadsEarly = kLoadedBytes * kRuns <= P::kSpareBytes;
+  /// What the fragments leave free, for a start. Each run that is finished then makes room for more.
+  static constexpr int kFreeBytes = kRuns > 16 ? 64 : 128, kBytesOfRun = 16;
+  static constexpr int loaded_before(int run) {
+    const int count = run + (kFreeBytes + run * kBytesOfRun + kLoadedBytes - 1) / kLoadedBytes;
+    return kLoadsEarly || count > kRuns ? kRuns : count;
+  }
 
  public:
-  DEVICE FinishInRegisters(const Arguments& arguments, const Place& place) : Base(arguments, place) {
-    // What depends on the row alone can be long, such as a norm's scale. So each lane works it out for other rows.
-#pragma unroll
-    for (int i = 0; i < (Warp::kRows + 31) / 32; ++i)
-      rows_[i] = Epilogue::row(a, batch, row_at(min(32 * i + lane_, Warp::kRows - 1)));
+  DEVICE FinishInRegisters(const Arguments& arguments, const Place& place, const RowValues<P, Epilogue>& rows)
+      : Base(arguments, place), rows_(rows) {
     if (8 * lane_ < Warp::kColumns) Epilogue::prefetch(a, first_column + 8 * lane_);
-    if constexpr (kLoadsEarly) load(0, kGroups);
+    if constexpr (kLoadsEarly) load(0, kRuns);
   }
 
   DEVICE void finish(const typename Warp::Sums& sums, u8*) {
-    if constexpr (!kLoadsEarly && kLoadsAtOnce) load(0, kGroups);
+    if constexpr (!kLoadsEarly) load(0, loaded_before(0));
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      if constexpr (!kLoadsEarly && !kLoadsAtOnce) load(group, group + 1);
       const auto constants = Epilogue::constants(a, first_column + x_of(group));
 #pragma unroll
       for (int line = 0; line < kLines; ++line) {
         float run[8];
         EACH_LANE(8) run[lane] = sums[line / 2][4 * group + lane / 2][line % 2 * 2 + lane % 2];
-        this->store(y_of(line), x_of(group), loaded_[group][line], constants, row_of(line), run);
+        this->store(y_of(line), x_of(group), loaded_[group][line], constants, rows_.of(line), run);
+        load(loaded_before(group * kLines + line), loaded_before(group * kLines + line + 1));
       }
     }
   }
@@ -122,25 +168,15 @@ class FinishInRegisters : Finish<P, Epilogue> {
   DEVICE int y_of(int line) const { return 8 * line + lane_ / 4; }
   DEVICE int x_of(int group) const { return 32 * group + lane_ % 4 * 8; }
 
-  DEVICE void load(int first_group, int end) {
+  DEVICE void load(int first, int end) {
 #pragma unroll
-    for (int i = first_group * kLines; i < end * kLines; ++i)
+    for (int i = first; i < end; ++i)
       loaded_[i / kLines][i % kLines] =
           Epilogue::load(a, batch, row_at(y_of(i % kLines)), first_column + x_of(i / kLines));
   }
 
-  DEVICE Row row_of(int line) const {
-    Row row = rows_[line / 4];
-#pragma unroll
-    for (int i = 0; i < int(sizeof(Row) / 4); ++i) {
-      float& member = reinterpret_cast<float*>(&row)[i];
-      member = __shfl_sync(~0u, member, y_of(line) % 32);
-    }
-    return row;
-  }
-
   const int lane_ = threadIdx.x % 32;
-  Row rows_[(Warp::kRows + 31) / 32];
+  const RowValues<P, Epilogue> rows_;
   typename Epilogue::Loaded loaded_[kGroups][kLines];
 };
 
