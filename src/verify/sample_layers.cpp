@@ -39,7 +39,7 @@ class Sketch : public Builder {
 
 Value image_network(Sketch& s) {
   const Value pooled = s.pool(s.filter(s.given({2, 3, 45, 52}), 64, 7, 2), {op::Pool::Mode::max, Sketch::square(3, 2)});
-  return s.filter(s.filter(s.filter(pooled, 64, 3), 128, 1), 128, 3, 2, 128);
+  return s.filter(s.filter(s.filter(s.filter(pooled, 64, 3), 64, 1), 128, 1), 128, 3, 2, 128);
 }
 
 Value normed_products(Sketch& s) { return s.dense(s.norm(s.dense(s.given({200, 192}), 256), {{1}, 1e-5}), 72); }

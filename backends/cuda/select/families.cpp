@@ -6,8 +6,9 @@
 
 namespace ingot::cuda {
 
-extern const Family kNest, kWgmma, kChain, kHalo, kStem, kMma, kMmaStem, kDepthwise, kAttention, kWgmmaAttention,
-    kCublasLt, kCudnn, kSort, kSuppression, kScatter, kScan, kFourier, kRecurrent, kPacked, kFewRows, kFewQueries;
+extern const Family kNest, kWgmma, kChain, kHalo, kStem, kMma, kMmaChain, kMmaStem, kDepthwise, kAttention,
+    kWgmmaAttention, kCublasLt, kCudnn, kSort, kSuppression, kScatter, kScan, kFourier, kRecurrent, kPacked, kFewRows,
+    kFewQueries;
 
 std::span<const Family* const> families() {
   static const std::array kAll{
@@ -17,6 +18,7 @@ std::span<const Family* const> families() {
       &kHalo,            // Hopper: Conv over few channels, from one haloed tile
       &kStem,            // Hopper: Conv over an image's own few channels
       &kMma,             // Any MatMul and Conv
+      &kMmaChain,        // Without wgmma: two products in a row
       &kMmaStem,         // Without wgmma: Conv over an image's own few channels
       &kPacked,          // PackedProduct
       &kFewRows,         // A bypass of products, with the Nest before them
