@@ -80,6 +80,7 @@ struct Peak<float> {
   DEVICE u32 result() const { return word; }
 };
 
+#if __CUDA_ARCH__ >= 900
 /// Hopper compares pairs of 16 bits, whose high bytes decide.
 template <class T>
   requires kIsByte<T>
@@ -95,3 +96,23 @@ struct Peak<T> {
     return a;
   }
 };
+#else
+/// Other GPUs compare whole words, whose high bytes decide.
+template <class T>
+  requires kIsByte<T>
+struct Peak<T> {
+  u32 words[4];
+  static constexpr u32 kLowest = kSame<T, u8> ? 0 : 0x80808080;
+  DEVICE explicit Peak(u32 first) : words{first << 24, first << 16, first << 8, first} {}
+  DEVICE void include(u32 next) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const u32 raised = next << (24 - 8 * i);
+      words[i] = kSame<T, u8> ? max(words[i], raised) : u32(max(int(words[i]), int(raised)));
+    }
+  }
+  DEVICE u32 result() const {
+    return __byte_perm(__byte_perm(words[0], words[1], 0x73), __byte_perm(words[2], words[3], 0x73), 0x5410);
+  }
+};
+#endif

@@ -27,17 +27,21 @@ struct Layout : Patch {
       : Patch(patch), task(task), product(product_of(task)), pooling(Pooling::of(task, product).value()) {}
 
   const Source& source() const { return product.sources[0]; }
-  std::int64_t row_steps() const { return divide_up(source().taps()[1], 4); }
+  /// The pixels of a window's row that one step takes.
+  std::int64_t step_pixels() const { return 8 / product.bytes_of(1); }
+  std::int64_t row_steps() const { return divide_up(source().taps()[1], step_pixels()); }
   std::int64_t steps() const { return source().taps()[0] * row_steps(); }
-  bool is_precise() const { return source().is_cheaply_precise(steps()); }
-  DType weight_type() const { return is_precise() ? DType::f32 : product.dtype; }
+  bool is_precise() const { return has_16_bits(product.dtype) && source().is_cheaply_precise(steps()); }
+  DType weight_type() const { return is_precise() ? DType::f32 : cuda::weight_type(product.dtype); }
   std::int64_t planes() const { return is_precise() ? 2 : 1; }
 
-  std::int64_t input_width() const { return (width - 1) * source().strides()[1] + 4 * row_steps(); }
+  std::int64_t input_width() const { return (width - 1) * source().strides()[1] + step_pixels() * row_steps(); }
   std::int64_t input_height() const { return (height - 1) * source().strides()[0] + source().taps()[0]; }
   std::int64_t trips() const { return divide_up(input_width() * input_height(), kThreads); }
   std::int64_t shared_bytes() const {
-    return (task.is_pair() ? width * height * (2 * columns + 16) : 0) + 8 * planes() * input_width() * input_height();
+    const std::int64_t result_bytes = columns * static_cast<std::int64_t>(size_of(product.result));
+    return (task.is_pair() ? width * height * (result_bytes + 16) : 0) +
+           product.bytes_of(4) * planes() * input_width() * input_height();
   }
   /// A generous guess.
   std::int64_t registers() const { return 8 * planes() * steps() + (source().channels() + 2) * trips() + 88; }
@@ -59,9 +63,11 @@ bool can_run(const Task& task, const Target& target) {
   if (!product || !product->is_conv || product->shape.size() != 4 || product->sources.size() > 1 || product->groups > 1)
     return false;
   const Source& source = product->sources[0];
-  return has_16_bits(product->dtype) && !has_wgmma({product->dtype}, target) && source.channels() <= kImageChannels &&
-         source.dilations() == Yx{1, 1} && Pooling::of(task, *product) &&
-         (!task.is_pair() || product->result == product->dtype);
+  const auto is_narrow = [](DType dtype) { return has_16_bits(dtype) || dtype == DType::i8 || dtype == DType::u8; };
+  // A pool takes 16 bytes at a time.
+  const bool can_pool = is_narrow(product->result) && product->columns * size_of(product->result) % 16 == 0;
+  return is_narrow(product->dtype) && !has_wgmma({product->dtype}, target) && source.channels() <= kImageChannels &&
+         source.dilations() == Yx{1, 1} && Pooling::of(task, *product) && (!task.is_pair() || can_pool);
 }
 
 double estimate(const Layout& layout, const Bindings& typical, const Target& target) {
@@ -96,28 +102,29 @@ std::string source(const Task& task, const Tactic& tactic, const Target& target)
   const Product& product = layout.product;
   const Source& image = layout.source();
   const Coords at = variables_over(image.x.shape);
-  const std::string members = fmt::format("using Element = {};\nusing Weight = {};\n", storage_type(product.dtype),
-                                          storage_type(layout.weight_type())) +
-                              print_settings<Patch>(layout) +
-                              print_ints({{"kChannels", image.channels()},
-                                          {"kFilters", product.columns},
-                                          {"kTapsY", image.taps()[0]},
-                                          {"kRowSteps", layout.row_steps()},
-                                          {"kInputHeight", layout.input_height()},
-                                          {"kInputWidth", layout.input_width()}}) +
-                              print_ints({{"kStrideY", image.strides()[0]},
-                                          {"kStrideX", image.strides()[1]},
-                                          {"kPadY", image.pads_before()[0]},
-                                          {"kPadX", image.pads_before()[1]}}) +
-                              print_bools({{"kPools", task.is_pair()}}) +
-                              print_extents({{"images", product.images},
-                                             {"height", product.height},
-                                             {"width", product.width},
-                                             {"input_height", image.x.shape[2]},
-                                             {"input_width", image.x.shape[3]},
-                                             {"down", layout.patches_along(0)},
-                                             {"across", layout.patches_along(1)}}) +
-                              layout.pooling.print(task, product, {layout.height, layout.width});
+  const std::string members =
+      fmt::format("using Element = {};\nusing Weight = {};\nusing Sum = {};\n", storage_type(product.dtype),
+                  storage_type(layout.weight_type()), sum_type(product.dtype)) +
+      print_settings<Patch>(layout) +
+      print_ints({{"kChannels", image.channels()},
+                  {"kFilters", product.columns},
+                  {"kTapsY", image.taps()[0]},
+                  {"kRowSteps", layout.row_steps()},
+                  {"kInputHeight", layout.input_height()},
+                  {"kInputWidth", layout.input_width()}}) +
+      print_ints({{"kStrideY", image.strides()[0]},
+                  {"kStrideX", image.strides()[1]},
+                  {"kPadY", image.pads_before()[0]},
+                  {"kPadX", image.pads_before()[1]}}) +
+      print_bools({{"kPools", task.is_pair()}}) +
+      print_extents({{"images", product.images},
+                     {"height", product.height},
+                     {"width", product.width},
+                     {"input_height", image.x.shape[2]},
+                     {"input_width", image.x.shape[3]},
+                     {"down", layout.patches_along(0)},
+                     {"across", layout.patches_along(1)}}) +
+      layout.pooling.print(task, product, {layout.height, layout.width});
   using fmt::arg;
   return print_arguments(task) + print_epilogue(task.is_pair() ? part_of(task, 0) : task, product.view, 8) +
          fmt::format(R"(
@@ -141,7 +148,8 @@ std::unique_ptr<Kernel> load(const Loading& loading) {
   const Target& target = loading.gpu->target();
   const Layout layout(loading.task, from_tactic<Patch>(loading.tactic));
   const Operand& weights = loading.task.inputs[1];
-  const Operand packed{layout.weight_type(), weights.shape, {16 * layout.steps(), 1, 16 * layout.row_steps(), 4}};
+  const std::int64_t step = 4 * layout.step_pixels();
+  const Operand packed{layout.weight_type(), weights.shape, {step * layout.steps(), 1, step * layout.row_steps(), 4}};
   const std::int64_t at_once = divide_up(layout.residents(target) * target.processors, layout.column_tiles());
   return load_plain(loading, loading.task,
                     {{{min(layout.patches(), at_once), kThreads, layout.shared_bytes(), layout.column_tiles()}},

@@ -1,9 +1,9 @@
 // A convolution over an image of at most four channels, in whatever type and layout it comes, with mma.sync.
 // mma_stem.cpp prints P.
 //
-// A block converts a patch of the image to pixels of four 16-bit channels. Any order along the depth will do, so a step
-// is four pixels of a window's row, one for each lane, and fragments are read straight from the patch. Each warp keeps
-// the weights of 32 columns in its registers. A max pool may follow, by way of shared memory.
+// A block converts a patch of the image to pixels of four channels of 16 or 8 bits. Any order along the depth will do,
+// so a step is 32 bytes of a window's row, of which each lane takes eight, and fragments are read straight from the
+// patch. Each warp keeps the weights of 32 columns in its registers. A max pool may follow, by way of shared memory.
 //
 // Every later layer magnifies the first one's rounding errors. So with weights in FP32, pixels and weights are each a
 // rounded value and a remainder, and the three products that matter are summed.
@@ -16,10 +16,13 @@ template <class P, class Epilogue>
 class Stem {
   using Element = typename P::Element;
   using Pool = typename P::Pool;
+  using Result = typename Pool::Element;
   static constexpr int kThreads = 128, kColumnWarps = P::kColumns / 32;
   static constexpr int kSteps = P::kTapsY * P::kRowSteps, kPlanes = kSame<typename P::Weight, float> ? 2 : 1;
   static constexpr int kPixels = P::kInputWidth * P::kInputHeight, kTrips = (kPixels + kThreads - 1) / kThreads;
-  static constexpr int kOutputs = P::kWidth * P::kHeight, kChunks = P::kColumns / 8;
+  static constexpr int kLanePixels = 2 / sizeof(Element), kLaneElements = 4 * kLanePixels;
+  static constexpr int kOutputs = P::kWidth * P::kHeight, kChunks = P::kColumns / kPerChunk<Result>;
+  using Pixel = Vector<u32, sizeof(Element)>;
 
   struct Patch {
     int x, y, image;
@@ -56,14 +59,21 @@ class Stem {
   }
   /// Rows of results have one chunk to spare, which spreads them over the banks.
   static DEVICE uint4& staged(int output, int chunk) { return shared()[output * (kChunks + 1) + chunk]; }
-  static DEVICE uint2& pixel(int plane, int index) {
-    return reinterpret_cast<uint2*>(&staged(P::kPools ? kOutputs : 0, 0))[plane * kPixels + index];
+  static DEVICE Pixel& pixel(int plane, int index) {
+    return reinterpret_cast<Pixel*>(&staged(P::kPools ? kOutputs : 0, 0))[plane * kPixels + index];
+  }
+  /// A lane's part of a step.
+  static DEVICE uint2 pixels_from(int plane, int index) {
+    return {pixel(plane, index).lanes[0], pixel(plane, index + kLanePixels - 1).lanes[sizeof(Element) - 1]};
   }
 
   /// Four values, or in the second plane what rounding takes from them.
-  static DEVICE uint2 pack(const float (&values)[4], int plane) {
-    const auto part = [&](int i) { return plane == 0 ? values[i] : values[i] - float(Element(values[i])); };
-    return {Element::pack(part(0), part(1)), Element::pack(part(2), part(3))};
+  static DEVICE Pixel pack(const float (&values)[4], int plane) {
+    float parts[4];
+    EACH_LANE(4) parts[lane] = plane == 0 ? values[lane] : values[lane] - float(Element(values[lane]));
+    Pixel packed;
+    EACH_LANE(sizeof(Element)) packed.lanes[lane] = pack_word<Element>(parts + 2 * lane);
+    return packed;
   }
 
   DEVICE Patch patch_at(u32 index) const {
@@ -77,12 +87,13 @@ class Stem {
     for (int i = 0; i < 4 * kSteps; ++i) {
       const int block = i / kSteps, step = i % kSteps;
       const int filter = min(column_ / 32 * 32 + int(dealt_column(8 * block + lane_ / 4)), P::kFilters - 1);
-      const auto* const from = reinterpret_cast<const typename P::Weight*>(a.in1) + 16 * (filter * kSteps + step);
-      const auto four = load_vector<4, 4, true>(from + lane_ % 4 * 4);
+      const auto* const from = reinterpret_cast<const typename P::Weight*>(a.in1);
+      const auto own = load_vector<kLaneElements, kLaneElements, true>(
+          from + ((filter * kSteps + step) * 4 + lane_ % 4) * kLaneElements);
       if constexpr (kPlanes == 1) {
-        weights_[0][step][block] = reinterpret_cast<const uint2&>(four);
+        weights_[0][step][block] = reinterpret_cast<const Vector<u32, 2>&>(own);
       } else {
-        weights_[0][step][block] = pack(four.lanes, 0), weights_[1][step][block] = pack(four.lanes, 1);
+        weights_[0][step][block] = pack(own.lanes, 0), weights_[1][step][block] = pack(own.lanes, 1);
       }
     }
   }
@@ -112,17 +123,18 @@ class Stem {
     const auto output_of = [&](int half) { return u32(min(first + 8 * half + lane_ / 4, kOutputs - 1)); };
     const auto window_of = [&](int half) {
       const u32 y = output_of(half) / P::kWidth, x = output_of(half) % P::kWidth;
-      return y * P::kStrideY * P::kInputWidth + x * P::kStrideX + lane_ % 4;
+      return y * P::kStrideY * P::kInputWidth + x * P::kStrideX + lane_ % 4 * kLanePixels;
     };
     const int windows[] = {int(window_of(0)), int(window_of(1))};
-    float sums[4][4] = {};
+    typename P::Sum sums[4][4] = {};
 #pragma unroll
     for (int term = 0; term < (2 * kPlanes - 1) * kSteps; ++term) {
-      const int step = term % kSteps, tap = step / P::kRowSteps * P::kInputWidth + step % P::kRowSteps * 4;
+      const int step = term % kSteps,
+                tap = step / P::kRowSteps * P::kInputWidth + step % P::kRowSteps * 4 * kLanePixels;
       const int plane = term / kSteps == 2;
-      const uint2 upper = pixel(plane, windows[0] + tap), lower = pixel(plane, windows[1] + tap);
+      const uint2 upper = pixels_from(plane, windows[0] + tap), lower = pixels_from(plane, windows[1] + tap);
       const u32 left[] = {upper.x, lower.x, upper.y, lower.y};
-      EACH_LANE(4) multiply_fragments<Element>(sums[lane], left, &weights_[term / kSteps == 1][step][lane].x);
+      EACH_LANE(4) multiply_fragments<Element>(sums[lane], left, weights_[term / kSteps == 1][step][lane].lanes);
     }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -134,8 +146,13 @@ class Stem {
       EACH_LANE(8) run[lane] = sums[lane / 2][2 * half + lane % 2];
       Epilogue::finish(a, 0, row, column_, Epilogue::load(a, 0, row, column_), constants, Epilogue::row(a, 0, row), run,
                        is_real && is_own);
-      const auto word = [&](int i) { return is_real ? pack_word<Element>(run + 2 * i) : Element::kLowestPair; };
-      if (P::kPools && is_own) staged(output_of(half), column_ / 8 % kChunks) = {word(0), word(1), word(2), word(3)};
+      if constexpr (P::kPools) {
+        constexpr int kWords = 2 * sizeof(Result);
+        Vector<u32, kWords> words;
+        EACH_LANE(kWords)
+        words.lanes[lane] = is_real ? pack_word<Result>(run + 8 / kWords * lane) : Peak<Result>::kLowest;
+        if (is_own) reinterpret_cast<decltype(words)*>(&staged(output_of(half), 0))[column_ % P::kColumns / 8] = words;
+      }
     }
   }
 
@@ -143,21 +160,23 @@ class Stem {
     for (u32 item = threadIdx.x; item < Pool::kAcross * Pool::kDown * kChunks; item += kThreads) {
       const u32 chunk = item % kChunks, x = item / kChunks % Pool::kAcross, y = item / kChunks / Pool::kAcross;
       const int corner = (y * P::kWidth + x) * Pool::kStride;
-      uint4 peak = staged(corner, chunk);
+      const uint4 first = staged(corner, chunk);
+      Peak<Result> peaks[] = {Peak<Result>(first.x), Peak<Result>(first.y), Peak<Result>(first.z),
+                              Peak<Result>(first.w)};
 #pragma unroll
       for (int tap = 1; tap < Pool::kSize * Pool::kSize; ++tap) {
         const uint4 next = staged(corner + tap / Pool::kSize * P::kWidth + tap % Pool::kSize, chunk);
-        peak = {Element::max_pairs(peak.x, next.x), Element::max_pairs(peak.y, next.y),
-                Element::max_pairs(peak.z, next.z), Element::max_pairs(peak.w, next.w)};
+        peaks[0].include(next.x), peaks[1].include(next.y), peaks[2].include(next.z), peaks[3].include(next.w);
       }
-      Pool::store(a, patch.image, blockIdx.y * P::kColumns + 8 * chunk, u32(patch.y + Pool::kPadY) / Pool::kStride + y,
-                  u32(patch.x + Pool::kPadX) / Pool::kStride + x, peak);
+      Pool::store(a, patch.image, blockIdx.y * P::kColumns + kPerChunk<Result> * chunk,
+                  u32(patch.y + Pool::kPadY) / Pool::kStride + y, u32(patch.x + Pool::kPadX) / Pool::kStride + x,
+                  {peaks[0].result(), peaks[1].result(), peaks[2].result(), peaks[3].result()});
     }
   }
 
   const Arguments& a;
   const int lane_ = threadIdx.x % 32;
   const int column_ = blockIdx.y * P::kColumns + threadIdx.x / 32 % kColumnWarps * 32 + lane_ % 4 * 8;
-  uint2 weights_[kPlanes][kSteps][4];
+  Vector<u32, 2> weights_[kPlanes][kSteps][4];
   float waiting_[kTrips][4];
 };
