@@ -16,8 +16,8 @@ namespace {
 struct Tiling {
   std::int64_t row_tiles;  ///< Of 16 queries, for each warp.
   std::int64_t row_warps, splits;
-  std::int64_t keys;  ///< That a warp takes in one step.
-  std::int64_t stages = 2;
+  std::int64_t keys;        ///< That a warp takes in one step.
+  std::int64_t stages = 2;  ///< With only one, keys and values are each fetched while the others are in use.
   INGOT_FIELDS("attention", row_tiles, row_warps, splits, keys, stages)
 
   std::int64_t rows() const { return 16 * row_tiles * row_warps; }
@@ -52,7 +52,9 @@ struct Layout : Tiling {
   std::int64_t registers() const {
     const std::int64_t sums = row_tiles * (problem.value_depth + keys) / 2;
     const std::int64_t biases = problem.bias_registers(keys) * (problem.bias_varies_along(2) ? row_tiles : 1);
-    return round_up(sums + biases + 8 * row_tiles + (ring_turns ? 56 + problem.depth / 4 : 40), 8);
+    return round_up(
+        sums + biases + 8 * row_tiles + (ring_turns ? 56 + problem.depth / (row_tiles > 1 && keys <= 32 ? 8 : 4) : 40),
+        8);
   }
 
   /// How many blocks a multiprocessor can hold.
@@ -122,6 +124,12 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
   const AttentionProblem problem(task);
   const std::int64_t keys = max(problem.keys, 1).evaluate(typical);
   std::vector<Candidate> all;
+  const auto offer = [&](const Tiling& tiling) {
+    const Tactic tactic = to_tactic(tiling);
+    if (std::ranges::find(all, tactic, &Candidate::tactic) != all.end()) return false;
+    all.push_back({tactic, estimate(Layout(task, tiling), typical, target)});
+    return true;
+  };
   for (Tiling tiling : tilings_for(max(problem.queries, 1).evaluate(typical), keys)) {
     // More stages are better as long as they cost no resident block.
     const std::int64_t residents = Layout(task, tiling).residents(target);
@@ -129,12 +137,16 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     const std::int64_t blocks = Layout(task, tiling).blocks().evaluate(typical);
     const auto useful = std::clamp<std::int64_t>(divide_up(blocks, target.processors), 1, residents);
     const std::int64_t steps = divide_up(keys, tiling.span());
+    // With long rows, a second block is worth more than a second stage: its products hide the other's softmax.
+    Tiling shallow = tiling;
+    shallow.stages = 1;
+    const bool is_crowded = blocks > residents * target.processors && steps > 1 && tiling.splits == 1;
+    if (is_crowded && Layout(task, shallow).residents(target) > residents) offer(shallow);
     for (Tiling deeper = tiling; ++deeper.stages <= (steps <= 4 ? steps + 1 : 3);) {
       if (Layout(task, deeper).residents(target) >= useful) tiling = deeper;
     }
+    if (!offer(tiling)) continue;
     const Tactic tactic = to_tactic(tiling);
-    if (std::ranges::find(all, tactic, &Candidate::tactic) != all.end()) continue;
-    all.push_back({tactic, estimate(Layout(task, tiling), typical, target)});
     for (const std::int64_t turns : {1, 2}) {
       const std::int64_t parts = std::min(turns * target.processors / std::max<std::int64_t>(blocks, 1), steps / 2);
       const Layout split(task, tiling, parts);

@@ -17,6 +17,8 @@ class Attention {
   static constexpr int kSpan = P::kKeys * P::kSplits;  // The keys in one stage of the ring.
   static constexpr int kValueBlocks = P::kValueDepth / 8;
   static constexpr bool kIsTf32 = kSame<Element, float>;
+  /// With one stage, values are fetched while the keys are in use, and the next keys while the values are.
+  static constexpr bool kAlternates = P::kStages == 1;
   template <int kCount, int kDepth>
   using Store = Panels<kCount, kDepth * sizeof(Element) / 2>;
 
@@ -35,6 +37,7 @@ class Attention {
     });
 #pragma unroll
     for (int step = 0; step < P::kStages - 1; ++step) fetch(step, step);
+    if constexpr (kAlternates) fetch_alone<typename P::Key, P::kDepth>(keys_, 0);
 
     constexpr bool kEndsShort = P::kLastKeys < P::kKeys;
 #pragma unroll 1
@@ -84,6 +87,17 @@ class Attention {
     close_copy_group();
   }
 
+  template <class Reader, int kDepth>
+  DEVICE void fetch_alone(auto ring, Index step) {
+    if (step < steps()) fetch_into<Reader, kDepth>(ring, step, 0);
+    close_copy_group();
+  }
+
+  static DEVICE void wait_for_stage() {
+    wait_for_copy_groups<kAlternates ? 0 : P::kStages - 2>();
+    __syncthreads();
+  }
+
   /// Takes in kCount more keys, of which some may lie past the end if kRagged.
   template <int kCount, bool kRagged>
   DEVICE void advance(Index step) {
@@ -91,19 +105,26 @@ class Attention {
     typename Rows::template Biases<kCount> biases;
     rows_.template load<kRagged>(biases, first_key);
 
-    wait_for_copy_groups<P::kStages - 2>();
-    __syncthreads();
+    wait_for_stage();
     const u32 stage = u32(step) % P::kStages;
-    if constexpr (P::kRingTurns) {
+    if constexpr (kAlternates) {
+      fetch_alone<typename P::Value, P::kValueDepth>(values_, step);
+    } else if constexpr (P::kRingTurns) {
       fetch(step + P::kStages - 1, stage == 0 ? P::kStages - 1 : stage - 1);
     } else {
       close_copy_group();
     }
-    if (!has_rows() || (P::kSplits > 1 && first_key >= P::keys(a))) return;
+    const bool is_idle = !has_rows() || (P::kSplits > 1 && first_key >= P::keys(a));
+    if (is_idle && !kAlternates) return;
 
     const u32 ring_row = stage * kSpan + split_ * P::kKeys;
     typename Rows::template Scores<kCount> scores;
-    score(scores, ring_row);
+    if (!is_idle) score(scores, ring_row);
+    if constexpr (kAlternates) {
+      wait_for_stage();
+      fetch_alone<typename P::Key, P::kDepth>(keys_, step + 1);
+      if (is_idle) return;
+    }
     if constexpr (P::kHasBias || P::kScale <= 0) {
       rows_.template weigh<kRagged, kCount>(scores, first_key, biases);
     } else {
