@@ -332,6 +332,8 @@ std::vector<KernelCase> make_cases() {
       {"conv_3x3_strided", kF16, conv({2, 64, 21, 18}, {192, 3, 2})},
       {"conv_3x3_over_32", kF16, conv({n, 32, 35, 70}, {64, 3})},
       {"conv_3x3_over_64", kF16, conv({2, 64, 37, 29}, {64, 3})},
+      {"conv_halo_any_width", kBf16, last_conv({20 * n, 64, 3, s}, {96, 3})},
+      {"conv_halo_grouped", kF16, conv({30 * n, 128, 5, 31}, {64, 3, 1, 1, 2})},
       {"conv_dilated", kBf16, conv({1, 64, 17, 19}, {40, 3, 1, 2})},
       {"conv_ragged", kF16, last_conv({n, 20, 9, 7}, {255, 3})},
       {"conv_odd_channels", kF16, conv({1, 7, 12, s + 1}, {9, 5})},
@@ -371,11 +373,13 @@ std::vector<KernelCase> make_cases() {
       {"conv_banded_large", kF16, conv({40, 192, 19, 30}, {256, 3})},
       {"chain_kept", kF16, chained({n, 64, 13, 15}, {256}, 64, true)},
       {"chain_streamed", kBf16, chained({n, 128, 90, 80}, {512}, 120, true)},
+      {"chain_ragged", kF16, chained({n, 40, 3, s + 1}, {96}, 50, true)},
       {"chain_of_taps", kF16, chained({2, 32, 150, 141}, {64, 3}, 21, false)},
 
       {"dense_chained", kF16, perceptron({n, s, 96}, 384)},
       {"dense_normed", kF32, normed_layers({n, s, 512}, 160), false, Precision::fp16},
       {"dense_normed_large", kF32, normed_layers({9000, 128}, 384), false, Precision::fp16},
+      {"dense_normed_wide", kF32, normed_layers({16700, 64}, 1152), false, Precision::fp16},
       {"dense_gelu", kF16, dense({n, s, 192}, 320, gelu)},
       {"dense_residual", kBf16, dense({2, 197, 256}, 192, plus_input)},
       {"dense_one_row", kF16, dense({1, 2048}, 1000, unchanged)},
@@ -411,6 +415,7 @@ std::vector<KernelCase> make_cases() {
       quantised("int8_pooled", max_pooled({2, 64, 23, 29}, {128, 3}, 3, false)),
       quantised("int8_stem", image_of_codes(62, true)),
       quantised("int8_stem_odd", image_of_codes(61, true)),
+      quantised("int8_stem_unpooled", between_codes({n, 3, 21, s + 2}, {40, 3}, unchanged)),
       quantised("int8_camera", image_of_codes(70, false)),
       {"stem_of_bytes", kF32, image_of_codes(61, false), false, Precision::fp16},
       quantised("int8_dense", normed_layers({n, s, 512}, 160)),
@@ -427,6 +432,7 @@ std::vector<KernelCase> make_cases() {
       {"attention_unaligned", kF16, cross_attention({1, 2, 21, 13}, {1, 1, 50, 13}, 6, {1, 1, 21, 50}, {-1})},
       {"attention_many_heads", kF16, self_attention(8, 49, 32, Shape{1, 40, 49, 49}, 40)},
       {"attention_of_128", kBf16, self_attention(1, 300, 128, Shape{1, 1, 300, 300}, 2)},
+      {"attention_of_128_crowded", kF16, self_attention(2, 100, 128, {}, 131)},
       {"attention_many_steps", kF16, self_attention(5, 130, 16, {}, 60)},
       {"attention_few_queries", kF16,
        cross_attention({1, 2, 3, 64}, {1, 2, 30 * s, 64}, 40, {1, 1, 1, 30 * s}, {0.25})},
@@ -533,6 +539,7 @@ std::vector<KernelCase> timed_cases() {
     add("attention_vit", self_attention(n, 197, 64, {}, 12));
     add("attention_swin", self_attention(16 * n, 49, 32, Shape{1, 6, 49, 49}, 6));
     add("attention_whisper", self_attention(few, 1500, 64, {}, 6));
+    add("attention_long", self_attention(few, 2048, 128, {}, 8));
     add("attention_gpt2", self_attention(few, 512, 64, Shape{1, 1, 512, 512}, 12));
     add("depthwise_3x3", depthwise(144, 56, 3, 1));
     add("depthwise_3x3_strided", depthwise(96, 112, 3, 2));
