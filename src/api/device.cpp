@@ -76,10 +76,8 @@ void Event::wait() const {
 }
 
 double Event::milliseconds_since(const Event& earlier) const {
-  earlier.wait();
-  wait();
-  Executor& executor = state_->executor;
-  if (&executor != &earlier.state_->executor)
+  Executor& executor = recorded(state_).executor;
+  if (&executor != &recorded(earlier.state_).executor)
     fail(ErrorCode::invalid_argument, "the events belong to different devices");
   const auto entered = executor.enter();
   return executor.milliseconds(earlier.state_->event.get(), state_->event.get());

@@ -93,6 +93,7 @@ class Executor {
   virtual void wait(Handle event) = 0;
   /// Blocks only the stream.
   virtual void wait(Handle event, Handle stream) = 0;
+  /// Waits for both.
   virtual double milliseconds(Handle from_event, Handle to_event) = 0;
 
   /// Records what `work` queues on the stream that it is given, without running it, and returns a function that queues

@@ -12,7 +12,7 @@ class Lanes {
  public:
   explicit Lanes(const Plan& plan)
       : plan_(plan),
-        count_(std::clamp(getenv("INGOT_LANES") ? atoi(getenv("INGOT_LANES")) : plan.lanes, 1, kMostLanes)),
+        count_(std::clamp(plan.lanes, 1, kMostLanes)),
         uses_(plan.buffers.size()) {}
 
   /// Returns the steps that it waits for.

@@ -109,10 +109,10 @@ void BoundSegment::launch_step(const BoundStep& own, RunState& state, const std:
                              ((segment_.begin + (&own - steps_.data())) % 2 == 1) != flipped, own.upcoming});
 }
 
-void BoundSegment::launch_all(Steps steps, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
+void BoundSegment::launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena,
                               Handle stream) const {
   // Steps that are left out still pass on what they would have waited for.
-  for (int next = segment_.begin; const BoundStep& step : steps) {
+  for (int next = segment_.begin; const BoundStep& step : steps_) {
     for (; next <= step.index; ++next) state.executor.begin_step(next, program_.order[next].awaited, stream);
     launch_step(step, state, buffers, arena, stream, false);
   }
@@ -121,7 +121,7 @@ void BoundSegment::launch_all(Steps steps, RunState& state, const std::vector<vo
 void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, std::byte* arena, bool repeats,
                           const Launcher& launcher) {
   if (steps_.empty()) return;
-  if (state.capturing) return launch_all(steps_, state, buffers, arena, state.stream);
+  if (state.capturing) return launch_all(state, buffers, arena, state.stream);
 
   std::swap(addresses_, last_addresses_);
   addresses_.assign(1, arena);
@@ -132,20 +132,9 @@ void BoundSegment::launch(RunState& state, const std::vector<void*>& buffers, st
     // A graph costs as much as several runs, so it is not made for what has come back only by chance.
     constexpr int kOften = 4;
     if (++recording.visits < kOften && !(repeats && addresses_ == last_addresses_))
-      return launcher([&](Handle stream) { launch_all(steps_, state, buffers, arena, stream); }, state.stream);
-    // A graph with branches is slow to launch. Where the GPU has been left idle, a short one keeps it busy meanwhile.
-    const std::size_t kOpening = getenv("INGOT_OPENING") ? atoi(getenv("INGOT_OPENING")) : 8;
-    const bool has_opening = program_.plan.lanes > 1 && program_.segments.size() > 1 && steps_.size() > 4 * kOpening;
-    const std::size_t opening = has_opening ? kOpening : 0;
-    const auto record = [&](Steps steps) {
-      return state.executor.capture(
-          [this, steps, &state, buffers, arena](Handle stream) { launch_all(steps, state, buffers, arena, stream); });
-    };
-    recording.replay = [first = record(Steps(steps_).first(opening)),
-                        rest = record(Steps(steps_).subspan(opening))](Handle stream) {
-      first(stream);
-      rest(stream);
-    };
+      return launcher([&](Handle stream) { launch_all(state, buffers, arena, stream); }, state.stream);
+    recording.replay = state.executor.capture(
+        [this, &state, buffers, arena](Handle stream) { launch_all(state, buffers, arena, stream); });
   }
   recording.replay(state.stream);
 }

@@ -57,7 +57,6 @@ class BoundSegment {
     std::shared_ptr<const KernelBinding> binding;
     std::span<const std::byte> upcoming;
   };
-  using Steps = std::span<const BoundStep>;
   struct Recording {
     int visits = 0;
     std::function<void(Handle)> replay;
@@ -67,8 +66,7 @@ class BoundSegment {
   void find_upcoming_weights();
   void launch_step(const BoundStep& own, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
                    Handle stream, bool flipped) const;
-  void launch_all(Steps steps, RunState& state, const std::vector<void*>& buffers, std::byte* arena,
-                  Handle stream) const;
+  void launch_all(RunState& state, const std::vector<void*>& buffers, std::byte* arena, Handle stream) const;
 
   const Program& program_;
   const Segment& segment_;

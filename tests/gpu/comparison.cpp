@@ -28,7 +28,8 @@ double tolerance_of(const Task& task, DType output) {
   // Some of the values in between will be rounded the other way.
   if (task.is_pair() && task.parts[1].operand_type == DType::f8e4m3) return of(DType::bf16);
   // Tensor cores sum FP8 with fewer bits than FP32 has.
-  const DType operands = task.operand_type == DType::f8e4m3 ? DType::f16 : task.operand_type;
+  const DType multiplied = task.is_pair() ? task.parts[0].operand_type : task.operand_type;
+  const DType operands = multiplied == DType::f8e4m3 ? DType::f16 : multiplied;
   return std::max({of(output), of(operands), task.main().tf32 ? of(DType::f16) : 0});
 }
 

@@ -118,7 +118,7 @@ HWY_INLINE void apply(const Pass& pass, Tile<kRows>& tile, std::int64_t row, Col
   if (!pass.clamps) return;
   const Vector low = splat(pass.low), high = splat(pass.high);
   if (!pass.rounds) return map([&](Vector x) INGOT_INLINE_LAMBDA { return at_most(at_least(x, low), high); });
-  // For NaN, x86 takes the second operand as the larger.
+  // Of NaN and a number, both x86 and Arm take the second as the larger.
   if (pass.low != 0) map(without_nan);
   map([&](Vector x) INGOT_INLINE_LAMBDA { return hn::Round(hn::Min(hn::Max(x, low), high)); });
 }
@@ -126,9 +126,12 @@ HWY_INLINE void apply(const Pass& pass, Tile<kRows>& tile, std::int64_t row, Col
 /// The nearest codes to two rows, one after the other. NaN gives zero.
 template <class Code>
 HWY_INLINE auto saturated(Vector a, Vector b, Vector c, Vector d) {
-  // x86 converts NaN, and whatever is out of range, to the lowest integer.
   const auto nearest = [](Vector x) INGOT_INLINE_LAMBDA {
+#if HWY_ARCH_X86  // It converts NaN, and whatever is out of range, to the lowest integer.
     return hn::NearestIntInRange(kIntegers, at_most(hwy::IsSigned<Code>() ? without_nan(x) : x, splat(255)));
+#else
+    return hn::NearestInt(without_nan(x));
+#endif
   };
   const hn::Repartition<std::int16_t, Floats> shorts;
   const hn::Repartition<Code, Floats> codes;

@@ -48,6 +48,9 @@ struct MatrixView {
 };
 std::string print_epilogue(const Task& task, const MatrixView& view, int width, std::string_view name = "Epilogue");
 
+/// The task with its store left out, so that its Epilogue only gives the values.
+Task without_store(Task task);
+
 /// One part of a pair, with its Nest's slots renumbered to those of the pair's Arguments. Its epilogue can be printed.
 Task part_of(const Task& pair, int part);
 

@@ -28,11 +28,4 @@ DEVICE Arguments wired(const ::Arguments& a, void* internal = nullptr) {{ return
                      name, source, values);
 }
 
-Task without_store(Task task) {
-  for (Instruction& instruction : task.nest.code) {
-    if (instruction.opcode == Opcode::store) instruction.slot = static_cast<int>(task.outputs.size());
-  }
-  return task;
-}
-
 }  // namespace ingot::cuda

@@ -16,7 +16,4 @@ namespace ingot::cuda {
 std::string print_member(std::string_view name, const Task& bypass, const Ints& wires, const Task& member,
                          std::string_view source);
 
-/// The task with its store left out, so that its Epilogue only gives the values.
-Task without_store(Task task);
-
 }  // namespace ingot::cuda

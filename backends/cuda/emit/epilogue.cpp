@@ -88,8 +88,8 @@ class EpiloguePrinter {
     const std::vector<bool> by_row = same_along_rows(printer, group);
     for (int index = 0; index < size(); ++index) {
       const Instruction& instruction = code_[index];
-      if (instruction.opcode == Opcode::store) whole_ += printer.print_copy("sums", instruction.args[0]);
-      if (instruction.opcode == Opcode::store && instruction.slot >= std::ssize(task_.outputs)) continue;
+      if (instruction.opcode == Opcode::store) whole_ += printer.print_copy("sums", index);
+      if (instruction.opcode == Opcode::store && instruction.guard == 0) continue;
       const std::string line = printer.print(index, "wanted");
       const auto needs_it = [&](const Instruction& user) {
         return !by_row[&user - code_.data()] && std::ranges::count(user.args, index) > 0;
@@ -157,7 +157,13 @@ std::string print_epilogue(const Task& task, const MatrixView& view, int width, 
   return EpiloguePrinter(task, view, width).print(name);
 }
 
-// A first result that nothing keeps goes to a slot past the last, and so is not stored.
+Task without_store(Task task) {
+  for (Instruction& instruction : task.nest.code) {
+    if (instruction.opcode == Opcode::store) instruction.guard = 0;
+  }
+  return task;
+}
+
 Task part_of(const Task& pair, int part) {
   Task task = pair.parts[part];
   for (Instruction& instruction : task.nest.code) {
@@ -167,12 +173,12 @@ Task part_of(const Task& pair, int part) {
   }
   task.inputs = pair.inputs;
   task.outputs = pair.outputs;
-  if (part == 0 && pair.keeps_first_result()) {
-    task.outputs[1] = pair.parts[0].outputs[0];
-    Instruction& store = *std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode);
-    for (int axis = 0; const std::int64_t step : kept_steps(pair))
-      store.guard = both(store.guard, equal(store.at[axis++] % step, 0));
-  }
+  if (part == 1) return task;
+  task.outputs = {pair.outputs[0], pair.parts[0].outputs[0]};
+  if (!pair.keeps_first_result()) return without_store(std::move(task));
+  Instruction& store = *std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode);
+  for (int axis = 0; const std::int64_t step : kept_steps(pair))
+    store.guard = both(store.guard, equal(store.at[axis++] % step, 0));
   return task;
 }
 

@@ -31,6 +31,12 @@ std::string_view combiner_of(Reduction reduction) {
   return kNames[static_cast<int>(reduction)];
 }
 
+/// The value that a store can be left to round and saturate. It cannot where codes are kept in a wider type.
+std::optional<int> saturated_by(const Task& task, const Instruction& store) {
+  const bool keeps_codes = task.nest.code[store.args[0]].narrow_to == task.outputs[store.slot].dtype;
+  return keeps_codes ? saturated_value(task.nest, store.args[0]) : std::nullopt;
+}
+
 /// Whether a nest rounds what it stores, or a product its operands, so far that rough functions would make no
 /// difference.
 bool rounds_coarsely(const Task& task) {
@@ -39,7 +45,7 @@ bool rounds_coarsely(const Task& task) {
     if (store.opcode != Opcode::store) return true;
     // A quantised input must be divided exactly, but a product's result has been rounded already.
     if (saturated_value(task.nest, store.args[0])) return task.anchor.has_value();
-    const DType dtype = task.outputs[std::min<std::size_t>(store.slot, task.outputs.size() - 1)].dtype;
+    const DType dtype = task.outputs[store.slot].dtype;
     return dtype == DType::f16 || dtype == DType::bf16;
   });
 }
@@ -185,9 +191,10 @@ std::string LanePrinter::print(int index, const std::string& wanted) {
   return {};
 }
 
-std::string LanePrinter::print_copy(std::string_view array, int index) const {
-  return each_lane(
-      fmt::format("{}[lane] = float({})", array, value(saturated_value(task_.nest, index).value_or(index))));
+std::string LanePrinter::print_copy(std::string_view array, int store) const {
+  const Instruction& instruction = task_.nest.code[store];
+  const int copied = saturated_by(task_, instruction).value_or(instruction.args[0]);
+  return each_lane(fmt::format("{}[lane] = float({})", array, value(copied)));
 }
 
 std::string LanePrinter::print_apply(int index) const {
@@ -237,8 +244,8 @@ std::string LanePrinter::print_store(int index, const std::string& wanted) const
   const std::string stored = fmt::format("static_cast<{}>({})", type, value(instruction.args[0]));
   const std::string condition = to.guard == 1 ? wanted : fmt::format("{} && {} != 0", wanted, text(to.guard));
   if (const std::optional<int> aligned = alignment(to)) {
-    const std::optional<int> wide = saturated_value(task_.nest, instruction.args[0]);
-    const bool saturates = wide && task_.nest.code[instruction.args[0]].narrow_to == to.operand.dtype;
+    const std::optional<int> wide = saturated_by(task_, instruction);
+    const bool saturates = wide.has_value();
     return fmt::format("  {} w{}[{}];\n", saturates ? "float" : type, index, width_) +
            each_lane(fmt::format("w{}[lane] = {}", index, saturates ? value(*wide) : stored)) +
            fmt::format("  store_vector<{}, {}>({}, w{}, {});\n", *aligned, saturates, first_element(to), index,

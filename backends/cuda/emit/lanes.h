@@ -45,8 +45,8 @@ class LanePrinter {
   std::string print(int index, const std::string& wanted);
   /// Its value in the current lane.
   std::string value(int index) const;
-  /// Copies an instruction's value into an array of floats, or else the value that it saturates.
-  std::string print_copy(std::string_view array, int index) const;
+  /// Copies what a store writes into an array of floats. Packing those into the result's type gives its elements.
+  std::string print_copy(std::string_view array, int store) const;
   std::string begin_reduction(int index) const;
   /// Adds the first `count` of an array to as many lanes of `pN`.
   std::string add_to_reduction(int index, const std::string& values, int count) const;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <regex>
 
 #include "base/system.h"
 #include "cuda/backend.h"
@@ -31,14 +32,14 @@ std::vector<Routine> best_routines(const KernelCase& one, const Target& target) 
 
 /// Warnings count as failures, unless only a few registers are spilled.
 void expect_clean(const KernelCase& one, const Target& target) {
+  // Google Test's own patterns have no groups on Windows.
+  const std::regex small_spill("ptxas warning : Registers are spilled [^,]*, [0-9]{1,2} bytes spill stores[^:]*");
   for (const auto& [task, tactic, code, variants] : best_routines(one, target)) {
     const std::string name = one.name + " for " + target.model + " by " + text(tactic);
     try {
       const std::string source = cuda::family_of(tactic).source(task, tactic, target);
-      EXPECT_THAT(
-          cuda::compile_source(source, target).warnings,
-          testing::MatchesRegex("(ptxas warning : Registers are spilled [^,]*, [0-9]{1,2} bytes spill stores[^:]*)?"))
-          << name;
+      const std::string warnings = cuda::compile_source(source, target).warnings;
+      EXPECT_TRUE(warnings.empty() || std::regex_match(warnings, small_spill)) << name << ": " << warnings;
     } catch (const Error& error) {
       ADD_FAILURE() << name << ": " << error.what();
     }

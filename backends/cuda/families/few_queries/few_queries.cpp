@@ -33,6 +33,8 @@ struct Layout {
   }
 
   Expr units() const { return problem.batches * groups * divide_up(group, heads) * problem.queries; }
+  /// Two blocks fit where a warp's rows leave registers to spare, and so does one beside its neighbours' weights.
+  int residents() const { return lanes * size_of(problem.task.operand_type) <= 16 ? 2 : 1; }
 
   AttentionProblem problem;
   std::int64_t groups, group, lanes;
@@ -76,8 +78,6 @@ std::string source(const Task& bypass, const Tactic& /*tactic*/, const Target& /
   const std::string settings =
       print_ints({{"kLanes", layout.lanes}, {"kGroup", layout.group}, {"kHeads", layout.heads}}) +
       print_extents({{"groups", layout.groups}, {"queries", problem.queries}, {"keys", problem.keys}});
-  // Two blocks fit where a warp's rows leave registers to spare, and so does one beside its neighbours' weights.
-  const int residents = layout.lanes * size_of(problem.task.operand_type) <= 32 ? 2 : 1;
   return print_arguments(bypass) + "#include \"few_queries.cuh\"\n#include \"tile.cuh\"\n" +
          print_member("attention", bypass, bypass.wiring.back(), problem.task, problem.print() + "};\n") +
          print_operands(bypass, settings) +
@@ -89,7 +89,7 @@ extern "C" __global__ __launch_bounds__({0}) void merge(const __grid_constant__ 
   FewQueries<attention::Problem, Operands>::merge(a, parts);
 }}
 )",
-                     kThreads, residents);
+                     kThreads, layout.residents());
 }
 
 class FewQueriesKernel final : public OwnKernel {
@@ -104,15 +104,14 @@ class FewQueriesKernel final : public OwnKernel {
         units_(formula(layout.units())),
         passes_(formula(ceil_div(layout.problem.keys, kKeysInPass))),
         partial_bytes_(4 * layout.heads * (layout.problem.task.outputs[0].shape[3].offset() + 4)),
-        processors_(loading.gpu->target().processors),
+        at_once_(std::int64_t{layout.residents()} * loading.gpu->target().processors),
         largest_cluster_(loading.gpu->target().architecture == 90 ? kLargestCluster : 1) {}
 
   /// Merging in a cluster costs about as much as one more pass over the keys, and a second launch as two.
   std::int64_t parts_at(const Sizes& sizes) const {
-    static const int least = getenv("INGOT_LEAST") ? atoi(getenv("INGOT_LEAST")) : 1;
     const std::int64_t passes = sizes[passes_];
-    if (passes <= least) return 1;
-    const std::int64_t room = std::max<std::int64_t>(2 * processors_ / std::max<std::int64_t>(sizes[units_], 1), 1);
+    if (passes <= 1) return 1;
+    const std::int64_t room = std::max<std::int64_t>(at_once_ / std::max<std::int64_t>(sizes[units_], 1), 1);
     // Clusters do not grow with the keys, since a graph's node cannot be patched to another size of them.
     const std::int64_t parts = std::min(room, passes), clustered = std::min(room, largest_cluster_);
     return divide_up(passes, clustered) <= divide_up(passes, parts) + 2 ? clustered : parts;
@@ -133,7 +132,7 @@ class FewQueriesKernel final : public OwnKernel {
 
   Function run_, merge_;
   Formula units_, passes_;
-  std::int64_t partial_bytes_, processors_, largest_cluster_;
+  std::int64_t partial_bytes_, at_once_, largest_cluster_;
 };
 
 }  // namespace

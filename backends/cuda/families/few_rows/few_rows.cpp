@@ -94,7 +94,7 @@ struct Layout {
   std::int64_t split_for(const Target& target) const {
     constexpr std::int64_t kHeldDepth = 2048, kLargestCluster = 8;
     const auto wanted = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(divide_up(layer.depth, kHeldDepth)));
-    return target.architecture == 90 && !getenv("INGOT_NO_SPLIT") ? std::min(wanted, kLargestCluster) : 1;
+    return target.architecture == 90 ? std::min(wanted, kLargestCluster) : 1;
   }
 
   /// Of the activations in shared memory. It keeps the lanes that read together in different banks.

@@ -120,8 +120,8 @@ int threads_for(const Task& task, NestSchedule schedule, const Bindings& typical
   if (!schedule.is_close_knit() || schedule.team > 32) return schedule.threads;
   const double most =
       std::max<double>(cost_of(task, typical).bytes / kBytesForEachBlock, kManyBlocks * target.processors);
-  while (schedule.threads<kMostThreads&& static_cast<double>(schedule.blocks(task).evaluate(typical))> most)
-    schedule.threads *= 2;
+  const auto has_too_many = [&] { return static_cast<double>(schedule.blocks(task).evaluate(typical)) > most; };
+  while (schedule.threads < kMostThreads && has_too_many()) schedule.threads *= 2;
   return schedule.threads;
 }
 

@@ -133,17 +133,16 @@ class KernelPrinter {
     return fmt::format(R"(
 {signature} {{
   using Members = Team<{team}, {stride}, {threads}>;
-  if (!{late}) release_next_kernel();
+  release_next_kernel();
   const int member = Members::member(), sharer = {part} * {team} + member;
   const Index teams = {teams}, number = Index({block}) * Members::kPerBlock + Members::number();
   const bool live = {team} == 1 || number < teams;
   if ({team} == 1 && number >= teams) return;
   const Index i{point} = live ? number : teams - 1;
 {early}  wait_for_previous_kernel();
-  if ({late}) release_next_kernel();
 {body}}}
 )",
-                       arg("late", getenv("INGOT_LATE") != nullptr), arg("signature", signature), arg("block", block), arg("threads", schedule_.threads),
+                       arg("signature", signature), arg("block", block), arg("threads", schedule_.threads),
                        arg("team", schedule_.team),
                        arg("stride", schedule_.is_close_knit() ? 1 : schedule_.threads / schedule_.team),
                        arg("part", pass_.parts > 1 ? "blockIdx.y" : "0"), arg("point", kPoint),
