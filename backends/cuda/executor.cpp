@@ -86,7 +86,9 @@ class CudaExecutor final : public Executor {
 
   double milliseconds(Handle from_event, Handle to_event) override {
     float elapsed = 0;
-    const auto measure = [&] { return driver().cuEventElapsedTime(&elapsed, as_event(from_event), as_event(to_event)); };
+    const auto measure = [&] {
+      return driver().cuEventElapsedTime(&elapsed, as_event(from_event), as_event(to_event));
+    };
     if (measure() == CUDA_SUCCESS) return elapsed;  // Even a wait for what is done takes a microsecond or so.
     wait(from_event);
     wait(to_event);

@@ -11,9 +11,7 @@ namespace {
 class Lanes {
  public:
   explicit Lanes(const Plan& plan)
-      : plan_(plan),
-        count_(std::clamp(plan.lanes, 1, kMostLanes)),
-        uses_(plan.buffers.size()) {}
+      : plan_(plan), count_(std::clamp(plan.lanes, 1, kMostLanes)), uses_(plan.buffers.size()) {}
 
   /// Returns the steps that it waits for.
   std::vector<int> add(const Step& step) {

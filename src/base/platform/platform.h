@@ -49,7 +49,7 @@ class Descriptor {
   static Descriptor for_reading(const std::filesystem::path& file);
   /// For what exists and cannot be replaced, such as a device.
   static Descriptor for_writing(const std::filesystem::path& file);
-  /// Fails if the file exists. Windows takes its permissions from the folder.
+  /// Fails if the file exists. On Windows, one that is not for its owner alone takes its permissions from the folder.
   static Descriptor create(const std::filesystem::path& file, std::filesystem::perms most);
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;

@@ -34,9 +34,10 @@ void check(bool succeeded) {
 HANDLE handle_of(std::intptr_t handle) { return reinterpret_cast<HANDLE>(handle); }
 
 /// Others may do anything to it meanwhile, as on Linux. A folder opens too.
-HANDLE open_file(const fs::path& file, DWORD access, DWORD disposition = OPEN_EXISTING) {
-  return CreateFileW(file.c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr, disposition,
-                     FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+HANDLE open_file(const fs::path& file, DWORD access, DWORD disposition = OPEN_EXISTING,
+                 SECURITY_ATTRIBUTES* security = nullptr) {
+  return CreateFileW(file.c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, security,
+                     disposition, FILE_FLAG_BACKUP_SEMANTICS, nullptr);
 }
 
 std::intptr_t checked(HANDLE handle) {
@@ -48,14 +49,52 @@ std::int64_t joined(DWORD high, DWORD low) { return static_cast<std::int64_t>(st
 
 DWORD at_once(std::size_t bytes) { return static_cast<DWORD>(std::min(bytes, kMostBytesAtOnce)); }
 
-bool is_this_user(PSID someone) {
+class ThisUser {
+ public:
+  ThisUser() {
+    DWORD bytes = 0;
+    check(GetTokenInformation(GetCurrentProcessToken(), TokenUser, &token_, sizeof token_, &bytes));
+  }
+  ThisUser(const ThisUser&) = delete;
+
+  PSID identity() const { return token_.user.User.Sid; }
+  bool trusts(PSID someone) const {
+    return EqualSid(someone, identity()) || IsWellKnownSid(someone, WinBuiltinAdministratorsSid) ||
+           IsWellKnownSid(someone, WinLocalSystemSid);
+  }
+
+  /// Whether an access list lets only those who are trusted change a file. With none, anyone may.
+  bool trusts_all_writers_in(PACL list) const {
+    constexpr ACCESS_MASK kChanging =
+        FILE_WRITE_DATA | FILE_APPEND_DATA | WRITE_DAC | WRITE_OWNER | GENERIC_WRITE | GENERIC_ALL;
+    for (DWORD i = 0; list != nullptr && i < list->AceCount; ++i) {
+      ACCESS_ALLOWED_ACE* entry = nullptr;
+      if (!GetAce(list, i, reinterpret_cast<void**>(&entry))) return false;
+      if (entry->Header.AceType == ACCESS_DENIED_ACE_TYPE || (entry->Mask & kChanging) == 0) continue;
+      if (entry->Header.AceType != ACCESS_ALLOWED_ACE_TYPE || !trusts(&entry->SidStart)) return false;
+    }
+    return list != nullptr;
+  }
+
+ private:
   struct {
-    TOKEN_USER token;
+    TOKEN_USER user;
     std::byte room[SECURITY_MAX_SID_SIZE];
-  } user{};
-  DWORD bytes = 0;
-  return GetTokenInformation(GetCurrentProcessToken(), TokenUser, &user, sizeof user, &bytes) &&
-         EqualSid(someone, user.token.User.Sid);
+  } token_{};
+};
+
+/// It inherits nothing from its folder.
+HANDLE create_private_file(const fs::path& file) {
+  alignas(DWORD) std::byte room[sizeof(ACL) + sizeof(ACCESS_ALLOWED_ACE) + SECURITY_MAX_SID_SIZE];
+  const auto list = reinterpret_cast<PACL>(room);
+  SECURITY_DESCRIPTOR security{};
+  check(InitializeAcl(list, sizeof room, ACL_REVISION) &&
+        AddAccessAllowedAce(list, ACL_REVISION, FILE_ALL_ACCESS, ThisUser().identity()) &&
+        InitializeSecurityDescriptor(&security, SECURITY_DESCRIPTOR_REVISION) &&
+        SetSecurityDescriptorDacl(&security, TRUE, list, FALSE) &&
+        SetSecurityDescriptorControl(&security, SE_DACL_PROTECTED, SE_DACL_PROTECTED));
+  SECURITY_ATTRIBUTES attributes{sizeof attributes, &security, FALSE};
+  return open_file(file, GENERIC_WRITE, CREATE_NEW, &attributes);
 }
 
 HMODULE pinned_library_at(const void* address) {
@@ -105,8 +144,9 @@ std::optional<std::size_t> peak_memory_bytes() {
 
 Descriptor Descriptor::for_reading(const fs::path& file) { return Descriptor(checked(open_file(file, GENERIC_READ))); }
 Descriptor Descriptor::for_writing(const fs::path& file) { return Descriptor(checked(open_file(file, GENERIC_WRITE))); }
-Descriptor Descriptor::create(const fs::path& file, fs::perms /*most*/) {
-  return Descriptor(checked(open_file(file, GENERIC_WRITE, CREATE_NEW)));
+Descriptor Descriptor::create(const fs::path& file, fs::perms most) {
+  const bool is_private = (most & ~fs::perms::owner_all) == fs::perms::none;
+  return Descriptor(checked(is_private ? create_private_file(file) : open_file(file, GENERIC_WRITE, CREATE_NEW)));
 }
 Descriptor::~Descriptor() { CloseHandle(handle_of(handle_)); }
 
@@ -119,15 +159,16 @@ Descriptor::Status Descriptor::status() const {
           {file.ftLastWriteTime.dwHighDateTime, file.ftLastWriteTime.dwLowDateTime}};
 }
 
-// Only the owner is looked at. Who else may write is for the folder to say.
 bool Descriptor::another_user_could_write() const {
+  const ThisUser user;
   PSID owner = nullptr;
+  PACL list = nullptr;
   PSECURITY_DESCRIPTOR security = nullptr;
-  if (GetSecurityInfo(handle_of(handle_), SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION, &owner, nullptr, nullptr, nullptr,
-                      &security) != ERROR_SUCCESS) {
+  if (GetSecurityInfo(handle_of(handle_), SE_FILE_OBJECT, OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION,
+                      &owner, nullptr, &list, nullptr, &security) != ERROR_SUCCESS) {
     return true;
   }
-  const bool is_trusted = is_this_user(owner) || IsWellKnownSid(owner, WinBuiltinAdministratorsSid);
+  const bool is_trusted = user.trusts(owner) && user.trusts_all_writers_in(list);
   LocalFree(security);
   return !is_trusted;
 }

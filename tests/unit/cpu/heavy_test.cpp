@@ -157,7 +157,6 @@ class Heavy : public EachInstructionSet {
 };
 INSTANTIATE_TEST_SUITE_P(Cpu, Heavy, testing::ValuesIn(Heavy::available()), Heavy::name);
 
-
 TEST_P(Heavy, MatrixProducts) {
   const auto make = [](Dice& dice) {
     return matmul(dice.pick<Shape>({{}, {}, {3}, {2, 2}}), dice.between(0, 20), dice.pick({1, 5, 16, 37}),

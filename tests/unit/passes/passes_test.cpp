@@ -70,9 +70,8 @@ Graph attention_after(const std::function<Value(Value)>& lengths) {
 }
 
 TEST(Horizons, MayComeFromDataThatIsNeverNegative) {
-  const Graph clamped = attention_after([](Value x) {
-    return x.builder->map(Fn::max, {x, x.builder->scalar(DType::i64, 0)});
-  });
+  const Graph clamped =
+      attention_after([](Value x) { return x.builder->map(Fn::max, {x, x.builder->scalar(DType::i64, 0)}); });
   const Graph found = find_horizons(simplify(clamped));
   EXPECT_EQ(found.type(found.producer(found.outputs[0].value).inputs[3]), (Type{DType::i64, {2, 1, 1, 1}}));
   for (const Extents& lengths : {Extents{0, 4}, {-2, 50}}) {
