@@ -1,8 +1,8 @@
 // Making an engine from a model, and again with other weights.
-#include <future>
 
 #include "api/engine_cache.h"
 #include "api/workshop.h"
+#include "base/background.h"
 #include "base/logging.h"
 #include "base/memory.h"
 #include "base/progress.h"
@@ -76,8 +76,9 @@ Onnx model_of(const Recipe& recipe, const std::filesystem::path& file) {
 std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const BuildOptions& options) {
   // Another thread would not be in the caller's own context, and would make one that nobody needs.
   const bool is_guest = backend_for(options.device.kind).guest_executor(options.device.ordinal, nullptr) != nullptr;
-  [[maybe_unused]] const std::future<void> starting =
-      std::async(is_guest ? std::launch::deferred : std::launch::async, [&] { executor_for(options.device); });
+  Background starting;
+  starting.add([&] { executor_for(options.device); });
+  if (!is_guest) starting.start();
   Imported imported;
   in_phase(options, "Importing", [&](Phase& phase) {
     ImportOptions settings{

@@ -1,6 +1,7 @@
 #include "base/background.h"
 
 #include "base/system.h"
+#include "base/thread.h"
 
 namespace ingot {
 
@@ -9,7 +10,7 @@ std::shared_future<void> Background::add(std::function<void()> job) {
 }
 
 void Background::start() {
-  thread_ = std::jthread([this](const std::stop_token& stop) {
+  thread_ = start_thread([this](const std::stop_token& stop) {
     parallel_for(jobs_.size(), [&](std::size_t i) {
       if (!stop.stop_requested()) jobs_[i]();
     });

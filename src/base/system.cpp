@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "base/file.h"
 #include "base/replace.h"
+#include "base/thread.h"
 
 namespace ingot {
 
@@ -56,7 +56,7 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& wor
   {
     std::vector<std::jthread> helpers;
     try {
-      while (helpers.size() + 1 < threads) helpers.emplace_back(take_jobs);
+      while (helpers.size() + 1 < threads) helpers.push_back(start_thread([&](const auto&) { take_jobs(); }));
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work
     }
     take_jobs();

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 #include "base/platform/platform.h"
+#include "base/thread.h"
 
 namespace ingot::cpu {
 namespace {
@@ -95,7 +96,7 @@ using Helpers = std::vector<std::unique_ptr<Helper>>;
 /// Windows lets only one thread end at a time, so one that is ending cannot wait for another.
 void dismiss_from_elsewhere(Helpers helpers) {
   try {
-    std::thread([dismissed = std::move(helpers)] {}).detach();
+    start_thread([dismissed = std::move(helpers)](const auto&) {}).detach();
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the process is ending, and they have gone
   }
 }
