@@ -5,6 +5,7 @@
 #include <charconv>
 #include <chrono>
 #include <cstdlib>
+#include <tuple>
 #include <vector>
 
 #include "base/fail.h"
@@ -44,7 +45,7 @@ void make_private_folders(const fs::path& folder) {
   if (platform::make_private_folder(folder) != std::errc::no_such_file_or_directory || !folder.has_relative_path())
     return;
   make_private_folders(folder.parent_path());
-  platform::make_private_folder(folder);
+  std::ignore = platform::make_private_folder(folder);
 }
 
 bool is_digest(std::string_view name) {
