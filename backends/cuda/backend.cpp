@@ -44,6 +44,12 @@ class CudaBackend final : public Backend {
     return attention_fits(arithmetic, graph.type(node.inputs[0]).shape[3], graph.type(node.inputs[2]).shape[3]);
   }
 
+  bool attention_makes_codes() const override { return true; }
+
+  bool scores_codes(DType dtype, const Target& target) const override {
+    return target.architecture == 90 && size_of(dtype) == 2;
+  }
+
   bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, Arithmetic arithmetic,
                       const Target& /*target*/) const override {
     const auto has_whole_steps = [&graph](const Node& node) {

@@ -44,6 +44,9 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
     return backend.fuses_attention(scope, node, {operand_type(scope, node), options.tf32}, target);
   });
   graph = find_horizons(std::move(graph));
+  graph = score_codes(std::move(graph), [&](const Graph& scope, const Node& node) {
+    return backend.scores_codes(operand_type(scope, node), target);
+  });
   graph = merge_shortcuts(std::move(graph), [&](const Graph& scope, const Node& main, const Node& shortcut) {
     return scope.type(main.inputs[0]).dtype == scope.type(shortcut.inputs[0]).dtype &&
            backend.fuses_shortcut(scope, main, shortcut, {operand_type(scope, main), options.tf32}, target);

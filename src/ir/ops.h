@@ -184,6 +184,7 @@ struct Conv {
 
 /// softmax(scale * q k' + bias) v. Inputs: q [B, H, Sq, D], k [B, G, Sk, D], v [B, G, Sk, Dv] and perhaps a float bias
 /// of rank 4 that broadcasts to [B, H, Sq, Sk] as in Map. Head h uses group h / (H / G). The bias is added in FP32.
+/// In a plan, q and k may both be i8 or f8e4m3 codes.
 struct Attention {
   /// A bias this low takes the place of its score, so that not even a NaN in a masked key reaches the result.
   static constexpr float kMasking = -1e20F;

@@ -26,8 +26,8 @@ inline constexpr std::size_t kBufferAlignment = 64;
 /// The work of one step: a Nest, a heavy operation with the Nest as its epilogue, or an algorithm.
 ///
 /// The anchor's operands are the first inputs. An epilogue's axes are those of the anchor's result, and it is one stage
-/// with no inner axes, no reload and one unguarded store. That of Attention stores the result unchanged at the same
-/// coordinates. Inputs never overlap outputs, except that one which is read only where it is then written may be the
+/// with no inner axes, no reload and one unguarded store. That of Attention either makes codes, or stores the result
+/// unchanged at the same coordinates. Inputs never overlap outputs, except that one which is read only where it is then written may be the
 /// output.
 struct Task {
   std::optional<Op> anchor;

@@ -134,6 +134,10 @@ class Backend {
   /// Whether there is a fused kernel for this Attention, with operands whose last axis is contiguous.
   virtual bool fuses_attention(const Graph& graph, const Node& node, Arithmetic arithmetic,
                                const Target& target) const = 0;
+  /// Whether its Attention can round its result to codes, as an epilogue.
+  virtual bool attention_makes_codes() const { return false; }
+  /// Whether it multiplies an Attention's queries and keys as 8-bit codes, beside values of `dtype`.
+  virtual bool scores_codes(DType /*dtype*/, const Target& /*target*/) const { return false; }
   /// Whether these two convolutions run faster as one Conv with a shortcut.
   virtual bool fuses_shortcut(const Graph& graph, const Node& main, const Node& shortcut, Arithmetic arithmetic,
                               const Target& target) const = 0;

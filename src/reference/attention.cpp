@@ -7,7 +7,8 @@ namespace ingot::reference {
 namespace {
 
 double read(const Array& array, std::initializer_list<std::int64_t> at) {
-  return load_number(array.data, array.dtype, array.address(at)).real;
+  const Number number = load_number(array.data, array.dtype, array.address(at));
+  return is_float(array.dtype) ? number.real : static_cast<double>(number.integer);
 }
 
 void attend(const op::Attention& attention, const Memory& memory, const Array* bias, std::int64_t horizon,

@@ -58,13 +58,36 @@ struct Prepared {
       memory.inputs[0] = Array::of({middle.dtype, middle.shape, dense_strides(middle.shape)}, nullptr, symbols);
       memory.inputs[0].compute = [first](std::int64_t point) { return first->samples_at({point}).at(0).value; };
     }
-    if (task.anchor && is<op::Attention>(*task.anchor)) {
+    const bool attends = task.anchor && is<op::Attention>(*task.anchor);
+    if (attends && !is_quantised(task.outputs[0].dtype)) {
       work = prepare_attention(std::get<op::Attention>(*task.anchor), task.anchor_inputs, memory, symbols);
-    } else {
-      nest = without_anchor(task).nest;
-      work = prepare_nest(nest, memory, symbols);
-      extents = ingot::evaluate(extents_of(nest.axes), symbols);
+      return;
     }
+    nest = attends ? after_attention(task, symbols) : without_anchor(task).nest;
+    work = prepare_nest(nest, memory, symbols);
+    extents = ingot::evaluate(extents_of(nest.axes), symbols);
+  }
+
+  /// An attention's epilogue, which reads its result from one more input.
+  Nest after_attention(const Task& task, const Bindings& symbols) {
+    const Shape shape = extents_of(task.nest.axes);
+    Array result = Array::of({DType::f32, shape, dense_strides(shape)}, nullptr, symbols);
+    result.compute = [operands = Memory{memory.inputs, {result}}, attention = std::get<op::Attention>(*task.anchor),
+                      inputs = task.anchor_inputs, symbols](std::int64_t element) {
+      Record row;
+      Memory own = operands;
+      own.record = &row;
+      const std::int64_t point = element / own.outputs[0].shape.back();
+      prepare_attention(attention, inputs, own, symbols).run(point, point + 1);
+      return row[{0, element}];
+    };
+    Nest epilogue = task.nest;
+    Instruction& anchor = *std::ranges::find(epilogue.code, Opcode::anchor, &Instruction::opcode);
+    anchor.opcode = Opcode::load;
+    anchor.slot = static_cast<int>(memory.inputs.size());
+    anchor.at = epilogue.axes;
+    memory.inputs.push_back(std::move(result));
+    return epilogue;
   }
 
   std::vector<Sample> samples_at(const std::set<std::int64_t>& points) {

@@ -17,6 +17,8 @@ bool is_costly(const Op& op) {
   return map != nullptr && traits(map->fn).is_costly;
 }
 
+bool makes_codes(const Op& op) { return is<op::Map>(op) && std::get<op::Map>(op).fn == Fn::saturate; }
+
 class Grouper {
  public:
   Grouper(const Analysis& analysis, const std::vector<Layout>& layouts)
@@ -33,10 +35,12 @@ class Grouper {
     }
   }
 
-  std::vector<Role> assign() && {
+  std::vector<Role> assign(bool attention_makes_codes) && {
     // Backwards, so that a sum of two branches joins the one that finishes last.
     for (int id = analysis_.size(); id-- > 0;) {
-      if (analysis_.takes_epilogue(id) && !analysis_.is_elementwise(id)) take_epilogue(id);
+      if (is<op::Attention>(analysis_.node(id).op) ? attention_makes_codes
+                                                   : analysis_.takes_epilogue(id) && !analysis_.is_elementwise(id))
+        take_epilogue(id);
     }
     for (const Port& output : analysis_.graph().outputs) roles_[output.value.node].stored = true;
     for (int id = analysis_.size(); id-- > 0;) decide(id);
@@ -57,6 +61,7 @@ class Grouper {
     std::vector<int> chain{root};
     std::map<int, int> frames{{root, root}};
     std::multiset<int> pending(analysis_.users(root).begin(), analysis_.users(root).end());
+    const bool is_attention = is<op::Attention>(analysis_.node(root).op);
     std::size_t kept = 1;
     while (!pending.empty() && chain.size() <= kMostInEpilogue) {
       const int id = *pending.begin();
@@ -66,9 +71,11 @@ class Grouper {
       frames[id] = *frame;
       chain.push_back(id);
       pending.erase(id);
-      if (pending.empty() && is_worth_storing(id)) kept = chain.size();
+      if (pending.empty() && (is_attention ? makes_codes(analysis_.node(id).op) : is_worth_storing(id)))
+        kept = chain.size();
       pending.insert(analysis_.users(id).begin(), analysis_.users(id).end());
     }
+    if (is_attention && kept == 1) return;
     chain.resize(kept);
     const int last = chain.back();
     for (const int id : is_heavy(analysis_.node(root).op) ? std::vector<int>() : quantisation_of(last)) {
@@ -103,7 +110,7 @@ class Grouper {
           node.results[0].shape != analysis_.node(id).results[0].shape) {
         break;
       }
-      if (std::get<op::Map>(node.op).fn == Fn::saturate) return nodes;
+      if (makes_codes(node.op)) return nodes;
       previous = nodes.back();
       if (analysis_.users(previous).size() != 1 || analysis_.is_output(previous)) break;
       nodes.push_back(analysis_.users(previous)[0]);
@@ -231,8 +238,8 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Role> assign_roles(const Analysis& analysis, const std::vector<Layout>& layouts) {
-  return Grouper(analysis, layouts).assign();
+std::vector<Role> assign_roles(const Analysis& analysis, const std::vector<Layout>& layouts, bool attention_makes_codes) {
+  return Grouper(analysis, layouts).assign(attention_makes_codes);
 }
 
 }  // namespace ingot

@@ -38,10 +38,8 @@ class LayoutChooser {
     for_each_heavy_use(id, [&](int user, int input) {
       const Node& heavy = analysis_.node(user);
       const auto preferred = preferred_order(analysis_.graph(), heavy, input);
-      if (is_fixed ||
-          (is_addressable && suits(analysis_.graph(), heavy, input, *operand, precisions_.multiplied[user]))) {
-        return;
-      }
+      const DType dtype = operand_type(analysis_.graph(), heavy, input, precisions_.multiplied[user]);
+      if (is_fixed || (is_addressable && suits(analysis_.graph(), heavy, input, *operand, dtype))) return;
       layout.needs_copy = analysis_.is_alias(id);
       layout.order = preferred.value_or(layout.order);
       operand = packed(precisions_.stored[id], shape, layout.order);

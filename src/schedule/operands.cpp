@@ -112,6 +112,11 @@ std::optional<AxisOrder> preferred_order(const Graph& graph, const Node& heavy, 
   return input == kAttentionBias ? std::nullopt : std::optional(row_major(shape.size()));
 }
 
+DType operand_type(const Graph& graph, const Node& heavy, int input, DType multiplied) {
+  const DType declared = graph.type(heavy.inputs[input]).dtype;
+  return is<op::Attention>(heavy.op) && is_quantised(declared) ? declared : multiplied;
+}
+
 bool suits(const Graph& graph, const Node& heavy, int input, const Operand& operand, DType dtype) {
   const bool forwards = std::ranges::all_of(operand.strides, [](const Expr& s) { return s.range().min >= 0; });
   if (!forwards) return false;

@@ -27,6 +27,9 @@ std::optional<Operand> through_view(const Operand& base, const Nest& view);
 
 /// The order in which a heavy node would like its input, if it minds.
 std::optional<AxisOrder> preferred_order(const Graph& graph, const Node& heavy, int input);
+/// The type in which a heavy node that multiplies in `multiplied` reads this input.
+DType operand_type(const Graph& graph, const Node& heavy, int input, DType multiplied);
+
 /// Whether a heavy node that multiplies in `dtype` can read that input from `operand` with no copy.
 bool suits(const Graph& graph, const Node& heavy, int input, const Operand& operand, DType dtype);
 

@@ -105,9 +105,10 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
     if (node.results.empty()) continue;
     const DType declared = node.results[0].dtype;
     // Until they are scaled, such sums are far too large for 16 bits.
-    const bool sums_codes = is_heavy(node.op) && is_quantised(analysis.graph().type(node.inputs[0]).dtype);
+    const DType operands =
+        is_heavy(node.op) && !is<op::Attention>(node.op) ? analysis.graph().type(node.inputs[0]).dtype : declared;
+    const bool sums_codes = is_heavy(node.op) && is_quantised(operands);
     if (is_heavy(node.op)) {
-      const DType operands = analysis.graph().type(node.inputs[0]).dtype;
       const bool narrows =
           magnitude[id] == Magnitude::activation && !sums_codes && !stands_for_any(node, options.fp32_nodes);
       result.multiplied[id] = options.backend.operand_type(narrows ? narrow : operands, options.target);
@@ -128,6 +129,7 @@ Precisions choose_precisions(const Analysis& analysis, const ScheduleOptions& op
         const bool is_bias = is<op::Attention>(reader.op) && reader.inputs.size() > 3 && reader.inputs[3].node == id;
         // The weights of a product of u8 are i8.
         if (is_heavy(reader.op) && !is_bias) want = is_integer(declared) ? declared : result.multiplied[user];
+        if (is<op::Attention>(reader.op) && is_quantised(declared)) want = declared;
         if (is_algorithm(reader.op)) want = declared;
         if (analysis.is_alias(user) && reader.results[0].dtype == declared) want = wanted[user];
         if (is_heavy(reader.op) || leads_to_heavy[user]) leads_to_heavy[id] = true;

@@ -49,7 +49,7 @@ class Scheduler {
         analysis_(graph),
         precisions_(choose_precisions(analysis_, options)),
         layouts_(choose_layouts(analysis_, precisions_)),
-        roles_(assign_roles(analysis_, layouts_)) {}
+        roles_(assign_roles(analysis_, layouts_, options.backend.attention_makes_codes())) {}
 
   /// The caller of a body gives it nothing but dense memory.
   Plan run(bool is_body) && {
@@ -119,7 +119,7 @@ class Scheduler {
   void add_chain_step(const std::vector<int>& chain) {
     const Node& root = analysis_.node(chain[0]);
     std::vector<Place> operands, results;
-    if (const int cast = widening_after_attention(chain[0]); cast >= 0) {
+    if (const int cast = chain.size() == 1 ? widening_after_attention(chain[0]) : -1; cast >= 0) {
       places_[{chain[0]}] = place({cast});
       done_early_.insert(cast);
     }
@@ -145,7 +145,7 @@ class Scheduler {
     add_step(std::move(fused));
   }
 
-  /// An attention takes no epilogue, but can store its result in the wider type of an output. -1 if there is none.
+  /// An attention with no epilogue can store its result in the wider type of an output. -1 if there is none.
   int widening_after_attention(int id) const {
     if (!is<op::Attention>(analysis_.node(id).op) || analysis_.users(id).size() != 1) return -1;
     const int user = analysis_.users(id)[0];
@@ -238,7 +238,7 @@ class Scheduler {
   Place heavy_operand(int id, int input) {
     const Node& heavy = analysis_.node(id);
     const ValueId value = heavy.inputs[input];
-    const DType dtype = precisions_.multiplied[id];
+    const DType dtype = operand_type(graph_, heavy, input, precisions_.multiplied[id]);
     const auto fits = [&](const Place& place) { return suits(graph_, heavy, input, place.operand, dtype); };
     if (const auto direct = find_through_views(value); direct && fits(*direct)) return *direct;
     if (const auto copy = copies_.find(value); copy != copies_.end() && fits(copy->second)) return copy->second;

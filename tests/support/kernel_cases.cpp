@@ -299,6 +299,23 @@ Build between_codes(const Shape& image, Conv layer, Value (*activation)(Value)) 
   return [=](Builder& b, DType dtype) { return Conv{8, 1, 2}(activation(layer(activation(input(b, dtype, image))))); };
 }
 
+/// Self-attention between dense layers. Its queries and keys are rounded to `scored`, if that is given.
+Build attention_between_layers(const Expr& batches, const Expr& tokens, std::int64_t depth,
+                               std::optional<DType> scored = {}, std::int64_t heads = 2) {
+  return [=](Builder& b, DType dtype) {
+    const Value x = input(b, dtype, {batches, tokens, 32});
+    const auto part = [&](bool is_scored) {
+      const Value flat = b.matmul(x, weights(b, dtype, {32, heads * depth}));
+      const Value split = b.transpose(b.reshape(flat, {batches, tokens, heads, depth}), {0, 2, 1, 3});
+      return scored && is_scored ? b.cast(b.saturate(split * 2.0, *scored), kF32) * 0.5 : split;
+    };
+    const Value q = part(true), k = part(true), v = part(false);
+    const Value mixed = b.attention(q, k, v, input(b, kF32, {batches, 1, 1, tokens}), {0.5});
+    const Value merged = b.reshape(b.transpose(mixed, {0, 2, 1, 3}), {batches, tokens, heads * depth});
+    return b.matmul(merged * weights(b, dtype, {heads * depth}) * 500.0, weights(b, dtype, {heads * depth, 16}));
+  };
+}
+
 Build bottlenecks(const Shape& image, std::int64_t width, std::int64_t stride) {
   return [=](Builder& b, DType dtype) {
     const auto branch = [&](Value x, std::int64_t step) {
@@ -419,6 +436,9 @@ std::vector<KernelCase> make_cases() {
       quantised("int8_camera", image_of_codes(70, false)),
       {"stem_of_bytes", kF32, image_of_codes(61, false), false, Precision::fp16},
       quantised("int8_dense", normed_layers({n, s, 512}, 160)),
+      quantised("int8_attention", attention_between_layers(n, s, 40)),
+      quantised("int8_attention_scored", attention_between_layers(n, 197, 64, DType::i8)),
+      quantised("fp8_attention_scored", attention_between_layers(1, 3 * s, 128, DType::f8e4m3), DType::f8e4m3),
       quantised("fp8_dense", normed_layers({n, s, 512}, 256), DType::f8e4m3),
       quantised("fp8_chained", perceptron({n, s, 96}, 384), DType::f8e4m3),
       quantised("fp8_conv", between_codes({n, 128, 14, 13}, {64, 3}, relu), DType::f8e4m3),

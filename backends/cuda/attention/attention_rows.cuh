@@ -112,7 +112,9 @@ class AttentionRows {
     for (int row = 0; row < kOwnRows; ++row) factors_[row] = share_of(a, totals[row]);
     rescale();
     const auto is_wanted = [&](Index row, int column) { return row < P::queries(a) && column < P::kColumns; };
-    if constexpr (P::kOutputHasVectors && sizeof(Output) == 2) {
+    if constexpr (sizeof(Output) == 1) {
+      store_codes();
+    } else if constexpr (P::kOutputHasVectors && sizeof(Output) == 2) {
       __syncwarp();
       for_each(sums, [&](const float& sum, int row, int block, int column) {
         u32* const chunk = reinterpret_cast<u32*>(place(lane_ / 4, 0, 8 * row, block));
@@ -133,7 +135,7 @@ class AttentionRows {
     } else {
       for_each(sums, [&](float sum, int row, int block, int column) {
         const int at = column_of(block) + column;
-        if (is_wanted(row_of(row), at)) *P::output(a, head_, row_of(row), at) = Output(sum);
+        if (is_wanted(row_of(row), at)) P::store(a, head_, row_of(row), at, sum);
       });
     }
   }
@@ -167,7 +169,7 @@ class AttentionRows {
     }
     const Index head = blockIdx.x / P::queries(a), row = blockIdx.x % P::queries(a);
     for (int i = 0; i < 2 && 2 * threadIdx.x + i < P::kColumns; ++i) {
-      *P::output(a, head, row, 2 * threadIdx.x + i) = typename P::Output(sums[i] * share_of(a, total));
+      P::store(a, head, row, 2 * threadIdx.x + i, sums[i] * share_of(a, total));
     }
   }
 
@@ -181,6 +183,27 @@ class AttentionRows {
   static DEVICE float2* parts_of(const Arguments& a, i64 row) {
     return static_cast<float2*>(a.workspace) + row * P::kParts * kPartPairs;
   }
+  /// The four lanes of a row trade their pairs of four blocks, so that each has a whole block for the epilogue.
+  DEVICE void store_codes() {
+#pragma unroll
+    for (int first = 0; first < kOwnRows * kValueBlocks; first += 4) {
+      float run[8];
+      EACH_LANE(8) run[lane] = sum((first + lane / 2) / kValueBlocks, (first + lane / 2) % kValueBlocks * 2 + lane % 2);
+#pragma unroll
+      for (int bit = 1; bit <= 2; ++bit) {
+        EACH_LANE(8) {
+          if (lane & 2 * bit) continue;
+          float &low = run[lane], &high = run[lane + 2 * bit];
+          const float traded = __shfl_xor_sync(~0u, lane_ & bit ? low : high, bit);
+          low = lane_ & bit ? traded : low, high = lane_ & bit ? high : traded;
+        }
+      }
+      const u32 block = first + lane_ % 4;
+      const Index row = row_of(block / kValueBlocks), column = block % kValueBlocks * 8;
+      if (row < P::queries(a)) P::Epilogue::store(a, head_, row, column, P::Epilogue::load(a, head_, row, column), run);
+    }
+  }
+
   static DEVICE float share_of(const Arguments& a, float total) {
     return (P::kZeroEmptyRows || P::keys(a) == 0) && total == 0 ? 0.f : __fdividef(1.f, total);
   }

@@ -72,10 +72,17 @@ std::int64_t AttentionProblem::bias_registers(std::int64_t count) const {
 
 std::string AttentionProblem::print() const {
   const auto& attention = std::get<op::Attention>(*task.anchor);
-  const int bias_input = has_bias ? kBias : kQuery;  // Without a bias, any operand serves to name a type.
+  const int bias_input = has_bias ? kBias : kValue;  // Without a bias, any operand serves to name a type.
   const Expr& columns = task.inputs[kValue].shape[3];
   const Matrix bias = matrix_of(*this, task.inputs[bias_input], keys, 2);
-  const Matrix output = matrix_of(*this, task.outputs[0], columns, 8);
+  // An epilogue may store in another shape, and does so for itself.
+  const bool makes_codes = is_quantised(task.outputs[0].dtype);
+  const Matrix output = makes_codes ? Matrix{"0", false} : matrix_of(*this, task.outputs[0], columns, 8);
+  const MatrixView view{batches * heads, queries, columns, [&](const Expr& head, const Expr& row, const Expr& column) {
+                          const Coords outer = unflatten(head, {batches, heads});
+                          return Coords{outer[0], outer[1], row, column};
+                        }};
+  const std::string epilogues = print_epilogue(task, view, 1, "ElementEpilogue") + print_epilogue(task, view, 8, "RunEpilogue");
   const std::string extents = print_extents({{"batches", batches},
                                              {"heads", heads},
                                              {"heads_per_group", heads / task.inputs[kKey].shape[1]},
@@ -86,8 +93,9 @@ std::string AttentionProblem::print() const {
   return fmt::format(
       R"({arguments}
 #include "tile.cuh"
-
+{epilogues}
 struct Problem {{
+using Epilogue = RunEpilogue;
 using Element = {element};
 using Bias = {bias_type};
 using Output = {output_type};
@@ -97,9 +105,12 @@ static constexpr bool kOutputHasVectors = {vectors}, kZeroEmptyRows = {zero};
 static constexpr float kScale = {scale};
 static DEVICE auto bias(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.in{bias_input} + ({bias}); }}
 static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.out0 + ({output}); }}
+static DEVICE void store(const Arguments& a, Index head, Index row, Index column, float value) {{
+  ElementEpilogue::store(a, head, row, column, ElementEpilogue::load(a, head, row, column), &value);
+}}
 {extents}static DEVICE Index horizon(const Arguments& a, Index i0) {{ return {horizon}; }}
 )",
-      arg("arguments", print_arguments(task)), arg("element", storage_type(task.operand_type)),
+      arg("arguments", print_arguments(task)), arg("epilogues", epilogues), arg("element", storage_type(task.operand_type)),
       arg("bias_type", storage_type(task.inputs[bias_input].dtype)),
       arg("output_type", storage_type(task.outputs[0].dtype)), arg("depth", depth), arg("value_depth", value_depth),
       arg("columns", columns), arg("has_bias", has_bias), arg("by_row", bias_varies_along(2)),

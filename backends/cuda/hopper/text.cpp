@@ -53,7 +53,7 @@ std::string print_wgmma(const Wgmma& w) {
 }}
 )",
       arg("name", w.name),
-      arg("array", w.sums_in_fours ? fmt::format("float (&d)[{}][4]", count / 4) : fmt::format("Sum (&d)[{}]", count)),
+      arg("array", w.sums_in_fours ? fmt::format("{} (&d)[{}][4]", sum_type(w.dtype), count / 4) : fmt::format("Sum (&d)[{}]", count)),
       arg("left_type", w.left_in_registers ? "const u32*" : "u64"), arg("adds", count), arg("columns", w.columns),
       arg("kind", kinds.at(w.dtype)), arg("names", fmt::to_string(fmt::join(names, ","))), arg("left", left),
       arg("right", count + 1), arg("options", options), arg("sums", fmt::to_string(fmt::join(sums, ","))),

@@ -197,6 +197,14 @@ class AttentionWriter {
   bool is_masked_ = false, has_soft_mask_ = false;
 };
 
+/// Until all its scales are applied, such a value is far too large for 16 bits.
+bool sums_codes(Value x) {
+  while (is_view(x.node().op) || is_map(x, Fn::multiply) || is_map(x, Fn::divide) || is_map(x, Fn::add) ||
+         is_map(x, Fn::subtract) || is_map(x, Fn::cast))
+    x = x.input(0);
+  return is_heavy(x.node().op) && is_quantised(x.input(0).dtype());
+}
+
 /// `x` without the constant factor that it has behind some views, which is put into `scale`.
 Value unscaled(Value x, double& scale, const Sweep& sweep, int depth = 0) {
   if (sweep.is_shared(x) || depth > 6) return x;
@@ -206,7 +214,7 @@ Value unscaled(Value x, double& scale, const Sweep& sweep, int depth = 0) {
   }
   const bool divides = is_map(x, Fn::divide);
   const double factor = divides || is_map(x, Fn::multiply) ? uniform(x.input(1)).value_or(0) : 0;
-  if (!(factor > 0) || std::isinf(factor) || x.input(0).shape() != x.shape()) return x;
+  if (!(factor > 0) || std::isinf(factor) || x.input(0).shape() != x.shape() || sums_codes(x)) return x;
   scale *= divides ? 1 / factor : factor;
   return x.input(0);
 }

@@ -101,8 +101,20 @@ class SiblingMerger {
 
   /// Maps fuse into a product, but not into a slice of one, and an output would have to be copied out of it.
   bool has_own_epilogue(int id) const {
-    return std::ranges::any_of(users_[id],
-                               [&](int user) { return user == kGraphOutput || is<op::Map>(graph_.nodes[user].op); });
+    return std::ranges::any_of(users_[id], [&](int user) {
+      return user == kGraphOutput || is<op::Map>(graph_.nodes[user].op) || leads_to_codes(user);
+    });
+  }
+
+  /// Rounding to codes will move back through these views, into the epilogue.
+  bool leads_to_codes(int id) const {
+    constexpr int kLongestWay = 8;
+    for (int step = 0; step < kLongestWay && id != kGraphOutput && users_[id].size() == 1; ++step, id = users_[id][0]) {
+      const Op& op = graph_.nodes[id].op;
+      if (!is<op::Reshape, op::Transpose, op::Map>(op)) break;
+      if (is<op::Map>(op) && std::get<op::Map>(op).fn == Fn::saturate) return true;
+    }
+    return false;
   }
 
   Value merged_weights(const Family& family, Builder& builder) const {

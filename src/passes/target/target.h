@@ -20,6 +20,9 @@ Graph pack_products(Graph graph, const std::function<bool(const Graph&, const No
 /// Gives a horizon to each Attention whose bias only hides later keys.
 Graph find_horizons(Graph graph);
 
+/// Has each Attention that `accept` takes read its queries and keys as codes, if both were dequantised.
+Graph score_codes(Graph graph, const std::function<bool(const Graph&, const Node&)>& accept);
+
 /// Has norms over images and volumes work on their input's own axes, so that its channels can stay last in memory. One
 /// over many elements becomes a scale and a shift for each channel, and a multiply-add.
 Graph rework_spatial_norms(Graph graph, const Bindings& typical);

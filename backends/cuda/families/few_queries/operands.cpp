@@ -74,7 +74,7 @@ static DEVICE float bias(const Arguments& a, Index head, Index query, Index key)
   return float(*attention::Problem::bias(attention::wired(a), head, query, key));
 }}
 static DEVICE void store(const Arguments& a, Index head, Index query, int column, float value) {{
-  *attention::Problem::output(attention::wired(a), head, query, column) = attention::Problem::Output(value);
+  attention::Problem::store(attention::wired(a), head, query, column, value);
 }}
 }};
 )",

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "cuda/attention/problem.h"
+#include "cuda/emit/body.h"
 #include "cuda/emit/members.h"
 #include "cuda/family/own_kernel.h"
 #include "cuda/family/speeds.h"
@@ -16,7 +17,6 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr int kPanelBytes = 128;
 constexpr std::int64_t kSurveyedRows = 16;  // As in mask_survey.cuh.
 
 struct Tiling {
@@ -48,8 +48,13 @@ struct Layout : Tiling {
     const std::int64_t count = problem.keys.constant().value_or(0);
     return count > keys && surveys == 0 && !problem.horizon ? round_up((count - 1) % keys + 1, 16) : keys;
   }
+  DType factor_type() const { return problem.task.inputs[AttentionProblem::kKey].dtype; }
+  /// Of each row, as in TileRing.
+  int panel_bytes(int slot) const {
+    return slot != AttentionProblem::kValue && is_quantised(factor_type()) && problem.depth <= 64 ? 64 : 128;
+  }
   std::int64_t shared_bytes() const {
-    const std::int64_t key_bytes = 2 * round_up(problem.depth, 64), value_bytes = 2 * round_up(problem.value_depth, 64);
+    const std::int64_t key_bytes = round_up(size_of(factor_type()) * problem.depth, panel_bytes(AttentionProblem::kKey)), value_bytes = 2 * round_up(problem.value_depth, 64);
     return 1024 + rows() * (query_stages * key_bytes + value_bytes) + stages * keys * (key_bytes + value_bytes);
   }
   std::int64_t spare_registers() const {
@@ -98,7 +103,7 @@ double estimate(const Layout& layout, const Bindings& typical, const Target& tar
 }
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
-  const auto is_loadable = [&](const Operand& operand) { return as_image(operand).is_aligned(task.operand_type); };
+  const auto is_loadable = [&](const Operand& operand) { return as_image(operand).is_aligned(operand.dtype); };
   if (target.architecture != 90 || !AttentionProblem::is_one(task) || task.operand_type == DType::f32 ||
       !std::ranges::all_of(std::span(task.inputs).first(3), is_loadable)) {
     return {};
@@ -141,7 +146,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
   const AttentionProblem& problem = layout.problem;
   const bool ends_short = layout.last_keys() < layout.keys;
   const auto score = [&](std::int64_t keys) {
-    return print_wgmma({.name = "score", .dtype = task.operand_type, .columns = keys, .sums_in_fours = true});
+    return print_wgmma({.name = "score", .dtype = layout.factor_type(), .columns = keys, .sums_in_fours = true});
   };
   const Wgmma mix{.name = "mix",
                   .dtype = task.operand_type,
@@ -150,6 +155,8 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
                   .transposes_right = true,
                   .sums_in_fours = true};
   std::string text = problem.print() + print_settings(tiling) + score(layout.keys) + print_wgmma(mix);
+  text += fmt::format("using Factor = {};\nusing Product = {};\n", storage_type(layout.factor_type()),
+                      sum_type(layout.factor_type()));
   if (ends_short) text += score(layout.last_keys());
   const bool is_ragged = problem.keys.range().min == 0 || problem.keys % (ends_short ? 16 : layout.keys) != 0;
   text += print_ints({{"kLastKeys", layout.last_keys()}, {"kRegisters", layout.registers()}, {"kParts", 1}}) +
@@ -195,7 +202,7 @@ class AttentionKernel final : public OwnKernel {
     for (const auto& [slot, rows] :
          {std::pair{0, layout.rows()}, {1, layout.keys}, {2, layout.keys}, {0, layout.keys}}) {
       forms_.push_back(
-          TensorMapForm::patches(formulas(), as_image(loading.task.inputs[slot], slot), kPanelBytes, {1, rows}));
+          TensorMapForm::patches(formulas(), as_image(loading.task.inputs[slot], slot), layout.panel_bytes(slot), {1, rows}));
     }
   }
 

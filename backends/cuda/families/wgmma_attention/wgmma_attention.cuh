@@ -15,9 +15,11 @@ struct AttentionFeed {
 };
 
 /// One thread's place in a ring of tiles that TMA fills and warps drain.
-template <int kStages, int kRows, int kDepth>
+template <int kStages, int kRows, int kDepth, class Element>
 struct TileRing {
-  static constexpr u32 kPanelBytes = kRows * 128, kTileBytes = Panels<kRows, kDepth>::kBytes;
+  static constexpr int kBytes = kDepth * sizeof(Element), kRowBytes = sizeof(Element) == 1 && kBytes <= 64 ? 64 : 128;
+  static constexpr u32 kPanels = (kBytes + kRowBytes - 1) / kRowBytes, kPanelBytes = kRows * kRowBytes;
+  static constexpr u32 kTileBytes = kPanels * kPanelBytes, kSteps = (kBytes + 31) / 32;
   u32 start;
   Barrier full;
   u32 stage = 0, lap = 0;
@@ -38,8 +40,8 @@ struct TileRing {
   DEVICE void fill(const TensorMap& map, int row, int head, int batch) {
     full[stage].arrive_expecting(kTileBytes);
 #pragma unroll
-    for (int i = 0; 64 * i < kDepth; ++i)
-      tma::load_patch(tile() + i * kPanelBytes, map, 64 * i, row, head, batch, full[stage]);
+    for (int i = 0; i < kPanels; ++i)
+      tma::load_patch(tile() + i * kPanelBytes, map, kRowBytes / sizeof(Element) * i, row, head, batch, full[stage]);
     turn();
   }
   DEVICE void wait() const { full[stage].wait(lap); }
@@ -67,9 +69,9 @@ struct WgmmaAttention {
   const Arguments& a;
   const AttentionFeed& feed;
   Reach* const reaches;  ///< Of the item in each stage of the queries, counted in steps.
-  TileRing<P::kQueryStages, kRows, P::kDepth> queries;
-  TileRing<P::kStages, kKeys, P::kDepth> keys{queries.end(), queries.next_barrier()};
-  TileRing<P::kStages, kKeys, P::kValueDepth> values{keys.end(), keys.next_barrier()};
+  TileRing<P::kQueryStages, kRows, P::kDepth, typename P::Factor> queries;
+  TileRing<P::kStages, kKeys, P::kDepth, typename P::Factor> keys{queries.end(), queries.next_barrier()};
+  TileRing<P::kStages, kKeys, P::kValueDepth, typename P::Element> values{keys.end(), keys.next_barrier()};
 
   static DEVICE void run(const Arguments& a, const AttentionFeed& feed) {
     __shared__ u64 barriers[2 * P::kQueryStages + 4 * P::kStages];
@@ -203,22 +205,25 @@ struct WgmmaAttention {
     typename Rows::template Biases<kCount> biases;
     if (P::kLoadsBiasEarly) rows.template load<kRagged>(biases, first_key);
 
-    typename Rows::template Scores<kCount> scores;
+    typename P::Product products[kCount / 8][4];
     if (kIsFirst) queries.wait();
     keys.wait();
     wait_for_turn(group);
     wgmma::begin();
-    const u64 left = wgmma::matrix<128>(queries.tile() + group * 64 * 128), right = wgmma::matrix<128>(keys.tile());
+    constexpr int kRowBytes = decltype(keys)::kRowBytes;
+    const u64 left = wgmma::matrix<kRowBytes>(queries.tile() + group * 64 * kRowBytes), right = wgmma::matrix<kRowBytes>(keys.tile());
 #pragma unroll
-    for (int k = 0; k < P::kDepth / 16; ++k) {
-      P::score(scores[0], wgmma::advance(left, queries.offset(k)), wgmma::advance(right, keys.offset(k)), k > 0);
+    for (int k = 0; k < decltype(keys)::kSteps; ++k) {
+      P::score(products, wgmma::advance(left, queries.offset(k)), wgmma::advance(right, keys.offset(k)), k > 0);
     }
     wgmma::commit();
     if constexpr (!kIsFirst) mix(rows, earlier, step > 1);
     pass_turn(group);
     wgmma::wait<kIsFirst ? 0 : 1>();
-    pin(scores[0]);
+    pin(products);
     keys.release();
+    typename Rows::template Scores<kCount> scores;
+    EACH_LANE(kCount / 2) scores[0][lane / 4][lane % 4] = products[lane / 4][lane % 4];
 
     if (is_plain) {
       rows.template weigh<kRagged>(scores, first_key);
