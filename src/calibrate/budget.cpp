@@ -8,6 +8,7 @@
 #include "calibrate/output_error.h"
 #include "calibrate/quantised_graph.h"
 #include "calibrate/sensitivity.h"
+#include "calibrate/smooth.h"
 #include "compile/compile.h"
 
 namespace ingot {
@@ -29,7 +30,7 @@ class Budget {
         workshop_(workshop),
         layers_(named_layers(imported)),
         reference_(workshop.plain(make_portable(imported.graph, Precision::as_model))) {
-    const Imported even = equalised(imported, model_.quantising.info.ranges);
+    const Imported even = smoothed(equalised(imported, model_.quantising.info.ranges), model_.quantising.info);
     const std::map<int, double> errors = sensitivities(even, model_.quantising, workshop);
     const std::vector<NamedLayer> twins = named_layers(even);
     std::vector<QuantisationInfo::Layer>& reported = model_.quantising.info.layers;

@@ -116,28 +116,20 @@ Imported equalised(const Imported& imported, const Ranges& ranges) {
     of_results[place_for_gains(graph, users, layer.input).value()] = *gains;
     for (const int reader : users[layer.input.node]) of_weights[reader] = *gains;
   }
-  Imported result = imported;
-  if (of_results.empty()) return result;
+  if (of_results.empty()) return imported;
 
-  result.graph = {};
-  Builder builder(result.graph);
-  const auto along_channels = [&](const Tensor& gains, Value value) {
+  const auto along_channels = [](const Tensor& gains, Value value) {
     Shape shape(value.rank() - 1, 1);
     shape[0] = gains.count();
-    return builder.reshape(builder.constant(gains), shape);
+    return value.builder->reshape(value.builder->constant(gains), shape);
   };
-  const auto copies = copy_nodes(graph, builder, [&](int id, std::vector<Value> inputs) {
+  return copy_model(imported, [&](Builder& builder, int id, std::vector<Value> inputs) {
     const Node& node = graph.nodes[id];
     if (of_weights.contains(id)) inputs[1] = inputs[1] / along_channels(of_weights[id], inputs[1]);
     std::vector<Value> values = builder.add(node.op, inputs, node.results);
     if (of_results.contains(id)) values[0] = values[0] * along_channels(of_results[id], values[0]);
     return values;
   });
-  const auto copy_of = [&](ValueId value) { return copies[value.node][value.result].id; };
-  for (const auto& [name, value] : graph.inputs) result.graph.inputs.push_back({name, copy_of(value)});
-  for (const auto& [name, value] : graph.outputs) result.graph.outputs.push_back({name, copy_of(value)});
-  for (auto& [name, value] : result.tensors) value = copy_of(value);
-  return result;
 }
 
 }  // namespace ingot

@@ -6,6 +6,7 @@
 #include "calibrate/equalise.h"
 #include "calibrate/histogram.h"
 #include "calibrate/quantised_graph.h"
+#include "calibrate/smooth.h"
 #include "compile/compile.h"
 #include "passes/quantise/quantised_layers.h"
 
@@ -18,12 +19,19 @@ struct Watched {
   bool is_needed = false;  ///< The others are measured so that the cache also serves for int8 inputs and outputs.
   bool is_output = false, is_finite = true;
   Histogram histogram;
-  std::vector<float> channels;  ///< The largest magnitude in each, if it can be equalised.
+  std::vector<float> channels;  ///< The largest magnitude in each, if it can be equalised or smoothed.
+  bool has_channels_last = false;
 
   void add(const Tensor& tensor) {
     const std::span<const float> values = tensor.values<float>();
     is_finite &= histogram.add(values);
     if (channels.empty() || values.empty()) return;
+    if (has_channels_last) {
+      for (std::size_t row = 0; row < values.size(); row += channels.size()) {
+        for (std::size_t i = 0; i < channels.size(); ++i) channels[i] = std::max(channels[i], std::abs(values[row + i]));
+      }
+      return;
+    }
     const std::size_t plane = values.size() / tensor.shape()[0] / channels.size();
     for (std::size_t i = 0; i * plane < values.size(); ++i) {
       float& largest = channels[i % channels.size()];
@@ -45,8 +53,12 @@ std::vector<Watched> tensors_to_watch(const Imported& imported, std::span<const 
   for (const NamedLayer& layer : layers) watch(layer.input, layer.tensors).is_needed = true;
   const Graph& graph = imported.graph;
   const std::set<ValueId> equalisable = equalisable_tensors(graph, layers);
+  const std::set<ValueId> smoothable = smoothable_tensors(graph, layers);
   for (Watched& each : all) {
-    if (equalisable.contains(each.value)) each.channels.resize(graph.type(each.value).shape[1].constant().value_or(0));
+    const Shape& shape = graph.type(each.value).shape;
+    each.has_channels_last = smoothable.contains(each.value);
+    if (each.has_channels_last) each.channels.resize(shape.back().offset());
+    if (equalisable.contains(each.value)) each.channels.resize(shape[1].constant().value_or(0));
   }
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
     for (const auto& [name, value] : *ports) {
@@ -74,9 +86,6 @@ double range_by(Calibration method, const Watched& watched, DType codes, double 
   if (method == Calibration::percentile) return watched.histogram.percentile(percentile);
   return watched.histogram.least_divergent(codes == DType::u8 ? 256 : 128);
 }
-
-/// So that a cache gives the very same engine as its samples did.
-double as_cached(double range) { return static_cast<float>(range / kStepsInRange) * kStepsInRange; }
 
 }  // namespace
 
@@ -107,6 +116,10 @@ Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> laye
   for (std::size_t i = 0; i < watched.size(); ++i) {
     if (!watched[i].is_finite) continue;
     for (const std::string& name : watched[i].names) ranges[name] = as_cached(chosen[i]);
+    if (watched[i].has_channels_last) {
+      note_outliers(watched[i].names[0], watched[i].channels, ranges);
+      continue;
+    }
     for (std::size_t channel = 0; const float largest : watched[i].channels)
       ranges[channel_name(watched[i].names[0], channel++)] = as_cached(largest);
   }

@@ -9,6 +9,9 @@ namespace ingot {
 /// A range is this many steps of a symmetric i8.
 inline constexpr double kStepsInRange = 127;
 
+/// So that a cache gives the very same engine as its samples did.
+inline double as_cached(double range) { return static_cast<float>(range / kStepsInRange) * kStepsInRange; }
+
 using CodesByName = std::map<std::string, QuantisationInfo::Codes>;
 
 /// For the model's coded ports. Throws if one has no scale.

@@ -26,7 +26,9 @@ std::vector<bool> never_negative(const Graph& graph) {
     const auto is_one_of = [&](auto... fns) { return map && ((map->fn == fns) || ...); };
     bool known = false;
     if (const auto* constant = std::get_if<op::Constant>(&node.op)) {
-      known = constant->value.count() == 1 && constant->value.to(DType::f64).values<double>()[0] >= 0;
+      const bool is_small = constant->value.count() == 1 || constant->value.shape().size() == 1;
+      known = is_small && std::ranges::all_of(constant->value.to(DType::f64).values<double>(),
+                                              [](double each) { return each >= 0; });
     } else if (is_one_of(Fn::max)) {
       known = std::ranges::any_of(node.inputs, holds);
     } else if (is_view(node.op) || is<op::Pool, op::Reduce, op::Gather>(node.op)) {
