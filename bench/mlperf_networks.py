@@ -6,10 +6,13 @@
 """
 
 import sys
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+
+from suites.volume import Volume
+
+KITS19_WIDTHS = (32, 64, 128, 256, 320, 320)
 
 
 class Reader(nn.Module):
@@ -57,35 +60,6 @@ class Detector(nn.Module):
         return head["cls_logits"], head["bbox_regression"]
 
 
-def two_convolutions(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
-    layers: list[nn.Module] = []
-    for channels, step in ((inputs, stride), (outputs, 1)):
-        layers += [
-            nn.Conv3d(channels, outputs, 3, step, 1, bias=False),
-            nn.InstanceNorm3d(outputs, affine=True),
-            nn.ReLU(),
-        ]
-    return nn.Sequential(*layers)
-
-
-class Segmenter(nn.Module):
-    """The 3-D U-Net of KiTS19."""
-
-    def __init__(self, is_tiny: bool) -> None:
-        super().__init__()
-        widths = (32, 64) if is_tiny else (32, 64, 128, 256, 320, 320)
-        self.down = nn.ModuleList(two_convolutions(a, b, 1 if a == 1 else 2) for a, b in pairwise((1, *widths)))
-        self.grow = nn.ModuleList(nn.ConvTranspose3d(b, a, 2, 2) for a, b in pairwise(widths))
-        self.up = nn.ModuleList(two_convolutions(2 * a, a) for a in widths[:-1])
-        self.head = nn.Conv3d(widths[0], 3, 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        skips = [x := stage(x) for stage in self.down]
-        for level in reversed(range(len(self.up))):
-            x = self.up[level](torch.cat([self.grow[level](x), skips[level]], 1))
-        return self.head(x)
-
-
 def export(name: str, size: int, file: str, is_tiny: bool) -> None:
     net: nn.Module
     if name == "bert":
@@ -98,7 +72,7 @@ def export(name: str, size: int, file: str, is_tiny: bool) -> None:
         net, outputs, axes = Detector(is_tiny), ["logits", "offsets"], {0: "batch"}
     else:
         inputs = {"window": torch.randn(1, 1, size, size, size)}
-        net, outputs, axes = Segmenter(is_tiny), ["scores"], {0: "batch"}
+        net, outputs, axes = Volume(KITS19_WIDTHS[:2] if is_tiny else KITS19_WIDTHS, bias=False), ["scores"], {0: "batch"}
     torch.onnx.export(
         net.eval(),
         tuple(inputs.values()),

@@ -1,12 +1,12 @@
 """Networks that people deploy, with seeded weights. Ultralytics is under the AGPL: import it, and never copy it."""
 
 import os
-from itertools import pairwise
 
 import timm
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from suites.volume import Volume
 from suites.workload import Formula, Workload
 
 
@@ -54,29 +54,6 @@ def vae_decoder() -> nn.Module:
     return Formula(lambda net, z: net.decode(z).sample, net)
 
 
-def unit(a: int, b: int, stride: int = 1) -> nn.Module:
-    return nn.Sequential(nn.Conv3d(a, b, 3, stride, 1), nn.InstanceNorm3d(b, affine=True), nn.ReLU())
-
-
-class Volume(nn.Module):
-    """A 3-D U-Net with instance norms, as medical imaging uses."""
-
-    def __init__(self, widths: tuple[int, ...] = (32, 64, 128, 256)) -> None:
-        super().__init__()
-        self.down = nn.ModuleList(
-            nn.Sequential(unit(a, b, 1 if a == 1 else 2), unit(b, b)) for a, b in pairwise((1, *widths))
-        )
-        self.grow = nn.ModuleList(nn.ConvTranspose3d(b, a, 2, 2) for a, b in pairwise(widths))
-        self.up = nn.ModuleList(nn.Sequential(unit(2 * a, a), unit(a, a)) for a in widths[:-1])
-        self.head = nn.Conv3d(widths[0], 3, 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        skips = [x := stage(x) for stage in self.down]
-        for level in reversed(range(len(self.up))):
-            x = self.up[level](torch.cat([self.grow[level](x), skips[level]], 1))
-        return self.head(x)
-
-
 WORKLOADS = {
     "yolo11n": Workload(lambda: yolo("yolo11n.yaml"), ((1, 3, 640, 640),), "mixed", True),
     "yolo11m": Workload(lambda: yolo("yolo11m.yaml"), ((16, 3, 640, 640),), "mixed", True),
@@ -85,7 +62,7 @@ WORKLOADS = {
         diffusion_unet, ((2, 4, 64, 64), lambda: torch.full((2,), 500.0), (2, 77, 768)), "mixed", True
     ),
     "vae_decoder": Workload(vae_decoder, ((1, 4, 64, 64),), "mixed", True),
-    "unet3d": Workload(Volume, ((1, 1, 128, 128, 128),), "mixed", True),
+    "unet3d": Workload(lambda: Volume((32, 64, 128, 256), bias=True), ((1, 1, 128, 128, 128),), "mixed", True),
     "two_layer_lstm": Workload(
         lambda: Formula(lambda net, x: net(x)[0], nn.LSTM(256, 512, 2, bidirectional=True)), ((200, 8, 256),), "mixed"
     ),

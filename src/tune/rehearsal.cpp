@@ -80,11 +80,11 @@ std::vector<double> Rehearsal::time(const std::vector<const Recording*>& turns) 
 double Rehearsal::microseconds() const { return median_of(time(std::vector(5, &best_))); }
 
 double Rehearsal::gain_of(const Recording& rival) const {
-  constexpr int kPairsPerRound = 4;
-  std::vector<const Recording*> turns{&best_};
-  for (int pair = 0; pair < kPairsPerRound; ++pair) turns.insert(turns.end(), {&rival, &best_});
   std::vector<double> gains;
-  for (const int wins_needed : {3, 6, 10}) {
+  // Most rivals lose every time, which the first short round shows.
+  for (const auto& [pairs, wins_needed] : {std::pair{2, 1}, {2, 3}, {4, 6}, {4, 10}}) {
+    std::vector<const Recording*> turns{&best_};
+    for (int pair = 0; pair < pairs; ++pair) turns.insert(turns.end(), {&rival, &best_});
     const std::vector<double> times = time(turns);
     for (std::size_t i = 1; i < times.size(); i += 2) gains.push_back((times[i - 1] + times[i + 1]) / 2 - times[i]);
     if (std::ranges::count_if(gains, [](double gain) { return gain > 0; }) < wins_needed) return 0;

@@ -323,9 +323,36 @@ def test_channels_of_very_different_sizes_are_evened_out():
     assert error(result(x, *flags, "--int8", whole_tensors), expected(x)) > 0.03
 
 
+@pytest.mark.parametrize("activation", ["Relu", "Tanh"])
+def test_outlying_channels_of_a_dense_layer_are_smoothed(activation):
+    """Two layers read them, and so does a residual, which must see them as they are."""
+    flags = build(f"""(float[N, 64] x) => (float[N, 64] y) {{
+        bent = {activation}(x)
+        spiky = Mul(bent, b_64)
+        positive = {"Relu" if activation == "Relu" else "Identity"}(spiky)
+        left = MatMul(positive, w_64_64)
+        right = Gemm<transB = 1>(positive, w_64_64)
+        faint = Div(positive, b_64)
+        y = Sum(left, right, faint)
+    }}""")
+    sizes = np.where(np.arange(64) % 32 == 5, 60, 1)
+    change_weights("float.onnx", b_64=lambda b: sizes, w_64_64=lambda w: w / sizes / sizes[:, None])
+    save_samples(normal(8, 64, 64))
+    x = normal(4, 64, seed=4)
+    y = result(x, *flags, *CALIBRATED, "--calib=model.cache")
+    assert error(y, expected(x)) < 0.03 and precisions() == ["u8" if activation == "Relu" else "i8"] * 2
+    assert np.array_equal(result(x, *flags, "--int8", "--calib=model.cache"), y)
+    ranges = ranges_in("model.cache")
+    assert 3 <= sum(name.startswith("(") for name in ranges) <= 8
+    whole_tensors = write_cache({name: size for name, size in ranges.items() if not name.startswith("(")})
+    assert error(result(x, *flags, "--int8", whole_tensors), expected(x)) > 3 * error(y, expected(x))
+    half = result(x, *flags, *CALIBRATED, "--layerPrecisions=MatMul_of_left:fp32")
+    assert error(half, expected(x)) < 0.03 and precisions()[0] == "f32"
+
+
 def test_a_budget_returns_the_sensitive_layer_to_floats():
-    """One channel of c is huge, and the last layer ignores it."""
-    flags, first = build(CHAIN), np.arange(32) == 0
+    """Too many channels of c are huge for smoothing to help, and the last layer ignores them."""
+    flags, first = build(CHAIN), np.arange(32) < 16
     change_weights("float.onnx", w_48_32=lambda w: w * np.where(first, 300, 1), w_32_16=lambda w: w * ~first[:, None])
     x = normal(24, 64)
     save_samples(x)

@@ -120,6 +120,45 @@ TEST(H100Plans, OfQuantisedGraphsAreRightOnTheReferenceEvaluator) {
   }
 }
 
+/// Attention between layers whose weights have one scale and no bias, as a model that quantises itself has them.
+Block quantised_attention(std::optional<DType> scored) {
+  Block block;
+  Builder b(block.graph);
+  const auto rounded = [&](Value x, double step, DType dtype = DType::i8) {
+    return b.cast(b.saturate(x / step, dtype), DType::f32) * step;
+  };
+  const auto dense = [&](Value codes, std::int64_t period) {
+    const Tensor weights(DType::i8, {64, 64});
+    for (std::int64_t i = 0; i < weights.count(); ++i)
+      weights.values<std::int8_t>()[i] = static_cast<std::int8_t>(i % period * 254 / period - 127);
+    return b.matmul(codes, b.cast(b.constant(weights), DType::f32) * 0x1p-9);
+  };
+  const Value x = rounded(b.input("x", {DType::f32, {Expr::symbol(0, {1, 8}), 5, 64}}), 0x1p-7);
+  const auto heads = [&](std::int64_t period, bool is_scored) {
+    const Value split = b.transpose(b.reshape(dense(x, period), {x.dim(0), 5, 2, 32}), {0, 2, 1, 3});
+    return is_scored && scored ? rounded(split, 0x1p-5, *scored) : split;
+  };
+  const Value q = heads(67, true), k = heads(71, true), v = heads(73, false);
+  const Value mixed = b.transpose(b.attention(q, k, v, {}, {0.125}), {0, 2, 1, 3});
+  b.output("y", dense(rounded(b.reshape(mixed, x.shape()), 0x1p-6), 79));
+  return block;
+}
+
+TEST(H100Plans, HaveAttentionReadAndWriteCodes) {
+  for (const std::optional<DType> scored : {std::optional<DType>(), {DType::i8}, {DType::f8e4m3}}) {
+    const Block block = quantised_attention(scored);
+    const Plan plan = fp16_plan(block, {1, 8});
+    ASSERT_EQ(plan.steps.size(), 6) << text(plan);
+    const Task& attention = plan.routines[plan.steps[4].routine].task;
+    EXPECT_EQ(attention.inputs[1].dtype, scored.value_or(DType::f16));
+    EXPECT_EQ(attention.inputs[2].dtype, DType::f16);
+    EXPECT_EQ(attention.outputs[0].dtype, DType::i8);
+    // The sums of codes behind the queries and keys pass FP16's range.
+    const std::vector<Tensor> inputs = block.inputs(2);
+    EXPECT_LT(relative_error(run_on_reference(plan, inputs), reference::evaluate(block.graph, inputs)[0]), 2e-2);
+  }
+}
+
 TEST(H100Plans, KeepOnlyThePixelsThatAStridedLayerReads) {
   Block block;
   Builder b(block.graph);
