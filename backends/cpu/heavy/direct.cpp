@@ -16,6 +16,8 @@ constexpr std::int64_t kChunkFloats = 6 << 10;
 constexpr std::int64_t kBlockFloats = 48 << 10, kSumsFloats = 32 << 10;
 /// Weights this small stay in the L2 cache themselves, so that short blocks of rows cost nothing.
 constexpr std::int64_t kResidentFloats = 48 << 10, kShortBlockTiles = 8;
+/// So few rows read each panel only once, and memory is faster when that is from end to end.
+constexpr std::int64_t kFewRows = 4;
 /// Fewer multiplications than this are not worth handing to another thread.
 constexpr std::int64_t kGrain = 1 << 17;
 constexpr int kItemsPerThread = 4;
@@ -34,6 +36,7 @@ class Product {
     const std::int64_t rows = patches_.rows(), depth = panels.depth(), tile = kernels_.tile_rows;
     const std::int64_t weights = panels.count() * depth * kernels_.panel;
     chunks_ = {depth, std::max<std::int64_t>(divide_up(depth * kernels_.panel, kChunkFloats), 1)};
+    if (rows <= kFewRows) chunks_.parts = 1;
     const std::int64_t most_tiles =
         weights <= kResidentFloats ? kShortBlockTiles : divide_up(kBlockFloats, chunks_.largest() * tile);
     const std::int64_t tiles = divide_up(rows, tile);
