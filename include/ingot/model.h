@@ -23,6 +23,7 @@ struct Onnx {
   std::filesystem::path file;
   std::span<const std::byte> bytes;  ///< Read in place of the file, unless they are null.
   /// Initialisers that the model leaves out, on the host. An engine may share their memory, which must never change.
+  /// One that has the name of an input fixes its value, so that an If on it keeps only one branch.
   Tensors weights;
 };
 

@@ -143,6 +143,12 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
+void remove_inputs(onnx::GraphProto& graph, const Tensors& weights) {
+  auto& inputs = *graph.mutable_input();
+  const auto is_weight = [&](const onnx::ValueInfoProto& input) { return weights.contains(input.name()); };
+  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_weight), inputs.end());
+}
+
 onnx::ModelProto read_model(const Onnx& source) {
   const bool is_file = source.bytes.data() == nullptr;
   const std::string name = source.file.empty() ? "the model's data" : source.file.string();
@@ -155,7 +161,10 @@ onnx::ModelProto read_model(const Onnx& source) {
   const bool parsed = is_file ? parse(source.file, model)
                               : size <= INT32_MAX && model.ParseFromArray(source.bytes.data(), static_cast<int>(size));
   // A model starts with its IR version and ends with its opsets, so a file that lacks only the second was cut.
-  if (parsed && model.has_graph() && model.opset_import_size() > 0) return model;
+  if (parsed && model.has_graph() && model.opset_import_size() > 0) {
+    remove_inputs(*model.mutable_graph(), source.weights);
+    return model;
+  }
   if (head.front() == '\x08' && model.ir_version() > 0) {
     fail(ErrorCode::invalid_model, "{} is cut short or damaged ({} bytes): download or export it again", name, size);
   }

@@ -12,7 +12,10 @@
 
 namespace ingot::importer {
 
-/// If the file is no model, the error says what it is instead.
+/// Those that have the name of one of these.
+void remove_inputs(onnx::GraphProto& graph, const Tensors& weights);
+
+/// If the file is no model, the error says what it is instead. Inputs that `source` has weights for are left out.
 onnx::ModelProto read_model(const Onnx& source);
 
 /// Turns the TensorProtos of one file into tensors, which do not depend on any file.

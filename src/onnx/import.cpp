@@ -92,9 +92,7 @@ SplitModel split_onnx(const Onnx& onnx) {
   SplitModel split{.weights = onnx.weights};
   for (onnx::TensorProto& weights : *graph.mutable_initializer()) split.weights[weights.name()] = reader.take(weights);
   graph.clear_initializer();
-  auto& inputs = *graph.mutable_input();
-  const auto is_weight = [&](const onnx::ValueInfoProto& input) { return split.weights.contains(input.name()); };
-  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), is_weight), inputs.end());
+  remove_inputs(graph, split.weights);
   split.skeleton = model.SerializeAsString();
   return split;
 }
