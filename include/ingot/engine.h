@@ -41,6 +41,8 @@ struct CacheInfo {
   std::string past, present;
   int axis = 0;
   std::int64_t most_rows = 0;  ///< The largest capacity that the profile allows.
+  /// Whether the rows of the past never change, so that a present which is fed back grows in place by itself.
+  bool only_appends = false;
 };
 
 class Context;
@@ -140,7 +142,9 @@ class INGOT_API Context {
   void wait();
   /// The same for the runs that have already finished, without waiting.
   void check();
-  /// An output of the last enqueue, with its actual shape. The next enqueue may overwrite it.
+  /// An output of the last enqueue, with its actual shape. The next enqueue may overwrite it, unless it is the present
+  /// of one of Engine::caches() and belongs to a context that was never captured: that never changes while it is held.
+  /// Binding it as the next past lets the cache grow in place. docs/generation.md says when.
   Tensor output(std::string_view name) const;
 
   /// Restarts the random operators' draws, so that the same runs follow whenever the seed is the same. Otherwise each

@@ -27,7 +27,7 @@ struct GenerateOptions {
 struct LanguageModel {
   Engine decoder;  ///< It takes the cache and gives it back longer.
   std::optional<Engine> encoder;
-  std::optional<Engine> first_decoder;  ///< For the prompt, if the model was exported as two decoders.
+  std::optional<Engine> first_decoder;  ///< For the prompt, if there are two decoders or two branches of a merged one.
 };
 
 /// Keeps its contexts and its cache from one call to the next. Calls that overlap run one after another.

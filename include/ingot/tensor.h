@@ -64,7 +64,8 @@ class INGOT_API Tensor {
   DType dtype() const { return dtype_; }
   const Extents& shape() const { return shape_; }
   Device device() const { return device_; }
-  void* data() const { return data_.get(); }
+  /// For a cache that a Context has grown in place, the first call waits for the run and makes a dense copy.
+  void* data() const { return source_ ? source_->data() : data_.get(); }
   std::int64_t count() const;
   std::size_t bytes() const { return static_cast<std::size_t>(count()) * size_of(dtype_); }
 
@@ -82,9 +83,17 @@ class INGOT_API Tensor {
   void copy_from(const Tensor& source, const Stream& stream) const;
 
  private:
+  friend class Present;
+  /// Stands in for memory until someone asks for it.
+  struct Source {
+    virtual ~Source() = default;
+    virtual void* data() = 0;
+  };
+
   void* host_data(std::size_t element_size) const;
 
   std::shared_ptr<void> data_;
+  std::shared_ptr<Source> source_;
   DType dtype_ = DType::f32;
   Extents shape_{0};
   Device device_;

@@ -21,8 +21,17 @@ Locked lock(const std::unique_ptr<Context::State>& state) {
   return {*state, std::lock_guard(state->mutex)};
 }
 
+std::optional<std::size_t> input_index(const Engine::State& engine, std::string_view name) {
+  const auto place = engine.places.find(name);
+  if (place == engine.places.end() || place->second >= engine.inputs.size()) return std::nullopt;
+  return place->second;
+}
+
 std::size_t output_index(const Engine::State& engine, std::string_view name) {
-  if (const auto index = index_of(engine.outputs, name)) return *index;
+  if (const auto place = engine.places.find(name);
+      place != engine.places.end() && place->second >= engine.inputs.size())
+    return place->second - engine.inputs.size();
+  if (const auto index = index_of(engine.outputs, name)) return *index;  // It has the name of an input.
   fail(ErrorCode::invalid_argument, "'{}' is not an output. The outputs are {}", name, names_text(engine.outputs));
 }
 
@@ -70,7 +79,7 @@ void check_ready(const Context::State& state, const Stream& stream) {
 /// That which all the caches are bound with, or 0 if none is.
 std::int64_t capacity_of(const Context::State& state) {
   const std::int64_t capacity = state.capacities.empty() ? 0 : std::ranges::max(state.capacities);
-  for (const auto& [input, output, axis, most_rows] : state.engine->plans[state.profile].caches) {
+  for (const auto& [input, output, axis, most_rows, only_appends] : state.engine->plans[state.profile].caches) {
     const Tensor& present = state.outputs[output];
     if (capacity == 0 || axis < 0 ||
         (state.capacities[input] == capacity && present.data() == state.inputs[input].data() &&
@@ -105,7 +114,7 @@ void enqueue_on(Context::State& state, const Stream& stream, Executor& streams, 
 
 std::vector<Tensor> checked_inputs(const Engine::State& engine, int profile, const Tensors& inputs) {
   for (const auto& [name, tensor] : inputs) {
-    if (index_of(engine.inputs, name)) continue;
+    if (input_index(engine, name)) continue;
     fail(ErrorCode::invalid_argument, "'{}' is not an input. The inputs are {}", name, names_text(engine.inputs));
   }
   std::vector<Tensor> ordered;
@@ -177,10 +186,9 @@ void Context::bind(std::string_view name, const Tensor& tensor) {
 void Context::bind_cache(std::string_view past, const Tensor& memory, std::int64_t length) {
   const auto [state, guard] = lock(state_);
   const Engine::State& engine = *state.engine;
-  const std::vector<Cache>& caches = engine.plans[state.profile].caches;
-  const auto cache = std::ranges::find_if(
-      caches, [&](const Cache& each) { return each.axis >= 0 && engine.inputs[each.input].name == past; });
-  if (cache == caches.end())
+  const std::optional<std::size_t> input = input_index(engine, past);
+  const Cache* cache = input ? engine.programs[state.profile]->cache_of_input[*input] : nullptr;
+  if (cache == nullptr || cache->axis < 0)
     fail(ErrorCode::invalid_argument, "'{}' is not among Engine::caches(), so it cannot grow in place", past);
   check_device(engine, past, memory);
   check_output(engine.outputs[cache->output], memory);

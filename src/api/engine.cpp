@@ -73,9 +73,10 @@ std::vector<ShapeRange> Engine::output_shapes(const std::map<std::string, Extent
 std::vector<CacheInfo> Engine::caches(int profile) const {
   state_->check_profile(profile);
   std::vector<CacheInfo> all;
-  for (const auto& [input, output, axis, most_rows] : state_->plans[profile].caches) {
+  for (const auto& [input, output, axis, most_rows, only_appends] : state_->plans[profile].caches) {
     if (axis >= 0)
-      all.push_back({state_->inputs[input].name, state_->model.graph.outputs[output].name, axis, most_rows});
+      all.push_back(
+          {state_->inputs[input].name, state_->model.graph.outputs[output].name, axis, most_rows, only_appends});
   }
   return all;
 }

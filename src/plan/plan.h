@@ -76,7 +76,8 @@ struct Cache {
   /// are always dense.
   int axis = -1;
   std::int64_t most_rows = 0;  ///< The largest capacity.
-  INGOT_FIELDS("cache", input, output, axis, most_rows)
+  bool only_appends = false;   ///< Whatever the data, the output starts with all of the input.
+  INGOT_FIELDS("cache", input, output, axis, most_rows, only_appends)
 };
 
 /// The id of the symbol for the capacity of a plan's caches. It is 0 unless they grow in place.

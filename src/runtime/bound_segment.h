@@ -7,7 +7,7 @@
 
 namespace ingot {
 
-/// A kernel bound to some values of its own symbols. Every step and set of shapes that has those shares it.
+/// A kernel bound to some values of its deciding_sizes(). Every step and set of shapes that has those shares it.
 struct KernelBinding {
   std::vector<std::int64_t> values;
   std::shared_ptr<const Bindings> symbols;

@@ -65,17 +65,23 @@ void Frame::run(std::span<const Tensor> inputs, std::span<const Tensor> destinat
   }
 
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
-    const auto& [own, destination, shape] = outputs_[i];
+    const auto& [own, destination, shape, spare] = outputs_[i];
     if (destination.data() == nullptr || is_aligned(destination.data())) continue;
     state_.copy(destination.data(), own.memory.get(), bytes_of(destination.dtype(), shape));
   }
 }
 
+// A present that someone holds, or that comes back as the past, stays where it is. The next goes to other memory.
+void Frame::keep_present(const Cache& cache, const Tensor& past) {
+  auto& [own, destination, shape, spare] = outputs_[cache.output];
+  const auto is_held = [this](const Reserve& reserve) { return !state_.has_graphs() && is_shared(reserve.memory); };
+  if (own.memory && (past.data() == own.memory.get() || is_held(own))) std::swap(own, spare);
+  if (is_held(own)) state_.retire(std::exchange(own, {}).memory);
+}
+
 void Frame::place_inputs(std::span<const Tensor> inputs) {
-  // A present that comes back as the past stays where it is, and the next one goes to the other of two memories.
-  for (const auto& [input, output, axis, most_rows] : program_.plan.caches) {
-    Reserve& own = outputs_[output].own;
-    if (axis >= 0 && own.memory && inputs[input].data() == own.memory.get()) std::swap(own, staged_inputs_[input]);
+  for (const Cache& cache : program_.plan.caches) {
+    if (cache.axis >= 0 && !has_capacity(cache)) keep_present(cache, inputs[cache.input]);
   }
   find_written_memory();
   for (const auto& [buffer, index] : inputs_) {
@@ -96,7 +102,7 @@ void Frame::find_written_memory() {
     const auto begin = reinterpret_cast<std::uintptr_t>(data);
     if (data != nullptr) written_.emplace_back(begin, begin + bytes);
   };
-  for (const auto& [own, destination, shape] : outputs_) {
+  for (const auto& [own, destination, shape, spare] : outputs_) {
     add(own.memory.get(), own.bytes);
     add(destination.data(), destination.bytes());
   }
@@ -113,10 +119,10 @@ bool Frame::overlaps_an_output(const Tensor& input) const {
 }
 
 bool Frame::is_in_place(int index, const Tensor& input) const {
-  const auto cache = std::ranges::find(program_.plan.caches, index, &Cache::input);
-  if (cache == program_.plan.caches.end()) return false;
+  const Cache* cache = program_.cache_of_input[index];
+  if (cache == nullptr) return false;
   const Tensor& destination = outputs_[cache->output].destination;
-  return destination.data() == input.data() && (has_capacity(*cache) || destination.shape() == input.shape());
+  return has_capacity(*cache) || (destination.data() == input.data() && destination.shape() == input.shape());
 }
 
 BoundSegment& Frame::bind(const Segment& segment, SegmentState& own) {
@@ -147,10 +153,10 @@ void Frame::place_output(int buffer, const Extents& shape) {
 }
 
 Tensor Frame::output(std::size_t index) const {
-  const auto& [own, destination, shape] = outputs_[index];
+  const auto& [own, destination, shape, spare] = outputs_[index];
   const DType dtype = program_.plan.outputs[index].dtype;
-  const auto cache = std::ranges::find(program_.plan.caches, static_cast<int>(index), &Cache::output);
-  if (cache != program_.plan.caches.end() && has_capacity(*cache)) return destination;
+  if (const Cache* cache = program_.cache_of_output[index]; cache != nullptr && has_capacity(*cache))
+    return destination;
   if (destination.data() == nullptr) return Tensor::borrow(own.memory.get(), dtype, shape, state_.device, own.memory);
   return Tensor::borrow(destination.data(), dtype, shape, state_.device, std::make_shared<Tensor>(destination));
 }

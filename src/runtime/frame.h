@@ -48,9 +48,11 @@ class Frame {
     Reserve own;
     Tensor destination;  // Without memory if there is none.
     Extents shape;
+    Reserve spare;  // It takes turns with `own`, for a present.
   };
 
   // frame.cpp
+  void keep_present(const Cache& cache, const Tensor& past);
   void place_inputs(std::span<const Tensor> inputs);
   void find_written_memory();
   bool overlaps_an_output(const Tensor& input) const;

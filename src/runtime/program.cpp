@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "plan/text.h"
 #include "plan/variant.h"
+#include "runtime/deciding_sizes.h"
 #include "runtime/loading.h"
 
 namespace ingot {
@@ -91,7 +92,7 @@ void write_formulas(const Plan& plan, Segment& segment) {
   std::map<int, std::vector<Formula>> by_routine;
   for (int step = segment.begin; step < segment.end; ++step) {
     const auto [symbols, is_new] = by_routine.try_emplace(plan.steps[step].routine);
-    if (is_new) symbols->second = add(symbols_of(plan.routines[symbols->first].task));
+    if (is_new) symbols->second = add(deciding_sizes(plan.routines[symbols->first].task));
     if (plan.steps[step].bypassed > 0)
       segment.bypass_conditions.push_back(segment.formulas.add(plan.steps[step].condition));
     segment.step_symbols.push_back(symbols->second);
@@ -113,6 +114,11 @@ std::unique_ptr<Program> load_program(const Plan& plan, Executor& executor, cons
   for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
     program->inputs.add(plan.inputs[i].shape, fmt::format("input '{}' has shape", program->input_names[i]), scope, 0);
   }
+
+  program->cache_of_input.resize(plan.inputs.size());
+  program->cache_of_output.resize(plan.outputs.size());
+  for (const Cache& cache : plan.caches)
+    program->cache_of_input.at(cache.input) = program->cache_of_output.at(cache.output) = &cache;
 
   std::vector<Segment>& segments = program->segments;
   segments.emplace_back();

@@ -34,7 +34,7 @@ struct Segment {
   std::vector<Formula> conditions;  ///< Of each check.
   std::vector<std::vector<Formula>> scratch_shapes, output_shapes;
   std::vector<Formula> bypass_conditions;          ///< In the order of their steps.
-  std::vector<std::vector<Formula>> step_symbols;  ///< Of each kernel step.
+  std::vector<std::vector<Formula>> step_symbols;  ///< The deciding_sizes() of each kernel step.
   std::vector<Formula> step_sizes;                 ///< The problem_size() of each that has variants.
 };
 
@@ -60,6 +60,7 @@ struct Program {
   Allocator allocator;                                 ///< Of its weights, and by default of its contexts' memory.
   std::vector<std::string> input_names, output_names;  ///< For errors. A body names only its inputs.
   Signature inputs;
+  std::vector<const Cache*> cache_of_input, cache_of_output;  ///< Null for a port that is none.
   std::vector<Segment> segments;
   std::vector<StepOrder> order;
   std::vector<Lifetime> lifetimes;

@@ -14,6 +14,13 @@ struct Reserve {
   std::size_t bytes = 0;
 };
 
+/// Whether anyone else holds it. If not, all that other threads did with it has happened before the return.
+template <class T>
+bool is_shared(const std::shared_ptr<T>& owner) {
+  // Reading the count alone would order nothing, and changing it does.
+  return std::shared_ptr<T>(owner).use_count() > 2;
+}
+
 /// What a context's plan and the plans nested in it share while they run.
 struct RunState {
   Executor& executor;
@@ -31,6 +38,8 @@ struct RunState {
   Reserve pinned;               ///< Of the host, for sizes and conditions that are read back.
   std::vector<void*> operands;  ///< Of the step that is being launched; here only to save allocating it.
 
+  /// Whether a graph of the caller's may write to the context's memory at any time.
+  bool has_graphs() const { return capturing || !captured.empty(); }
   /// Notes that this run's work uses `resource`.
   void use(const std::shared_ptr<void>& resource);
   /// Releases `resource` once no queued work can be using it.

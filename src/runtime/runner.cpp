@@ -7,18 +7,27 @@
 #include "runtime/range.h"
 
 namespace ingot {
+namespace {
+
+std::shared_ptr<void> untimed_event(Executor& executor) {
+  const auto entered = executor.enter();
+  return executor.create_event(false);
+}
+
+}  // namespace
 
 Runner::Runner(const Program& program, Device device, int threads, std::function<bool()> keep_going,
                const Allocator& allocator)
     : program_(program),
+      finished_(untimed_event(program.executor)),
       state_{program.executor, device, threads, std::move(keep_going), allocator ? allocator : program.allocator},
-      frame_(program, state_) {
+      frame_(program, state_),
+      caches_(program, state_, finished_) {
   Executor& executor = program.executor;
   const auto entered = executor.enter();
   faults_ = executor.allocate_pinned(program.fault_steps.size() * sizeof(Fault));
   state_.faults = static_cast<Fault*>(faults_.get());
   std::fill_n(state_.faults, program.fault_steps.size(), Fault());
-  finished_ = executor.create_event(false);
   own_stream_ = executor.create_stream();
   seed(0);
 }
@@ -57,13 +66,12 @@ void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<co
   const auto entered = executor.enter();
   const Range range(executor, "ingot::enqueue");
   has_outputs_ = false;
-  if (!program_.plan.caches.empty()) state_.symbols[kCapacity] = capacity;
   state_.stream = stream;
   state_.capturing = executor.is_capturing(stream);
   if (state_.capturing) {
     // Nothing runs now, and it is for the caller to order the launches of their graph.
     refuse_capture_of_host_steps();
-    frame_.run(inputs, destinations);
+    queue(inputs, destinations, nullptr, capacity);
     has_outputs_ = true;
     return;
   }
@@ -71,7 +79,7 @@ void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<co
   // Even an equal handle may be another stream: a per-thread default, or a new one in an old one's place.
   if (queued_) executor.wait(finished_.get(), stream);
   try {
-    frame_.run(inputs, destinations, observer);
+    queue(inputs, destinations, observer, capacity);
   } catch (...) {
     // Leave nothing in flight. A bad index, if there was one, is the likelier cause and is reported instead.
     executor.synchronize(stream);
@@ -80,6 +88,17 @@ void Runner::enqueue(Handle stream, std::span<const Tensor> inputs, std::span<co
   }
   executor.record(finished_.get(), stream);
   queued_ = has_outputs_ = true;
+}
+
+void Runner::queue(std::span<const Tensor> inputs, std::span<const Tensor> destinations, Observer* observer,
+                   std::int64_t capacity) {
+  if (const GrowingCaches::Arguments* roomy = caches_.arrange(inputs, destinations)) {
+    inputs = roomy->inputs;
+    destinations = roomy->destinations;
+    capacity = roomy->capacity;
+  }
+  if (!program_.plan.caches.empty()) state_.symbols[kCapacity] = capacity;
+  frame_.run(inputs, destinations, observer);
 }
 
 void Runner::refuse_capture_of_host_steps() const {
@@ -113,18 +132,26 @@ std::vector<Tensor> Runner::run(std::span<const Tensor> inputs, Observer* observ
   const auto entered = program_.executor.enter();
   enqueue(own_stream_.get(), inputs, {}, observer);
   wait();
+  const bool is_on_host = state_.device == Device::cpu();
   std::vector<Tensor> results;
   for (std::size_t i = 0; i < program_.plan.outputs.size(); ++i) {
-    const Tensor output = frame_.output(i);
-    state_.copy(results.emplace_back(output.dtype(), output.shape()).data(), output.data(), output.bytes());
+    const std::optional<Tensor> grown = caches_.grown(i);
+    if (grown && is_on_host) {
+      results.push_back(*grown);  // Its bytes will be a copy of its own.
+      continue;
+    }
+    const Tensor output = grown ? *grown : frame_.output(i), copy(output.dtype(), output.shape());
+    state_.copy(copy.data(), output.data(), output.bytes());
+    results.push_back(is_on_host ? caches_.marked(i, copy) : copy);
   }
   program_.executor.synchronize(own_stream_.get());
   return results;
 }
 
-Tensor Runner::output(std::size_t index) const {
+Tensor Runner::output(std::size_t index) {
   if (!has_outputs_) fail(ErrorCode::invalid_argument, "there are no outputs until an enqueue has succeeded");
-  return frame_.output(index);
+  if (std::optional<Tensor> grown = caches_.grown(index)) return *grown;
+  return caches_.marked(index, frame_.output(index));
 }
 
 }  // namespace ingot

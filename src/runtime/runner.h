@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/frame.h"
+#include "runtime/growing_caches.h"
 
 namespace ingot {
 
@@ -20,7 +21,7 @@ class Runner {
   ~Runner();
 
   /// The arguments are as for Frame::run(). With a `capacity`, each cache that has an axis must start at its
-  /// destination, which has so many rows.
+  /// destination, which has so many rows. Without one, presents that come back as pasts grow in place.
   void enqueue(Handle stream, std::span<const Tensor> inputs, std::span<const Tensor> destinations = {},
                Observer* observer = nullptr, std::int64_t capacity = 0);
   /// Waits for the last run, and throws if any since the last wait met an index out of range.
@@ -38,19 +39,22 @@ class Runner {
   bool was_captured() const { return !state_.captured.empty(); }
 
   /// Throws unless the last enqueue succeeded.
-  Tensor output(std::size_t index) const;
+  Tensor output(std::size_t index);
   std::size_t arena_bytes() const { return frame_.arena_bytes(); }
   /// For when the ranges of the plan's variants have changed. Nothing may be in flight.
   void forget_shapes() { frame_.forget_shapes(); }
 
  private:
   void finish();
+  void queue(std::span<const Tensor> inputs, std::span<const Tensor> destinations, Observer* observer,
+             std::int64_t capacity);
   void refuse_capture_of_host_steps() const;
 
   const Program& program_;
   std::shared_ptr<void> faults_, finished_, own_stream_;
   RunState state_;
   Frame frame_;
+  GrowingCaches caches_;
   bool queued_ = false;  // `finished_` has been recorded.
   bool has_outputs_ = false;
 };

@@ -48,7 +48,7 @@ std::vector<Cache> find_caches(const Analysis& analysis) {
     const auto index = static_cast<int>(output - graph.outputs.begin());
     const std::optional<int> axis = growing_axis(graph.type(past), node.results[0]);
     if (!axis || std::ranges::count(caches, index, &Cache::output) > 0) continue;
-    caches.push_back({input, index, *axis});
+    caches.push_back({.input = input, .output = index, .axis = *axis, .only_appends = is<op::Concat>(node.op)});
     if (*axis >= 0) most_rows = std::max(most_rows, node.results[0].shape[*axis].range().max);
   }
   for (Cache& cache : caches) cache.most_rows = most_rows;

@@ -2,6 +2,7 @@
 
 #include "cuda/device/driver.h"
 #include "runtime/modules.h"
+#include "support/cache_suite.h"
 #include "support/context_suite.h"
 
 namespace ingot::test {

@@ -49,68 +49,6 @@ TEST_P(ContextTest, RunsAtAnyShape) {
   for (const int batch : {3, 0, 70, 1, 3}) check_run(context, layer_, {floats({batch, 32}, batch)});
 }
 
-/// y = attention of x [2, 2, n, 16] over itself after `past`, which comes back as `present`.
-inline Graph cached_attention_graph() {
-  Graph graph;
-  Builder b(graph);
-  const Value x = b.input("x", {DType::f16, {2, 2, Expr::symbol(0), 16}});
-  const Value present = b.concat({b.input("past", {DType::f16, {2, 2, Expr::symbol(1), 16}}), x}, 2);
-  b.output("y", b.attention(x, present, present, std::nullopt, {.scale = 0.25}));
-  b.output("present", present);
-  return graph;
-}
-
-TEST_P(ContextTest, ACacheMayGrowInPlace) {
-  constexpr std::int64_t kRoom = 50;
-  const Engine engine = engine_of(cached_attention_graph(), device());
-  ASSERT_EQ(engine.caches().size(), 1);
-  EXPECT_EQ(engine.caches()[0].present, "present");
-  Context in_place = engine.context(), dense = engine.context();
-  const Stream stream(device());
-  const Tensor memory(DType::f16, {2, 2, kRoom, 16}, device());
-  const auto values = [](const Tensor& tensor) { return elements(tensor.to(Device::cpu()).to(DType::f32)); };
-  Tensor past(DType::f16, {2, 2, 0, 16});
-  for (const int count : {37, 1, 1, 1, 1, 2, 6, 1}) {
-    const Tensor x = floats({2, 2, count, 16}, past.shape()[2]).to(DType::f16);
-    in_place.bind("x", x.to(device()));
-    in_place.bind_cache("past", memory, past.shape()[2]);
-    in_place.enqueue(stream);
-    in_place.wait();
-    const Tensors expected = dense.run({{"x", x}, {"past", past}});
-    EXPECT_EQ(values(in_place.output("y")), values(expected.at("y")));
-    past = expected.at("present");
-  }
-  EXPECT_EQ(values(in_place.output("present")), values(past));
-
-  constexpr ErrorCode kMistake = ErrorCode::invalid_argument;
-  in_place.bind_cache("past", memory, kRoom);
-  EXPECT_THAT([&] { in_place.enqueue(stream); }, fails(kMistake, "[2, 2, 51, 16]", "[2, 2, 50, 16]"));
-  EXPECT_THAT([&] { in_place.bind_cache("past", memory, 51); }, fails(kMistake, "capacity cannot be 50"));
-  EXPECT_THAT([&] { in_place.bind_cache("x", memory, 1); }, fails(kMistake, "cannot grow in place"));
-  in_place.unbind("present");
-  EXPECT_THAT([&] { in_place.enqueue(stream); }, fails(kMistake, "'past' is not"));
-  EXPECT_EQ(values(memory), values(past));
-}
-
-TEST_P(ContextTest, APresentThatIsFedBackOutlastsTheNextRun) {
-  const Engine engine = engine_of(cached_attention_graph(), device());
-  Context fed_back = engine.context(), dense = engine.context();
-  const Stream stream(device());
-  const auto values = [](const Tensor& tensor) { return elements(tensor.to(Device::cpu()).to(DType::f32)); };
-  Tensor expected(DType::f16, {2, 2, 0, 16}), past = expected.to(device());
-  for (const int count : {37, 1, 1, 1, 30, 1}) {
-    const Tensor x = floats({2, 2, count, 16}, past.shape()[2]).to(DType::f16);
-    fed_back.bind("x", x.to(device()));
-    fed_back.bind("past", past);
-    fed_back.enqueue(stream);
-    fed_back.wait();
-    EXPECT_EQ(values(past), values(expected));
-    expected = dense.run({{"x", x}, {"past", expected}}).at("present");
-    past = fed_back.output("present");
-    EXPECT_EQ(values(past), values(expected));
-  }
-}
-
 TEST_P(ContextTest, ManyBranchesGiveTheSameResultEveryTime) {
   Graph graph;
   Builder b(graph);

@@ -1,3 +1,4 @@
+#include "support/cache_suite.h"
 #include "support/context_suite.h"
 
 namespace ingot::test {

@@ -52,6 +52,21 @@ TEST(Runner, AShapeThatComesTwiceInARowGetsAGraph) {
   EXPECT_EQ(device.captures, 1);
 }
 
+TEST(Runner, AKernelIsNotBoundAgainForASymbolThatLeavesItsSizesAlone) {
+  Graph graph;
+  Builder b(graph);
+  const Value x = b.input("a", {DType::f32, {6}});
+  b.output("y", -b.slice(x, 0, 0, min(b.input("b", {DType::f32, {Expr::symbol(0)}}).dim(0), 4)));
+  FakeDevice device;
+  Loaded loaded(device, graph);
+  std::vector<int> binds;
+  for (const int length : {4, 5, 9, 3, 7}) {
+    loaded.check({floats({6}, length), floats({length})});
+    binds.push_back(device.binds);
+  }
+  EXPECT_THAT(binds, testing::ElementsAre(1, 1, 1, 2, 3));
+}
+
 TEST(Runner, ALoopBindsItsBodyOnceForEachShape) {
   FakeDevice device;
   Loaded loaded(device, loop_graph());
@@ -98,6 +113,53 @@ TEST(Runner, KeepsTheMemoryThatTheCallersGraphUses) {
   const std::size_t idle = other.live_bytes();
   uncaptured.check({floats({64, 32})});
   EXPECT_EQ(device.live_bytes(), other.live_bytes() + small - idle);
+}
+
+/// The first input with the second after it.
+Graph appending_graph() {
+  Graph graph;
+  Builder b(graph);
+  const Value past = b.input("a", {DType::f32, {2, Expr::symbol(0), 4}});
+  b.output("y", b.concat({past, b.input("b", {DType::f32, {2, 1, 4}})}, 1));
+  return graph;
+}
+
+Tensor appended(Loaded& loaded, const Tensor& past) {
+  loaded.runner.enqueue(nullptr, std::vector{past, floats({2, 1, 4})});
+  return loaded.runner.output(0);
+}
+
+TEST(Runner, ACacheThatIsFedBackIsNeitherAllocatedNorCopied) {
+  FakeDevice device;
+  Loaded loaded(device, appending_graph());
+  std::vector<Tensor> held{floats({2, 3, 4})};
+  for (int step = 0; step < 2; ++step) held.push_back(appended(loaded, held.back()));
+  const int allocations = device.allocations, launches = device.launches;
+  for (int step = 0; step < 100; ++step) held.push_back(appended(loaded, held.back()));
+  EXPECT_EQ(device.allocations, allocations);
+  EXPECT_EQ(device.launches - launches, 100);
+}
+
+TEST(Runner, GoingBackToOnePastAllocatesNothingOnceWarm) {
+  FakeDevice device;
+  Loaded loaded(device, appending_graph());
+  Tensor past = floats({2, 3, 4}), last;
+  for (int generation = 0; generation < 4; ++generation, past = last) {
+    for (int run = 0; run < 5; ++run) last = appended(loaded, past);
+    const int allocations = device.allocations;
+    for (int run = 0; run < 5; ++run) last = appended(loaded, past);
+    EXPECT_EQ(device.allocations, allocations) << generation;
+  }
+}
+
+TEST(Runner, APresentStaysWhereACapturedRunWritesIt) {
+  FakeDevice device;
+  Loaded loaded(device, appending_graph());
+  const Tensor past = appended(loaded, appended(loaded, floats({2, 3, 4})));
+  device.caller_is_capturing = true;
+  const Tensor captured = appended(loaded, past);
+  device.caller_is_capturing = false;
+  EXPECT_EQ(appended(loaded, past).data(), captured.data());
 }
 
 TEST(Runner, NamesTheNodeThatPreventsCapture) {
