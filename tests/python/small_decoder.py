@@ -35,6 +35,23 @@ def decoder(head=HEAD, more_inputs="", last="logits = MatMul(merged, head)"):
     return model_of(text, table=TABLE, places=PLACES, head=head, one=np.array([1]))
 
 
+def merged_decoder():
+    """In Optimum's form. The prompt's branch ignores the past."""
+    branches = [
+        BODY.replace('"present.0.key"', "longer").replace('"past_key_values.0.key"', past)
+        + "scores = MatMul(merged, head)"
+        for past in ('"past_key_values.0.key"', "nothing")
+    ]
+    text = f"""(int64[B, L] input_ids, int64[B, L] position_ids, {CACHE}, bool[1] use_cache_branch)
+        => (float[B, L, 32] logits, float[B, 1, T, 32] "present.0.key") {{
+        logits, "present.0.key" = If(use_cache_branch) <
+            then_branch = later () => (scores, longer) {{ {branches[0]} }},
+            else_branch = first () => (scores, longer) {{
+                nothing = Slice("past_key_values.0.key", zero, zero, two) {branches[1]} }}> }}"""
+    numbers = {name: np.array([value]) for value, name in enumerate(("zero", "one", "two"))}
+    return model_of(text, table=TABLE, places=PLACES, head=HEAD, **numbers)
+
+
 def scores_after(tokens, shift=0):
     x = TABLE[tokens] + PLACES[: len(tokens)]
     weights = np.exp(x @ x[-1] / 32**0.5)

@@ -18,6 +18,7 @@ from small_decoder import (
     WORDS,
     decoder,
     greedy,
+    merged_decoder,
     model_of,
     scores_after,
     write_model,
@@ -75,6 +76,32 @@ def test_a_cache_outgrows_its_first_room(files):
             assert (
                 token == (-np.einsum("ht,thd->hd", weights / weights.sum(1, keepdims=True), x).ravel() @ HEAD).argmax()
             )
+
+
+@pytest.mark.parametrize("engine_cache", [True, False])
+def test_each_branch_of_a_merged_decoder_gets_an_engine(tmp_path, monkeypatch, engine_cache):
+    onnx.save(merged_decoder(), tmp_path / "decoder_model_merged.onnx")
+    engines, build = [], ingot.Engine.build
+    monkeypatch.setattr(ingot.Engine, "build", lambda *a, **k: engines.append(build(*a, **k)) or engines[-1])
+    generator = ingot.Generator.load(tmp_path, effort=0, tf32=False, engine_cache=engine_cache and tmp_path / "kept")
+    assert [len(engine._core.caches(0)) for engine in engines] == [1, 0]
+    whole = ingot.Generator(build(merged_decoder(), effort=0, tf32=False))
+    prompts = [[3, 4, 5], [9, 1]]
+    for each in generator, whole:
+        assert each.generate(prompts, max_tokens=12) == [greedy(prompt, 12) for prompt in prompts]
+
+
+def test_a_cache_whose_old_rows_may_be_overwritten_is_not_shared():
+    context = grouped_decoder().context()
+    feed = {f"past_key_values.0.{part}": np.zeros((1, 2, 0, 16), np.float32) for part in ("key", "value")}
+    held = []
+    for total, seen in (3, 3), (4, 4), (5, 5), (6, 2):
+        tokens = np.arange(total - feed["past_key_values.0.key"].shape[2])[None] + total
+        outputs = context.run({"input_ids": tokens, "attention_mask": (np.arange(total)[None] < seen) * 1, **feed})
+        feed = {name: outputs[name.replace("past_key_values", "present")] for name in feed}
+        held += [(each, each.copy()) for each in feed.values()]
+    for present, copy in held:
+        np.testing.assert_array_equal(present, copy)
 
 
 def test_a_cache_of_fixed_length_may_be_its_own_output():

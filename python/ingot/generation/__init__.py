@@ -44,7 +44,10 @@ class Generator:
         variant: the end of the files' names, such as "q4" for model_q4.onnx.
         """
         files = ModelFiles.find(model, variant)
-        engines = {role: Engine.build(file, **{"engine_cache": True, **build}) for role, file in files.models.items()}
+        engines = {}
+        for role, (file, fixed) in files.builds().items():
+            weights = {**(build.get("weights") or {}), **fixed}
+            engines[role] = Engine.build(file, **{"engine_cache": True, **build, "weights": weights})
         return Generator(**engines, folder=files.folder)
 
     def generate(

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ingot.errors import ArgumentError, FileError
 
 _LAYOUTS = (
@@ -41,6 +43,17 @@ class ModelFiles(NamedTuple):
         else:
             raise FileError(f"'{model}' is no file or folder, and no name such as OWNER/MODEL")
         return ModelFiles(path, {role: path / name for role, name in chosen.items()})
+
+    def builds(self) -> dict[str, tuple[Path, dict[str, Any]]]:
+        """Each engine's file, and the inputs that are fixed in it.
+
+        A merged decoder gives an engine for each branch, since a cache that an If makes cannot grow in place.
+        """
+        builds: dict[str, tuple[Path, dict[str, Any]]] = {role: (file, {}) for role, file in self.models.items()}
+        if "merged" in (decoder := self.models["decoder"]).name:
+            for role, has_past in ("first_decoder", False), ("decoder", True):
+                builds[role] = decoder, {"use_cache_branch": np.array([has_past])}
+        return builds
 
 
 def _models_in(folder: Path) -> list[str]:
