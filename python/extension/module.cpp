@@ -120,6 +120,13 @@ std::vector<Shapes> profiles_of(const Engine& engine) {
   return profiles;
 }
 
+nb::list caches_of(const Engine& engine, int profile) {
+  nb::list caches;
+  for (const auto& [past, present, axis, most_rows, only_appends] : engine.caches(profile))
+    caches.append(nb::make_tuple(past, present, axis, most_rows, only_appends));
+  return caches;
+}
+
 nb::tuple verify(const Engine& engine, const nb::dict& arrays, const std::optional<Source>& source, int profile) {
   const Tensors inputs = finished_tensors_of(arrays);
   const Verification result =
@@ -200,6 +207,7 @@ void define(nb::module_& module) {
       .def("profiles", profiles_of)
       .def("metadata", &Engine::metadata)
       .def("quantisation", [](const Engine& engine) { return tuple_of(engine.quantisation()); })
+      .def("caches", caches_of)
       .def("rows_are_independent", &Engine::rows_are_independent, Unlocked())
       .def("layer_info", &Engine::layer_info)
       .def("explain", [](const Engine& engine, int profile) { return text_of(engine.explain(profile)); })

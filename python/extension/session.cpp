@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -42,7 +43,20 @@ void bind_inputs(Context& context, const Engine& engine, const Tensors& inputs) 
 }  // namespace
 
 Session::Session(const Engine& engine, const ContextOptions& options)
-    : engine_(engine), options_(options), context_(engine.context(options)) {}
+    : engine_(engine), options_(options), caches_(engine.caches(options.profile)), context_(engine.context(options)) {}
+
+Session::Feed Session::feed_of(const nb::dict& arrays, const Lengths& lengths) const {
+  Feed feed{tensors_of(arrays), {}};
+  if (lengths.empty()) return feed;
+  for (const CacheInfo& cache : caches_) {
+    Tensor& past = feed.inputs.at(cache.past);
+    Extents shape = past.shape();
+    shape.at(cache.axis) = lengths.at(cache.past);
+    feed.rooms[cache.present] = past;
+    past = Tensor::borrow(past.data(), past.dtype(), shape, past.device(), std::make_shared<Tensor>(past));
+  }
+  return feed;
+}
 
 Session::Shapes Session::output_shapes(const Tensors& inputs) {
   std::vector<Extents> key;
@@ -65,19 +79,23 @@ Session::Shapes Session::output_shapes(const Tensors& inputs) {
   return known_shapes_[key] = std::move(shapes);
 }
 
-Tensors Session::launch(const Tensors& inputs, const Destinations& destinations, const Stream& stream, bool wait) {
+Tensors Session::launch(const Feed& feed, const Destinations& destinations, const Stream& stream, bool wait) {
   const std::lock_guard lock(mutex_);
   const std::span<const TensorInfo> outputs = engine_.outputs();
   context_.check();
-  bind_inputs(context_, engine_, inputs);
+  bind_inputs(context_, engine_, feed.inputs);
   for (std::size_t i = 0; i < outputs.size(); ++i)
     destinations[i] ? context_.bind(outputs[i].name, unowned(*destinations[i])) : context_.unbind(outputs[i].name);
+  for (const CacheInfo& cache : caches_) {
+    if (const auto room = feed.rooms.find(cache.present); room != feed.rooms.end())
+      context_.bind_cache(cache.past, unowned(room->second), feed.inputs.at(cache.past).shape()[cache.axis]);
+  }
   context_.enqueue(stream);
   if (wait) context_.wait();
 
   Tensors copies;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (destinations[i]) continue;
+    if (destinations[i] || feed.rooms.contains(outputs[i].name)) continue;
     const Tensor output = context_.output(outputs[i].name);
     (copies[outputs[i].name] = Tensor(output.dtype(), output.shape(), output.device())).copy_from(output, stream);
   }
@@ -85,8 +103,9 @@ Tensors Session::launch(const Tensors& inputs, const Destinations& destinations,
   return copies;
 }
 
-nb::dict Session::run(const nb::dict& arrays) {
-  const Tensors inputs = tensors_of(arrays);
+nb::dict Session::run(const nb::dict& arrays, const Lengths& lengths) {
+  const Feed feed = feed_of(arrays, lengths);
+  const Tensors& inputs = feed.inputs;
   const Device device = engine_.device();
   if (std::ranges::none_of(inputs, [&](const auto& input) { return input.second.device() == device; })) {
     return export_all(without_gil([&] {
@@ -100,31 +119,34 @@ nb::dict Session::run(const nb::dict& arrays) {
     Tensors outputs;
     for (std::size_t i = 0; i < shapes.size(); ++i) {
       const TensorInfo& output = engine_.outputs()[i];
-      if (shapes[i]) destinations[i] = outputs[output.name] = Tensor(output.dtype, *shapes[i], device);
+      if (shapes[i] && !feed.rooms.contains(output.name))
+        destinations[i] = outputs[output.name] = Tensor(output.dtype, *shapes[i], device);
     }
     // DLPack has ordered the inputs before the default stream.
-    outputs.merge(launch(inputs, destinations, Stream::borrow(device, nullptr), true));
+    outputs.merge(launch(feed, destinations, Stream::borrow(device, nullptr), true));
     return outputs;
   }));
 }
 
-nb::dict Session::enqueue(const nb::dict& arrays, std::uintptr_t stream, const nb::callable& allocate) {
-  const Tensors inputs = tensors_of(arrays);
-  const Shapes shapes = output_shapes(inputs);
+nb::dict Session::enqueue(const nb::dict& arrays, const Lengths& lengths, std::uintptr_t stream,
+                          const nb::callable& allocate) {
+  const Feed feed = feed_of(arrays, lengths);
+  const Shapes shapes = output_shapes(feed.inputs);
   Destinations destinations(shapes.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const auto& [name, dtype, declared] = engine_.outputs()[i];
-    if (shapes[i]) destinations[i] = view_of(import_array(allocate(name, *shapes[i], type_name(dtype)), name), name);
+    if (shapes[i] && !feed.rooms.contains(name))
+      destinations[i] = view_of(import_array(allocate(name, *shapes[i], type_name(dtype)), name), name);
   }
   return export_all(without_gil([&] {
-    return launch(inputs, destinations, Stream::borrow(engine_.device(), reinterpret_cast<void*>(stream)), false);
+    return launch(feed, destinations, Stream::borrow(engine_.device(), reinterpret_cast<void*>(stream)), false);
   }));
 }
 
 nb::dict Session::enqueue_into(const nb::dict& arrays, std::uintptr_t stream, const nb::dict& outputs) {
-  const Tensors inputs = tensors_of(arrays);
+  const Feed feed = feed_of(arrays, {});
   Tensors given = tensors_of(outputs);
-  const Shapes shapes = output_shapes(inputs);
+  const Shapes shapes = output_shapes(feed.inputs);
   Destinations destinations(shapes.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const std::string& name = engine_.outputs()[i].name;
@@ -137,7 +159,7 @@ nb::dict Session::enqueue_into(const nb::dict& arrays, std::uintptr_t stream, co
   }
   if (!given.empty()) refuse_output(given.begin()->first, "is not in the model");
   return export_all(without_gil([&] {
-    return launch(inputs, destinations, Stream::borrow(engine_.device(), reinterpret_cast<void*>(stream)), false);
+    return launch(feed, destinations, Stream::borrow(engine_.device(), reinterpret_cast<void*>(stream)), false);
   }));
 }
 

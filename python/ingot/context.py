@@ -15,6 +15,7 @@ from ingot._arrays import (
     library_of,
     stream_handle,
 )
+from ingot._caches import GrowingCaches
 from ingot.errors import ArgumentError
 
 
@@ -36,8 +37,9 @@ class Context:
     Any thread may use it; calls that overlap run one after another. Use one context for each concurrent request.
     """
 
-    def __init__(self, engine: _core.Engine, profile: int, threads: int) -> None:
+    def __init__(self, engine: _core.Engine, profile: int, threads: int, grow_caches: bool) -> None:
         self._session = _core.Session(engine, profile, threads)
+        self._caches = GrowingCaches(engine, profile, grow_caches)
         self._output_types = {name: dtype for name, dtype, _ in engine.outputs()}
         self._sequence_ports = engine.inputs() if _sequences.names_of_sequences(engine.inputs()) else []
         self._sequence_outputs = _sequences.names_of_sequences(engine.outputs())
@@ -48,6 +50,8 @@ class Context:
         With PyTorch's CUDA tensors the run is queued on PyTorch's current stream, like any of its own operations, and
         an index out of range is reported by wait() or a later run. With all other arrays it has finished on return.
         Ctrl-C stops a Loop between two trips. A sequence is a list of arrays.
+
+        If a decoder's presents come back as its pasts, the next presents are longer views of the same memory.
         """
         if self._sequence_ports:
             inputs = _sequences.pack(by_name(inputs), self._sequence_ports)
@@ -71,8 +75,7 @@ class Context:
 
     def output_shapes(self, inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
         """Those of the arrays that enqueue() needs for these inputs."""
-        shapes = zip(self._output_types, self._session.output_shapes(export_all(by_name(inputs))), strict=True)
-        return {name: tuple(shape) for name, shape in shapes if shape is not None}
+        return self._output_shapes(by_name(inputs), {})
 
     def wait(self) -> None:
         """Waits for the runs that were queued, and raises if their data held an index out of range."""
@@ -88,21 +91,38 @@ class Context:
         return self._session.memory_bytes()
 
     def _run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        library = NUMPY
+        library, on_gpu = NUMPY, None
         for array in by_name(inputs).values():
             candidate = library_of(array)
             if candidate.is_torch and array.is_cuda:
-                return self._enqueue(inputs, array)
+                library, on_gpu = candidate, array
+                break
             if library is NUMPY:
                 library = candidate
         if library is NUMPY:
             self._check_numpy_has_types()
-        results = self._session.run(export_all(inputs))
-        return {name: library.adopt(results[name]) for name in self._output_types}
 
-    def _enqueue(self, inputs: Mapping[str, Any], like: Any) -> dict[str, Any]:
-        torch = sys.modules["torch"]
         outputs = dict.fromkeys(self._output_types)
+        rooms = self._caches.claim(inputs, library)
+        if rooms.arrays:
+            shapes = self._output_shapes({**inputs, **rooms.arrays}, rooms.lengths)
+            rooms = self._caches.make_space(rooms, shapes)
+            inputs = {**inputs, **rooms.arrays}
+            outputs.update(self._caches.presents(rooms, shapes))
+        if on_gpu is None:
+            for name, result in self._session.run(export_all(inputs), rooms.lengths).items():
+                outputs[name] = library.adopt(result)
+        else:
+            self._enqueue(inputs, rooms.lengths, on_gpu, outputs)
+        self._caches.offer(outputs, rooms, library)
+        return outputs
+
+    def _output_shapes(self, inputs: Mapping[str, Any], lengths: dict[str, int]) -> dict[str, tuple[int, ...]]:
+        shapes = zip(self._output_types, self._session.output_shapes(export_all(inputs), lengths), strict=True)
+        return {name: tuple(shape) for name, shape in shapes if shape is not None}
+
+    def _enqueue(self, inputs: Mapping[str, Any], lengths: dict[str, int], like: Any, outputs: dict[str, Any]) -> None:
+        torch = sys.modules["torch"]
 
         def allocate(name: str, shape: list[int], dtype: str) -> Any:
             outputs[name] = tensor = like.new_empty(shape, dtype=getattr(torch, dtype))
@@ -110,12 +130,11 @@ class Context:
 
         stream = stream_handle(None, like)
         shared = export_all(inputs, stream or DEFAULT_STREAM)
-        for name, result in self._session.enqueue(shared, stream, allocate).items():
+        for name, result in self._session.enqueue(shared, lengths, stream, allocate).items():
             outputs[name] = torch.from_dlpack(result)
         for array in inputs.values():
             if not isinstance(array, torch.Tensor) and library_of(array) is not NUMPY:
                 self.wait()  # Its library knows nothing of this stream, and might reuse the memory too soon.
-        return outputs
 
     def _check_numpy_has_types(self) -> None:
         for name, dtype in self._output_types.items():

@@ -147,9 +147,12 @@ class Engine:
     def serialize(self) -> bytes:
         return self._core.serialize()
 
-    def context(self, *, profile: int = 0, threads: int = 0) -> Context:
-        """`threads` is for each run on a CPU; 0 shares the cores among the contexts that are running."""
-        return Context(self._core, profile, threads)
+    def context(self, *, profile: int = 0, threads: int = 0, grow_caches: bool = True) -> Context:
+        """`threads` is for each run on a CPU; 0 shares the cores among the contexts that are running.
+
+        Without `grow_caches`, a decoder's presents are always contiguous and share no memory, which costs a copy.
+        """
+        return Context(self._core, profile, threads, grow_caches)
 
     @property
     def device(self) -> str:
