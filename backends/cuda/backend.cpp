@@ -59,6 +59,8 @@ class CudaBackend final : public Backend {
     return takes_fusions({dtype}) && may_pair();
   }
 
+  bool skips_padding() const override { return true; }
+
   bool multiplies_packed(const op::Coding& coding, std::int64_t depth, DType dtype) const override {
     return has_packed_kernel(coding, depth, dtype);
   }

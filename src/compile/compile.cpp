@@ -10,6 +10,9 @@
 namespace ingot {
 namespace {
 
+/// A product this large takes an H100 about 25 us.
+constexpr double kBusyFlopsPerProcessor = 1e8;
+
 DType narrow_type(Precision precision) {
   return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : DType::f32;
 }
@@ -51,7 +54,10 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   if (backend.defers_norms(narrow, target)) graph = defer_norms(graph, options.fp32_nodes);
   graph = rework_spatial_norms(std::move(graph), profile.typical);
   graph = merge_readbacks(std::move(graph));
-  return schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes});
+  SpareRows spare_rows;
+  if (backend.skips_padding())
+    spare_rows = skip_padding(graph, profile.typical, kBusyFlopsPerProcessor * target.processors);
+  return schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes, spare_rows});
 }
 
 }  // namespace ingot

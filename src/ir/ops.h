@@ -193,7 +193,13 @@ struct Attention {
   /// If not empty, query i sees only the keys up to i + horizon[0], which is never negative. Only plans hold this form.
   /// In place of a bias it may have an i64 [B or 1, 1, 1, 1], never negative either, that adds to each batch's horizon.
   Coords horizon;
-  INGOT_FIELDS("attention", scale, zero_empty_rows, horizon)
+  /// Only plans hold these forms, which have no horizon. A *packed* operand is [1, heads, B * S, depth], with sequences
+  /// of 1 to S tokens end to end. The bias is then [B, 1, 1, S], and input kGaps is i64 [B + 1]: sequence b starts at
+  /// token b * S - gaps[b], and ends where the next would start. Nothing after the last is read, or written.
+  enum class Packed : std::uint8_t { nothing, keys_and_values, everything };
+  static constexpr int kGaps = 4;
+  Packed packed = Packed::nothing;
+  INGOT_FIELDS("attention", scale, zero_empty_rows, horizon, packed)
 };
 
 // ---- Algorithms: work that no Nest does well. Each is a task of its own, over dense operands.
@@ -320,6 +326,9 @@ inline constexpr std::int64_t kImageChannels = 4;
 /// Whether a quantised product takes operands of these types.
 inline bool multiplies_quantised(DType x, DType weights) {
   return is_quantised(x) && weights == (is_float(x) ? x : DType::i8);
+}
+inline bool is_packed_attention(const Op& op) {
+  return is<op::Attention>(op) && std::get<op::Attention>(op).packed != op::Attention::Packed::nothing;
 }
 inline bool is_heavy(const Op& op) { return is<op::MatMul, op::PackedProduct, op::Conv, op::Attention>(op); }
 inline bool is_algorithm(const Op& op) {

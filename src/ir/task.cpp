@@ -19,6 +19,7 @@ double multiply_adds(const Task& task, const Bindings& symbols) {
     return (conv->transposed ? count(shape(0), symbols) : results) * (count(shape(1).subspan(1), symbols) + shortcut);
   }
   if (is<op::MatMul, op::PackedProduct>(*task.anchor)) return results * count(shape(0).last(1), symbols);
+  if (is_packed_attention(*task.anchor)) return (count(shape(0), symbols) + results) * count(shape(3).last(1), symbols);
   const double hidden =
       std::get<op::Attention>(*task.anchor).horizon.empty() ? 0 : count(shape(0).subspan(2, 1), symbols) / 2;
   return (count(shape(0), symbols) + results) * std::max(count(shape(1).subspan(2, 1), symbols) - hidden, 0.0);
@@ -48,6 +49,27 @@ bool is_own_point(const Nest& nest, const Coords& at) {
 bool stores_at_its_axes(const Task& task) {
   return task.outputs[0].shape == extents_of(task.nest.axes) &&
          is_own_point(task.nest, std::ranges::find(task.nest.code, Opcode::store, &Instruction::opcode)->at);
+}
+
+Expr row_at(const Task& task, const Coords& point) {
+  Expr row = 0;
+  for (const std::int64_t axis : task.row_axes) row = row * task.nest.axes[axis].atom()->a + point[axis];
+  return row;
+}
+
+Expr count_of_rows(const Task& task) {
+  Expr rows = 1;
+  for (const std::int64_t axis : task.row_axes) rows = rows * task.nest.axes[axis].atom()->a;
+  return rows;
+}
+
+std::vector<int> row_counting_inputs(const Task& task) {
+  const int last = static_cast<int>(task.inputs.size()) - 1;
+  if (task.anchor && is_packed_attention(*task.anchor)) return {op::Attention::kGaps};
+  if (!task.is_pair()) return task.has_spare_rows() ? std::vector{last} : std::vector<int>();
+  std::vector<int> slots = row_counting_inputs(task.parts[0]);
+  if (task.parts[1].has_spare_rows()) slots.push_back(last);
+  return slots;
 }
 
 std::vector<Expr> symbols_of(const Task& task) {

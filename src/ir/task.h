@@ -55,8 +55,11 @@ struct Task {
   /// For each member, the operand behind each of its inputs and then behind its output. Those are numbered through the
   /// inputs, the outputs, and then the results that only members read. Output 0 is the last member's.
   std::vector<Ints> wiring;
+  /// If not empty, *rows* number the points of these axes of the Nest, and the last input is one i64 that is less than
+  /// their count. So many of the last rows are *spare*: a kernel may store anything for them, or nothing.
+  Ints row_axes;
   INGOT_FIELDS("task", anchor, anchor_inputs, nest, inputs, outputs, operand_type, tf32, meaning, parts, algorithm,
-               members, wiring)
+               members, wiring, row_axes)
 
   /// The algorithm, if it is of that kind.
   template <class Kind>
@@ -64,6 +67,7 @@ struct Task {
     return algorithm ? std::get_if<Kind>(&*algorithm) : nullptr;
   }
 
+  bool has_spare_rows() const { return !row_axes.empty(); }
   bool is_pair() const { return !parts.empty(); }
   bool is_bypass() const { return !members.empty(); }
   /// The part or member that says most about the work, or else the task itself.
@@ -88,6 +92,12 @@ Coords variables_over(const Shape& extents);
 bool is_own_point(const Nest& nest, const Coords& at);
 /// Whether the Nest's first store writes each point's element of output 0, and so all of them.
 bool stores_at_its_axes(const Task& task);
+
+/// The number of the row that a point of the Nest lies in, and how many there are.
+Expr row_at(const Task& task, const Coords& point);
+Expr count_of_rows(const Task& task);
+/// The inputs that say which rows are spare, or where packed sequences lie. Zeros there leave nothing out.
+std::vector<int> row_counting_inputs(const Task& task);
 
 struct Cost {
   double flops = 0;  ///< Of the anchor, a multiply-add counting as two.

@@ -39,6 +39,9 @@ std::string show(Reduction reduction) {
 std::string show(op::Pool::Mode mode) {
   return std::array{"max", "average", "average_counting_pads"}.at(static_cast<std::size_t>(mode));
 }
+std::string show(op::Attention::Packed packed) {
+  return std::array{"nothing", "keys_and_values", "everything"}.at(static_cast<std::size_t>(packed));
+}
 std::string show(op::Recurrent::Cell cell) {
   return std::array{"tanh", "relu", "gru", "lstm"}.at(static_cast<std::size_t>(cell));
 }
@@ -179,6 +182,7 @@ std::string text(const Task& task) {
     return result + fmt::format("algorithm = {} in {}{}\n", text(*task.algorithm), name_of(task.operand_type),
                                 task.tf32 ? " or tf32" : "");
   }
+  if (task.has_spare_rows()) result += fmt::format("spare rows along {}\n", task.row_axes);
   if (task.meaning) result += fmt::format("meaning = {}\n", text(*task.meaning));
   return result + text(task.nest);
 }

@@ -185,7 +185,7 @@ class OpVerifier {
 
   void operator()(const op::Attention& attention) const {
     counts(3, 4);
-    expect(attention.horizon.empty(), "to be in a plan");
+    expect(attention.horizon.empty() && attention.packed == op::Attention::Packed::nothing, "to be in a plan");
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       expect(shape(i).size() == 4 && is_float(inputs_[i].dtype), "floats of rank 4");
       expect(i == 3 || inputs_[i].dtype == result().dtype, "operands of one type");

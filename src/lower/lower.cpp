@@ -331,7 +331,7 @@ Task without_anchor(const Task& task) {
     for (int& arg : instruction.args) arg = renumbered[arg];
     renumbered.push_back(nest.emit(std::move(instruction)).id);
   }
-  return {.nest = nest.finish(), .inputs = task.inputs, .outputs = task.outputs};
+  return {.nest = nest.finish(), .inputs = task.inputs, .outputs = task.outputs, .row_axes = task.row_axes};
 }
 
 }  // namespace ingot

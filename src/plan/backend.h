@@ -140,6 +140,8 @@ class Backend {
 
   /// Whether a product with operands of `dtype` can make the Moments of its result, and another apply them.
   virtual bool defers_norms(DType /*dtype*/, const Target& /*target*/) const { return false; }
+  /// Whether its products skip a task's spare rows, and each Attention that it fuses may be packed.
+  virtual bool skips_padding() const { return false; }
   /// Whether it has a kernel for a PackedProduct of this depth, with activations of `dtype`.
   virtual bool multiplies_packed(const op::Coding& /*coding*/, std::int64_t /*depth*/, DType /*dtype*/) const {
     return false;

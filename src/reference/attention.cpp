@@ -10,19 +10,24 @@ double read(const Array& array, std::initializer_list<std::int64_t> at) {
   return load_number(array.data, array.dtype, array.address(at)).real;
 }
 
-void attend(const op::Attention& attention, const Memory& memory, const Array* bias, std::int64_t horizon,
+/// The keys that a query sees, and the sequence whose bias it takes.
+struct Sight {
+  std::int64_t sequence, batch, first_key, keys;
+};
+
+void attend(const op::Attention& attention, const Memory& memory, const Array* bias, const Sight& sight,
             std::array<std::int64_t, 3> at) {
   const auto [batch, head, row] = at;
   const Array &q = memory.inputs[0], &k = memory.inputs[1], &v = memory.inputs[2];
   const std::int64_t group = head / (q.shape[1] / k.shape[1]);
-  std::vector<double> scores(std::min(k.shape[2], row + horizon + 1));
+  std::vector<double> scores(sight.keys);
   double peak = -INFINITY, total = 0;
   bool empty = true;
   for (std::int64_t key = 0; key < std::ssize(scores); ++key) {
     double sum = 0;
     for (std::int64_t d = 0; d < q.shape[3]; ++d)
-      sum += read(q, {batch, head, row, d}) * read(k, {batch, group, key, d});
-    const double added = bias ? read(*bias, {batch, head, row, key}) : 0;
+      sum += read(q, {batch, head, row, d}) * read(k, {sight.batch, group, sight.first_key + key, d});
+    const double added = bias ? read(*bias, {sight.sequence, head, row, key}) : 0;
     scores[key] = added <= op::Attention::kMasking ? added : sum * attention.scale + added;
     // In FP32 a large mask swallows the score, and models rely on that.
     if (q.dtype != DType::f64) scores[key] = static_cast<float>(scores[key]);
@@ -34,9 +39,23 @@ void attend(const op::Attention& attention, const Memory& memory, const Array* b
   for (std::int64_t d = 0; d < v.shape[3]; ++d) {
     double sum = 0;
     for (std::int64_t key = 0; key < std::ssize(scores); ++key)
-      sum += scores[key] / total * read(v, {batch, group, key, d});
+      sum += scores[key] / total * read(v, {sight.batch, group, sight.first_key + key, d});
     memory.store(0, memory.outputs[0].address({batch, head, row, d}), {.real = sum}, DType::f64);
   }
+}
+
+/// Nothing for a packed query that lies after the last sequence.
+std::optional<Sight> packed_sight(const op::Attention& attention, const Memory& memory,
+                                  std::array<std::int64_t, 3> at) {
+  const Array &bias = memory.inputs[3], &gaps = memory.inputs[op::Attention::kGaps];
+  const auto start = [&](std::int64_t sequence) {
+    return sequence * bias.shape[3] - load_number(gaps.data, gaps.dtype, gaps.address({sequence})).integer;
+  };
+  std::int64_t own = at[0];
+  if (attention.packed == op::Attention::Packed::everything) {
+    while (own < bias.shape[0] && start(own + 1) <= at[2]) ++own;
+  }
+  return own < bias.shape[0] ? std::optional(Sight{own, 0, start(own), start(own + 1) - start(own)}) : std::nullopt;
 }
 
 }  // namespace
@@ -56,7 +75,11 @@ Work prepare_attention(const op::Attention& attention, int inputs, const Memory&
       locate(row, rows, at.data());
       const std::int64_t shift =
           shifts ? load_number(bias->data, bias->dtype, bias->address({at[0], 0, 0, 0})).integer : 0;
-      attend(attention, memory, bias && !shifts ? &*bias : nullptr, horizon + std::min(shift, v[2]), at);
+      const std::optional<Sight> sight =
+          is_packed_attention(attention)
+              ? packed_sight(attention, memory, at)
+              : Sight{at[0], at[0], 0, std::min(v[2], at[2] + horizon + std::min(shift, v[2]) + 1)};
+      if (sight) attend(attention, memory, bias && !shifts ? &*bias : nullptr, *sight, at);
     }
     return true;
   };

@@ -65,6 +65,29 @@ struct Prepared {
       work = prepare_nest(nest, memory, symbols);
       extents = ingot::evaluate(extents_of(nest.axes), symbols);
     }
+    if (task.has_spare_rows()) leave_out_spare_rows(task, symbols);
+  }
+
+  /// So that nothing is expected of them, and so that whatever wrongly reads them shows.
+  void leave_out_spare_rows(const Task& task, const Bindings& symbols) {
+    const Array& spare = memory.inputs.back();
+    const std::int64_t live =
+        count_of_rows(task).evaluate(symbols) - load_number(spare.data, spare.dtype, spare.offset).integer;
+    work.run = [live, axes = task.row_axes, extents = extents, run = work.run](std::int64_t begin, std::int64_t end) {
+      Extents at(extents.size());
+      const auto is_live = [&](std::int64_t point) {
+        locate(point, extents, at.data());
+        std::int64_t row = 0;
+        for (const std::int64_t axis : axes) row = row * extents[axis] + at[axis];
+        return row < live;
+      };
+      bool in_range = true;
+      for (std::int64_t stop = begin; begin < end; begin = ++stop) {
+        while (stop < end && is_live(stop)) ++stop;
+        if (begin < stop) in_range &= run(begin, stop);
+      }
+      return in_range;
+    };
   }
 
   std::vector<Sample> samples_at(const std::set<std::int64_t>& points) {

@@ -80,6 +80,7 @@ class Finder {
   const Task* task_of(int index) const {
     if (index >= std::ssize(plan_.steps) || plan_.steps[index].host_op) return nullptr;
     const Task& task = plan_.routines[plan_.steps[index].routine].task;
+    if (!row_counting_inputs(task).empty()) return nullptr;
     return task.is_pair() || task.algorithm || task.outputs.size() != 1 ? nullptr : &task;
   }
 

@@ -109,7 +109,7 @@ std::optional<AxisOrder> preferred_order(const Graph& graph, const Node& heavy, 
     const bool is_image = conv->groups == 1 && provably(less_equal(shape[1], kImageChannels));
     return is_image ? std::nullopt : std::optional(channels_last(shape.size()));
   }
-  return input == kAttentionBias ? std::nullopt : std::optional(row_major(shape.size()));
+  return input >= kAttentionBias ? std::nullopt : std::optional(row_major(shape.size()));
 }
 
 bool suits(const Graph& graph, const Node& heavy, int input, const Operand& operand, DType dtype) {

@@ -55,6 +55,8 @@ std::map<int, Task> find_pairs(const Plan& plan) {
     const Task &first = plan.routines[step.routine].task, &second = plan.routines[next.routine].task;
     const bool may_ride = second.meaning && is<op::Pool, op::Moments>(*second.meaning);
     if (!is_product(first) || !(is_product(second) || may_ride) || !stores_at_its_axes(first)) continue;
+    // Chained products would compute the spare rows, and a second part must not read any that the first leaves out.
+    if (first.has_spare_rows() && !(may_ride && second.has_spare_rows())) continue;
     const int middle = step.outputs[0];
     if (next.inputs[0] != middle || std::ranges::count(next.inputs, middle) > 1) continue;
     if (!same_addresses(first.outputs[0], second.inputs[0])) continue;

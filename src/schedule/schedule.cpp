@@ -33,6 +33,11 @@ bool is_dense(const Operand& operand, const Type& type) {
          same_addresses(operand, packed(type.dtype, type.shape, row_major(type.shape.size())));
 }
 
+Coords stored_at(const Nest& nest) {
+  const auto store = std::ranges::find(nest.code, Opcode::store, &Instruction::opcode);
+  return store == nest.code.end() ? Coords() : store->at;
+}
+
 /// Whether a loop's body gives a true condition, or the one that it was given.
 bool always_goes_on(const Graph& body) {
   ValueId condition = body.outputs[0].value;
@@ -142,6 +147,7 @@ class Scheduler {
     if (is_known && chain.size() == 1 && memory_(root.inputs[0]) != nullptr) {
       fused.task.meaning = root.op;
     }
+    note_spare_rows(chain[0], fused.task.anchor ? fused.task.nest.axes : stored_at(analysis_.nest(chain[0])), fused);
     add_step(std::move(fused));
   }
 
@@ -310,9 +316,27 @@ class Scheduler {
   }
 
   void write(ValueId value, const Place& to) {
-    add_step(fuse_value(analysis_, memory_, value, to.operand.shape, to));
+    Fused fused = fuse_value(analysis_, memory_, value, to.operand.shape, to);
+    note_spare_rows(value.node, fused.task.nest.axes, fused);
+    add_step(std::move(fused));
     const Cache* cache = cache_in(plan_.buffers[to.buffer]);
     plan_.steps.back().copies_cache = cache != nullptr && value == graph_.inputs[cache->input].value;
+  }
+
+  /// For a step whose points each make the element `at` of a node's result, and what follows from that element alone.
+  void note_spare_rows(int id, const Coords& at, Fused& fused) const {
+    const auto& [counts, row_axes] = options_.spare_rows;
+    if (!row_axes.contains(id) || is<op::Attention>(analysis_.node(id).op)) return;
+    Ints own;
+    for (const std::int64_t axis : row_axes.at(id)) {
+      const Atom* variable = at[axis].atom();
+      if (variable == nullptr || variable->a != analysis_.node(id).results[0].shape[axis]) return;
+      own.push_back(variable->id);
+    }
+    const auto& [buffer, all] = places_.at(counts);
+    fused.task.row_axes = std::move(own);
+    fused.task.inputs.push_back({all.dtype, {1}, {1}, all.address({all.shape[0] - 1})});
+    fused.inputs.push_back(buffer);
   }
 
   void add_step(Fused fused) {

@@ -57,11 +57,20 @@ Workbench::Workbench(Executor& executor, std::span<const Problem> problems) : ex
   const auto entered = executor.enter();
   stream_ = executor.create_stream();
   std::map<DType, std::size_t> sizes;
+  std::size_t zero_bytes = 0;
   for (const Problem& problem : problems) {
+    for (const int slot : row_counting_inputs(problem.task))
+      zero_bytes = std::max(zero_bytes, reach_bytes(problem.task.inputs[slot], problem.symbols));
     std::vector<std::size_t> offsets;
     for (const auto& [dtype, bytes] : lay_out(problem, offsets)) sizes[dtype] = std::max(sizes[dtype], bytes);
   }
-  for (const auto& [dtype, bytes] : sizes) pools_[dtype] = make_pool(dtype, bytes);
+  for (const auto& [dtype, bytes] : sizes)
+    pools_[dtype] = make_pool(random_values(dtype, std::min<std::int64_t>(kPeriod, bytes / size_of(dtype))), bytes);
+  if (zero_bytes > 0) {
+    const Tensor zeros(DType::u8, {static_cast<std::int64_t>(zero_bytes)});
+    std::memset(zeros.data(), 0, zero_bytes);
+    zeros_ = make_pool(zeros, zero_bytes);
+  }
 
   const std::vector<std::byte> ones(kArenaAlignment, std::byte{0xff});
   poison_ = {executor.allocate(kPoisonBytes), kPoisonBytes};
@@ -69,8 +78,7 @@ Workbench::Workbench(Executor& executor, std::span<const Problem> problems) : ex
   executor.synchronize(stream());
 }
 
-Workbench::Pool Workbench::make_pool(DType dtype, std::size_t bytes) const {
-  const Tensor pattern = random_values(dtype, std::min<std::int64_t>(kPeriod, bytes / size_of(dtype)));
+Workbench::Pool Workbench::make_pool(const Tensor& pattern, std::size_t bytes) const {
   const std::size_t period = pattern.bytes();
   const Memory host{allocate_host(bytes), bytes};
   parallel_for(align_up(bytes, period) / period, [&](std::size_t i) {
@@ -98,6 +106,10 @@ Workbench::Inputs Workbench::inputs(const Problem& problem) const {
     const Pool& pool = pools_.at(problem.task.inputs[i].dtype);
     inputs.host.push_back(pool.host.begin() + offsets[i]);
     inputs.device.push_back(pool.device.begin() + offsets[i]);
+  }
+  for (const int slot : row_counting_inputs(problem.task)) {
+    inputs.host[slot] = zeros_.host.begin();
+    inputs.device[slot] = zeros_.device.begin();
   }
   return inputs;
 }

@@ -39,7 +39,8 @@ class Comparison {
     for (auto entry = first; entry != last; ++entry) {
       const TracedStep& wanted = *entry->second;
       Discrepancy discrepancy;
-      for (std::size_t i = 0; i < step.samples.size(); ++i) discrepancy.add(wanted.samples[i], step.samples[i]);
+      for (std::size_t i = 0; i < std::min(step.samples.size(), wanted.samples.size()); ++i)
+        discrepancy.add(wanted.samples[i], step.samples[i]);
       const double error =
           step.non_finite > wanted.non_finite ? std::numeric_limits<double>::infinity() : discrepancy.error();
       if (best.wanted == nullptr || error < best.error) best = {&wanted, error};

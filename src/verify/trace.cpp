@@ -42,8 +42,6 @@ void for_each_value(const Tensor& buffer, const Operand& operand, const Bindings
 
 void summarise(const Tensor& buffer, const Operand& result, const Bindings& symbols, TracedStep& traced) {
   constexpr std::int64_t kSamples = 1 << 14;
-  traced.dtype = result.dtype;
-  traced.shape = evaluate(result.shape, symbols);
   // An odd step, so that the samples do not all fall in a few channels.
   const std::int64_t step = (product(result.shape).evaluate(symbols) / kSamples) | 1;
   std::int64_t position = 0;
@@ -101,7 +99,10 @@ void Trace::run(const ReadyStep& ready) {
   TracedStep& traced = add(ready.plan, ready.step);
   std::vector<Tensor> outputs;
   for (const int buffer : ready.step.outputs) outputs.push_back(fetch(ready, buffer, task.outputs[outputs.size()]));
-  summarise(outputs.at(0), task.outputs[0], ready.symbols, traced);
+  // Packed rows are not where the model has them, and spare ones may hold anything.
+  if (row_counting_inputs(task).empty()) summarise(outputs.at(0), task.outputs[0], ready.symbols, traced);
+  traced.dtype = task.outputs[0].dtype;
+  traced.shape = evaluate(task.outputs[0].shape, ready.symbols);
   traced.tactic = text(ready.tactic);
   traced.rounds = may_round(task);
   traced.chooses = !is_float(traced.dtype) && !is_quantised(traced.dtype);

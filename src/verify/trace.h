@@ -17,7 +17,7 @@ struct TracedStep {
   bool rounds = false;                 ///< It may work in 16 bits, so that FP32 would change its result.
   bool chooses = false;                ///< It gives indices or truths, which the least error can change entirely.
 
-  // Of its first result.
+  // Of its first result. A step that skips padding has only the type and shape.
   DType dtype = DType::f32;
   Extents shape;
   std::vector<double> samples;  ///< At places that depend only on the shape, not on the layout.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <future>
 #include <mutex>
 #include <random>
@@ -69,6 +70,7 @@ class Bench {
       if (task.inputs[slot].dtype == DType::u8) replace_inputs({{slot, {0, 255.9F}}});
     }
     if (!one.mask.empty() && task.anchor) inputs_.at(task.anchor_inputs - 1) = one.mask.data();
+    if (one.skips_padding) leave_rows_out();
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       device_inputs_.push_back(upload(inputs_[i], reach_bytes(task.inputs[i], symbols)));
     }
@@ -78,7 +80,7 @@ class Bench {
     constexpr double kMostFlops = 4e6;  // The reference is slow, except for attention.
     const bool is_large = !task.algorithm && !(task.main().anchor && is<op::Attention>(*task.main().anchor)) &&
                           cost_of(task, symbols).flops > kMostFlops;
-    is_large ? expect_samples() : expect_all();
+    is_large || task.main().has_spare_rows() ? expect_samples() : expect_all();
   }
 
   /// Returns whether the routine is right.
@@ -101,6 +103,35 @@ class Bench {
       for (float& value : values.values<float>())
         value = std::uniform_real_distribution(range.first, range.second)(random);
       inputs_[slot] = replaced_.emplace_back(values.to(input.dtype)).data();
+    }
+  }
+
+  /// A third of the rows become spare. Packed sequences get lengths of 1, the most and others, and then comes NaN.
+  void leave_rows_out() {
+    const auto& [task, symbols] = problem_;
+    const auto copy_of = [&](int slot) {
+      const auto bytes = static_cast<std::int64_t>(reach_bytes(task.inputs[slot], symbols));
+      const Tensor& copy = replaced_.emplace_back(DType::u8, Extents{bytes});
+      std::memcpy(copy.data(), inputs_[slot], copy.bytes());
+      inputs_[slot] = copy.data();
+      return copy.values<std::uint8_t>();
+    };
+    for (const int slot : row_counting_inputs(task)) {
+      auto* const counts = reinterpret_cast<std::int64_t*>(copy_of(slot).data());
+      if (task.main().has_spare_rows()) {
+        counts[task.inputs[slot].offset.evaluate(symbols)] = count_of_rows(task.main()).evaluate(symbols) / 3;
+        continue;
+      }
+      const Extents bias = evaluate(task.inputs[3].shape, symbols);
+      std::mt19937 random(bias[3]);
+      for (std::int64_t i = 0; i < bias[0]; ++i)
+        counts[i + 1] = counts[i] + (i == 2 ? bias[3] - 1 : i == 1 ? 0 : static_cast<std::int64_t>(random() % bias[3]));
+      const Coords end{0, 0, bias[0] * bias[3] - counts[bias[0]], 0};
+      for (const int packed : {1, 2}) {
+        const std::span<std::uint8_t> bytes = copy_of(packed);
+        const std::size_t live = task.inputs[packed].address(end).evaluate(symbols) * size_of(task.operand_type);
+        std::ranges::fill(bytes.subspan(std::min(live, bytes.size())), static_cast<std::uint8_t>(kPoison));
+      }
     }
   }
 
@@ -178,11 +209,11 @@ class Bench {
   /// The plain loop nest, once it has matched the reference's samples, stands in for it everywhere else.
   void expect_samples() {
     const Task& task = problem_.task;
-    for (const auto& [slot, address, value] :
-         reference::sample(task, inputs_, problem_.symbols, task.is_pair() ? 100 : 400)) {
+    for (const auto& [slot, address, value] : reference::sample(
+             task, inputs_, problem_.symbols, task.is_pair() && !task.main().has_spare_rows() ? 100 : 400)) {
       expected_[slot][address] = convert(value, task.outputs[slot].dtype, DType::f64).real;
     }
-    if (task.is_pair() || task.is_bypass()) return;
+    if (task.is_pair() || task.is_bypass() || task.has_spare_rows()) return;
     const Target& target = executor_.target();
     const Tactic plain = cuda::kNest.candidates(task, typical_sizes(), target).at(0).tactic;
     const Outputs outputs = run({task, plain, cuda::backend().compile(task, plain, target)}, false);
@@ -226,6 +257,7 @@ std::vector<Routine> compile_some(const Task& task, const cuda::Family& family, 
 void check_all(const KernelCase& one, const cuda::Family& family, Progress& progress) {
   const auto entered = shared_executor().enter();
   for (const Routine& planned : one.plan(cuda::backend(), shared_executor().target()).routines) {
+    if (one.skips_padding && row_counting_inputs(planned.task).empty()) continue;
     std::vector<Routine> routines = compile_some(planned.task, family, progress);
     std::vector<Bindings> sizes{typical_sizes()};
     if (!symbols_of(planned.task).empty()) sizes.insert(sizes.end(), other_sizes().begin(), other_sizes().end());

@@ -21,5 +21,6 @@ inline Value weights(Builder& b, DType dtype, const Extents& shape) {
 }
 
 std::vector<KernelCase> decoder_cases();
+std::vector<KernelCase> padded_cases();
 
 }  // namespace ingot::test

@@ -502,8 +502,9 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
     for (const int layer : quantisable_layers(graph)) ranges[layer] = 3;
     graph = quantise_activations(graph, *codes, ranges);
   }
-  Plan plan = make_plan(make_portable(graph, precision, {}, codes.has_value()), {{}, typical_sizes()}, options, backend,
-                        target);
+  const Bindings planned = skips_padding ? Bindings{{0, 1 << 24}, {1, 512}} : typical_sizes();
+  Plan plan =
+      make_plan(make_portable(graph, precision, {}, codes.has_value()), {{}, planned}, options, backend, target);
   if (has_bypasses) {
     add_bypasses(plan, backend, target);
     return plan;
@@ -516,6 +517,7 @@ const std::vector<KernelCase>& kernel_cases() {
   static const std::vector<KernelCase> cases = [] {
     std::vector<KernelCase> all = make_cases();
     std::ranges::move(decoder_cases(), std::back_inserter(all));
+    std::ranges::move(padded_cases(), std::back_inserter(all));
     return all;
   }();
   return cases;

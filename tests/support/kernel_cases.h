@@ -20,8 +20,9 @@ struct KernelCase {
   std::vector<float> mask;     ///< If not empty, the data of an attention's bias.
   std::optional<DType> codes;  ///< Quantises every layer to this type.
   std::map<int, std::pair<float, float>>
-      ranges;                 ///< Of some inputs of an algorithm, by slot, in place of the usual data.
-  bool has_bypasses = false;  ///< In place of pairs. Their conditions must hold at every size below.
+      ranges;                  ///< Of some inputs of an algorithm, by slot, in place of the usual data.
+  bool has_bypasses = false;   ///< In place of pairs. Their conditions must hold at every size below.
+  bool skips_padding = false;  ///< However small it is. Only the tasks that leave rows out are then checked.
 
   Plan plan(const Backend& backend, const Target& target) const;
   friend void PrintTo(const KernelCase& one, std::ostream* out) { *out << one.name; }

@@ -14,6 +14,22 @@ DEVICE Index keys_in_sight(const Arguments& a, Index head, Index end) {
   return P::kIsCausal ? min(P::keys(a), end + P::horizon(a, head)) : P::keys(a);
 }
 
+/// Where the tokens of a head's sequence lie in the operands that are packed.
+template <class P>
+struct Sequence {
+  Index start = 0, length = 0;
+
+  /// Only after wait_for_previous_kernel().
+  static DEVICE Sequence of(const Arguments& a, u32 head) {
+    if constexpr (!P::kPacksKeys) return {};
+    const Index number = head / u32(P::heads(a)), gap = P::gap(a, number);
+    return {number * P::keys(a) - gap, P::keys(a) + gap - P::gap(a, number + 1)};
+  }
+  DEVICE Index keys(const Arguments& a) const { return P::kPacksKeys ? length : P::keys(a); }
+  DEVICE Index queries(const Arguments& a) const { return P::kPacksQueries ? length : P::queries(a); }
+  DEVICE Index first_query() const { return P::kPacksQueries ? start : 0; }
+};
+
 template <class P, int kTiles>
 class AttentionRows {
   static constexpr int kOwnRows = 2 * kTiles, kValueBlocks = P::kValueDepth / 8;
@@ -111,7 +127,10 @@ class AttentionRows {
 #pragma unroll
     for (int row = 0; row < kOwnRows; ++row) factors_[row] = share_of(a, totals[row]);
     rescale();
-    const auto is_wanted = [&](Index row, int column) { return row < P::queries(a) && column < P::kColumns; };
+    const auto is_wanted = [&](Index row, int column) { return row < sequence.queries(a) && column < P::kColumns; };
+    const auto output = [&](Index row, int column) {
+      return P::output(a, head_, sequence.first_query() + row, column);
+    };
     if constexpr (P::kOutputHasVectors && sizeof(Output) == 2) {
       __syncwarp();
       for_each(sums, [&](const float& sum, int row, int block, int column) {
@@ -122,18 +141,18 @@ class AttentionRows {
       const auto copy_out = [&](int row, int chunk, int more) {
         const Index query = first_row_ + row + more;
         const uint4 words = *reinterpret_cast<const uint4*>(place(row, chunk, more, 0));
-        if (is_wanted(query, 8 * chunk)) *reinterpret_cast<uint4*>(P::output(a, head_, query, 8 * chunk)) = words;
+        if (is_wanted(query, 8 * chunk)) *reinterpret_cast<uint4*>(output(query, 8 * chunk)) = words;
       };
       for_each_chunk<16 * kTiles, kValueBlocks, 32>(copy_out, lane_);
     } else if constexpr (P::kOutputHasVectors && kSame<Output, float>) {
       for_each(sums, [&](const float& sum, int row, int block, int column) {
         if (column > 0 || !is_wanted(row_of(row), 8 * block)) return;
-        *reinterpret_cast<float2*>(P::output(a, head_, row_of(row), column_of(block))) = {sum, (&sum)[1]};
+        *reinterpret_cast<float2*>(output(row_of(row), column_of(block))) = {sum, (&sum)[1]};
       });
     } else {
       for_each(sums, [&](float sum, int row, int block, int column) {
         const int at = column_of(block) + column;
-        if (is_wanted(row_of(row), at)) *P::output(a, head_, row_of(row), at) = Output(sum);
+        if (is_wanted(row_of(row), at)) *output(row_of(row), at) = Output(sum);
       });
     }
   }
@@ -171,6 +190,7 @@ class AttentionRows {
     }
   }
 
+  Sequence<P> sequence;  ///< To be set before any keys are weighed.
   // For each row: the highest score so far, and the sums of weights and of weighted values relative to it.
   float peaks[kOwnRows], totals[kOwnRows];
   float sums[kTiles][kValueBlocks][4];  ///< The first product sets them.
@@ -210,7 +230,7 @@ class AttentionRows {
   // Here and in exponentiate(), the even and odd columns make separate chains, which halves the wait for each.
   template <bool kRagged, int kBlocks>
   DEVICE void raise_peaks(float (&scores)[kTiles][kBlocks][4], Index first_key, float scale) {
-    if (const Index count = P::keys(a) - first_key; kRagged && count < 8 * kBlocks) {
+    if (const Index count = sequence.keys(a) - first_key; (kRagged || P::kPacksKeys) && count < 8 * kBlocks) {
       for_each(scores, [&](float& score, int, int block, int column) {
         if (int(lane_ % 4 * 2) >= count - 8 * block - column) score = minus_infinity();
       });

@@ -38,6 +38,12 @@ std::string print_horizon(const AttentionProblem& problem) {
                      print(broadcast_address(shifts, problem.in_head(shifts, 0, 0))));
 }
 
+std::string print_gap(const AttentionProblem& problem) {
+  if (!problem.packs_keys) return "0";
+  const Operand& gaps = problem.task.inputs[op::Attention::kGaps];
+  return fmt::format("Index(a.in{}[{}])", op::Attention::kGaps, print(gaps.address(variables_over(gaps.shape))));
+}
+
 }  // namespace
 
 bool AttentionProblem::is_one(const Task& task) {
@@ -47,10 +53,12 @@ bool AttentionProblem::is_one(const Task& task) {
 
 AttentionProblem::AttentionProblem(const Task& task)
     : task(task),
-      batches(task.inputs[kQuery].shape[0]),
+      packs_keys(is_packed_attention(*task.anchor)),
+      packs_queries(std::get<op::Attention>(*task.anchor).packed == op::Attention::Packed::everything),
+      batches(task.inputs[packs_keys ? kBias : kQuery].shape[0]),
       heads(task.inputs[kQuery].shape[1]),
-      queries(task.inputs[kQuery].shape[2]),
-      keys(task.inputs[kKey].shape[2]),
+      queries(packs_queries ? task.inputs[kBias].shape[3] : task.inputs[kQuery].shape[2]),
+      keys(packs_keys ? task.inputs[kBias].shape[3] : task.inputs[kKey].shape[2]),
       depth(round_up(task.inputs[kQuery].shape[3].offset(), 16)),
       value_depth(round_up(task.inputs[kValue].shape[3].offset(), 16)),
       has_bias(task.anchor_inputs > kBias && is_float(task.inputs[kBias].dtype)) {
@@ -76,12 +84,13 @@ std::string AttentionProblem::print() const {
   const Expr& columns = task.inputs[kValue].shape[3];
   const Matrix bias = matrix_of(*this, task.inputs[bias_input], keys, 2);
   const Matrix output = matrix_of(*this, task.outputs[0], columns, 8);
-  const std::string extents = print_extents({{"batches", batches},
-                                             {"heads", heads},
-                                             {"heads_per_group", heads / task.inputs[kKey].shape[1]},
-                                             {"queries", queries},
-                                             {"keys", keys}}) +
-                              print_bools({{"kIsCausal", horizon.has_value()}});
+  const std::string extents =
+      print_extents({{"batches", batches},
+                     {"heads", heads},
+                     {"heads_per_group", heads / task.inputs[kKey].shape[1]},
+                     {"queries", queries},
+                     {"keys", keys}}) +
+      print_bools({{"kIsCausal", horizon.has_value()}, {"kPacksKeys", packs_keys}, {"kPacksQueries", packs_queries}});
   using fmt::arg;
   return fmt::format(
       R"({arguments}
@@ -98,6 +107,7 @@ static constexpr float kScale = {scale};
 static DEVICE auto bias(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.in{bias_input} + ({bias}); }}
 static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ return a.out0 + ({output}); }}
 {extents}static DEVICE Index horizon(const Arguments& a, Index i0) {{ return {horizon}; }}
+static DEVICE Index gap(const Arguments& a, Index i0) {{ return {gap}; }}
 )",
       arg("arguments", print_arguments(task)), arg("element", storage_type(task.operand_type)),
       arg("bias_type", storage_type(task.inputs[bias_input].dtype)),
@@ -106,7 +116,7 @@ static DEVICE auto output(const Arguments& a, Index i0, Index i1, Index i2) {{ r
       arg("paired", bias.has_vectors), arg("vectors", output.has_vectors), arg("zero", attention.zero_empty_rows),
       arg("scale", print_exactly(static_cast<float>(attention.scale))), arg("bias_input", bias_input),
       arg("bias", bias.address), arg("output", output.address), arg("extents", extents),
-      arg("horizon", print_horizon(*this)));
+      arg("horizon", print_horizon(*this)), arg("gap", print_gap(*this)));
 }
 
 }  // namespace ingot::cuda

@@ -25,6 +25,8 @@ struct AttentionProblem {
   /// The coordinates, in any of the operands, of a position in the head that variable 0 numbers across the batch.
   Coords in_head(const Operand& operand, const Expr& row, const Expr& column) const;
   bool bias_varies_along(int axis) const;
+  /// Whether every query sees all the keys, so that kernels know beforehand where those end.
+  bool sees_all_keys() const { return !horizon && !packs_keys; }
   Expr mean_keys_seen() const { return horizon ? min(keys, queries / 2 + *horizon + 1) : keys; }
   /// The registers in which a thread holds the bias of 16 rows and some keys.
   std::int64_t bias_registers(std::int64_t count) const;
@@ -32,6 +34,7 @@ struct AttentionProblem {
   std::string print() const;
 
   const Task& task;
+  bool packs_keys, packs_queries;  ///< The extents below are then those of the sequences before they were packed.
   Expr batches, heads, queries, keys;
   std::int64_t depth, value_depth;  ///< Padded to whole steps of a product.
   bool has_bias;

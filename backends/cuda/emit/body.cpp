@@ -124,6 +124,21 @@ std::string print(const Expr& expr, const VariableNames& names) {
 
 std::string print(const Expr& expr) { return print(expr, {}); }
 
+std::string print_spare_count(const Task& task) {
+  return fmt::format("(a.in{} + {})", task.inputs.size() - 1, print(task.inputs.back().offset));
+}
+
+std::string print_spare_rows(const Task& task, const MatrixView& view) {
+  const Task& product = task.main();
+  const Expr row = Expr::variable(0, view.rows);
+  const bool are_last = product.has_spare_rows() && view.batches == 1 && count_of_rows(product) == view.rows &&
+                        row_at(product, view.at(0, row, 0)) == row;
+  return fmt::format(
+      "static constexpr bool kHasSpareRows = {};\n"
+      "static DEVICE const i64* spare_rows(const Arguments& a) {{ return {}; }}\n",
+      are_last, are_last ? print_spare_count(product) : "nullptr");
+}
+
 std::string print_arguments(const Task& task) {
   std::string text = fmt::format(
       "#include \"scalar.cuh\"\n#include \"vector.cuh\"\n\n"

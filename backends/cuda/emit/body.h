@@ -48,6 +48,12 @@ struct MatrixView {
 };
 std::string print_epilogue(const Task& task, const MatrixView& view, int width, std::string_view name = "Epilogue");
 
+/// For a task that has_spare_rows(): an expression that points to their count.
+std::string print_spare_count(const Task& task);
+/// The members `kHasSpareRows` and `spare_rows(a)` of a product, or of a pair that starts with one. The first is false
+/// unless the task's rows are those of the view.
+std::string print_spare_rows(const Task& task, const MatrixView& view);
+
 /// The task with its store left out, so that its Epilogue only gives the values.
 Task without_store(Task task);
 

@@ -23,10 +23,11 @@ bool is_requested(const Family& family) {
   return names && ("," + std::string(names) + ",").find("," + std::string(family.name) + ",") != std::string::npos;
 }
 
-/// Merely asking a library for candidates would load it. On a stand-in, it would use all that the hardware has.
+/// Merely asking a library for candidates would load it. On a stand-in, it would use all that the hardware has. And it
+/// would compute spare rows, which no timing shows.
 bool is_needless_library(const Family& family, const Task& task, const Bindings& typical, const Target& target) {
   return is_library(family) &&
-         (is_stand_in(target) ||
+         (is_stand_in(target) || task.has_spare_rows() ||
           (!family.yields_to.empty() && !family_named(family.yields_to).offer(task, typical, target).empty()));
 }
 

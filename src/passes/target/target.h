@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "ir/spare_rows.h"
 
 namespace ingot {
 
@@ -26,6 +27,10 @@ Graph rework_spatial_norms(Graph graph, const Bindings& typical);
 
 /// Reads the sizes that depend on data back together, wherever they do not depend on each other.
 Graph merge_readbacks(Graph graph);
+
+/// Where only the rows that masks keep can reach an output, packs those at the front. It does so only if that spares
+/// most of the graph's products some rows, and if they are many and average `least_flops`. No pass may follow it.
+SpareRows skip_padding(Graph& graph, const Bindings& typical, double least_flops);
 
 /// Merges the sum of a convolution and a 1x1 convolution into one Conv with a shortcut, where `accept` takes the pair.
 Graph merge_shortcuts(Graph graph,

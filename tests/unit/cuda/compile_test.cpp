@@ -57,7 +57,7 @@ TEST(Kernels, CompileForTheOtherArchitectures) {
                          "layer_norm",  "int8_ragged",    "fp8_conv",         "sort_first_few",
                          "nms",         "scan_long",      "scatter_rows",     "fourier_real",
                          "lstm",        "packed_4_bits",  "few_rows_gated",   "few_queries",
-                         "stem_pooled", "chain_ragged"};
+                         "stem_pooled", "chain_ragged",   "padded_classifier"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
 }

@@ -30,7 +30,8 @@ struct Layout : Tiling {
   Layout(const Task& task, const Tiling& tiling, std::int64_t parts = 1)
       : Tiling(tiling), problem(task), parts(parts), last_keys(keys), ring_rows(stages * span()) {
     // A known length needs no room or work for keys past its end.
-    if (const std::int64_t count = problem.keys.constant().value_or(0); count > 0 && parts == 1 && !problem.horizon) {
+    if (const std::int64_t count = problem.keys.constant().value_or(0);
+        count > 0 && parts == 1 && problem.sees_all_keys()) {
       if (splits == 1) last_keys = round_up((count - 1) % keys + 1, 16);
       ring_rows = std::min(ring_rows, round_up(count, splits == 1 ? 16 : keys));
       ring_turns = divide_up(count, span()) >= stages;
@@ -145,7 +146,7 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
     for (Tiling deeper = tiling; ++deeper.stages <= (steps <= 4 ? steps + 1 : 3);) {
       if (Layout(task, deeper).residents(target) >= useful) tiling = deeper;
     }
-    if (!offer(tiling)) continue;
+    if (!offer(tiling) || problem.packs_queries) continue;
     const Tactic tactic = to_tactic(tiling);
     for (const std::int64_t turns : {1, 2}) {
       const std::int64_t parts = std::min(turns * target.processors / std::max<std::int64_t>(blocks, 1), steps / 2);

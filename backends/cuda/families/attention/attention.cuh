@@ -29,11 +29,13 @@ class Attention {
     release_next_kernel();
     clear(rows_.sums);
     wait_for_previous_kernel();
+    rows_.sequence = Sequence<P>::of(a, head_);
+    if (P::kPacksQueries && first_row_ >= rows_.sequence.length) return;
     for_each_chunk<kRows, P::kDepth / kPerChunk<Element>, kThreads>([&](int row, int chunk, int more) {
       if (steps() == 0) return;
       using Query = typename P::Query;
       fill_chunk<Element, Query>(a, queries_.at(row, chunk, more),
-                                 locate<Query>(a, head_, first_row_ + row, more, chunk));
+                                 find<Query, P::kPacksQueries>(first_row_ + row, more, chunk));
     });
 #pragma unroll
     for (int step = 0; step < P::kStages - 1; ++step) fetch(step, step);
@@ -57,12 +59,22 @@ class Attention {
  private:
   /// The parts take spans of keys in turn.
   DEVICE Index steps() const {
-    const Index spans = (keys_in_sight<P>(a, head_, first_row_ + kRows) + kSpan - 1) / kSpan;
+    const Index keys = P::kPacksKeys ? rows_.sequence.length : keys_in_sight<P>(a, head_, first_row_ + kRows);
+    const Index spans = (keys + kSpan - 1) / kSpan;
     return (spans + P::kParts - 1 - part()) / P::kParts;
   }
   static DEVICE Index part() { return P::kParts > 1 ? blockIdx.y : 0; }
   static DEVICE Index first_key_of(Index step) { return (step * P::kParts + part()) * kSpan; }
-  DEVICE bool has_rows() const { return !P::kQueriesAreRagged || first_row_ + Index(warp_row_) < P::queries(a); }
+  DEVICE bool has_rows() const {
+    return !(P::kQueriesAreRagged || P::kPacksQueries) || first_row_ + Index(warp_row_) < rows_.sequence.queries(a);
+  }
+
+  template <class Reader, bool kIsPacked>
+  DEVICE auto find(Index token, int more, int chunk) const {
+    const auto [start, length] = rows_.sequence;
+    return locate<Reader>(a, head_, kIsPacked ? start + token : token, more, chunk,
+                          !kIsPacked || token + more < length);
+  }
 
   template <int kBlocks>
   static DEVICE void clear(float (&values)[kRowTiles][kBlocks][4]) {
@@ -75,7 +87,7 @@ class Attention {
     for_each_chunk<kSpan, kDepth / kPerChunk<Element>, kThreads>([&](int row, int chunk, int more) {
       if (P::kRingRows % kSpan != 0 && stage * kSpan + row + more >= P::kRingRows) return;
       fill_chunk<Element, Reader>(a, ring.at(row, chunk, stage * kSpan + more),
-                                  locate<Reader>(a, head_, first_key_of(step) + row, more, chunk));
+                                  find<Reader, P::kPacksKeys>(first_key_of(step) + row, more, chunk));
     });
   }
 
@@ -114,7 +126,7 @@ class Attention {
     } else {
       close_copy_group();
     }
-    const bool is_idle = !has_rows() || (P::kSplits > 1 && first_key >= P::keys(a));
+    const bool is_idle = !has_rows() || (P::kSplits > 1 && first_key >= rows_.sequence.keys(a));
     if (is_idle && !kAlternates) return;
 
     const u32 ring_row = stage * kSpan + split_ * P::kKeys;

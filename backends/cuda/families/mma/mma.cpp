@@ -115,7 +115,8 @@ std::string source(const Task& task, const Tactic& tactic, const Target& target)
                    {"kPersists", layout.persists()},
                    {"kRefills", layout.steps.range().max > layout.stages * layout.parts},
                    {"kMakesMoments", task.is_pair()}}) +
-      print_extents({{"steps", layout.steps}, {"width", gathering.terms[0].width}}) + problem.print_terms(layout);
+      print_extents({{"steps", layout.steps}, {"width", gathering.terms[0].width}}) + problem.print_terms(layout) +
+      print_spare_rows(task, gathering.view);
   const Task printed = printed_task(problem);
   return print_arguments(printed) + print_epilogue(task.is_pair() ? part_of(printed, 0) : printed, gathering.view, 8) +
          fmt::format(R"(

@@ -31,7 +31,8 @@ class Product {
   DEVICE void run(const Neighbours& neighbours) {
     release_next_kernel();
     wait_for_previous_kernel();
-    const u32 across = (P::columns(a) + P::kColumns - 1) / P::kColumns, down = (P::rows(a) + P::kRows - 1) / P::kRows;
+    const Index rows = P::rows(a) - (P::kHasSpareRows ? Index(*P::spare_rows(a)) : 0);
+    const u32 across = (P::columns(a) + P::kColumns - 1) / P::kColumns, down = (rows + P::kRows - 1) / P::kRows;
     const u32 tiles = across * down * P::batches(a);
     const auto start_tile = [&](u32 tile) {
       if (neighbours.backwards) tile = tiles - 1 - tile;
@@ -40,6 +41,7 @@ class Product {
     const u32 share = tiles / gridDim.x, longer = tiles % gridDim.x, stride = kKeepsRows ? 1 : gridDim.x;
     const u32 first = kKeepsRows ? blockIdx.x * share + min(blockIdx.x, longer) : blockIdx.x;
     const u32 end = kKeepsRows ? first + share + (blockIdx.x < longer) : tiles;
+    if (P::kHasSpareRows && first >= end) return;
     start_tile(first);
     if (Parts<P>::own() == 0) neighbours.prefetch_upcoming_together();
 #pragma unroll 1

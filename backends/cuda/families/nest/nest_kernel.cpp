@@ -120,6 +120,7 @@ class KernelPrinter {
   /// `block` gives the number of the block.
   std::string print(std::string_view signature, std::string_view block) && {
     place_parallel_axes();
+    if (task_.has_spare_rows()) leave_if_spare();
     for (const Stage& stage : nest_.stages) {
       if (stage.axes.empty()) {
         print_instructions(stage, pass_.summed != nullptr ? "false" : "live && sharer == 0");
@@ -155,9 +156,22 @@ class KernelPrinter {
     if (nest_.axes.empty()) return;
     if (schedule_.abreast > 1) return place_in_tiles();
     const int lane_axis = memory_order(task_, nest_.axes, schedule_.order == Order::loads).back();
-    lanes_.place(nest_.axes, spread(Expr::variable(kPoint, schedule_.teams(task_)), lanes_.lane(),
-                                    schedule_.inner_lanes ? 1 : schedule_.width, extents_of(nest_.axes),
-                                    memory_order(task_, nest_.axes, schedule_.order != Order::stores), lane_axis));
+    place_at(spread(Expr::variable(kPoint, schedule_.teams(task_)), lanes_.lane(),
+                    schedule_.inner_lanes ? 1 : schedule_.width, extents_of(nest_.axes),
+                    memory_order(task_, nest_.axes, schedule_.order != Order::stores), lane_axis));
+  }
+
+  void place_at(Coords point) {
+    lanes_.place(nest_.axes, point);
+    point_ = std::move(point);
+  }
+
+  /// Teams meet at barriers, so they leave only as a whole block.
+  void leave_if_spare() {
+    const Expr row = row_at(task_, point_);
+    if (row.uses(lanes_.lane())) return;
+    body_ += fmt::format("  if ({}({} <= Index(*{}))) return;\n", schedule_.team > 1 ? "__syncthreads_and" : "",
+                         cuda::print(count_of_rows(task_) - row), print_spare_count(task_));
   }
 
   void place_in_tiles() {
@@ -168,7 +182,7 @@ class KernelPrinter {
     at[tiles.lane_axis] = at[tiles.lane_axis] * schedule_.width;
     early_ += fmt::format("  if ({} == 0) return;\n", cuda::print(less(at[tiles.axis], tiles.whole[tiles.axis])));
     at[tiles.lane_axis] = at[tiles.lane_axis] + lanes_.lane();
-    lanes_.place(nest_.axes, at);
+    place_at(at);
   }
 
   void print_stage(const Stage& stage) {
@@ -276,6 +290,7 @@ class KernelPrinter {
   const NestSchedule& schedule_;
   const Pass& pass_;
   LanePrinter lanes_;
+  Coords point_;  ///< Of the parallel axes.
   std::string early_, body_;
   std::map<std::string, std::string> kept_;
 };

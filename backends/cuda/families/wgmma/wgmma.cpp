@@ -75,7 +75,8 @@ std::string source(const Task& task, const Tactic& tactic, const Target& target)
                                           {"kHaloRows", t.bands > 0 ? halo_rows(product) : 0},
                                           {"kMakesMoments", task.is_pair()},
                                           {"kHasOneTile", has_one_tile(product, t, target)}}) +
-                              print_extents({{"result_height", result.height}, {"result_width", result.width}});
+                              print_extents({{"result_height", result.height}, {"result_width", result.width}}) +
+                              print_spare_rows(task, result.view);
   return print_settings(task, product, t.columns, run_of(product, t), row_bytes, channels) + indented(members) +
          fmt::format(R"(}};
 

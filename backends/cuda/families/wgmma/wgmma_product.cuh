@@ -17,7 +17,7 @@ template <class S, class Epilogue>
 struct WgmmaProduct {
   static constexpr int kGroupRows = 64 * S::kSlabs, kRows = kGroupRows * S::kGroups, kColumns = S::kTileColumns;
   static constexpr int kConsumerWarps = 4 * S::kGroups * S::kTeams;
-  static constexpr bool kBanded = S::kBands > 0;
+  static constexpr bool kBanded = S::kBands > 0, kSkipsRows = S::kHasSpareRows && !S::kHasOneTile;
   static constexpr int kBandSteps = kBanded ? S::Main::kTapsY * S::Main::kTapsX : 1;
   static constexpr int kBandBytes = kBanded ? (kRows + S::kHaloRows) * S::kRowBytes : 0;
   static constexpr int kBandPitch = (kBandBytes + 1023) / 1024 * 1024;
@@ -55,7 +55,7 @@ struct WgmmaProduct {
   const int first_step = S::kSplit > 1 ? first_step_of(rank) : 0;
   const int steps = S::kSplit > 1 ? first_step_of(rank + 1) - first_step : S::kSteps;
   const Index rows = S::rows(a);
-  const int tiles = int((rows + kRows * S::kDown - 1) / (kRows * S::kDown)) * kClustersAcross;
+  int tiles = tiles_for(rows);
   const int first_tile = blockIdx.x / kCluster, tile_stride = gridDim.x / kCluster;
 
   static DEVICE void run(const Arguments& a, const ProductFeed& feed) {
@@ -94,6 +94,16 @@ struct WgmmaProduct {
     if (S::kSplit > 1) partials_in.arrive_expecting(rows_of(rank) * kPartialPitch * (S::kSplit - 1));
   }
 
+  static DEVICE int tiles_for(Index rows) {
+    return int((rows + kRows * S::kDown - 1) / (kRows * S::kDown)) * kClustersAcross;
+  }
+
+  /// Each block keeps a tile in the columns of its first, since it has started to load their weights.
+  DEVICE void drop_spare_tiles(Index spare_rows) {
+    const int first_round = (tile_stride + kClustersAcross - 1) / kClustersAcross * kClustersAcross;
+    tiles = min(tiles, max(tiles_for(rows - spare_rows), first_round));
+  }
+
   static DEVICE int first_step_of(u32 rank) { return S::kSteps / kBandSteps * rank / S::kSplit * kBandSteps; }
   static DEVICE int rows_of(u32 rank) { return min(kOwnedRows, kRows - int(rank) * kOwnedRows); }
   /// For a step that is counted across all the block's tiles.
@@ -123,7 +133,8 @@ struct WgmmaProduct {
     tma::load<(S::kDown > 1)>(to + mine, weights_of(step, column) + mine, kShare, full[stage]);
   }
 
-  DEVICE void produce() const {
+  DEVICE void produce() {
+    if constexpr (kSkipsRows) asm volatile("prefetch.global.L2 [%0];" ::"l"(S::spare_rows(a)));
     // Weights do not depend on the kernel before, so they load while it is still running.
     const int first_column = tile_at(first_tile).column, early = min(steps, S::kStages);
     for (int step = 0; step < early; ++step) load_weights(step, first_step + step, first_column);
@@ -133,6 +144,10 @@ struct WgmmaProduct {
       tma::prefetch_to_l2(weights_of(first_step + step, first_column), kWeightBytes);
     }
 
+    if constexpr (kSkipsRows) {
+      wait_for_previous_kernel();
+      drop_spare_tiles(*S::spare_rows(a));
+    }
     Cursor at;
     for (int count = 0; takes_tile(count); ++count) {
       const Tile tile = tile_at(first_tile + count * tile_stride);
@@ -171,9 +186,10 @@ struct WgmmaProduct {
     }
   }
 
-  DEVICE void consume(int team, int group) const {
+  DEVICE void consume(int team, int group) {
     if (threadIdx.x % 128 * 8 < kColumns) Epilogue::prefetch(a, tile_at(first_tile).column + threadIdx.x % 128 * 8);
     wait_for_previous_kernel();
+    if constexpr (kSkipsRows) drop_spare_tiles(uniform(*S::spare_rows(a)));
     for (int count = S::kTeams > 1 ? team : 0; takes_tile(count); count += S::kTeams) {
       const Tile tile = tile_at(first_tile + count * tile_stride);
       Sums sums;

@@ -46,7 +46,7 @@ struct Layout : Tiling {
   /// A known length needs no work for keys past its end.
   std::int64_t last_keys() const {
     const std::int64_t count = problem.keys.constant().value_or(0);
-    return count > keys && surveys == 0 && !problem.horizon ? round_up((count - 1) % keys + 1, 16) : keys;
+    return count > keys && surveys == 0 && problem.sees_all_keys() ? round_up((count - 1) % keys + 1, 16) : keys;
   }
   std::int64_t shared_bytes() const {
     const std::int64_t key_bytes = 2 * round_up(problem.depth, 64), value_bytes = 2 * round_up(problem.value_depth, 64);

@@ -62,6 +62,9 @@ struct WgmmaAttention {
   struct Item {
     u32 head;  ///< Numbered across the batch.
     Index first_row;
+    Sequence<P> sequence;
+
+    DEVICE bool is_padding() const { return P::kPacksQueries && first_row >= sequence.length; }
   };
 
   const Arguments& a;
@@ -99,7 +102,8 @@ struct WgmmaAttention {
   DEVICE int all_steps() const { return max(int((P::keys(a) + kKeys - 1) / kKeys), 1); }
 
   DEVICE int steps_of(const Item& item) const {
-    return max(int((keys_in_sight<P>(a, item.head, item.first_row + kRows) + kKeys - 1) / kKeys), 1);
+    const Index count = P::kPacksKeys ? item.sequence.length : keys_in_sight<P>(a, item.head, item.first_row + kRows);
+    return max(int((count + kKeys - 1) / kKeys), 1);
   }
 
   /// Under a causal mask later rows cost more, so a block takes two items at a time, from a head's two ends.
@@ -112,9 +116,12 @@ struct WgmmaAttention {
   }
 
   DEVICE Item item_at(u32 index) const {
-    const u32 head = index / row_blocks(), place = index % row_blocks();
+    const u32 head = index / row_blocks();
+    // The last rows of packed sequences are often missing, so no block should always get those.
+    const u32 place = (index + (P::kPacksQueries ? head * row_blocks() / gridDim.x : 0)) % row_blocks();
     const u32 block = !takes_pairs() ? place : place % 2 == 0 ? row_blocks() - 1 - place / 2 : place / 2;
-    return {feed.backwards ? heads() - 1 - head : head, Index(block) * kRows};
+    const u32 own = feed.backwards ? heads() - 1 - head : head;
+    return {own, Index(block) * kRows, Sequence<P>::of(a, own)};
   }
 
   DEVICE Reach reach_of(const Item& item) const {
@@ -135,18 +142,20 @@ struct WgmmaAttention {
     wait_for_previous_kernel();
     for (u32 index = first_index(); index < heads() * row_blocks(); index = index_after(index)) {
       const Item item = item_at(index);
+      if (item.is_padding()) continue;
       const u32 batch = item.head / u32(P::heads(a)), head = item.head % u32(P::heads(a));
       const u32 group = head / u32(P::heads_per_group(a));
       const Reach reach = P::kSurveys ? reach_of(item) : Reach{0, steps_of(item)};
       queries.wait_for_room();
       if (P::kSurveys) reaches[queries.stage] = reach;
-      queries.fill(feed.queries, item.first_row, head, batch);
+      queries.fill(feed.queries, item.sequence.first_query() + item.first_row, head, P::kPacksQueries ? 0 : batch);
 #pragma unroll 1
       for (int step = 0; step < reach.end; ++step) {
+        const int first_key = item.sequence.start + step * kKeys;
         keys.wait_for_room();
-        keys.fill(feed.keys, step * kKeys, group, batch);
+        keys.fill(feed.keys, first_key, group, P::kPacksKeys ? 0 : batch);
         values.wait_for_room();
-        values.fill(feed.values, step * kKeys, group, batch);
+        values.fill(feed.values, first_key, group, P::kPacksKeys ? 0 : batch);
       }
     }
   }
@@ -157,9 +166,12 @@ struct WgmmaAttention {
     wait_for_previous_kernel();
 #pragma unroll 1
     for (u32 index = first_index(); index < heads() * row_blocks(); index = index_after(index)) {
-      const Item item = item_at(index);
+      Item item = item_at(index);
+      if constexpr (P::kPacksKeys) item.sequence.length = uniform(item.sequence.length);
+      if (item.is_padding()) continue;
       Rows rows(a, item.head, item.first_row + 16 * warp);
-      attend(rows, warp / 4, {0, P::kIsCausal ? int(uniform(steps_of(item))) : all_steps()});
+      rows.sequence = item.sequence;
+      attend(rows, warp / 4, {0, P::kIsCausal || P::kPacksKeys ? int(uniform(steps_of(item))) : all_steps()});
       rows.add_up_totals();
       rows.store([&](auto... at) { return staging + Staging{0}.at(at...); });
     }
@@ -191,8 +203,24 @@ struct WgmmaAttention {
       advance<P::kLastKeys, P::kKeysAreRagged, false>(rows, last_weights, weights, group, reach.end - 1, reach);
       finish(rows, last_weights, true);
     } else {
+      if constexpr (P::kPacksKeys) clear_values_from(rows.sequence.length - (reach.end - 1) * kKeys, group);
       finish(rows, weights, reach.end > 1);
     }
+  }
+
+  /// What follows a packed sequence has no weight, but may be NaN. Groups all write the same zeros, so none need wait
+  /// for another.
+  DEVICE void clear_values_from(int first_row, int group) const {
+    if (first_row == kKeys) return;
+    values.wait();
+#pragma unroll 1
+    for (u32 at = 128 * first_row + threadIdx.x % 128 * 16; at < values.kPanelBytes; at += 128 * 16) {
+#pragma unroll
+      for (u32 panel = 0; panel < values.kTileBytes; panel += values.kPanelBytes)
+        in_shared_memory<uint4>(values.tile() + panel + at) = {};
+    }
+    fence_async();
+    asm volatile("bar.sync %0, 128;" ::"r"(1 + P::kGroups + group) : "memory");
   }
 
   /// Makes the `weights` of kCount more keys, while the `earlier` ones are mixed with their values.
