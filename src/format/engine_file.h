@@ -9,7 +9,7 @@
 namespace ingot {
 
 /// Raised whenever plans, tactics or the way that kernels are launched change within a release.
-inline constexpr int kPlanVersion = 5;
+inline constexpr int kPlanVersion = 6;
 
 /// An engine file, in pieces that share the memory of the weights. If the plans `are_own`, it is remembered as safe
 /// to run.
