@@ -129,7 +129,8 @@ class Bench {
       const Coords end{0, 0, bias[0] * bias[3] - counts[bias[0]], 0};
       for (const int packed : {1, 2}) {
         const std::span<std::uint8_t> bytes = copy_of(packed);
-        const std::size_t live = task.inputs[packed].address(end).evaluate(symbols) * size_of(task.operand_type);
+        const std::size_t live =
+            task.inputs[packed].address(end).evaluate(symbols) * size_of(task.inputs[packed].dtype);
         std::ranges::fill(bytes.subspan(std::min(live, bytes.size())), static_cast<std::uint8_t>(kPoison));
       }
     }

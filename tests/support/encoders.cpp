@@ -25,12 +25,13 @@ Value Encoder::operator()(Builder& b, DType dtype) const {
   const auto by_heads = [&](Value x) {
     return b.transpose(b.reshape(dense(x, width), {batch, length, heads, depth}), {0, 2, 1, 3});
   };
+  const auto rounded = [&](Value x) { return rounds_scores ? b.cast(b.saturate(x * 4, DType::i8), dtype) * 0.25 : x; };
 
   Value x = b.input("x", {dtype, {batch, length, width}});
   const Value mask = b.input("mask", {dtype, {batch, length}}), added = bias(b.reshape(mask, {batch, 1, 1, length}));
   x = normalised(x + b.slice(constant({1, length.range().max, width}, 1), 1, 0, length));
   for (std::int64_t layer = 0; layer < layers; ++layer) {
-    const Value q = by_heads(x), k = by_heads(x), v = by_heads(x);
+    const Value q = rounded(by_heads(x)), k = rounded(by_heads(x)), v = by_heads(x);
     const Value mixed = b.attention(q, k, v, added, {.scale = 1 / std::sqrt(depth)});
     x = normalised(dense(b.reshape(b.transpose(mixed, {0, 2, 1, 3}), x.shape()), width) + x);
     x = normalised(dense(b.map(Fn::gelu, {dense(x, 2 * width)}), width) + x);

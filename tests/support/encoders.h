@@ -15,6 +15,7 @@ struct Encoder {
   std::function<Value(Value)> bias = [](Value mask) { return (-mask + 1) * -10000; };
   /// Makes the output from the last layer's rows and the mask as [batch, length, 1].
   std::function<Value(Value rows, Value mask)> head = first_token;
+  bool rounds_scores = false;  ///< Queries and keys pass through INT8.
 
   Value operator()(Builder& b, DType dtype) const;
 

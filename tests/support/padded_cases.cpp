@@ -12,7 +12,13 @@ std::vector<KernelCase> padded_cases() {
       {"padded_many_rows", kF32, Encoder{256 * batch(), 24, 1, 64, 1, Encoder().bias, mean}, false, Precision::fp16},
       {"padded_fixed_length", DType::bf16, Encoder{batch(), 256, 1, 96, 1, Encoder().bias, mean}},
       {"padded_tf32", kF32, Encoder{batch(), length(), 1, 32}, true},
-      {"padded_int8", kF32, Encoder{batch(), length(), 2, 32}, false, Precision::fp16, {}, DType::i8},
+      {"padded_int8",
+       kF32,
+       Encoder{.batch = batch(), .length = length(), .depth = 32, .rounds_scores = true},
+       false,
+       Precision::fp16,
+       {},
+       DType::i8},
   };
   for (KernelCase& one : all) one.skips_padding = true;
   return all;

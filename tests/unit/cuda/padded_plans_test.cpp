@@ -135,7 +135,9 @@ TEST(Padding, StaysLiveUnderABiasThatOnlyDiscouragesIt) {
 }
 
 TEST(Padding, IsSkippedInInt8) {
-  const Graph graph = graph_of(small_encoder());
+  Encoder encoder = small_encoder();
+  encoder.rounds_scores = true;
+  const Graph graph = graph_of(encoder);
   std::map<int, float> ranges;
   for (const int layer : quantisable_layers(graph)) ranges[layer] = 4;
   const Graph portable = make_portable(quantise_activations(graph, DType::i8, ranges), Precision::fp16, {}, true);
