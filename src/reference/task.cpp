@@ -66,6 +66,31 @@ struct Prepared {
     nest = attends ? after_attention(task, symbols) : without_anchor(task).nest;
     work = prepare_nest(nest, memory, symbols);
     extents = ingot::evaluate(extents_of(nest.axes), symbols);
+    if (task.has_spare_rows()) leave_out_rows(task.row_axes, memory.inputs.back());
+    if (attends && std::get<op::Attention>(*task.anchor).packed == op::Attention::Packed::everything)
+      leave_out_rows({2}, memory.inputs[op::Attention::kGaps]);
+  }
+
+  /// As many as the last of `counts` says. Nothing is then expected of them, and whatever wrongly reads them shows.
+  void leave_out_rows(const Ints& axes, const Array& counts) {
+    std::int64_t rows = 1;
+    for (const std::int64_t axis : axes) rows *= extents[axis];
+    const std::int64_t live = rows - load_number(counts.data, counts.dtype, counts.bounds().max).integer;
+    work.run = [live, axes, extents = extents, run = work.run](std::int64_t begin, std::int64_t end) {
+      Extents at(extents.size());
+      const auto is_live = [&](std::int64_t point) {
+        locate(point, extents, at.data());
+        std::int64_t row = 0;
+        for (const std::int64_t axis : axes) row = row * extents[axis] + at[axis];
+        return row < live;
+      };
+      bool in_range = true;
+      for (std::int64_t stop = begin; begin < end; begin = ++stop) {
+        while (stop < end && is_live(stop)) ++stop;
+        if (begin < stop) in_range &= run(begin, stop);
+      }
+      return in_range;
+    };
   }
 
   /// An attention's epilogue, which reads its result from one more input.

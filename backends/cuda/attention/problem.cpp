@@ -38,6 +38,12 @@ std::string print_horizon(const AttentionProblem& problem) {
                      print(broadcast_address(shifts, problem.in_head(shifts, 0, 0))));
 }
 
+std::string print_gap(const AttentionProblem& problem) {
+  if (!problem.packs_keys) return "0";
+  const Operand& gaps = problem.task.inputs[op::Attention::kGaps];
+  return fmt::format("Index(a.in{}[{}])", op::Attention::kGaps, print(gaps.address(variables_over(gaps.shape))));
+}
+
 }  // namespace
 
 bool AttentionProblem::is_one(const Task& task) {
@@ -47,10 +53,12 @@ bool AttentionProblem::is_one(const Task& task) {
 
 AttentionProblem::AttentionProblem(const Task& task)
     : task(task),
-      batches(task.inputs[kQuery].shape[0]),
+      packs_keys(is_packed_attention(*task.anchor)),
+      packs_queries(std::get<op::Attention>(*task.anchor).packed == op::Attention::Packed::everything),
+      batches(task.inputs[packs_keys ? kBias : kQuery].shape[0]),
       heads(task.inputs[kQuery].shape[1]),
-      queries(task.inputs[kQuery].shape[2]),
-      keys(task.inputs[kKey].shape[2]),
+      queries(packs_queries ? task.inputs[kBias].shape[3] : task.inputs[kQuery].shape[2]),
+      keys(packs_keys ? task.inputs[kBias].shape[3] : task.inputs[kKey].shape[2]),
       depth(round_up(task.inputs[kQuery].shape[3].offset(), 16)),
       value_depth(round_up(task.inputs[kValue].shape[3].offset(), 16)),
       has_bias(task.anchor_inputs > kBias && is_float(task.inputs[kBias].dtype)) {
@@ -78,17 +86,20 @@ std::string AttentionProblem::print() const {
   // An epilogue may store in another shape, and does so for itself.
   const bool makes_codes = is_quantised(task.outputs[0].dtype);
   const Matrix output = makes_codes ? Matrix{"0", false} : matrix_of(*this, task.outputs[0], columns, 8);
-  const MatrixView view{batches * heads, queries, columns, [&](const Expr& head, const Expr& row, const Expr& column) {
+  const MatrixView view{batches * heads, task.inputs[kQuery].shape[2], columns,
+                        [&](const Expr& head, const Expr& row, const Expr& column) {
                           const Coords outer = unflatten(head, {batches, heads});
-                          return Coords{outer[0], outer[1], row, column};
+                          return Coords{packs_queries ? 0 : outer[0], outer[1], row, column};
                         }};
-  const std::string epilogues = print_epilogue(task, view, 1, "ElementEpilogue") + print_epilogue(task, view, 8, "RunEpilogue");
-  const std::string extents = print_extents({{"batches", batches},
-                                             {"heads", heads},
-                                             {"heads_per_group", heads / task.inputs[kKey].shape[1]},
-                                             {"queries", queries},
-                                             {"keys", keys}}) +
-                              print_bools({{"kIsCausal", horizon.has_value()}});
+  const std::string epilogues =
+      print_epilogue(task, view, 1, "ElementEpilogue") + print_epilogue(task, view, 8, "RunEpilogue");
+  const std::string extents =
+      print_extents({{"batches", batches},
+                     {"heads", heads},
+                     {"heads_per_group", heads / task.inputs[kKey].shape[1]},
+                     {"queries", queries},
+                     {"keys", keys}}) +
+      print_bools({{"kIsCausal", horizon.has_value()}, {"kPacksKeys", packs_keys}, {"kPacksQueries", packs_queries}});
   using fmt::arg;
   return fmt::format(
       R"({arguments}
@@ -109,15 +120,16 @@ static DEVICE void store(const Arguments& a, Index head, Index row, Index column
   ElementEpilogue::store(a, head, row, column, ElementEpilogue::load(a, head, row, column), &value);
 }}
 {extents}static DEVICE Index horizon(const Arguments& a, Index i0) {{ return {horizon}; }}
+static DEVICE Index gap(const Arguments& a, Index i0) {{ return {gap}; }}
 )",
-      arg("arguments", print_arguments(task)), arg("epilogues", epilogues), arg("element", storage_type(task.operand_type)),
-      arg("bias_type", storage_type(task.inputs[bias_input].dtype)),
+      arg("arguments", print_arguments(task)), arg("epilogues", epilogues),
+      arg("element", storage_type(task.operand_type)), arg("bias_type", storage_type(task.inputs[bias_input].dtype)),
       arg("output_type", storage_type(task.outputs[0].dtype)), arg("depth", depth), arg("value_depth", value_depth),
       arg("columns", columns), arg("has_bias", has_bias), arg("by_row", bias_varies_along(2)),
       arg("paired", bias.has_vectors), arg("vectors", output.has_vectors), arg("zero", attention.zero_empty_rows),
       arg("scale", print_exactly(static_cast<float>(attention.scale))), arg("bias_input", bias_input),
       arg("bias", bias.address), arg("output", output.address), arg("extents", extents),
-      arg("horizon", print_horizon(*this)));
+      arg("horizon", print_horizon(*this)), arg("gap", print_gap(*this)));
 }
 
 }  // namespace ingot::cuda

@@ -46,7 +46,7 @@ struct Layout : Tiling {
   /// A known length needs no work for keys past its end.
   std::int64_t last_keys() const {
     const std::int64_t count = problem.keys.constant().value_or(0);
-    return count > keys && surveys == 0 && !problem.horizon ? round_up((count - 1) % keys + 1, 16) : keys;
+    return count > keys && surveys == 0 && problem.sees_all_keys() ? round_up((count - 1) % keys + 1, 16) : keys;
   }
   DType factor_type() const { return problem.task.inputs[AttentionProblem::kKey].dtype; }
   /// Of each row, as in TileRing.
@@ -54,7 +54,9 @@ struct Layout : Tiling {
     return slot != AttentionProblem::kValue && is_quantised(factor_type()) && problem.depth <= 64 ? 64 : 128;
   }
   std::int64_t shared_bytes() const {
-    const std::int64_t key_bytes = round_up(size_of(factor_type()) * problem.depth, panel_bytes(AttentionProblem::kKey)), value_bytes = 2 * round_up(problem.value_depth, 64);
+    const std::int64_t key_bytes =
+                           round_up(size_of(factor_type()) * problem.depth, panel_bytes(AttentionProblem::kKey)),
+                       value_bytes = 2 * round_up(problem.value_depth, 64);
     return 1024 + rows() * (query_stages * key_bytes + value_bytes) + stages * keys * (key_bytes + value_bytes);
   }
   std::int64_t spare_registers() const {
@@ -201,8 +203,8 @@ class AttentionKernel final : public OwnKernel {
         most_blocks_(layout.blocks * loading.gpu->target().processors) {
     for (const auto& [slot, rows] :
          {std::pair{0, layout.rows()}, {1, layout.keys}, {2, layout.keys}, {0, layout.keys}}) {
-      forms_.push_back(
-          TensorMapForm::patches(formulas(), as_image(loading.task.inputs[slot], slot), layout.panel_bytes(slot), {1, rows}));
+      forms_.push_back(TensorMapForm::patches(formulas(), as_image(loading.task.inputs[slot], slot),
+                                              layout.panel_bytes(slot), {1, rows}));
     }
   }
 
