@@ -103,6 +103,7 @@ endforeach()
 # These loop over whole weights or activations.
 set_source_files_properties(src/calibrate/histogram.cpp src/passes/target/deferred_norms.cpp
   src/passes/quantise/narrow_weights.cpp backends/cuda/hopper/weights.cpp backends/cuda/family/packing.cpp
+  src/ir/sparsity.cpp backends/cuda/families/sparse/sparse_weights.cpp
   PROPERTIES COMPILE_OPTIONS ${INGOT_O3} SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(nvinfer)

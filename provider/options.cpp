@@ -164,7 +164,6 @@ void refuse_or_ignore_the_rest(Given& given) {
                            "trt_max_partition_iterations",
                            "trt_onnx_model_folder_path",
                            "trt_preview_features",
-                           "trt_sparsity_enable",
                            "trt_tactic_sources"}) {
     given.text(name);
   }
@@ -176,6 +175,7 @@ Options::Options(const OrtSessionOptions& session, Device device) : build{.devic
   Given given(session);
   if (given.flag("trt_bf16_enable")) build.precision = Precision::bf16;
   if (given.flag("trt_fp16_enable")) build.precision = Precision::fp16;
+  if (given.flag("trt_sparsity_enable")) build.sparsity = Sparsity::enable;
   build.effort =
       static_cast<int>(std::clamp<std::int64_t>(given.number("trt_builder_optimization_level").value_or(3), 0, 5));
   if (const auto bytes = given.number("trt_max_workspace_size"); bytes > 0) build.workspace_limit = *bytes;

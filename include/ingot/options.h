@@ -47,6 +47,13 @@ enum class Refitting {
   required,  ///< It is saved without any weights, and must be refitted after it is loaded.
 };
 
+/// Weights are 2:4 sparse if at most two of each four neighbouring input channels are not zero.
+enum class Sparsity {
+  disable,
+  enable,  ///< Layers whose weights are 2:4 sparse may use kernels that skip the zeros, where those are faster.
+  force,   ///< The same, after zeroing the two smallest of each four weights. That changes the results.
+};
+
 struct BuildOptions {
   Device device = Device::best();
   Precision precision = Precision::as_model;
@@ -55,6 +62,7 @@ struct BuildOptions {
   std::optional<Quantisation> quantisation;
   /// Lets FP32 convolutions and matrix products on a GPU round their operands to 10 bits of mantissa.
   bool tf32 = true;
+  Sparsity sparsity = Sparsity::disable;
   std::vector<Profile> profiles;
   /// From 0, which times nothing, to 5, which times the most candidates.
   int effort = 3;

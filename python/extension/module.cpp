@@ -47,7 +47,7 @@ Tensor private_copy(const Tensor& tensor) {
 }
 
 Engine build(const Source& source, const nb::dict& weights, std::string_view device, int precision,
-             const nb::dict& quantisation, bool tf32, const std::vector<Shapes>& profiles, int effort,
+             const nb::dict& quantisation, bool tf32, int sparsity, const std::vector<Shapes>& profiles, int effort,
              const std::optional<std::filesystem::path>& timing_cache, const std::optional<std::string>& engine_cache,
              const nb::callable& progress, std::vector<std::string> fp32_nodes,
              const std::map<std::string, std::string>& io_types, int refitting,
@@ -55,6 +55,7 @@ Engine build(const Source& source, const nb::dict& weights, std::string_view dev
   BuildOptions options{.device = Device::parse(device),
                        .precision = static_cast<Precision>(precision),
                        .tf32 = tf32,
+                       .sparsity = static_cast<Sparsity>(sparsity),
                        .effort = effort,
                        .timing_cache = timing_cache.value_or(""),
                        .engine_cache = engine_cache,

@@ -16,6 +16,7 @@ def build(
     precision: int,
     quantisation: dict[str, Any],
     tf32: bool,
+    sparsity: int,
     profiles: Sequence[Mapping[str, Sequence[Sequence[int]]]],
     effort: int,
     timing_cache: str | PathLike[str] | None,

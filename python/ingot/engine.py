@@ -64,6 +64,7 @@ class Engine:
         precision: Literal["as_model", "fp16", "bf16"] = "as_model",
         quantisation: Quantisation | None = None,
         tf32: bool = True,
+        sparsity: Literal["disable", "enable", "force"] = "disable",
         profiles: Profile | Sequence[Profile] | None = None,
         effort: int = 3,
         timing_cache: Path | None = None,
@@ -83,6 +84,7 @@ class Engine:
         precision: "fp16" and "bf16" are used wherever they are safe. Inputs and outputs keep their types.
         quantisation: runs products and convolutions in 8 bits. A model that quantises itself ignores it.
         tf32: lets FP32 products on a GPU round their operands to 10 bits of mantissa.
+        sparsity: "enable" skips the zeros of 2:4 sparse weights. "force" prunes them first, which changes results.
         profiles: for each input its one shape, or its (min, opt, max) shapes. Other dynamic dimensions take any size.
         effort: from 0, which times nothing, to 5.
         timing_cache: a file that tuning results are read from and written back to.
@@ -104,6 +106,7 @@ class Engine:
                     _number("precision", precision, ("as_model", "fp16", "bf16")),
                     {} if quantisation is None else settings_of(quantisation),
                     tf32,
+                    _number("sparsity", sparsity, ("disable", "enable", "force")),
                     [_ranges(each) for each in ([profiles] if isinstance(profiles, Mapping) else profiles or ())],
                     operator.index(effort),
                     timing_cache,

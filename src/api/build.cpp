@@ -15,7 +15,9 @@
 #include "ir/node_names.h"
 #include "onnx/import.h"
 #include "onnx/weight_files.h"
+#include "passes/pruning.h"
 #include "plan/profile.h"
+#include "plan/sparse_layers.h"
 #include "runtime/modules.h"
 #include "tune/tuner.h"
 
@@ -72,6 +74,13 @@ Onnx model_of(const Recipe& recipe, const std::filesystem::path& file) {
   return onnx;
 }
 
+void force_sparsity(Graph& graph) {
+  if (const int pruned = prune_weights(graph); pruned > 0) {
+    log(Severity::warning,
+        "Sparsity is forced: half the weights in {} tensors were set to zero, which changes the results.", pruned);
+  }
+}
+
 // From the model's recipe if it has one, and otherwise from `onnx`.
 std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const BuildOptions& options) {
   // Another thread would not be in the caller's own context, and would make one that nobody needs.
@@ -88,6 +97,7 @@ std::shared_ptr<Engine::State> build_state(Model model, const Onnx& onnx, const 
   });
   for (const Profile& profile : options.profiles) symbol_profile(imported.graph, profile);  // Before any slow work.
   model.options.fp32_nodes = matching_nodes(imported.graph, options.fp32_nodes);
+  if (options.sparsity == Sparsity::force) force_sparsity(imported.graph);
   EngineWorkshop workshop(options);
   if (options.quantisation && imported.quantises_itself) {
     log(Severity::info, "The model has its own quantisation nodes, so nothing else in it is quantised.");
@@ -149,6 +159,7 @@ Engine Engine::build(const Onnx& onnx, const BuildOptions& given) {
     if (options.refitting != Refitting::none) model.recipe = recipe_of(onnx);
     std::shared_ptr<State> state = build_state(std::move(model), onnx, options);
     report_quantisation(state->model.quantising);
+    if (options.sparsity != Sparsity::disable) std::ranges::for_each(state->plans, report_sparse_layers);
     state->saves_weights = options.refitting != Refitting::required;
     return state;
   }));

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include "api/state.h"
+#include "base/logging.h"
 #include "base/memory.h"
 #include "calibrate/quantised_graph.h"
 #include "format/engine_file.h"
 #include "ir/companions.h"
 #include "onnx/import.h"
+#include "passes/pruning.h"
 #include "plan/layer_info.h"
 #include "plan/profile.h"
 #include "plan/text.h"
@@ -126,8 +128,10 @@ Verification Engine::verify(const Tensors& inputs, const Onnx& onnx, int profile
     const bool is_given = !onnx.file.empty() || onnx.bytes.data() != nullptr;
     const ImportOptions settings{.io_types = state_->model.options.io_types,
                                  .profiles = state_->model.options.profiles};
-    const Graph original = is_given ? with_coded_ports(import_onnx(onnx, settings).graph, quantisation().codes)
-                                    : state_->whole_model().graph;
+    Graph original = is_given ? with_coded_ports(import_onnx(onnx, settings).graph, quantisation().codes)
+                              : state_->whole_model().graph;
+    if (is_given && state_->model.options.sparsity == Sparsity::force && prune_weights(original) > 0)
+      log(Severity::info, "Sparsity is forced, so the engine is compared with the pruned model.");
     const auto same = [](const TensorInfo& a, const TensorInfo& b) { return a.name == b.name && a.dtype == b.dtype; };
     if (!std::ranges::equal(describe(original, original.inputs), state_->inputs, same) ||
         !std::ranges::equal(describe(original, seen_outputs(original)), state_->outputs, same)) {

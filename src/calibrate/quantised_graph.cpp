@@ -59,7 +59,8 @@ Graph with_coded_ports(const Graph& graph, const CodesByName& codes) {
 Graph portable_graph(const Imported& imported, const Model& model) {
   const auto& [dtype, info, max_error] = model.quantising;
   if (info.layers.empty() && info.codes.empty())
-    return make_portable(imported.graph, model.options.precision, model.options.fp32_nodes);
+    return make_portable(imported.graph, model.options.precision, model.options.fp32_nodes, false, {},
+                         model.options.sparsity);
   const Imported even = equalised(imported, info.ranges);
   const std::map<int, float> ranges = ranges_of_layers(even, info);
   std::vector<std::string> float_layers;
@@ -69,7 +70,7 @@ Graph portable_graph(const Imported& imported, const Model& model) {
   std::ranges::sort(float_layers);
   return make_portable(with_coded_ports(quantise_activations(even.graph, dtype, ranges), info.codes),
                        model.options.precision, model.options.fp32_nodes, !ranges.empty() && dtype != DType::i4,
-                       float_layers);
+                       float_layers, model.options.sparsity);
 }
 
 }  // namespace ingot

@@ -4,6 +4,7 @@
 #include "passes/quantise/quantise.h"
 #include "passes/simplify/simplify.h"
 #include "passes/target/target.h"
+#include "plan/sparse_layers.h"
 #include "schedule/precision.h"
 #include "schedule/schedule.h"
 
@@ -17,12 +18,12 @@ DType narrow_type(Precision precision) {
 }  // namespace
 
 Graph make_portable(const Graph& imported, Precision precision, std::span<const std::string> fp32_nodes,
-                    bool quantises_weights, std::span<const std::string> float_layers) {
+                    bool quantises_weights, std::span<const std::string> float_layers, Sparsity sparsity) {
   Graph graph = simplify(quantise_products(imported));
   if (quantises_weights) graph = quantise_weights(graph, float_layers);
   graph = fold_scales(graph);
   if (precision == Precision::as_model) return graph;
-  graph = fold_norms(graph);
+  graph = fold_norms(graph, sparsity != Sparsity::disable);
   return narrow_weights(graph, narrow_type(precision), fp32_nodes);
 }
 
@@ -51,7 +52,9 @@ Plan make_plan(const Graph& portable, const SymbolProfile& profile, const BuildO
   if (backend.defers_norms(narrow, target)) graph = defer_norms(graph, options.fp32_nodes);
   graph = rework_spatial_norms(std::move(graph), profile.typical);
   graph = merge_readbacks(std::move(graph));
-  return schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes});
+  Plan plan = schedule(graph, {backend, target, narrow, options.tf32, options.fp32_nodes});
+  if (options.sparsity != Sparsity::disable) mark_sparse_weights(plan);
+  return plan;
 }
 
 }  // namespace ingot

@@ -50,7 +50,7 @@ struct Model {
   std::string choices;  ///< As TimingCache::choices().
   INGOT_FIELDS("model", graph, options.profiles, options.precision, quantising, options.tf32, options.effort,
                options.fp32_nodes, options.io_types, options.workspace_limit, options.cublas, options.cudnn, metadata,
-               recipe, stripped_outputs, target, release, plan_version, choices)
+               recipe, stripped_outputs, target, release, plan_version, choices, options.sparsity)
 
   bool is_stripped() const { return !stripped_outputs.empty(); }
 };

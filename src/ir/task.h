@@ -16,7 +16,9 @@ struct Operand {
   Shape strides;          ///< In elements. They may be zero or negative.
   Expr offset;            ///< In elements.
   bool constant = false;  ///< Its contents are known when the kernel is loaded.
-  INGOT_FIELDS("operand", dtype, shape, strides, offset, constant)
+  /// For constant weights: an axis along which at most two of each four elements are not zero.
+  std::optional<int> sparse_axis;
+  INGOT_FIELDS("operand", dtype, shape, strides, offset, constant, sparse_axis)
 
   Expr address(const Coords& at) const { return offset + dot(at, strides); }
 };

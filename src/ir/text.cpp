@@ -110,8 +110,9 @@ std::string show(const Instruction& instruction) {
 }
 
 std::string show(const Operand& operand) {
-  return fmt::format("{}{} strides={} offset={}{}", name_of(operand.dtype), text(operand.shape), text(operand.strides),
-                     operand.offset.text(), operand.constant ? " constant" : "");
+  return fmt::format("{}{} strides={} offset={}{}{}", name_of(operand.dtype), text(operand.shape),
+                     text(operand.strides), operand.offset.text(), operand.constant ? " constant" : "",
+                     operand.sparse_axis ? fmt::format(" sparse_axis={}", *operand.sparse_axis) : "");
 }
 
 }  // namespace

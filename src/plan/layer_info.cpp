@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "plan/memory.h"
+#include "plan/sparse_layers.h"
 #include "plan/text.h"
 
 namespace ingot {
@@ -83,6 +84,7 @@ class Inspector {
             {"ParameterType", kind_of(plan_, step)},
             {"TacticName", routine.tactic.kernel},
             {"TacticValue", text(routine.tactic)},
+            {"HasSparseWeights", has_sparse_weights(routine.task) ? 1 : 0},
             {"StreamId", 0},
             {"Metadata", metadata},
             {"Origin", step.origins},

@@ -1,11 +1,14 @@
 #include "tune/workbench.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 #include <random>
 
 #include "base/memory.h"
 #include "base/system.h"
+#include "ir/sparsity.h"
 #include "plan/memory.h"
 
 namespace ingot {
@@ -41,6 +44,11 @@ std::map<DType, std::size_t> lay_out(const Problem& problem, std::vector<std::si
   return ends;
 }
 
+std::string key_of_sparse(const Operand& weights, std::size_t slot) {
+  return fmt::format("{} {} {} {} {} {}", slot, name_of(weights.dtype), weights.shape, weights.strides, weights.offset,
+                     weights.sparse_axis.value());
+}
+
 }  // namespace
 
 std::size_t reach_bytes(const Operand& operand, const Bindings& symbols) {
@@ -62,6 +70,16 @@ Workbench::Workbench(Executor& executor, std::span<const Problem> problems) : ex
     for (const auto& [dtype, bytes] : lay_out(problem, offsets)) sizes[dtype] = std::max(sizes[dtype], bytes);
   }
   for (const auto& [dtype, bytes] : sizes) pools_[dtype] = make_pool(dtype, bytes);
+  for (const Problem& problem : problems) {
+    std::vector<std::size_t> offsets;
+    lay_out(problem, offsets);
+    for (std::size_t slot = 0; slot < offsets.size(); ++slot) {
+      const Operand& input = problem.task.inputs[slot];
+      if (!input.sparse_axis) continue;
+      Pool& own = sparse_weights_[key_of_sparse(input, slot)];
+      if (!own.host.data) own = make_sparse(input, pools_.at(input.dtype).host.begin() + offsets[slot]);
+    }
+  }
 
   const std::vector<std::byte> ones(kArenaAlignment, std::byte{0xff});
   poison_ = {executor.allocate(kPoisonBytes), kPoisonBytes};
@@ -82,6 +100,17 @@ Workbench::Pool Workbench::make_pool(DType dtype, std::size_t bytes) const {
   return {host, device};
 }
 
+Workbench::Pool Workbench::make_sparse(const Operand& weights, const std::byte* dense) const {
+  const std::size_t bytes = align_up(reach_bytes(weights, {}) + 1, kArenaAlignment);
+  const Memory host{allocate_host(bytes), bytes};
+  std::memcpy(host.begin(), dense, bytes);
+  make_two_of_four(weights, host.begin());
+  if (is_host(executor_)) return {host, host};
+  const Memory device{executor_.allocate(bytes), bytes};
+  executor_.copy(device.begin(), host.begin(), bytes, stream());
+  return {host, device};
+}
+
 // Copies the pattern once and then doubles it within the device, which is far faster than sending it all.
 void Workbench::repeat(std::byte* device, const void* pattern, std::size_t period, std::size_t bytes) const {
   executor_.copy(device, pattern, std::min(period, bytes), stream());
@@ -95,9 +124,11 @@ Workbench::Inputs Workbench::inputs(const Problem& problem) const {
   lay_out(problem, offsets);
   Inputs inputs;
   for (std::size_t i = 0; i < offsets.size(); ++i) {
-    const Pool& pool = pools_.at(problem.task.inputs[i].dtype);
-    inputs.host.push_back(pool.host.begin() + offsets[i]);
-    inputs.device.push_back(pool.device.begin() + offsets[i]);
+    const Operand& input = problem.task.inputs[i];
+    const Pool& pool = input.sparse_axis ? sparse_weights_.at(key_of_sparse(input, i)) : pools_.at(input.dtype);
+    const std::size_t offset = input.sparse_axis ? 0 : offsets[i];
+    inputs.host.push_back(pool.host.begin() + offset);
+    inputs.device.push_back(pool.device.begin() + offset);
   }
   return inputs;
 }

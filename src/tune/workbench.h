@@ -23,6 +23,7 @@ std::size_t reach_bytes(const Operand& operand, const Bindings& symbols);
 ///
 /// Inputs lie in one pool of seeded data for each type, the same on the host and the device. Floats are between -1 and
 /// 1, since zeros would make a GPU draw less power and so run faster. Integers are 0 or 1, which are safe as indices.
+/// Sparse weights are pruned copies.
 class Workbench {
  public:
   Workbench(Executor& executor, std::span<const Problem> problems);
@@ -54,11 +55,13 @@ class Workbench {
   };
 
   Pool make_pool(DType dtype, std::size_t bytes) const;
+  Pool make_sparse(const Operand& weights, const std::byte* dense) const;
   void repeat(std::byte* device, const void* pattern, std::size_t period, std::size_t bytes) const;
 
   Executor& executor_;
   std::shared_ptr<void> stream_;
   std::map<DType, Pool> pools_;
+  std::map<std::string, Pool> sparse_weights_;
   Memory poison_, scratch_, pinned_;
 };
 

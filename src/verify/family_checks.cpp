@@ -21,8 +21,10 @@ namespace {
 /// With all the pairs and bypasses that have kernels, whether or not they would be faster.
 std::vector<Routine> routines_of(const SampleLayer& layer, const Backend& backend, const Target& target) {
   const Graph graph = make_portable(layer.graph, layer.precision, {}, layer.is_quantised);
-  Plan plan = make_plan(graph, {}, {.device = Device::cpu(), .precision = layer.precision, .tf32 = layer.tf32}, backend,
-                        target);
+  Plan plan =
+      make_plan(graph, {},
+                {.device = Device::cpu(), .precision = layer.precision, .tf32 = layer.tf32, .sparsity = layer.sparsity},
+                backend, target);
   Plan bypassed = plan;
   add_bypasses(bypassed, backend, target);
   add_possible_pairs(plan, [&](const Task& task) { return backend.estimate(task, {}, target); });

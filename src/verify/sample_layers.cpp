@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/builder.h"
+#include "passes/pruning.h"
 #include "passes/quantise/quantised_layers.h"
 
 namespace ingot {
@@ -93,6 +94,12 @@ SampleLayer in_codes(DType codes) {
           .is_quantised = true};
 }
 
+SampleLayer pruned(SampleLayer layer) {
+  prune_weights(layer.graph);
+  layer.sparsity = Sparsity::enable;
+  return layer;
+}
+
 }  // namespace
 
 std::vector<SampleLayer> sample_layers() {
@@ -102,6 +109,7 @@ std::vector<SampleLayer> sample_layers() {
           {sketched(small_product, DType::bf16)},
           {.graph = sketched(small_product, DType::f32), .tf32 = true},
           {sketched(large_filter, DType::f32)},
+          pruned({sketched(small_product, DType::f16)}),
           in_codes(DType::i8),
           in_codes(DType::f8e4m3),
           {sketched(attention_of<130>, DType::f16)},

@@ -10,6 +10,7 @@ struct SampleLayer {
   Graph graph;
   Precision precision = Precision::as_model;
   bool tf32 = false, is_quantised = false;
+  Sparsity sparsity = Sparsity::disable;
 };
 
 /// Between them they reach every family of kernels, and every type that tensor cores multiply.

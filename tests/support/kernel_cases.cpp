@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "passes/pruning.h"
 #include "passes/quantise/quantised_layers.h"
 #include "schedule/bypasses.h"
 #include "schedule/pairs.h"
@@ -323,6 +324,36 @@ Build image_of_codes(std::int64_t width, bool has_integer_weights) {
   };
 }
 
+// ---- Sparse weights
+
+std::vector<KernelCase> sparse_cases() {
+  const Expr n = batch(), s = length();
+  std::vector<KernelCase> all{
+      {"dense", kF16, dense({n, s, 192}, 256, gelu)},
+      {"dense_ragged", kBf16, dense({n, s, 120}, 331, plus_input)},
+      {"dense_one_step", kF16, dense({n, s, 56}, 40, unchanged)},
+      {"dense_many_tiles", kF16, dense({n, 4500, 320}, 512, plus_input)},
+      {.name = "normed", .dtype = kF32, .build = normed_layers({n, s, 128}, 320), .precision = Precision::fp16},
+      {.name = "normed_many_tiles",
+       .dtype = kF32,
+       .build = normed_layers({n, 4100, 64}, 512),
+       .precision = Precision::fp16},
+      {"conv_3x3", kF16, conv({n, 128, 14, 13}, {136, 3})},
+      {"conv_many_tiles", kF16, conv({n, 64, 120, 90}, {256, 3})},
+      {"conv_strided", kBf16, last_conv({n, 64, 15, 13}, {72, 3, 2})},
+      {"conv_3d", kF16, conv({n, 64, 5, 6, 7}, {128, 3})},
+      {"shortcut", kF16, shortcut},
+      quantised("int8_dense", dense({n, s, 384}, 200, gelu)),
+      quantised("int8_conv", between_codes({n, 128, 14, 13}, {256, 3}, relu)),
+      quantised("fp8_dense", dense({n, s, 256}, 256, unchanged), DType::f8e4m3),
+  };
+  for (KernelCase& one : all) {
+    one.name = "sparse_" + one.name;
+    one.is_sparse = true;
+  }
+  return all;
+}
+
 std::vector<KernelCase> make_cases() {
   const Expr n = batch(), s = length();
   return {
@@ -496,14 +527,16 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
   Graph graph;
   Builder builder(graph);
   builder.output("output", build(builder, dtype));
-  const BuildOptions options{.device = Device::cuda(), .precision = precision, .tf32 = tf32};
+  const Sparsity sparsity = is_sparse ? Sparsity::enable : Sparsity::disable;
+  const BuildOptions options{.device = Device::cuda(), .precision = precision, .tf32 = tf32, .sparsity = sparsity};
+  if (is_sparse) prune_weights(graph);
   if (codes) {
     std::map<int, float> ranges;
     for (const int layer : quantisable_layers(graph)) ranges[layer] = 3;
     graph = quantise_activations(graph, *codes, ranges);
   }
-  Plan plan = make_plan(make_portable(graph, precision, {}, codes.has_value()), {{}, typical_sizes()}, options, backend,
-                        target);
+  Plan plan = make_plan(make_portable(graph, precision, {}, codes.has_value(), {}, sparsity), {{}, typical_sizes()},
+                        options, backend, target);
   if (has_bypasses) {
     add_bypasses(plan, backend, target);
     return plan;
@@ -515,6 +548,7 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
 const std::vector<KernelCase>& kernel_cases() {
   static const std::vector<KernelCase> cases = [] {
     std::vector<KernelCase> all = make_cases();
+    std::ranges::move(sparse_cases(), std::back_inserter(all));
     std::ranges::move(decoder_cases(), std::back_inserter(all));
     return all;
   }();

@@ -22,6 +22,7 @@ struct KernelCase {
   std::map<int, std::pair<float, float>>
       ranges;                 ///< Of some inputs of an algorithm, by slot, in place of the usual data.
   bool has_bypasses = false;  ///< In place of pairs. Their conditions must hold at every size below.
+  bool is_sparse = false;     ///< Its weights are pruned to 2:4.
 
   Plan plan(const Backend& backend, const Target& target) const;
   friend void PrintTo(const KernelCase& one, std::ostream* out) { *out << one.name; }

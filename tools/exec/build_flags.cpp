@@ -49,6 +49,11 @@ void check_constraints(std::string_view value) {
   parse_choice<bool>(value, {{"none", true}, {"prefer", true}, {"obey", true}});
 }
 
+Action sparsity(ingot::Sparsity& target) {
+  using enum ingot::Sparsity;
+  return choice(target, {{"disable", disable}, {"enable", enable}, {"force", force}});
+}
+
 /// In MiB, unless it ends in B, K, M or G.
 std::size_t parse_bytes(std::string_view text) {
   std::string digits = lower_case(text);
@@ -107,6 +112,8 @@ FlagGroup build_flags(Options& o) {
           {"fp16", "", "Use FP16 where that is safe; inputs and outputs keep their types", set(o.fp16)},
           {"bf16", "", "Use BF16 likewise, unless --fp16 is also given", set(o.bf16)},
           {"noTF32", "", "Keep FP32 products at full precision on a GPU", set(o.no_tf32)},
+          {"sparsity", "MODE", "enable: skip the zeros of 2:4 sparse weights; force: prune to 2:4 first; or disable",
+           sparsity(o.sparsity)},
           {"stronglyTyped", "", "Use the model's own types, whatever other flags say", set(o.strongly_typed)},
           {"layerPrecisions", "NODE:fp32,...",
            "Keep these ONNX nodes in FP32, or with fp16 out of 8 bits; * is any text, and the last match wins",

@@ -56,6 +56,7 @@ struct Options {
   std::vector<std::string> fp32_nodes, float_nodes;  ///< Patterns, as BuildOptions takes them.
   std::map<int, RangeFlags> profiles;
   int current_profile = 0;  ///< The profile that shape flags add to, while parsing.
+  ingot::Sparsity sparsity = ingot::Sparsity::disable;
   int effort = 3;
   Path timing_cache;
   std::optional<std::size_t> workspace_limit;

@@ -96,6 +96,7 @@ Setup build(const Options& options) {
       .precision = precision_of(options),
       .quantisation = quantisation_of(options, declared),
       .tf32 = !options.no_tf32,
+      .sparsity = options.sparsity,
       .profiles = make_profiles(options, declared, inputs.given_shapes()),
       .effort = options.effort,
       .timing_cache = options.timing_cache,

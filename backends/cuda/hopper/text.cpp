@@ -24,12 +24,20 @@ std::string print_source(std::string_view name, const Source& s, std::int64_t ch
   return fmt::format("struct {} {{\n{}}};\n", name, indented(members));
 }
 
+/// Such as "sync.aligned.m64n128k16.f32.f16.f16".
+std::string instruction_of(const Wgmma& w) {
+  static const std::map<DType, std::string_view> names{{DType::f32, "tf32"},  {DType::f16, "f16"},
+                                                       {DType::bf16, "bf16"}, {DType::f8e4m3, "e4m3"},
+                                                       {DType::i8, "s8"},     {DType::u8, "u8"}};
+  std::string_view left = names.at(w.dtype), right = names.at(weight_type(w.dtype));
+  if (w.is_sparse) std::swap(left, right);
+  return fmt::format("{}sync.aligned.m64n{}k{}.{}.{}.{}", w.is_sparse ? "sp." : "", w.columns,
+                     (w.is_sparse ? 64 : 32) / size_of(w.dtype), is_float(w.dtype) ? "f32" : "s32", left, right);
+}
+
 }  // namespace
 
 std::string print_wgmma(const Wgmma& w) {
-  static const std::map<DType, std::string_view> kinds{
-      {DType::f32, "k8.f32.tf32.tf32"},     {DType::f16, "k16.f32.f16.f16"}, {DType::bf16, "k16.f32.bf16.bf16"},
-      {DType::f8e4m3, "k32.f32.e4m3.e4m3"}, {DType::i8, "k32.s32.s8.s8"},    {DType::u8, "k32.s32.u8.s8"}};
   const std::int64_t count = w.columns / 2;
   std::vector<std::string> names, sums;
   for (int i = 0; i < count; ++i) {
@@ -45,31 +53,40 @@ std::string print_wgmma(const Wgmma& w) {
   if (size_of(w.dtype) == 2) options += fmt::format("{}, {:d}", w.left_in_registers ? "" : ", 0", w.transposes_right);
   using fmt::arg;
   return fmt::format(
-      R"(static DEVICE void {name}({array}, {left_type} a, u64 b, int adds) {{
-  asm volatile("{{.reg .pred p; setp.ne.b32 p, %{adds}, 0; wgmma.mma_async.sync.aligned.m64n{columns}{kind} "
-               "{{{names}}}, {left}, %{right}, p{options};}}"
+      R"({template}static DEVICE void {name}({array}, {left_type} a, u64 b, int adds{more_parameters}) {{
+  asm volatile("{{.reg .pred p; setp.ne.b32 p, %{adds}, 0; wgmma.mma_async.{kind} "
+               "{{{names}}}, {left}, %{right}{metadata}, p{options};}}"
                : {sums}
-               : "r"(adds), "l"(b), {left_operands});
+               : "r"(adds), "l"(b), {left_operands}{more_operands});
 }}
 )",
-      arg("name", w.name),
+      arg("template", w.is_sparse ? "template <int kSelector>\n" : ""),
+      arg("more_parameters", w.is_sparse ? ", u32 metadata" : ""),
+      arg("metadata", w.is_sparse ? fmt::format(", %{}, %{}", count + 3, count + 4) : ""),
+      arg("more_operands", w.is_sparse ? R"(, "r"(metadata), "n"(kSelector))" : ""), arg("name", w.name),
       arg("array", w.sums_in_fours ? fmt::format("float (&d)[{}][4]", count / 4) : fmt::format("Sum (&d)[{}]", count)),
-      arg("left_type", w.left_in_registers ? "const u32*" : "u64"), arg("adds", count), arg("columns", w.columns),
-      arg("kind", kinds.at(w.dtype)), arg("names", fmt::to_string(fmt::join(names, ","))), arg("left", left),
-      arg("right", count + 1), arg("options", options), arg("sums", fmt::to_string(fmt::join(sums, ","))),
+      arg("left_type", w.left_in_registers ? "const u32*" : "u64"), arg("adds", count), arg("kind", instruction_of(w)),
+      arg("names", fmt::to_string(fmt::join(names, ","))), arg("left", left), arg("right", count + 1),
+      arg("options", options), arg("sums", fmt::to_string(fmt::join(sums, ","))),
       arg("left_operands", w.left_in_registers ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))"));
 }
 
-std::string print_mma(DType dtype, int columns, int run, bool left_in_registers) {
-  return indented(fmt::format("using Element = {};\nusing Sum = {};\n", storage_type(dtype), sum_type(dtype)) +
-                  print_ints({{"kRun", run}}) + print_wgmma({"mma", dtype, columns, left_in_registers}));
+std::string print_mma(const Wgmma& mma, int run) {
+  return indented(fmt::format("using Element = {};\nusing Sum = {};\n", storage_type(mma.dtype), sum_type(mma.dtype)) +
+                  print_ints({{"kRun", run}}) + print_wgmma(mma));
 }
 
 std::string print_settings(const Task& task, const Product& product, int tile_columns, int run, int row_bytes,
                            std::span<const std::int64_t> channels) {
+  return print_shape(task, product, tile_columns, product.packed_columns(), run, row_bytes, channels) +
+         print_mma(product.dtype, tile_columns, run);
+}
+
+std::string print_shape(const Task& task, const Product& product, int tile_columns, std::int64_t packed_columns,
+                        int run, int row_bytes, std::span<const std::int64_t> channels) {
   const std::string members =
       print_ints({{"kColumns", product.columns},
-                  {"kPackedColumns", product.packed_columns()},
+                  {"kPackedColumns", packed_columns},
                   {"kTileColumns", tile_columns},
                   {"kRowBytes", row_bytes}}) +
       print_extents({{"images", product.images},
@@ -80,7 +97,7 @@ std::string print_settings(const Task& task, const Product& product, int tile_co
       print_source("Main", product.sources.front(), divide_up(product.bytes_of(channels.front()), row_bytes)) +
       print_source("Shortcut", product.sources.back(), divide_up(product.bytes_of(channels.back()), row_bytes));
   return print_arguments(task) + print_epilogue(task.is_pair() ? part_of(task, 0) : task, product.view, run) +
-         "\nstruct Settings {\n" + indented(members) + print_mma(product.dtype, tile_columns, run);
+         "\nstruct Settings {\n" + indented(members);
 }
 
 }  // namespace ingot::cuda

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "cuda/device/known_gpus.h"
+#include "plan/sparse_layers.h"
 
 namespace ingot::cuda {
 namespace {
@@ -85,12 +86,16 @@ std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, in
   const std::size_t most = kMostCandidates[std::clamp<int>(effort, 0, kMostCandidates.size() - 1)];
   std::vector<Tactic> chosen;
   std::set<std::string_view> seen;
+  // Sparse kernels come on top of the others, so that allowing them can lose nothing.
+  std::size_t dense_count = 0, sparse_count = 0;
   for (const auto& [tactic, microseconds] : ranked) {
     const bool leads_family = seen.insert(tactic.kernel).second;
     if (most != SIZE_MAX && seen.contains(family_of(tactic).yields_to)) continue;
     const bool has_a_chance = microseconds <= kHopeless * ranked.front().microseconds;
-    if (most == SIZE_MAX || (has_a_chance && (chosen.size() < most || (leads_family && effort > 0)))) {
+    std::size_t& count = tactic.kernel == kSparseKernel ? sparse_count : dense_count;
+    if (most == SIZE_MAX || (has_a_chance && (count < most || (leads_family && effort > 0)))) {
       chosen.push_back(tactic);
+      ++count;
     }
   }
   return chosen;

@@ -6,7 +6,7 @@
 
 namespace ingot::cuda {
 
-extern const Family kNest, kWgmma, kChain, kHalo, kStem, kMma, kMmaChain, kMmaStem, kDepthwise, kAttention,
+extern const Family kNest, kWgmma, kSparse, kChain, kHalo, kStem, kMma, kMmaChain, kMmaStem, kDepthwise, kAttention,
     kWgmmaAttention, kCublasLt, kCudnn, kSort, kSuppression, kScatter, kScan, kFourier, kRecurrent, kPacked, kFewRows,
     kFewQueries;
 
@@ -14,6 +14,7 @@ std::span<const Family* const> families() {
   static const std::array kAll{
       &kNest,            // Any Nest; MatMul and Conv as a last resort
       &kWgmma,           // Hopper: MatMul and Conv through TMA
+      &kSparse,          // Hopper: the same with 2:4 sparse weights
       &kChain,           // Hopper: two products in a row
       &kHalo,            // Hopper: Conv over few channels, from one haloed tile
       &kStem,            // Hopper: Conv over an image's own few channels

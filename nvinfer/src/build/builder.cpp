@@ -147,6 +147,7 @@ Engine build_engine(const Graph& graph, const Config& config, int max_batch, IGp
              .precision = precision_of(config),
              .quantisation = quantisation,
              .tf32 = config.getFlag(BuilderFlag::kTF32),
+             .sparsity = config.getFlag(BuilderFlag::kSPARSE_WEIGHTS) ? Sparsity::enable : Sparsity::disable,
              .profiles = profiles_of(graph, config, max_batch),
              .effort = std::min(config.level, 5),
              .timing_cache = cache ? cache->path : "",

@@ -1,13 +1,15 @@
 // Takes the norms out from between a transformer's products, where each would be a kernel and a trip through memory.
 //
 // A normalised row sums to zero, so it meets weights whose columns are centred just as it meets the originals. With
-// those, (x - mean) * scale times the weights is x times the weights, scaled.
+// those, (x - mean) * scale times the weights is x times the weights, scaled. Sparse weights cannot be centred, so
+// their product also gets the mean times the sums of their columns.
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <utility>
 
 #include "ir/origins.h"
+#include "ir/sparsity.h"
 #include "passes/constants.h"
 #include "passes/filters.h"
 #include "passes/match.h"
@@ -69,6 +71,11 @@ bool has_centred_columns(const Tensor& matrix) {
                             [](float sum, float squares) { return std::abs(sum) <= kRounding * std::sqrt(squares); });
 }
 
+bool is_sparse(const Tensor& matrix) {
+  return sparsifiable_axis(op::MatMul{}, to_shape(matrix.shape())) &&
+         is_two_of_four(sparse_along(matrix, 0), matrix.data());
+}
+
 /// If `value` is `fn` of something and a constant row, gives that row and steps back to the something.
 std::optional<Tensor> peel(Value& value, Fn fn) {
   if (!is_map(value, fn) || !is_constant(value.input(1)) || value.input(0).shape() != value.shape())
@@ -79,7 +86,7 @@ std::optional<Tensor> peel(Value& value, Fn fn) {
   return floats_of(row.builder->graph(), row.id);
 }
 
-Value fold_norm(Value layer, const Sweep& sweep) {
+Value fold_norm(Value layer, const Sweep& sweep, bool keeps_sparsity) {
   Builder& builder = *layer.builder;
   const Graph& graph = builder.graph();
   Value normalised = layer.input(0);
@@ -95,7 +102,8 @@ Value fold_norm(Value layer, const Sweep& sweep) {
   };
   if (bias) std::ranges::copy(column_sums(weights, scaled_by(bias)), offsets.values<float>().begin());
   const auto with_gain = scaled_by(gain);
-  const float share = normalised.as<op::Norm>()->centred ? 1 / static_cast<float>(rows) : 0;
+  const bool centres = normalised.as<op::Norm>()->centred && !(keeps_sparsity && is_sparse(weights));
+  const float share = centres ? 1 / static_cast<float>(rows) : 0;
   const std::vector<float> sums = column_sums(weights, with_gain);
   float* weight = weights.values<float>().data();
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -108,9 +116,10 @@ Value fold_norm(Value layer, const Sweep& sweep) {
   return bias ? product + builder.constant(offsets) : product;
 }
 
-Graph fold_level(const Graph& graph) {
-  const auto fold = [](Value value, const Sweep& sweep) {
-    return is_dense_layer(value.builder->graph(), value.node()) ? Replacement(fold_norm(value, sweep)) : std::nullopt;
+Graph fold_level(const Graph& graph, bool keeps_sparsity) {
+  const auto fold = [=](Value value, const Sweep& sweep) {
+    return is_dense_layer(value.builder->graph(), value.node()) ? Replacement(fold_norm(value, sweep, keeps_sparsity))
+                                                                : std::nullopt;
   };
   return sweep(sweep(graph, {once_for_each_node(fold)}), {fold_into_weights});
 }
@@ -118,6 +127,7 @@ Graph fold_level(const Graph& graph) {
 /// The normalised row is x * scale + shift.
 struct Affine {
   Value x, scale, shift;
+  bool is_centred;
 };
 
 Affine affine_of(Value x, const op::Norm& norm) {
@@ -147,7 +157,20 @@ Affine affine_of(Value x, const op::Norm& norm) {
     });
   };
   const Value scale = coefficient(false);
-  return {x, scale, norm.centred ? coefficient(true) : builder.scalar(DType::f32, 0)};
+  return {x, scale, norm.centred ? coefficient(true) : builder.scalar(DType::f32, 0), norm.centred};
+}
+
+Value normalised_product(const Affine& affine, Value weights) {
+  Builder& builder = *weights.builder;
+  const Value scaled = builder.matmul(affine.x, weights) * affine.scale;
+  if (!affine.is_centred) return scaled;
+  const ValueId source = before_widening(builder.graph(), weights.id);
+  const Tensor stored = contents(builder.graph(), source);
+  if (!is_sparse(stored)) return scaled;
+  const Tensor sums(DType::f32, {stored.shape()[1]});
+  std::ranges::copy(column_sums(floats_of(builder.graph(), source), [](std::int64_t, float x) { return x; }),
+                    sums.values<float>().begin());
+  return scaled + affine.shift * builder.constant(sums);
 }
 
 Graph defer_level(const Graph& graph, std::span<const std::string> fp32_nodes) {
@@ -161,9 +184,10 @@ Graph defer_level(const Graph& graph, std::span<const std::string> fp32_nodes) {
       const Node& reader = graph.nodes[user];
       if (is<op::Map>(reader.op)) continue;
       if (!is_dense_layer(graph, reader) || stands_for_any(reader, fp32_nodes)) return false;
-      if (std::get<op::Norm>(norm.op).centred &&
-          !has_centred_columns(floats_of(graph, before_widening(graph, reader.inputs[1]))))
-        return false;
+      if (std::get<op::Norm>(norm.op).centred) {
+        const Tensor weights = floats_of(graph, before_widening(graph, reader.inputs[1]));
+        if (!is_sparse(weights) && !has_centred_columns(weights)) return false;
+      }
       ++layers;
     }
     return layers > 0;
@@ -179,7 +203,7 @@ Graph defer_level(const Graph& graph, std::span<const std::string> fp32_nodes) {
     }
     const auto found = value.as<op::MatMul>() ? deferred.find(value.input(0).id) : deferred.end();
     if (found == deferred.end()) return std::nullopt;
-    return value.builder->matmul(found->second.x, value.input(1)) * found->second.scale;
+    return normalised_product(found->second, value.input(1));
   };
   return sweep(graph, {defer});
 }
@@ -187,7 +211,9 @@ Graph defer_level(const Graph& graph, std::span<const std::string> fp32_nodes) {
 }  // namespace
 }  // namespace passes
 
-Graph fold_norms(const Graph& graph) { return passes::at_every_level(graph, passes::fold_level); }
+Graph fold_norms(const Graph& graph, bool keeps_sparsity) {
+  return passes::at_every_level(graph, [=](const Graph& level) { return passes::fold_level(level, keeps_sparsity); });
+}
 
 Graph defer_norms(const Graph& graph, std::span<const std::string> fp32_nodes) {
   return passes::at_every_level(graph, [&](const Graph& level) { return passes::defer_level(level, fp32_nodes); });

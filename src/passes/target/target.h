@@ -6,7 +6,8 @@
 namespace ingot {
 
 /// Where a Norm lies between two MatMuls, moves its gain, bias and centring into the second one's weights.
-Graph fold_norms(const Graph& graph);
+/// Centring would fill in the zeros of 2:4 sparse ones, so `keeps_sparsity` leaves it to defer_norms().
+Graph fold_norms(const Graph& graph, bool keeps_sparsity = false);
 
 /// Then only a scale for each row is left, which this applies after that MatMul, from the Moments of the Norm's input.
 Graph defer_norms(const Graph& graph, std::span<const std::string> fp32_nodes);

@@ -5,7 +5,9 @@
 #include "cuda/backend.h"
 #include "ir/builder.h"
 #include "ir/kept_result.h"
+#include "passes/pruning.h"
 #include "passes/quantise/quantised_layers.h"
+#include "plan/sparse_layers.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
 #include "runtime/runner.h"
@@ -17,8 +19,8 @@
 namespace ingot::test {
 namespace {
 
-Plan plan_of(const Graph& portable, Interval batches) {
-  const BuildOptions options{.device = Device::cpu(), .precision = Precision::fp16};
+Plan plan_of(const Graph& portable, Interval batches, Sparsity sparsity = Sparsity::disable) {
+  const BuildOptions options{.device = Device::cpu(), .precision = Precision::fp16, .sparsity = sparsity};
   const Bindings typical{{0, batches.max}};
   Plan plan = make_plan(portable, {{{0, batches}}, typical}, options, cuda::backend(), h100());
   // At these small sizes, the tuner might leave the pairs apart.
@@ -136,6 +138,28 @@ TEST(H100Plans, KeepOnlyThePixelsThatAStridedLayerReads) {
   const Plan plan = fp16_plan(block, {1, 8});
   const Task& pair = std::ranges::find_if(plan.routines, &Task::is_pair, &Routine::task)->task;
   EXPECT_EQ(kept_steps(pair), (Ints{1, 1, 2, 2}));
+  const std::vector<Tensor> inputs = block.inputs(2);
+  EXPECT_LT(relative_error(run_on_reference(plan, inputs), reference::evaluate(block.graph, inputs)[0]), 5e-3);
+}
+
+TEST(H100Plans, DissolveNormsWithoutFillingInSparseWeights) {
+  Block block;
+  Builder b(block.graph);
+  std::mt19937 random(1);
+  const auto learnt = [&](const Extents& shape) {
+    const Tensor values(DType::f32, shape);
+    for (float& value : values.values<float>()) value = std::uniform_real_distribution(-0.2F, 0.4F)(random);
+    return b.constant(values);
+  };
+  const Value first = b.matmul(b.input("x", {DType::f32, {Expr::symbol(0, {1, 8}), 5, 32}}), learnt({32, 64}));
+  const Value normed = b.norm(first + 1, {{2}, 1e-5}) * learnt({64}) + learnt({64});
+  b.output("y", b.matmul(normed, learnt({64, 40})));
+  EXPECT_EQ(prune_weights(block.graph), 2);
+
+  const Plan plan =
+      plan_of(make_portable(block.graph, Precision::fp16, {}, false, {}, Sparsity::enable), {1, 8}, Sparsity::enable);
+  EXPECT_EQ(std::ranges::count_if(plan.routines, has_sparse_weights, &Routine::task), 2);
+  EXPECT_LE(plan.steps.size(), 3) << text(plan);  // One converts the input.
   const std::vector<Tensor> inputs = block.inputs(2);
   EXPECT_LT(relative_error(run_on_reference(plan, inputs), reference::evaluate(block.graph, inputs)[0]), 5e-3);
 }

@@ -4,6 +4,8 @@
 #include <climits>
 #include <cmath>
 
+#include "cuda/emit/members.h"
+
 namespace ingot::cuda {
 namespace {
 
@@ -63,6 +65,30 @@ int halo_rows(const Product& band) {
   const Source& source = band.sources[0];
   return static_cast<int>((source.taps()[0] - 1) * source.dilations()[0] * band.width.range().max +
                           (source.taps()[1] - 1) * source.dilations()[1]);
+}
+
+std::vector<Workload> workloads_of(const Task& task, const Product& product, const Bindings& typical) {
+  std::vector<Workload> workloads{workload_of(task, product, typical)};
+  if (const std::optional<Product> band = banded(product)) {
+    const Yx taps = band->sources[0].taps();
+    workloads.push_back(workload_of(task, *band, typical));
+    workloads[1].band_steps = static_cast<int>(taps[0] * taps[1]);
+    workloads[1].halo_rows = halo_rows(*band);
+  }
+  return workloads;
+}
+
+std::string print_ring(const Task& task, const Product& product, int bands) {
+  const Product result = product_of(task);
+  std::int64_t row_multiple = 1 << 12;
+  while (product.view.rows % row_multiple != 0) row_multiple /= 2;
+  return print_ints({{"kSteps", steps_of(product)},
+                     {"kMainSteps", steps_of(product.sources[0], row_bytes_for(product))},
+                     {"kRowMultiple", row_multiple}}) +
+         print_ints({{"kBands", bands},
+                     {"kHaloRows", bands > 0 ? halo_rows(product) : 0},
+                     {"kMakesMoments", task.is_pair()}}) +
+         print_extents({{"result_height", result.height}, {"result_width", result.width}});
 }
 
 int Tiling::registers() const {

@@ -12,6 +12,10 @@ namespace ingot::cuda {
 std::optional<Product> banded(const Product& product);
 /// The pixels that a banded product reads past a tile's own.
 int halo_rows(const Product& band);
+/// The product as it is, and banded if it can be.
+std::vector<Workload> workloads_of(const Task& task, const Product& product, const Bindings& typical);
+/// The settings of wgmma_product.cuh that follow from the task, and from whether `product` has `bands`.
+std::string print_ring(const Task& task, const Product& product, int bands);
 
 struct Tiling {
   int groups = 1;  ///< Warpgroups that share a tile.

@@ -20,15 +20,8 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
   const std::optional<Product> product = as_product(task, target);
   if (!product || !is_streamable(*product) || (task.is_pair() && !makes_moments(task))) return {};
 
-  std::vector<Workload> workloads{workload_of(task, *product, typical)};
-  if (const std::optional<Product> band = banded(*product)) {
-    const Yx taps = band->sources[0].taps();
-    workloads.push_back(workload_of(task, *band, typical));
-    workloads[1].band_steps = static_cast<int>(taps[0] * taps[1]);
-    workloads[1].halo_rows = halo_rows(*band);
-  }
   std::vector<Candidate> all;
-  for (const Workload& workload : workloads) {
+  for (const Workload& workload : workloads_of(task, *product, typical)) {
     for (const Tiling& tiling : tilings_for(workload, target)) {
       all.push_back({to_tactic("wgmma", tiling), estimate_microseconds(tiling, workload, target)});
     }
@@ -53,14 +46,10 @@ bool has_one_tile(const Product& product, const Tiling& t, const Target& target)
 
 std::string source(const Task& task, const Tactic& tactic, const Target& target) {
   const auto t = from_tactic<Tiling>(tactic);
-  const Product result = product_of(task), product = as_tiled(task, t);
+  const Product product = as_tiled(task, t);
   const int row_bytes = row_bytes_for(product);
-  std::int64_t row_multiple = 1 << 12;
-  while (product.view.rows % row_multiple != 0) row_multiple /= 2;
   const std::array channels{product.sources.front().channels(), product.sources.back().channels()};
-  const std::string members = print_ints({{"kSteps", steps_of(product)},
-                                          {"kMainSteps", steps_of(product.sources[0], row_bytes)},
-                                          {"kRowMultiple", row_multiple}}) +
+  const std::string members = print_ring(task, product, t.bands) +
                               print_ints({{"kSlabs", t.slabs},
                                           {"kGroups", t.groups},
                                           {"kTeams", t.teams},
@@ -71,11 +60,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& target)
                               print_ints({{"kMovesRegisters", t.moves_registers()},
                                           {"kRegisters", t.registers()},
                                           {"kProducerRegisters", t.producer_registers()}}) +
-                              print_ints({{"kBands", t.bands},
-                                          {"kHaloRows", t.bands > 0 ? halo_rows(product) : 0},
-                                          {"kMakesMoments", task.is_pair()},
-                                          {"kHasOneTile", has_one_tile(product, t, target)}}) +
-                              print_extents({{"result_height", result.height}, {"result_width", result.width}});
+                              print_ints({{"kHasOneTile", has_one_tile(product, t, target)}});
   return print_settings(task, product, t.columns, run_of(product, t), row_bytes, channels) + indented(members) +
          fmt::format(R"(}};
 

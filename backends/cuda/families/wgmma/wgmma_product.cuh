@@ -12,10 +12,10 @@
 #include "moments.cuh"
 #include "rows.cuh"
 
-/// `S` holds the settings, the product's shape and `mma`.
-template <class S, class Epilogue>
+/// `S` holds the settings, the product's shape and `mma`. One step of a column's weights takes `kColumnBytes`.
+template <class S, class Epilogue, int kTileRows = 64 * S::kSlabs * S::kGroups, int kColumnBytes = S::kRowBytes>
 struct WgmmaProduct {
-  static constexpr int kGroupRows = 64 * S::kSlabs, kRows = kGroupRows * S::kGroups, kColumns = S::kTileColumns;
+  static constexpr int kGroupRows = 64 * S::kSlabs, kRows = kTileRows, kColumns = S::kTileColumns;
   static constexpr int kConsumerWarps = 4 * S::kGroups * S::kTeams;
   static constexpr bool kBanded = S::kBands > 0;
   static constexpr int kBandSteps = kBanded ? S::Main::kTapsY * S::Main::kTapsX : 1;
@@ -23,7 +23,7 @@ struct WgmmaProduct {
   static constexpr int kBandPitch = (kBandBytes + 1023) / 1024 * 1024;
   static constexpr int kFewestSteps = S::kSteps / kBandSteps / S::kSplit * kBandSteps;
   static constexpr int kMostSteps = (S::kSteps / kBandSteps + S::kSplit - 1) / S::kSplit * kBandSteps;
-  static constexpr int kInputBytes = kBanded ? 0 : kRows * S::kRowBytes, kWeightBytes = kColumns * S::kRowBytes;
+  static constexpr int kInputBytes = kBanded ? 0 : kRows * S::kRowBytes, kWeightBytes = kColumns * kColumnBytes;
   static constexpr int kStageBytes = kInputBytes + kWeightBytes;
   static constexpr int kRingBytes = S::kStages * kStageBytes + S::kBands * kBandPitch;
   static constexpr int kColumnTiles = (S::kColumns + kColumns - 1) / kColumns;
@@ -58,10 +58,12 @@ struct WgmmaProduct {
   const int tiles = int((rows + kRows * S::kDown - 1) / (kRows * S::kDown)) * kClustersAcross;
   const int first_tile = blockIdx.x / kCluster, tile_stride = gridDim.x / kCluster;
 
+  /// A derived `Block` may consume() in its own way.
+  template <class Block = WgmmaProduct>
   static DEVICE void run(const Arguments& a, const ProductFeed& feed) {
     __shared__ u64 barriers[2 * S::kStages + 3];
     release_next_kernel();
-    WgmmaProduct block{a, feed, aligned_shared_memory(), {uniform(shared_address(barriers))}};
+    Block block{WgmmaProduct{a, feed, aligned_shared_memory(), {uniform(shared_address(barriers))}}};
     const int warp = warp_number();
     if (threadIdx.x == 32 * kConsumerWarps) block.set_up();
     kCluster > 1 ? sync_cluster() : __syncthreads();
@@ -113,7 +115,7 @@ struct WgmmaProduct {
 
   DEVICE const char* weights_of(u32 step, int column) const {
     if constexpr (kBanded) step = step % kBandSteps * S::Main::kChannelSteps + step / kBandSteps;
-    return feed.weights + (u64(step) * S::kPackedColumns + column) * S::kRowBytes;
+    return feed.weights + (u64(step) * S::kPackedColumns + column) * kColumnBytes;
   }
 
   DEVICE void load_weights(u32 stage, u32 step, int column) const {
