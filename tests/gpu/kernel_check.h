@@ -8,9 +8,10 @@
 namespace ingot::test {
 
 struct KernelFlags {
-  int most = 5;     ///< Candidates of one family for one task: the best guesses, and a seeded sample of the rest.
-  int jobs = 1;     ///< Processes.
-  int seconds = 5;  ///< That one launch may take.
+  int most = 5;        ///< Candidates of one family for one task: the best guesses, and a seeded sample of the rest.
+  int jobs = 1;        ///< Processes.
+  int seconds = 5;     ///< That one launch may take.
+  std::string family;  ///< If not empty, the only one to check.
 };
 KernelFlags& kernel_flags();
 

@@ -1,7 +1,7 @@
 // Candidates must be right whether or not the tuner would pick them.
 //
-// Besides Google Test's flags there are --most=N, --jobs=N and --seconds=N, as in KernelFlags. With --time=REGEX the
-// program times the matching layers of timed_cases() instead.
+// Besides Google Test's flags there are --most=N, --jobs=N, --seconds=N and --family=NAME, as in KernelFlags. With
+// --time=REGEX the program times the matching layers of timed_cases() instead.
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
@@ -82,10 +82,13 @@ int main(int argc, char** argv) {
                       value = flag.substr(std::min(name.size() + 1, flag.size()));
     if (name == "--time") {
       timed = value;
+    } else if (name == "--family") {
+      kernel_flags().family = ingot::cuda::family_named(value).name;
     } else if (numbers.contains(name) && std::strtol(value.c_str(), nullptr, 10) > 0) {
       *numbers.at(name) = std::stoi(value);
     } else if (name != "--help") {
-      std::fprintf(stderr, "'%s' is not --time=REGEX, --most=N, --jobs=N or --seconds=N.\n", flag.c_str());
+      std::fprintf(stderr, "'%s' is not --time=REGEX, --family=NAME, --most=N, --jobs=N or --seconds=N.\n",
+                   flag.c_str());
       return 1;
     }
   }

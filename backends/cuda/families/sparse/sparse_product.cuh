@@ -13,6 +13,7 @@ struct SparseProduct : WgmmaProduct<S, Epilogue, S::kTileRows, S::kColumnBytes> 
   using Cursor = typename Ring::Cursor;
   using Tile = typename Ring::Tile;
   using Row = typename Epilogue::Row;
+  using Loaded = typename Epilogue::Loaded;
   using Ring::a;
 
   static constexpr int kRows = S::kTileRows, kRun = 4, kGroupColumns = 128, kSlabBytes = 64 * S::kRowBytes / 2;
@@ -26,12 +27,17 @@ struct SparseProduct : WgmmaProduct<S, Epilogue, S::kTileRows, S::kColumnBytes> 
   /// Every thread has a quarter of the rows, so what the epilogue needs for each is worked out once, into a table.
   static constexpr bool kHasRowTable = sizeof(Row) >= 4 && sizeof(Row) <= S::kRowTableBytes;
 
+  /// The pieces for which the epilogue has asked for what it reads, once it has finished so many. Each of those leaves
+  /// registers free to read further ahead.
+  static DEVICE constexpr int fetched_after(int finished) {
+    constexpr int kSpare = S::kRegisters - kRows - 48, kFit = kSpare * 4 / int(sizeof(Loaded));
+    const int count = (kFit < 2 ? 2 : kFit) + finished + (finished < 2 ? 0 : finished - 2) * 4 * kRun / sizeof(Loaded);
+    return count < kPieces ? count : kPieces;
+  }
+
   static DEVICE void run(const Arguments& a, const ProductFeed& feed) { Ring::template run<SparseProduct>(a, feed); }
 
   DEVICE void consume(int team, int group) const {
-    using Loaded = typename Epilogue::Loaded;
-    constexpr int kFit = (S::kRegisters - kRows - 48) * 4 / int(sizeof(Loaded));
-    constexpr int kAhead = kFit < 2 ? 2 : kFit < kPieces ? kFit : kPieces;
     const int lane = threadIdx.x % 32, warpgroup = team * S::kGroups + group;
     const int own_column = group * kGroupColumns + threadIdx.x % 128 / kRun * kRun;
     const u32 table = this->ring + Ring::kRingBytes + warpgroup * kRows * S::kRowTableBytes;
@@ -44,9 +50,12 @@ struct SparseProduct : WgmmaProduct<S, Epilogue, S::kTileRows, S::kColumnBytes> 
       const auto spot_of = [&](int piece) { return this->spot_at(tile.row + row_of(piece), column); };
 
       const auto constants = Epilogue::constants(a, column);
-      Loaded loaded[kAhead];
+      Loaded loaded[kPieces];
+      const auto fetch = [&](int first, int end) {
 #pragma unroll
-      for (int piece = 0; piece < kAhead; ++piece) loaded[piece] = Epilogue::load(a, 0, spot_of(piece).row, column);
+        for (int piece = first; piece < end; ++piece) loaded[piece] = Epilogue::load(a, 0, spot_of(piece).row, column);
+      };
+      fetch(0, fetched_after(0));
       if constexpr (kHasRowTable) fill_row_table(table, tile, warpgroup);
       Sums sums;
       multiply(sums, count, team, group);
@@ -63,10 +72,9 @@ struct SparseProduct : WgmmaProduct<S, Epilogue, S::kTileRows, S::kColumnBytes> 
           float* run = runs[piece % 2];
 #pragma unroll
           for (int i = 0; i < kRun; ++i) run[i] = sums.values[i / 2][first * 2 + i % 2 * 2 + piece % 2];
-          Epilogue::finish(a, 0, spot.row, column, loaded[piece % kAhead], constants, row, run, spot.wanted);
-          if (piece + kAhead < kPieces)
-            loaded[piece % kAhead] = Epilogue::load(a, 0, spot_of(piece + kAhead).row, column);
+          Epilogue::finish(a, 0, spot.row, column, loaded[piece], constants, row, run, spot.wanted);
         }
+        fetch(fetched_after(first), fetched_after(first + 2));
         if constexpr (S::kMakesMoments) store_moments(runs, spot_of(first + lane / 4 % 2));
       }
     }
