@@ -112,7 +112,7 @@ def measure(arguments: argparse.Namespace, model: Path, flags: Sequence[str]) ->
     harness.run([*command, *timing, *flags], timeout=600, cwd=folder)
     times = [each["computeMs"] for each in json.loads((folder / "times.json").read_text())]
     layers = json.loads((folder / "layers.json").read_text())["Layers"]
-    return statistics.median(times), sum(layer["TacticName"] == "sparse" for layer in layers)
+    return statistics.median(times), sum(layer["TacticName"].endswith("sparse") for layer in layers)
 
 
 def main() -> int:

@@ -44,7 +44,7 @@ struct SparseLayers {
       if (step.host_op || !has_sparse_weights(plan.routines[step.routine].task)) continue;
       const Routine& routine = plan.routines[step.routine];
       eligible.push_back(name_of(plan, step));
-      if (routine.tactic.kernel == kSparseKernel) chosen.push_back(eligible.back());
+      if (is_sparse(routine.tactic)) chosen.push_back(eligible.back());
     }
   }
 };

@@ -5,8 +5,8 @@
 
 namespace ingot {
 
-/// Tactic::kernel of those that skip the zeros.
-inline constexpr std::string_view kSparseKernel = "sparse";
+/// Whether it skips the zeros.
+inline bool is_sparse(const Tactic& tactic) { return tactic.kernel.ends_with("sparse"); }
 
 /// Sets Operand::sparse_axis wherever the weights bear it out, before tuning. Tasks then differ from their dense twins,
 /// so the two share no routine and no entry in a timing cache.

@@ -92,7 +92,7 @@ std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, in
     const bool leads_family = seen.insert(tactic.kernel).second;
     if (most != SIZE_MAX && seen.contains(family_of(tactic).yields_to)) continue;
     const bool has_a_chance = microseconds <= kHopeless * ranked.front().microseconds;
-    std::size_t& count = tactic.kernel == kSparseKernel ? sparse_count : dense_count;
+    std::size_t& count = is_sparse(tactic) ? sparse_count : dense_count;
     if (most == SIZE_MAX || (has_a_chance && (count < most || (leads_family && effort > 0)))) {
       chosen.push_back(tactic);
       ++count;

@@ -11,6 +11,7 @@
 #include "cuda/device/nvrtc.h"
 #include "cuda/select/choice.h"
 #include "ingot/error.h"
+#include "plan/sparse_layers.h"
 #include "support/cuda_targets.h"
 #include "support/expectations.h"
 #include "support/kernel_cases.h"
@@ -19,13 +20,16 @@
 namespace ingot::test {
 namespace {
 
-/// The best guess for each heavy task of a case.
+/// The best guess for each heavy task of a case, or the best sparse one.
 std::vector<Routine> best_routines(const KernelCase& one, const Target& target) {
   std::vector<Routine> routines = one.plan(cuda::backend(), target).routines;
   const auto is_heavy = [](const Routine& routine) { return routine.task.main().anchor.has_value(); };
   if (std::ranges::any_of(routines, is_heavy)) std::erase_if(routines, std::not_fn(is_heavy));
   for (Routine& routine : routines) {
-    routine.tactic = cuda::backend().tactics(routine.task, typical_sizes(), 0, target).at(0);
+    const std::vector<Tactic> tactics =
+        cuda::backend().tactics(routine.task, typical_sizes(), one.is_sparse ? 5 : 0, target);
+    const auto sparse = std::ranges::find_if(tactics, is_sparse);
+    routine.tactic = sparse != tactics.end() ? *sparse : tactics.at(0);
   }
   return routines;
 }
@@ -57,7 +61,7 @@ TEST(Kernels, CompileForTheOtherArchitectures) {
                          "layer_norm",  "int8_ragged",    "fp8_conv",         "sort_first_few",
                          "nms",         "scan_long",      "scatter_rows",     "fourier_real",
                          "lstm",        "packed_4_bits",  "few_rows_gated",   "few_queries",
-                         "stem_pooled", "chain_ragged"};
+                         "stem_pooled", "chain_ragged",   "sparse_conv_3x3",  "sparse_int8_dense"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
 }
@@ -72,7 +76,7 @@ TEST(Kernels, AreLeftAsPtxForAGpuThatIsNewerThanNvrtc) {
 
 TEST(SelfTest, ReachesEveryFamily) {
   std::set<std::string, std::less<>> reached;
-  for (const Target& target : {h100(), cuda::known_gpus().at("t4")}) {
+  for (const Target& target : {h100(), cuda::known_gpus().at("t4"), cuda::known_gpus().at("rtx3060")}) {
     for (const Routine& routine : routines_to_check(cuda::backend(), target)) reached.insert(routine.tactic.kernel);
   }
   for (const cuda::Family* family : cuda::families()) EXPECT_TRUE(reached.contains(family->name)) << family->name;

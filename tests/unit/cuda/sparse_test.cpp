@@ -1,8 +1,6 @@
 // All of 2:4 sparsity that can be checked without a GPU.
 #include <gmock/gmock.h>
 
-#include <random>
-
 #include "cuda/backend.h"
 #include "cuda/families/sparse/sparse_weights.h"
 #include "ingot/error.h"
@@ -23,7 +21,7 @@ Task first_product(std::string_view name) {
 
 bool offers_sparse_kernel(const Task& task, const Target& target) {
   const std::vector<Tactic> tactics = cuda::backend().tactics(task, typical_sizes(), 5, target);
-  return std::ranges::count(tactics, kSparseKernel, &Tactic::kernel) > 0;
+  return std::ranges::any_of(tactics, is_sparse);
 }
 
 TEST(Sparsity, KeepsTheLargerHalfOfEachFour) {
@@ -38,11 +36,12 @@ TEST(Sparsity, KeepsTheLargerHalfOfEachFour) {
   }
 }
 
-TEST(Sparsity, IsOfferedForEverySparseCaseOnHopperAlone) {
+TEST(Sparsity, IsOfferedFromAmpereOnForMarkedWeightsAlone) {
   for (const KernelCase& one : kernel_cases()) {
     if (!one.is_sparse) continue;
     Task task = first_product(one.name);
     EXPECT_TRUE(offers_sparse_kernel(task, h100())) << one.name;
+    EXPECT_EQ(offers_sparse_kernel(task, cuda::known_gpus().at("rtx3060")), one.codes != DType::f8e4m3) << one.name;
     if (task.is_pair()) continue;
     EXPECT_FALSE(offers_sparse_kernel(task, cuda::known_gpus().at("t4"))) << one.name;
     task.inputs[1].sparse_axis.reset();
@@ -57,7 +56,7 @@ TEST(Sparsity, TrialsGetSparseWeightsAndPackingRefusesOthers) {
   const Workbench workbench(device, {&problem, 1});
   const std::vector<const void*> inputs = workbench.inputs(problem).host;
   const cuda::Product product = cuda::product_of(task);
-  EXPECT_GT(cuda::pack_sparse(product, inputs).size(), cuda::sparse_bytes(product));
+  EXPECT_NO_THROW(cuda::pack_sparse(product, inputs));
 
   auto* weights = static_cast<std::uint16_t*>(const_cast<void*>(inputs[1]));
   for (int channel = 117; channel < 120; ++channel) weights[task.inputs[1].address({channel, 330}).offset()] = 1;

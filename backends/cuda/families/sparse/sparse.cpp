@@ -15,8 +15,6 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr int kRun = 4;
-
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
   const std::optional<Product> product = has_sparse_weights(task) ? as_product(task, target) : std::nullopt;
   if (!product || size_of(product->dtype) > 2 || row_bytes_for(*product) != kSparseRowBytes ||
@@ -45,9 +43,10 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
       print_ints({{"kDown", t.down}, {"kAcross", t.across}, {"kSplit", 1}, {"kSlabs", 1}, {"kHasOneTile", 0}}) +
       print_ints(
           {{"kMovesRegisters", t.moves_registers()}, {"kRegisters", t.registers()}, {"kProducerRegisters", 40}}) +
-      print_ints({{"kColumnBytes", sparse_column_bytes(product.dtype)}, {"kRowTableBytes", t.kRowTableBytes}});
-  return print_shape(task, product, t.columns(), sparse_packed_columns(product), kRun, kSparseRowBytes, channels) +
-         print_mma({.name = "mma", .dtype = product.dtype, .columns = t.rows, .is_sparse = true}, kRun) +
+      print_ints({{"kColumnBytes", sparse_column_bytes(product.dtype)}, {"kRowTableBytes", kRowTableBytes}});
+  return print_shape(task, product, t.columns(), sparse_packed_columns(product), kSparseRun, kSparseRowBytes,
+                     channels) +
+         print_mma({.name = "mma", .dtype = product.dtype, .columns = t.rows, .is_sparse = true}, kSparseRun) +
          indented(members) +
          fmt::format(R"(}};
 
@@ -70,8 +69,7 @@ class SparseKernel final : public OwnKernel {
         product_(as_tiled(loading.task, tiling_)),
         rows_(formula(product_.images * product_.height * product_.width)),
         result_rows_(formula(product_.view.rows)),
-        memory_(upload_sparse(loading, product_)),
-        weights_(static_cast<const std::byte*>(memory_.get()), sparse_bytes(product_)) {
+        weights_(loading, product_) {
     const int halo = tiling_.bands > 0 ? halo_rows(product_) : 0;
     grid_ = {.threads = static_cast<unsigned>(tiling_.threads()),
              .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(product_.dtype, halo)),
@@ -82,7 +80,7 @@ class SparseKernel final : public OwnKernel {
       sources_.push_back(form(formulas(), source, kSparseRowBytes, tiling_.rows / tiling_.across + halo));
   }
 
-  std::span<const std::byte> weights() const override { return weights_; }
+  std::span<const std::byte> weights() const override { return weights_.bytes(); }
   bool packs(int input) const override { return product_.has_weights_in(input); }
 
  private:
@@ -91,7 +89,7 @@ class SparseKernel final : public OwnKernel {
     const std::int64_t clusters = tiling_.clusters(rows_within_limit(queue.sizes[rows_]), product_.columns);
     Grid grid = grid_;
     grid.blocks[0] = grid.cluster * std::min(clusters, most_clusters_);
-    ProductFeed feed{.weights = weights_.data(), .neighbours = Neighbours(queue.launch)};
+    ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(queue.launch)};
     for (std::size_t i = 0; i < sources_.size(); ++i)
       feed.sources[i] = sources_[i].encode(queue.sizes, queue.launch.buffers);
     queue.add(function_, grid, feed);
@@ -101,8 +99,7 @@ class SparseKernel final : public OwnKernel {
   SparseTiling tiling_;
   Product product_;
   Formula rows_, result_rows_;
-  std::shared_ptr<void> memory_;
-  std::span<const std::byte> weights_;
+  SparseWeights weights_;
   Grid grid_;
   std::int64_t most_clusters_ = 0;
   std::vector<TensorMapForm> sources_;
@@ -110,6 +107,6 @@ class SparseKernel final : public OwnKernel {
 
 }  // namespace
 
-extern const Family kSparse{kSparseKernel, candidates, source, load_as<SparseKernel>, true};
+extern const Family kSparse{SparseTiling::kName, candidates, source, load_as<SparseKernel>, true};
 
 }  // namespace ingot::cuda

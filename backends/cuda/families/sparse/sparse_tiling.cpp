@@ -7,14 +7,20 @@
 namespace ingot::cuda {
 namespace {
 
+/// Whether the sums leave too few registers for the epilogue to read ahead, or to work on several pieces at once.
+bool is_cramped(const SparseTiling& t) { return t.registers() - t.rows < 64; }
+
 /// Gives a tiling as many stages as it can use, and says whether it is worth having.
 bool complete(SparseTiling& t, const Workload& w, DType dtype, const Target& target) {
   const bool persists = t.clusters(w.rows, w.columns) * t.pair() > target.processors;
   if (t.teams > 1 && !persists) return false;
   if (t.groups > 1 && w.columns <= kSparseBlockColumns) return false;
   if (w.band_steps > 0 && t.pair() > 1) return false;
-  if (t.down > 1 && w.rows < 2 * std::int64_t{t.rows}) return false;
-  if (t.across > 1 && divide_up(w.columns, t.columns()) % 2 != 0) return false;
+  if (w.epilogue_reads && is_cramped(t)) return false;
+  // Activations are most of what a block loads, so weights are shared only where they cannot be.
+  const bool can_share_input = divide_up(w.columns, t.columns()) % 2 == 0;
+  if (t.across > 1 && !can_share_input) return false;
+  if (t.down > 1 && (can_share_input || w.rows < 2 * std::int64_t{t.rows})) return false;
 
   constexpr int kMostStages = 10, kFewestStages = 4, kStaticBytes = 256;
   for (t.stages = kMostStages; t.stages >= kFewestStages; --t.stages) {
@@ -65,7 +71,8 @@ double estimate_microseconds(const SparseTiling& t, const Workload& w, DType dty
   const double products = static_cast<double>(w.steps) * std::pow(std::pow(multiply, 6) + std::pow(load, 6), 1.0 / 6);
 
   const double storing = w.has_long_runs ? 0.11 : 0.06;
-  const double epilogue = t.rows * t.columns() * (storing + w.epilogue_instructions * 0.0058 * (1 + 0.3 / t.groups));
+  const double working = w.epilogue_instructions * 0.0058 * (1 + 0.3 / t.groups) * (is_cramped(t) ? 1.3 : 1);
+  const double epilogue = t.rows * t.columns() * (storing + working);
   const double later_turn = t.teams > 1 ? std::max(products, (products + epilogue) / 2) : products + epilogue;
   const double cycles = (t.across > 1 ? 0.97 : 1) * (products + epilogue + (turns - 1) * later_turn);
   return 1.3 + (t.pair() > 1 ? 0.15 : 0) + blend(cycles / kCyclesPerMicrosecond, memory_microseconds(w.bytes));

@@ -10,8 +10,6 @@ namespace ingot::cuda {
 
 /// Its settings mean what those of a dense Tiling do.
 struct SparseTiling {
-  static constexpr int kRowTableBytes = 16;  ///< For each row of each warpgroup.
-
   int rows = 128;
   int groups = 1;  ///< Warpgroups side by side, with a block of columns each.
   int teams = 1, down = 1, across = 1, stages = 2, bands = 0;

@@ -97,10 +97,17 @@ void pack_all(const Product& product, std::span<const void* const> constants, st
     Block<Word>(to, product.dtype).put(i % kSparseBlockColumns, i / kSparseBlockColumns, {});
 }
 
+/// Without the last block.
+std::size_t sparse_bytes(const Product& product) {
+  return sparse_steps(product) * sparse_packed_columns(product) * sparse_column_bytes(product.dtype);
+}
+
 }  // namespace
 
-std::size_t sparse_bytes(const Product& product) {
-  return steps_of(product) * sparse_packed_columns(product) * sparse_column_bytes(product.dtype);
+std::int64_t sparse_steps(const Product& product) {
+  std::int64_t steps = 0;
+  for (const Source& source : product.sources) steps += steps_of(source, kSparseRowBytes);
+  return steps;
 }
 
 std::vector<std::byte> pack_sparse(const Product& product, std::span<const void* const> constants) {
@@ -109,19 +116,18 @@ std::vector<std::byte> pack_sparse(const Product& product, std::span<const void*
   return packed;
 }
 
-std::shared_ptr<void> upload_sparse(const Loading& loading, const Product& product) {
+SparseWeights::SparseWeights(const Loading& loading, const Product& product) : size_(sparse_bytes(product)) {
   std::string key = fmt::format("sparse {} {}", fmt::ptr(loading.gpu.get()), name_of(product.dtype));
   for (const Source& source : product.sources) {
     const Operand& weights = source.weights;
     key += fmt::format(" {} {} {} {} {} {}", loading.constants[source.slot + 1], name_of(weights.dtype), weights.shape,
                        weights.strides, weights.offset, source.taps_z());
   }
-  std::shared_ptr<void> memory = find_or_make(key, [&] {
+  memory_ = find_or_make(key, [&] {
     const std::vector<std::byte> packed = pack_sparse(product, loading.constants);
     return loading.gpu->upload(packed.data(), packed.size(), loading.allocator);
   });
-  loading.packed_memory.emplace_back(static_cast<std::byte*>(memory.get()), sparse_bytes(product));
-  return memory;
+  loading.packed_memory.emplace_back(static_cast<std::byte*>(memory_.get()), size_);
 }
 
 }  // namespace ingot::cuda
