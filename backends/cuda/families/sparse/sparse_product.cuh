@@ -75,13 +75,14 @@ struct SparseProduct : WgmmaProduct<S, Epilogue, S::kTileRows, S::kColumnBytes> 
     };
 
     if (S::kTeams > 1 && count > 0) this->team_turn[team].wait((count - 1) / 2);
-    // Two steps to a trip, since a wgmma keeps its metadata's register until it ends.
+    // Two steps to a trip, since a wgmma keeps its metadata's register until it ends. An odd one goes first, because
+    // after the loop it would make the assembler serialise them all.
+    if constexpr (S::kSteps % 2 == 1) take_step(0);
 #pragma unroll 1
-    for (u32 step = 0; step + 1 < S::kSteps; step += 2) {
+    for (u32 step = S::kSteps % 2; step < S::kSteps; step += 2) {
       take_step(step);
       take_step(step + 1);
     }
-    if constexpr (S::kSteps % 2 == 1) take_step(S::kSteps - 1);
     if (S::kTeams > 1 && lane == 0) this->team_turn[1 - team].arrive();
     wgmma::wait<0>();
     sums.settle();
