@@ -239,6 +239,17 @@ TEST_F(Runtime, TheProfilerAndTheInspectorNameTheLayers) {
   EXPECT_THAT(inspector->getEngineInformation(LayerInformationFormat::kJSON), HasSubstr("\"Bindings\""));
 }
 
+TEST_F(Runtime, SparseWeightsAreFoundWhenAskedFor) {
+  auto* layer = network->addConvolutionNd(input(Dims4(1, 8, 1, 1)), 2, DimsHW(1, 1),
+                                          weights({1, 0, 2, 0, 0, 0, 3, 4, 0, 5, 0, 0, 6, 7, 0, 0}), weights({0, 0}));
+  config->setFlag(BuilderFlag::kSPARSE_WEIGHTS);
+  const auto engine = build(&out(layer));
+  const unique_ptr<IExecutionContext> context(engine->createExecutionContext());
+  EXPECT_THAT(run(*context, {1, 1, 1, 1, 1, 1, 1, 1}), ElementsAre(10, 18));
+  const unique_ptr<IEngineInspector> inspector(engine->createEngineInspector());
+  EXPECT_THAT(inspector->getEngineInformation(LayerInformationFormat::kJSON), HasSubstr("\"HasSparseWeights\": 1"));
+}
+
 TEST_F(Runtime, RefittingReachesContextsThatExist) {
   auto* layer = network->addConvolutionNd(input(Dims4(1, 1, 1, 2)), 1, DimsHW(1, 1), weights({2}), weights({1}));
   layer->setName("conv");

@@ -232,3 +232,12 @@ def test_weights_may_be_given_apart_and_a_damaged_cached_engine_is_built_again(t
         np.testing.assert_array_equal(engine.context().run({"x": rows(3)})["y"], rows(3) @ WEIGHTS)
         (cached,) = tmp_path.iterdir()
         cached.write_bytes(cached.read_bytes()[:-9])
+
+
+def test_each_kind_of_sparsity_has_a_cached_engine_of_its_own(tmp_path):
+    graph = model("(float[1, 8] x) => (float[1, 2] y) { y = MatMul(x, w) }")
+    weights = {"w": np.arange(16, dtype=np.float32).reshape(8, 2)}
+    for sparsity, sums in ("force", [36, 40]), ("enable", [56, 64]), ("disable", [56, 64]):
+        engine = ingot.Engine.build(graph, weights=weights, sparsity=sparsity, effort=0, engine_cache=tmp_path)
+        assert engine.context().run({"x": np.ones((1, 8), np.float32)})["y"].tolist() == [sums]
+    assert len(list(tmp_path.iterdir())) == 3
