@@ -1,11 +1,14 @@
 #include "tune/workbench.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 #include <random>
 
 #include "base/memory.h"
 #include "base/system.h"
+#include "ir/sparsity.h"
 #include "plan/memory.h"
 
 namespace ingot {
@@ -41,6 +44,26 @@ std::map<DType, std::size_t> lay_out(const Problem& problem, std::vector<std::si
   return ends;
 }
 
+enum class Special : std::uint8_t {
+  no,
+  pruned,
+  zeros,  ///< Counts of rows to leave out, so that kernels are chosen for full batches.
+  large,  ///< What scales an attention's result, which is a mean of small values, so that its codes are not all 0.
+};
+
+Special special_of(const Task& task, int slot) {
+  if (task.inputs[slot].sparse_axis) return Special::pruned;
+  if (std::ranges::count(row_counting_inputs(task), slot) > 0) return Special::zeros;
+  const bool rounds_attention = task.anchor && is<op::Attention>(*task.anchor) && is_integer(task.outputs[0].dtype);
+  return rounds_attention && slot == task.anchor_inputs && is_float(task.inputs[slot].dtype) ? Special::large : Special::no;
+}
+
+std::string key_of_special(const Problem& problem, int slot) {
+  const Operand& input = problem.task.inputs[slot];
+  return fmt::format("{} {} {} {} {} {} {} {}", static_cast<int>(special_of(problem.task, slot)), slot, name_of(input.dtype),
+                     input.shape, input.strides, input.offset, input.sparse_axis.value_or(-1), reach_bytes(input, problem.symbols));
+}
+
 }  // namespace
 
 std::size_t reach_bytes(const Operand& operand, const Bindings& symbols) {
@@ -57,19 +80,19 @@ Workbench::Workbench(Executor& executor, std::span<const Problem> problems) : ex
   const auto entered = executor.enter();
   stream_ = executor.create_stream();
   std::map<DType, std::size_t> sizes;
-  std::size_t zero_bytes = 0;
   for (const Problem& problem : problems) {
-    for (const int slot : row_counting_inputs(problem.task))
-      zero_bytes = std::max(zero_bytes, reach_bytes(problem.task.inputs[slot], problem.symbols));
     std::vector<std::size_t> offsets;
     for (const auto& [dtype, bytes] : lay_out(problem, offsets)) sizes[dtype] = std::max(sizes[dtype], bytes);
   }
-  for (const auto& [dtype, bytes] : sizes)
-    pools_[dtype] = make_pool(random_values(dtype, std::min<std::int64_t>(kPeriod, bytes / size_of(dtype))), bytes);
-  if (zero_bytes > 0) {
-    const Tensor zeros(DType::u8, {static_cast<std::int64_t>(zero_bytes)});
-    std::memset(zeros.data(), 0, zero_bytes);
-    zeros_ = make_pool(zeros, zero_bytes);
+  for (const auto& [dtype, bytes] : sizes) pools_[dtype] = make_pool(dtype, bytes);
+  for (const Problem& problem : problems) {
+    std::vector<std::size_t> offsets;
+    lay_out(problem, offsets);
+    for (int slot = 0; slot < std::ssize(offsets); ++slot) {
+      if (special_of(problem.task, slot) == Special::no) continue;
+      Pool& own = specials_[key_of_special(problem, slot)];
+      if (!own.host.data) own = make_special(problem, slot, pools_.at(problem.task.inputs[slot].dtype).host.begin() + offsets[slot]);
+    }
   }
 
   const std::vector<std::byte> ones(kArenaAlignment, std::byte{0xff});
@@ -78,7 +101,8 @@ Workbench::Workbench(Executor& executor, std::span<const Problem> problems) : ex
   executor.synchronize(stream());
 }
 
-Workbench::Pool Workbench::make_pool(const Tensor& pattern, std::size_t bytes) const {
+Workbench::Pool Workbench::make_pool(DType dtype, std::size_t bytes) const {
+  const Tensor pattern = random_values(dtype, std::min<std::int64_t>(kPeriod, bytes / size_of(dtype)));
   const std::size_t period = pattern.bytes();
   const Memory host{allocate_host(bytes), bytes};
   parallel_for(align_up(bytes, period) / period, [&](std::size_t i) {
@@ -87,6 +111,27 @@ Workbench::Pool Workbench::make_pool(const Tensor& pattern, std::size_t bytes) c
   if (is_host(executor_)) return {host, host};
   const Memory device{executor_.allocate(bytes), bytes};
   repeat(device.begin(), host.begin(), period, bytes);
+  return {host, device};
+}
+
+Workbench::Pool Workbench::make_special(const Problem& problem, int slot, const std::byte* usual) const {
+  const Operand& input = problem.task.inputs[slot];
+  const std::size_t bytes = align_up(reach_bytes(input, problem.symbols) + 1, kArenaAlignment);
+  const Memory host{allocate_host(bytes), bytes};
+  std::memcpy(host.begin(), usual, bytes);
+  const Special special = special_of(problem.task, slot);
+  if (special == Special::pruned) make_two_of_four(input, host.begin());
+  if (special == Special::zeros) std::memset(host.begin(), 0, bytes);
+  if (special == Special::large) {
+    constexpr float kFactor = 256;
+    const Extents count{static_cast<std::int64_t>(bytes / size_of(input.dtype))};
+    const Tensor values = Tensor::borrow(host.begin(), input.dtype, count).to(DType::f64);
+    for (double& value : values.values<double>()) value *= kFactor;
+    std::memmove(host.begin(), values.to(input.dtype).data(), bytes);
+  }
+  if (is_host(executor_)) return {host, host};
+  const Memory device{executor_.allocate(bytes), bytes};
+  executor_.copy(device.begin(), host.begin(), bytes, stream());
   return {host, device};
 }
 
@@ -102,14 +147,12 @@ Workbench::Inputs Workbench::inputs(const Problem& problem) const {
   std::vector<std::size_t> offsets;
   lay_out(problem, offsets);
   Inputs inputs;
-  for (std::size_t i = 0; i < offsets.size(); ++i) {
-    const Pool& pool = pools_.at(problem.task.inputs[i].dtype);
-    inputs.host.push_back(pool.host.begin() + offsets[i]);
-    inputs.device.push_back(pool.device.begin() + offsets[i]);
-  }
-  for (const int slot : row_counting_inputs(problem.task)) {
-    inputs.host[slot] = zeros_.host.begin();
-    inputs.device[slot] = zeros_.device.begin();
+  for (int slot = 0; slot < std::ssize(offsets); ++slot) {
+    const bool is_special = special_of(problem.task, slot) != Special::no;
+    const Pool& pool = is_special ? specials_.at(key_of_special(problem, slot)) : pools_.at(problem.task.inputs[slot].dtype);
+    const std::size_t offset = is_special ? 0 : offsets[slot];
+    inputs.host.push_back(pool.host.begin() + offset);
+    inputs.device.push_back(pool.device.begin() + offset);
   }
   return inputs;
 }
