@@ -72,7 +72,11 @@ def export(name: str, size: int, file: str, is_tiny: bool) -> None:
         net, outputs, axes = Detector(is_tiny), ["logits", "offsets"], {0: "batch"}
     else:
         inputs = {"window": torch.randn(1, 1, size, size, size)}
-        net, outputs, axes = Volume(KITS19_WIDTHS[:2] if is_tiny else KITS19_WIDTHS, bias=False), ["scores"], {0: "batch"}
+        net, outputs, axes = (
+            Volume(KITS19_WIDTHS[:2] if is_tiny else KITS19_WIDTHS, bias=False),
+            ["scores"],
+            {0: "batch"},
+        )
     torch.onnx.export(
         net.eval(),
         tuple(inputs.values()),

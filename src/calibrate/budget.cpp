@@ -7,9 +7,12 @@
 #include "calibrate/equalise.h"
 #include "calibrate/output_error.h"
 #include "calibrate/quantised_graph.h"
+#include "calibrate/scores.h"
 #include "calibrate/sensitivity.h"
 #include "calibrate/smooth.h"
 #include "compile/compile.h"
+#include "ir/node_names.h"
+#include "ir/origins.h"
 
 namespace ingot {
 namespace {
@@ -40,12 +43,23 @@ class Budget {
       ranking_.push_back(i);
     }
     std::ranges::stable_sort(ranking_, std::greater(), [&](std::size_t i) { return reported[i].error; });
+
+    const std::vector<std::string> float_nodes =
+        matching_nodes(imported.graph, options_.quantisation.value().float_nodes);
+    const auto has_range = [&](const std::string& name) { return model_.quantising.info.ranges.contains(name); };
+    for (const auto& [id, name, operands] : score_products(imported.graph)) {
+      const Node& node = imported.graph.nodes[id];
+      if (std::ranges::all_of(operands, has_range) && !stands_for_any(node, float_nodes) &&
+          !stands_for_any(node, model_.options.fp32_nodes))
+        scores_.push_back({name, model_.quantising.dtype});
+    }
   }
 
   std::size_t candidates() const { return ranking_.size(); }
+  bool has_scores() const { return !scores_.empty(); }
 
-  /// The error of an engine with so many of the most sensitive layers in floats.
-  double try_with(std::size_t returned, int effort) {
+  /// The error of an engine with so many of the most sensitive layers in floats, and perhaps attention in 8 bits.
+  double try_with(std::size_t returned, int effort, bool rounds_scores = false) {
     Model model = model_;
     for (const std::size_t i : std::span(ranking_).first(returned)) {
       for (QuantisationInfo::Layer& layer : model.quantising.info.layers) {
@@ -54,9 +68,11 @@ class Budget {
       }
     }
     settle_types(imported_, model.quantising.dtype, model.quantising.info);
+    if (rounds_scores) std::ranges::copy(scores_, std::back_inserter(model.quantising.info.layers));
     in_phase(options_, "Simplifying", [&] { model.graph = portable_graph(imported_, model); });
     const double error = error_of(workshop_.candidate(std::move(model), effort));
-    log(Severity::info, "With {} of {} layers returned to floats, the error is {:.3g}.", returned, candidates(), error);
+    log(Severity::info, "With {} of {} layers returned to floats{}, the error is {:.3g}.", returned, candidates(),
+        rounds_scores ? " and attention's scores in 8 bits" : "", error);
     return error;
   }
 
@@ -93,6 +109,7 @@ class Budget {
   const BuildOptions& options_ = workshop_.options;
   std::vector<NamedLayer> layers_;  ///< In the order of QuantisationInfo::layers.
   std::vector<std::size_t> ranking_;
+  std::vector<QuantisationInfo::Layer> scores_;
   Run reference_;
 };
 
@@ -108,6 +125,10 @@ double build_within_budget(const Imported& imported, Model model, Workshop& work
   if (budget.candidates() > 0 && is_too_few(0)) {
     const auto counts = std::views::iota(std::size_t{1}, budget.candidates());
     returned = 1 + (std::ranges::partition_point(counts, is_too_few) - counts.begin());
+  }
+  // Attention gains less than a layer does, so it takes only what is left of the budget.
+  if (budget.has_scores() && budget.try_with(returned, 0, true) <= limit) {
+    if (const double error = budget.try_with(returned, workshop.options.effort, true); error <= limit) return error;
   }
   for (;; ++returned) {
     const double error = budget.try_with(returned, workshop.options.effort);

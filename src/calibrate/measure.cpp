@@ -6,6 +6,7 @@
 #include "calibrate/equalise.h"
 #include "calibrate/histogram.h"
 #include "calibrate/quantised_graph.h"
+#include "calibrate/scores.h"
 #include "calibrate/smooth.h"
 #include "compile/compile.h"
 #include "passes/quantise/quantised_layers.h"
@@ -21,14 +22,17 @@ struct Watched {
   Histogram histogram;
   std::vector<float> channels;  ///< The largest magnitude in each, if it can be equalised or smoothed.
   bool has_channels_last = false;
+  bool awaits_long_sample = false;  ///< Queries get no range without one.
 
   void add(const Tensor& tensor) {
     const std::span<const float> values = tensor.values<float>();
     is_finite &= histogram.add(values);
+    awaits_long_sample = awaits_long_sample && tensor.shape()[tensor.shape().size() - 2] < kFewestTokensToScore;
     if (channels.empty() || values.empty()) return;
     if (has_channels_last) {
       for (std::size_t row = 0; row < values.size(); row += channels.size()) {
-        for (std::size_t i = 0; i < channels.size(); ++i) channels[i] = std::max(channels[i], std::abs(values[row + i]));
+        for (std::size_t i = 0; i < channels.size(); ++i)
+          channels[i] = std::max(channels[i], std::abs(values[row + i]));
       }
       return;
     }
@@ -40,7 +44,7 @@ struct Watched {
   }
 };
 
-std::vector<Watched> tensors_to_watch(const Imported& imported, std::span<const NamedLayer> layers) {
+std::vector<Watched> tensors_to_watch(const Imported& imported, std::span<const NamedLayer> layers, bool with_scores) {
   std::vector<Watched> all;
   std::map<std::string, std::size_t> positions;
   const auto watch = [&](ValueId value, const std::vector<std::string>& names) -> Watched& {
@@ -59,6 +63,13 @@ std::vector<Watched> tensors_to_watch(const Imported& imported, std::span<const 
     each.has_channels_last = smoothable.contains(each.value);
     if (each.has_channels_last) each.channels.resize(shape.back().offset());
     if (equalisable.contains(each.value)) each.channels.resize(shape[1].constant().value_or(0));
+  }
+  for (const auto& [node, name, operands] : with_scores ? score_products(graph) : std::vector<ScoreProduct>()) {
+    const ValueId queries = graph.nodes[node].inputs[0];
+    const Shape& shape = graph.type(queries).shape;
+    if (shape[shape.size() - 2].range().max < kFewestTokensToScore) continue;
+    watch(queries, {operands[0]}).awaits_long_sample = true;
+    watch(graph.nodes[node].inputs[1], {operands[1]});
   }
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
     for (const auto& [name, value] : *ports) {
@@ -92,7 +103,7 @@ double range_by(Calibration method, const Watched& watched, DType codes, double 
 Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> layers, Workshop& workshop) {
   const BuildOptions& options = workshop.options;
   const Quantisation& quantisation = options.quantisation.value();
-  std::vector<Watched> watched = tensors_to_watch(imported, layers);
+  std::vector<Watched> watched = tensors_to_watch(imported, layers, quantisation.max_error.has_value());
   if (watched.empty()) return {};
   const Timer timer;
   const Run run = workshop.plain(showing(imported.graph, watched));
@@ -114,7 +125,7 @@ Ranges measure_ranges(const Imported& imported, std::span<const NamedLayer> laye
   });
   Ranges ranges;
   for (std::size_t i = 0; i < watched.size(); ++i) {
-    if (!watched[i].is_finite) continue;
+    if (!watched[i].is_finite || watched[i].awaits_long_sample) continue;
     for (const std::string& name : watched[i].names) ranges[name] = as_cached(chosen[i]);
     if (watched[i].has_channels_last) {
       note_outliers(watched[i].names[0], watched[i].channels, ranges);

@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "calibrate/equalise.h"
 #include "calibrate/graph_copy.h"
+#include "calibrate/scores.h"
 #include "calibrate/smooth.h"
 #include "compile/compile.h"
 #include "passes/quantise/codes.h"
@@ -62,7 +63,7 @@ Graph portable_graph(const Imported& imported, const Model& model) {
   if (info.layers.empty() && info.codes.empty())
     return make_portable(imported.graph, model.options.precision, model.options.fp32_nodes, false, {},
                          model.options.sparsity);
-  const Imported even = smoothed(equalised(imported, info.ranges), info);
+  const Imported even = with_rounded_scores(smoothed(equalised(imported, info.ranges), info), info);
   const std::map<int, float> ranges = ranges_of_layers(even, info);
   std::vector<std::string> float_layers;
   for (const QuantisationInfo::Layer& layer : info.layers) {

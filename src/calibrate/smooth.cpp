@@ -39,7 +39,8 @@ std::set<ValueId> smoothable_tensors(const Graph& graph, std::span<const NamedLa
     const auto is_dense = [&](const NamedLayer* layer) {
       return layer->input == tensor && is<op::MatMul>(graph.nodes[layer->node].op);
     };
-    if (std::ranges::all_of(readers, is_dense) && graph.type(tensor).shape.back().constant() > 0) tensors.insert(tensor);
+    if (std::ranges::all_of(readers, is_dense) && graph.type(tensor).shape.back().constant() > 0)
+      tensors.insert(tensor);
   }
   return tensors;
 }

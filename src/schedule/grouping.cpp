@@ -238,7 +238,8 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Role> assign_roles(const Analysis& analysis, const std::vector<Layout>& layouts, bool attention_makes_codes) {
+std::vector<Role> assign_roles(const Analysis& analysis, const std::vector<Layout>& layouts,
+                               bool attention_makes_codes) {
   return Grouper(analysis, layouts).assign(attention_makes_codes);
 }
 

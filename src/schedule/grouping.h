@@ -25,6 +25,7 @@ struct Role {
 
 /// By node. Heavy operations and reductions first take the elementwise nodes that follow them as epilogues; the rest
 /// are substituted into their reader if they have just one.
-std::vector<Role> assign_roles(const Analysis& analysis, const std::vector<Layout>& layouts, bool attention_makes_codes);
+std::vector<Role> assign_roles(const Analysis& analysis, const std::vector<Layout>& layouts,
+                               bool attention_makes_codes);
 
 }  // namespace ingot

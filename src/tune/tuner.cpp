@@ -308,8 +308,8 @@ class Tuner {
     }
     if (by_time.empty()) return;
 
-    constexpr double kMillisecondsPerEffort = 3000;
-    const double budget = kMillisecondsPerEffort * (options_.effort - kEffortToRehearse + 1);
+    constexpr double kLeastMilliseconds = 1200, kMillisecondsPerEffort = 4000;
+    const double budget = kLeastMilliseconds + kMillisecondsPerEffort * (options_.effort - kEffortToRehearse);
     const Phase phase(options_, "Timing the whole plan", by_time.size());
     try {
       Rehearsal rehearsal(std::move(cast), typical, *executor_);

@@ -55,13 +55,15 @@ Special special_of(const Task& task, int slot) {
   if (task.inputs[slot].sparse_axis) return Special::pruned;
   if (std::ranges::count(row_counting_inputs(task), slot) > 0) return Special::zeros;
   const bool rounds_attention = task.anchor && is<op::Attention>(*task.anchor) && is_integer(task.outputs[0].dtype);
-  return rounds_attention && slot == task.anchor_inputs && is_float(task.inputs[slot].dtype) ? Special::large : Special::no;
+  return rounds_attention && slot == task.anchor_inputs && is_float(task.inputs[slot].dtype) ? Special::large
+                                                                                             : Special::no;
 }
 
 std::string key_of_special(const Problem& problem, int slot) {
   const Operand& input = problem.task.inputs[slot];
-  return fmt::format("{} {} {} {} {} {} {} {}", static_cast<int>(special_of(problem.task, slot)), slot, name_of(input.dtype),
-                     input.shape, input.strides, input.offset, input.sparse_axis.value_or(-1), reach_bytes(input, problem.symbols));
+  return fmt::format("{} {} {} {} {} {} {} {}", static_cast<int>(special_of(problem.task, slot)), slot,
+                     name_of(input.dtype), input.shape, input.strides, input.offset, input.sparse_axis.value_or(-1),
+                     reach_bytes(input, problem.symbols));
 }
 
 }  // namespace
@@ -91,7 +93,8 @@ Workbench::Workbench(Executor& executor, std::span<const Problem> problems) : ex
     for (int slot = 0; slot < std::ssize(offsets); ++slot) {
       if (special_of(problem.task, slot) == Special::no) continue;
       Pool& own = specials_[key_of_special(problem, slot)];
-      if (!own.host.data) own = make_special(problem, slot, pools_.at(problem.task.inputs[slot].dtype).host.begin() + offsets[slot]);
+      if (!own.host.data)
+        own = make_special(problem, slot, pools_.at(problem.task.inputs[slot].dtype).host.begin() + offsets[slot]);
     }
   }
 
@@ -149,7 +152,8 @@ Workbench::Inputs Workbench::inputs(const Problem& problem) const {
   Inputs inputs;
   for (int slot = 0; slot < std::ssize(offsets); ++slot) {
     const bool is_special = special_of(problem.task, slot) != Special::no;
-    const Pool& pool = is_special ? specials_.at(key_of_special(problem, slot)) : pools_.at(problem.task.inputs[slot].dtype);
+    const Pool& pool =
+        is_special ? specials_.at(key_of_special(problem, slot)) : pools_.at(problem.task.inputs[slot].dtype);
     const std::size_t offset = is_special ? 0 : offsets[slot];
     inputs.host.push_back(pool.host.begin() + offset);
     inputs.device.push_back(pool.device.begin() + offset);

@@ -350,6 +350,32 @@ def test_outlying_channels_of_a_dense_layer_are_smoothed(activation):
     assert error(half, expected(x)) < 0.03 and precisions()[0] == "f32"
 
 
+@pytest.mark.parametrize("flag, codes", [("--int8", "i8"), ("--fp8", "f8e4m3")])
+def test_a_budget_with_room_rounds_the_queries_and_keys_of_long_samples(flag, codes):
+    flags = build("""(float[1, S, 16] x) => (float[1, S, 16] y) {
+        q = MatMul(x, w_16_16)
+        turned = Transpose<perm = [0, 2, 1]>(x)
+        scores = MatMul(q, turned)
+        weights = Softmax<axis = -1>(scores)
+        y = MatMul(weights, x)
+    }""")
+    x = normal(1, 1024, 16)
+    save_samples([x])
+    save_samples([x[:, :100]], "short")
+    flags = (*flags, flag, "--minShapes=x:1x1x16", "--optShapes=x:1x1024x16", "--maxShapes=x:1x1024x16")
+
+    def layers_and_error(*more):
+        found = error(result(x, *flags, *more), expected(x))
+        return {layer["Node"]: layer["Precision"] for layer in exported()["Quantisation"]["Layers"]}, found
+
+    plain, least = layers_and_error("--calibData=samples")
+    rounded, most = layers_and_error("--calibData=samples", "--maxError=0.3", "--calib=model.cache")
+    assert rounded == plain | {"(Scores 0 of MatMul_of_scores)": codes} and least < most < 2 * least
+    assert layers_and_error("--calib=model.cache") == (plain, least)
+    assert layers_and_error("--calibData=samples", f"--maxError={(least + most) / 2}") == (plain, least)
+    assert layers_and_error("--calibData=short", "--maxError=0.3")[0] == plain
+
+
 def test_a_budget_returns_the_sensitive_layer_to_floats():
     """Too many channels of c are huge for smoothing to help, and the last layer ignores them."""
     flags, first = build(CHAIN), np.arange(32) < 16

@@ -308,6 +308,19 @@ def test_a_convolution_after_upsampling(agree, scales, window):
     agree(graph, *IMAGES, weights="w")
 
 
+@pytest.mark.parametrize("parts", ["big, lit", "lit, big, other", "big, lit, big"])
+def test_a_pointwise_convolution_after_upsampling_and_concatenation(agree, parts):
+    graph = f"""(float[B, 8, H, W] x, float[5, {8 * len(parts.split())}, 1, 1] w, float[5] b) => (float[B, 5, P, Q] y)
+        <float[4] s = {{1, 1, 2, 3}}> {{
+        big = Resize<mode = "nearest", coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , s)
+        smooth = Resize<mode = "linear">(x, , s)
+        lit = Relu(smooth)
+        other = Sin(smooth)
+        joined = Concat<axis = 1>({parts})
+        y = Conv(joined, w, b) }}"""
+    agree(graph, *IMAGES, weights="w b")
+
+
 def test_padding_that_is_worked_out_in_floats(agree):
     graph = """(float[B, 8, H, W] x, float[8, 1, 5, 5] w) => (float[B, 8, P, Q] y)
         <float two = {2}, float three = {3}, float[2] none = {0, 0}> {

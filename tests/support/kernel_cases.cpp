@@ -556,7 +556,8 @@ Plan KernelCase::plan(const Backend& backend, const Target& target) const {
     graph = quantise_activations(graph, *codes, ranges);
   }
   const Bindings planned = skips_padding ? Bindings{{0, 1 << 24}, {1, 512}} : typical_sizes();
-  Plan plan = make_plan(make_portable(graph, precision, {}, codes.has_value(), {}, sparsity), {{}, planned}, options, backend, target);
+  Plan plan = make_plan(make_portable(graph, precision, {}, codes.has_value(), {}, sparsity), {{}, planned}, options,
+                        backend, target);
   if (has_bypasses) {
     add_bypasses(plan, backend, target);
     return plan;

@@ -22,7 +22,7 @@ struct KernelCase {
   std::map<int, std::pair<float, float>>
       ranges;                  ///< Of some inputs of an algorithm, by slot, in place of the usual data.
   bool has_bypasses = false;   ///< In place of pairs. Their conditions must hold at every size below.
-  bool is_sparse = false;  ///< Its weights are pruned to 2:4.
+  bool is_sparse = false;      ///< Its weights are pruned to 2:4.
   bool skips_padding = false;  ///< However small it is. Only the tasks that leave rows out are then checked.
 
   Plan plan(const Backend& backend, const Target& target) const;

@@ -78,6 +78,14 @@ DEVICE void publish_barriers() {
   fence_async();
 }
 
+/// To an address and a barrier of another block, with no fence.
+DEVICE void send_vector(u32 to, float4 values, Barrier done, u32 rank) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(
+                   in_block(to, rank)),
+               "r"(in_block(done.address, rank)), "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w)
+               : "memory");
+}
+
 namespace tma {
 
 DEVICE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }

@@ -64,7 +64,8 @@ std::string print_wgmma(const Wgmma& w) {
       arg("more_parameters", w.is_sparse ? ", u32 metadata" : ""),
       arg("metadata", w.is_sparse ? fmt::format(", %{}, %{}", count + 3, count + 4) : ""),
       arg("more_operands", w.is_sparse ? R"(, "r"(metadata), "n"(kSelector))" : ""), arg("name", w.name),
-      arg("array", w.sums_in_fours ? fmt::format("{} (&d)[{}][4]", sum_type(w.dtype), count / 4) : fmt::format("Sum (&d)[{}]", count)),
+      arg("array", w.sums_in_fours ? fmt::format("{} (&d)[{}][4]", sum_type(w.dtype), count / 4)
+                                   : fmt::format("Sum (&d)[{}]", count)),
       arg("left_type", w.left_in_registers ? "const u32*" : "u64"), arg("adds", count), arg("kind", instruction_of(w)),
       arg("names", fmt::to_string(fmt::join(names, ","))), arg("left", left), arg("right", count + 1),
       arg("options", options), arg("sums", fmt::to_string(fmt::join(sums, ","))),

@@ -14,6 +14,8 @@ namespace {
 
 /// By effort. Each family's best comes on top of these.
 constexpr std::array<std::size_t, 6> kMostCandidates{1, 2, 3, 5, 12, SIZE_MAX};
+/// Its estimates were fitted to measured times. A fifth guess gains 0.1% there, and up to 2% with the other kernels.
+constexpr std::array<std::size_t, 6> kMostForHopper{1, 2, 3, 4, 12, SIZE_MAX};
 /// A candidate whose estimate is this many times the best one is not timed.
 constexpr double kHopeless = 2.2;
 
@@ -84,7 +86,9 @@ double estimate_best(const Task& task, const Bindings& typical, const Target& ta
 std::vector<Tactic> choose_tactics(const Task& task, const Bindings& typical, int effort, const Target& target) {
   const std::vector<Candidate> ranked = ranked_candidates(task, typical, effort, target);
   if (ranked.empty()) fail(ErrorCode::internal, "No GPU kernel can run this task:\n{}", text(task));
-  const std::size_t most = kMostCandidates[std::clamp<int>(effort, 0, kMostCandidates.size() - 1)];
+  const std::size_t most =
+      (target.architecture == 90 ? kMostForHopper
+                                 : kMostCandidates)[std::clamp<int>(effort, 0, kMostCandidates.size() - 1)];
   std::vector<Tactic> chosen;
   std::set<std::string_view> seen;
   // Sparse kernels come on top of the others, so that allowing them can lose nothing.

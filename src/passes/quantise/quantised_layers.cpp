@@ -83,14 +83,9 @@ class ActivationQuantiser {
   }
 
   static Value rounded(Value x, const Coding& coding, const Node& reader) {
-    Builder& builder = *x.builder;
-    const DType dtype = coding.dtype;
-    constexpr float kNarrowest = 1e-12F;  // The samples may have left it all zeros.
-    const float scale = std::max(coding.range, kNarrowest) / static_cast<float>(quantised_range(dtype).second);
-    builder.set_origins(x.node().origins);
-    const Value codes = Quantised{x, dtype, scale}.applied_to(builder.cast(x, DType::f32));
-    const Value result = builder.cast(builder.cast(codes, DType::f32) * scale, x.dtype());
-    builder.set_origins(reader.origins);
+    x.builder->set_origins(x.node().origins);
+    const Value result = rounded_to_codes(x, coding.dtype, coding.range);
+    x.builder->set_origins(reader.origins);
     return result;
   }
 
@@ -101,6 +96,14 @@ class ActivationQuantiser {
 
 }  // namespace
 }  // namespace passes
+
+Value rounded_to_codes(Value x, DType dtype, float range) {
+  constexpr float kNarrowest = 1e-12F;  // The samples may have left it all zeros.
+  Builder& builder = *x.builder;
+  const float scale = std::max(range, kNarrowest) / static_cast<float>(quantised_range(dtype).second);
+  const Value codes = passes::Quantised{x, dtype, scale}.applied_to(builder.cast(x, DType::f32));
+  return builder.cast(builder.cast(codes, DType::f32) * scale, x.dtype());
+}
 
 std::vector<int> quantisable_layers(const Graph& imported) {
   const std::vector<Precise> precise = find_precise(imported);

@@ -5,9 +5,12 @@
 #include <set>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/builder.h"
 
 namespace ingot {
+
+/// What `x` becomes on the way to codes for magnitudes up to `range`, and back.
+Value rounded_to_codes(Value x, DType dtype, float range);
 
 /// The main graph's MatMul and Conv nodes with constant weights, but for convolutions of images, which gain nothing.
 std::vector<int> quantisable_layers(const Graph& imported);

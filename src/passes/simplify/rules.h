@@ -24,6 +24,8 @@ Replacement join_slices(Value value, const Sweep& sweep);
 Replacement fold_padding(Value value, const Sweep& sweep);
 /// A nearest-neighbour upsampling into the convolution that follows.
 Replacement fold_upsampling(Value value, const Sweep& sweep);
+/// The part of a 1x1 convolution that reads such an upsampling, through a concatenation, moves before it.
+Replacement mix_before_upsampling(Value value, const Sweep& sweep);
 
 // ---- Recognition
 

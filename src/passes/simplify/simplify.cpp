@@ -21,6 +21,7 @@ Graph simplify_level(const Graph& graph) {
   rules.insert(rules.end(), {recognise_packed_weights, fold_into_weights, fold_upsampling, unflatten_rows, push_slice,
                              recognise_rotation, join_slices});
   result = settle(result, rules);
+  rules.push_back(mix_before_upsampling);  // Only now, as batch norms would not fold into its two convolutions.
   return settle(merge_siblings(rewrite_convolutions(std::move(result))), rules);
 }
 

@@ -1,3 +1,5 @@
+// Convolutions of upsampled images, done on the small ones.
+//
 // A convolution of an image whose pixels were repeated meets each of them with several taps. With those taps added up,
 // it is a transposed convolution of the small image: under half the arithmetic for a 3x3 window after a doubling.
 #include "passes/constants.h"
@@ -78,6 +80,48 @@ Replacement fold_upsampling(Value value, const Sweep& sweep) {
   const Tensor weights = contents(builder.graph(), value.input(1).id).to(DType::f32);
   const Value summed = builder.constant(summed_taps(weights, *repeats, window.size).to(value.dtype()));
   return builder.add(op::Conv{window, 1, true}, {value.input(0).input(0), summed}, {value.type()})[0];
+}
+
+// The rest of the convolution then adds it in its epilogue, so neither the large image nor the concatenation is stored.
+Replacement mix_before_upsampling(Value value, const Sweep& sweep) {
+  const auto* conv = value.as<op::Conv>();
+  if (!conv || conv->transposed || conv->groups != 1 || !is_real(value.dtype()) || !is_constant(value.input(1)))
+    return std::nullopt;
+  const Value joined = value.input(0), weights = value.input(1);
+  const auto* concat = joined.as<op::Concat>();
+  if (!concat || concat->axis != 1 || sweep.is_shared(joined) || joined.dtype() != value.dtype()) return std::nullopt;
+  const auto is_all = [](const auto& values, int wanted) {
+    return std::ranges::count(values, wanted) == std::ssize(values);
+  };
+  const op::Window& window = conv->window;
+  if (!is_all(window.size, 1) || !is_all(window.strides, 1) || !is_all(window.pads_before, 0) ||
+      !is_all(window.pads_after, 0))
+    return std::nullopt;
+
+  std::vector<Value> parts = inputs_of(joined);
+  const auto found =
+      std::ranges::find_if(parts, [&](Value part) { return !sweep.is_shared(part) && repeats_of(part); });
+  if (found == parts.end() || !std::ranges::all_of(parts, [](Value part) { return part.dim(1).constant() > 0; }))
+    return std::nullopt;
+  const Value large = *found, small = large.input(0);
+  const Ints repeats = repeats_of(large).value();
+  Expr start = 0;
+  for (const Value part : std::span(parts.begin(), found)) start = start + part.dim(1);
+  parts.erase(found);
+  if (parts.empty()) return std::nullopt;
+
+  Builder& builder = *value.builder;
+  const Expr end = start + large.dim(1);
+  Shape shape = small.shape();
+  shape[1] = value.dim(1);
+  const Value mixed = remade(value, {small, folded(builder.slice(weights, 1, start, large.dim(1)))}, shape);
+  const Value spread = builder.generate(value.shape(), [&](CustomBuilder& nest, Coords at) {
+    for (std::size_t axis = 0; axis < repeats.size(); ++axis) at[axis + 2] = at[axis + 2] / repeats[axis];
+    return nest.read(mixed, at);
+  });
+  const Value others =
+      builder.concat({builder.slice(weights, 1, 0, start), builder.slice(weights, 1, end, weights.dim(1) - end)}, 1);
+  return remade(value, {builder.concat(parts, 1), folded(others)}, value.shape()) + builder.cast(spread, value.dtype());
 }
 
 }  // namespace ingot::passes

@@ -7,6 +7,16 @@ namespace ingot {
 namespace passes {
 namespace {
 
+/// A model in 16 bits keeps its views after the dequantisation.
+std::optional<Dequantised> behind_views(Value operand) {
+  if (!is<op::Reshape, op::Transpose>(operand.node().op)) return factor_of(operand);
+  std::optional<Dequantised> factor = behind_views(operand.input(0));
+  if (factor)
+    factor->codes =
+        operand.builder->add(Op(operand.node().op), {factor->codes}, {{factor->codes.dtype(), operand.shape()}})[0];
+  return factor;
+}
+
 /// The one positive number that signed codes are multiplied by.
 std::optional<double> step_of(const std::optional<Dequantised>& factor) {
   if (!factor || factor->zero || factor->codes.dtype() == DType::u8) return std::nullopt;
@@ -16,7 +26,7 @@ std::optional<double> step_of(const std::optional<Dequantised>& factor) {
 
 Replacement with_coded_scores(Value value) {
   constexpr std::int64_t kDepthStep = 16;
-  const std::optional<Dequantised> q = factor_of(value.input(0)), k = factor_of(value.input(1));
+  const std::optional<Dequantised> q = behind_views(value.input(0)), k = behind_views(value.input(1));
   const std::optional<double> q_step = step_of(q), k_step = step_of(k);
   if (!q || !k || !q_step || !k_step || q->codes.dtype() != k->codes.dtype()) return std::nullopt;
   // Keys from a cache are left to the kernel for few queries.

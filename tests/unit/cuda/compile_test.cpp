@@ -57,11 +57,27 @@ TEST(Kernels, CompileForHopper) {
 TEST(Kernels, CompileForTheOtherArchitectures) {
   std::vector<Target> targets;
   for (const char* name : {"t4", "a100", "rtx3060", "l4", "rtx5090"}) targets.push_back(cuda::known_gpus().at(name));
-  const std::array names{"conv_3x3",    "conv_depthwise", "dense_large_gelu", "attention_masked",
-                         "layer_norm",  "int8_ragged",    "fp8_conv",         "sort_first_few",
-                         "nms",         "scan_long",      "scatter_rows",     "fourier_real",
-                         "lstm",        "packed_4_bits",  "few_rows_gated",   "few_queries",
-"stem_pooled", "chain_ragged", "sparse_conv_3x3", "sparse_int8_dense", "padded_classifier"};
+  const std::array names{"conv_3x3",
+                         "conv_depthwise",
+                         "dense_large_gelu",
+                         "attention_masked",
+                         "layer_norm",
+                         "int8_ragged",
+                         "fp8_conv",
+                         "sort_first_few",
+                         "nms",
+                         "scan_long",
+                         "scatter_rows",
+                         "fourier_real",
+                         "lstm",
+                         "packed_4_bits",
+                         "few_rows_gated",
+                         "few_queries",
+                         "stem_pooled",
+                         "chain_ragged",
+                         "sparse_conv_3x3",
+                         "sparse_int8_dense",
+                         "padded_classifier"};
   parallel_for(targets.size() * names.size(),
                [&](std::size_t i) { expect_clean(kernel_case(names[i % names.size()]), targets[i / names.size()]); });
 }

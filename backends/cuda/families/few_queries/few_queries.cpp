@@ -32,6 +32,7 @@ struct Layout {
     heads = divide_up(group, divide_up(group, most));
   }
 
+  std::int64_t columns() const { return problem.task.inputs[Input::kValue].shape[3].offset(); }
   Expr units() const { return problem.batches * groups * divide_up(group, heads) * problem.queries; }
   /// Two blocks fit where a warp's rows leave registers to spare, and so does one beside its neighbours' weights.
   int residents() const { return lanes * size_of(problem.task.operand_type) <= 16 ? 2 : 1; }
@@ -56,7 +57,7 @@ Expr when_to_bypass(const Task& bypass, const Target& /*target*/) {
   if (!AttentionProblem::is_one(task) || (last == 0 && symbols_of(task).empty())) return 0;
   for (int slot = 0; slot < Input::kBias; ++slot) {
     const Shape& shape = task.inputs[slot].shape;
-    if (shape[3] % kRun != 0 || !(shape[1].constant() > 0)) return 0;
+    if (shape[3] % kRun != 0 || !(shape[1].constant() > 0) || task.inputs[slot].dtype != task.operand_type) return 0;
     const int maker = bypass.maker_of(last, slot);
     if (maker >= 0 && (!is_formula(bypass.members[maker]) || (slot == Input::kQuery && !bypass.is_internal(maker))))
       return 0;
@@ -103,7 +104,8 @@ class FewQueriesKernel final : public OwnKernel {
         merge_(function("merge")),
         units_(formula(layout.units())),
         passes_(formula(ceil_div(layout.problem.keys, kKeysInPass))),
-        partial_bytes_(4 * layout.heads * (layout.problem.task.outputs[0].shape[3].offset() + 4)),
+        partial_bytes_(4 * layout.heads * (layout.columns() + 4)),
+        received_bytes_(16 * (layout.heads * layout.columns() + kLargestCluster)),
         at_once_(std::int64_t{layout.residents()} * loading.gpu->target().processors),
         largest_cluster_(loading.gpu->target().architecture == 90 ? kLargestCluster : 1) {}
 
@@ -125,14 +127,17 @@ class FewQueriesKernel final : public OwnKernel {
     const auto parts = static_cast<int>(parts_at(queue.sizes));
     const bool in_clusters = parts > 1 && parts <= largest_cluster_;
     const std::int64_t units = queue.sizes[units_];
-    queue.add(run_, {{grid_extent(units * parts), 1, 1}, kThreads, 0, in_clusters ? static_cast<unsigned>(parts) : 1},
-              parts, in_clusters ? 1 : 0);
+    const Grid grid{{grid_extent(units * parts), 1, 1},
+                    kThreads,
+                    static_cast<unsigned>(in_clusters ? received_bytes_ : 0),
+                    in_clusters ? static_cast<unsigned>(parts) : 1};
+    queue.add(run_, grid, parts, in_clusters ? 1 : 0);
     if (parts > largest_cluster_) queue.add(merge_, {{grid_extent(units), 1, 1}, kThreads}, parts);
   }
 
   Function run_, merge_;
   Formula units_, passes_;
-  std::int64_t partial_bytes_, at_once_, largest_cluster_;
+  std::int64_t partial_bytes_, received_bytes_, at_once_, largest_cluster_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "fragments.cuh"
+#include "hopper.cuh"
 #include "vector.cuh"
 
 template <class Problem, class Operands>
@@ -16,7 +17,7 @@ struct FewQueries {
   static constexpr int kLanes = Operands::kLanes;  // That work out one row of a formula, a chunk each.
   static constexpr int kKeyChunks = (Problem::kDepth + 31) / 32, kValueChunks = (Problem::kColumns + 63) / 64;
   /// A partial result is a weighted sum of values, then the highest score and the sum of the weights.
-  static constexpr int kColumns = Problem::kColumns, kPartial = kColumns + 4;
+  static constexpr int kColumns = Problem::kColumns, kPartial = kColumns + 4, kResults = kHeads * kColumns;
   static constexpr int kAhead = 2;  // Turns, for which keys are already on their way to the L2 cache.
   static constexpr float kMasking = -1e20f;
 
@@ -60,7 +61,7 @@ struct FewQueries {
     static DEVICE void load(const Element* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
   };
 
-  struct Partial {
+  struct alignas(16) Partial {
     float sum = 0, peak = minus_infinity(), total = 0;
   };
 
@@ -76,7 +77,7 @@ struct FewQueries {
     batch = number / queries / kBunches / groups;
   }
 
-  /// `in_clusters`, the parts of a unit meet at a barrier. Otherwise merge() follows if there are several.
+  /// `in_clusters`, the parts of a unit send each other their results. Otherwise merge() follows if there are several.
   static DEVICE void run(const Arguments& a, int parts, int in_clusters) {
     release_next_kernel();
     const FewQueries own(a, parts, blockIdx.x / parts);
@@ -84,19 +85,26 @@ struct FewQueries {
     const int part = blockIdx.x % parts, first = (threadIdx.x / 32 * parts + part) * 16;
 #pragma unroll 1
     for (int turn = 0; turn < kAhead; ++turn) own.prefetch(first + turn * parts * kAtOnce);
-    wait_for_previous_kernel();
-    own.attend(part, first);
+    __shared__ __align__(16) float partials[kWarps][kHeads][kPartial];
 #if __CUDA_ARCH__ >= 900
-    if (!in_clusters) return;
-    asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
-    own.merge_parts(part * kThreads + threadIdx.x, parts * kThreads);
+    __shared__ u64 barrier;
+    const Barrier arrived{shared_address(&barrier)};
+    if (in_clusters) own.expect_parts(arrived, part);
 #endif
+    wait_for_previous_kernel();
+    own.attend(partials[threadIdx.x / 32], part, first);
+    __syncthreads();
+#if __CUDA_ARCH__ >= 900
+    if (in_clusters) return own.merge_in_cluster(partials[0][0], arrived, part);
+#endif
+    own.merge_warps(partials[0][0], part);
   }
 
   static DEVICE void merge(const Arguments& a, int parts) {
     release_next_kernel();
     wait_for_previous_kernel();
-    FewQueries(a, parts, blockIdx.x).merge_parts(threadIdx.x, kThreads);
+    const FewQueries own(a, parts, blockIdx.x);
+    for (int at = threadIdx.x; at < kResults; at += kThreads) own.finish(merge_at(own.workspace(0), parts, at), at);
   }
 
  private:
@@ -104,6 +112,7 @@ struct FewQueries {
   DEVICE Index head(int index) const { return group * kGroup + min(int(bunch) * kHeads + index, kGroup - 1); }
   DEVICE Index head_in_batch(int index) const { return batch * Operands::groups(a) * kGroup + head(index); }
   DEVICE int keys() const { return Operands::keys(a); }
+  DEVICE bool stores() const { return query == 0 && bunch == 0; }  ///< The cache, which all of a group's units read.
   DEVICE float* workspace(int part) const {
     return static_cast<float*>(a.workspace) + (i64(unit) * parts + part) * kHeads * kPartial;
   }
@@ -118,9 +127,8 @@ struct FewQueries {
     }
   }
 
-  DEVICE void attend(int part, int first) const {
-    __shared__ Chunk queries[kHeads][kLanes];
-    __shared__ __align__(16) float partials[kWarps][kHeads][kPartial];
+  DEVICE void attend(float (&own)[kHeads][kPartial], int part, int first) const {
+    __shared__ Chunk queries[kHeads][kLanes], last_row[2][kLanes];
     const int own_head = threadIdx.x % 32 / 4;
 
     // The sums are transposed: their rows are columns of the values, and a lane has them for two heads.
@@ -139,8 +147,12 @@ struct FewQueries {
         queries[chunk / kLanes][chunk % kLanes] = Chunk::from(
             [&](float* to) { Operands::query(a, batch, head(chunk / kLanes), query, chunk % kLanes * 8, to); });
       }
-      if (first < keys()) settle(rows, first, is_old);
+      // The last row is nearly always the new one, so it is worked out before that is known.
+      if (const u32 chunk = threadIdx.x - kThreads / 2 + 32;
+          turn == 0 && chunk < kLanes && (keys() - 1) / 16 % parts == part)
+        work_out(keys() - 1, 8 * chunk, last_row[0][chunk], last_row[1][chunk]);
       if (turn == 0) __syncthreads();
+      if (first < keys()) settle(rows, first, is_old, last_row);
       const int end = min(seen, i64(keys()));
       if (first >= end) continue;
 
@@ -162,7 +174,6 @@ struct FewQueries {
     }
 
     EACH_LANE(2) total += __shfl_xor_sync(~0u, total, 1 + lane);
-    auto& own = partials[threadIdx.x / 32];
     if (own_head < kHeads) own[own_head][kColumns] = peak, own[own_head][kColumns + 1] = total;
 #pragma unroll
     for (int i = 0; i < 2 * kValueChunks; ++i) {
@@ -171,8 +182,6 @@ struct FewQueries {
       EACH_LANE(8) run[lane] = sums[i / 2][lane / 2][lane % 2 * 2 + i % 2];
       store_vector<4>(own[to] + column, run, to < kHeads && column < kColumns);
     }
-    __syncthreads();
-    merge_warps(partials[0][0], part);
   }
 
   /// Most rows are old, so all are read as that before they are known to be. Returns whether row `lane % 16` is.
@@ -188,11 +197,21 @@ struct FewQueries {
   }
 
   /// Puts the other rows right, and writes the cache.
-  DEVICE void settle(Rows& rows, int first, bool is_old) const {
+  DEVICE void settle(Rows& rows, int first, bool is_old, const Chunk (&last_row)[2][kLanes]) const {
     prefetch(first + kAhead * parts * kAtOnce);
-    const bool stores = query == 0 && bunch == 0;
-    renew(rows, first, __ballot_sync(~0u, !is_old) & 0xffff, stores);
-    if (!stores || Operands::is_in_place(a)) return;
+    u32 fresh = __ballot_sync(~0u, !is_old) & 0xffff;
+    if (const int last = keys() - 1 - first; last < 16) {
+      fresh &= (1 << last) - 1;
+      rows.for_each_key([&](Chunk& chunk, int row, int index) {
+        if (row == last) chunk = last_row[0][index];
+      });
+      rows.for_each_value([&](Chunk& chunk, int row, int index) {
+        if (row == last) chunk = last_row[1][index];
+        if (row > last) chunk = {};  // With no weight, it must still not be NaN.
+      });
+    }
+    renew(rows, first, fresh);
+    if (!stores() || Operands::is_in_place(a)) return;
     rows.for_each_key([&](const Chunk& chunk, int row, int index) {
       if (first + row < keys()) Operands::keep_key(a, batch, group, first + row, 8 * index, chunk);
     });
@@ -201,29 +220,26 @@ struct FewQueries {
     });
   }
 
+  DEVICE void work_out(int row, int column, Chunk& to_key, Chunk& to_value) const {
+    const Chunk key = Chunk::from([&](float* to) { Operands::key(a, batch, group, row, column, to); });
+    const Chunk value = Chunk::from([&](float* to) { Operands::value(a, batch, group, row, column, to); });
+    to_key = key, to_value = value;
+    if (!stores()) return;
+    Operands::keep_key(a, batch, group, row, column, key);
+    Operands::keep_value(a, batch, group, row, column, value);
+  }
+
   /// Works out the rows that have a bit in `fresh`, a few at a time, and deals them to the lanes that hold them.
-  DEVICE void renew(Rows& rows, int first, u32 fresh, bool stores) const {
+  DEVICE void renew(Rows& rows, int first, u32 fresh) const {
     constexpr int kAbreast = 32 / kLanes;
     __shared__ Chunk dealt[kWarps][2][32];
     auto& [new_keys, new_values] = dealt[threadIdx.x / 32];
-    const int count = keys() - first, lane = threadIdx.x % 32, column = lane % kLanes * 8;
-    if (fresh == 0) return;
-    // With no weight, a value past the end must still not be NaN.
-    rows.for_each_value([&](Chunk& chunk, int row, int) {
-      if (row >= count) chunk = {};
-    });
-    if (count < 16) fresh &= (1 << count) - 1;
+    const int lane = threadIdx.x % 32;
 #pragma unroll 1
     while (fresh != 0) {
       const int start = __ffs(fresh) - 1, own = start + lane / kLanes;
       const u32 these = fresh & ((1 << kAbreast) - 1) << start;
-      if (these >> own & 1) {
-        const Chunk key = Chunk::from([&](float* to) { Operands::key(a, batch, group, first + own, column, to); });
-        const Chunk value = Chunk::from([&](float* to) { Operands::value(a, batch, group, first + own, column, to); });
-        new_keys[lane] = key, new_values[lane] = value;
-        if (stores) Operands::keep_key(a, batch, group, first + own, column, key);
-        if (stores) Operands::keep_value(a, batch, group, first + own, column, value);
-      }
+      if (these >> own & 1) work_out(first + own, lane % kLanes * 8, new_keys[lane], new_values[lane]);
       __syncwarp();
       const auto take_from = [&](const Chunk* from) {
         return [=](Chunk& chunk, int row, int index) {
@@ -274,7 +290,7 @@ struct FewQueries {
   }
 
   DEVICE void merge_warps(const float* partials, int part) const {
-    for (int at = threadIdx.x; at < kHeads * kColumns; at += kThreads) {
+    for (int at = threadIdx.x; at < kResults; at += kThreads) {
       const Partial merged = merge_at(partials, kWarps, at);
       if (parts == 1) {
         finish(merged, at);
@@ -288,15 +304,48 @@ struct FewQueries {
     }
   }
 
-  /// Reads eight parts at a time, so that their loads overlap.
+  /// Each block of a cluster finishes so many of the results.
+  DEVICE int share() const { return (kResults + parts - 1) / parts; }
+  DEVICE int share_of(int part) const { return max(min(share(), kResults - part * share()), 0); }
+
+  DEVICE void expect_parts(Barrier arrived, int part) const {
+    if (threadIdx.x == 0) {
+      arrived.init(1);
+      publish_barriers();
+      arrived.arrive_expecting(share_of(part) * parts * sizeof(Partial));
+    }
+    sync_cluster();
+  }
+
+  DEVICE void merge_in_cluster(const float* partials, Barrier arrived, int part) const {
+    extern __shared__ uint4 received[];  // Partials, as [part][share].
+    for (int at = threadIdx.x; at < kResults; at += kThreads) {
+      const Partial own = merge_at(partials, kWarps, at);
+      send_vector(shared_address(received + part * share() + at % share()), {own.sum, own.peak, own.total}, arrived,
+                  at / share());
+    }
+    for (int at = threadIdx.x; at < share_of(part); at += kThreads) {
+      arrived.wait(0);
+      const auto read = [&](int from) { return reinterpret_cast<const Partial*>(received)[from * share() + at]; };
+      finish(combine(parts, read), part * share() + at);
+    }
+  }
+
   static DEVICE Partial merge_at(const float* partials, int count, int at) {
+    return combine(count, [&](int part) {
+      const float* from = partials + (part * kHeads + at / kColumns) * kPartial;
+      return Partial{from[at % kColumns], from[kColumns], from[kColumns + 1]};
+    });
+  }
+
+  /// Reads eight parts at a time, so that their loads overlap.
+  static DEVICE Partial combine(int count, const auto& read) {
     Partial merged;
     for (int first = 0; first < count; first += 8) {
       Partial each[8];
       float peak = merged.peak;
       EACH_LANE(8) {
-        const float* from = partials + ((first + lane) * kHeads + at / kColumns) * kPartial;
-        if (first + lane < count) each[lane] = {from[at % kColumns], from[kColumns], from[kColumns + 1]};
+        if (first + lane < count) each[lane] = read(first + lane);
       }
       EACH_LANE(8) peak = fmaxf(peak, each[lane].peak);
       const float old = weight(merged.peak, peak);
@@ -308,10 +357,6 @@ struct FewQueries {
       }
     }
     return merged;
-  }
-
-  DEVICE void merge_parts(int first, int step) const {
-    for (int at = first; at < kHeads * kColumns; at += step) finish(merge_at(workspace(0), parts, at), at);
   }
 
   DEVICE void finish(const Partial& merged, int at) const {

@@ -89,7 +89,8 @@ std::string print_ring(const Task& task, const Product& product, int bands) {
          print_ints({{"kBands", bands},
                      {"kHaloRows", bands > 0 ? halo_rows(product) : 0},
                      {"kMakesMoments", task.is_pair()}}) +
-         print_extents({{"result_height", result.height}, {"result_width", result.width}}) + print_spare_rows(task, result.view);
+         print_extents({{"result_height", result.height}, {"result_width", result.width}}) +
+         print_spare_rows(task, result.view);
 }
 
 int Tiling::registers() const {
