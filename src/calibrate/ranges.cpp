@@ -7,6 +7,7 @@
 #include "calibrate/layers.h"
 #include "calibrate/measure.h"
 #include "calibrate/quantised_graph.h"
+#include "calibrate/smooth.h"
 #include "ir/node_names.h"
 #include "ir/origins.h"
 #include "passes/quantise/packed_layers.h"
@@ -96,6 +97,7 @@ void override_ranges(Ranges& ranges, const Ranges& given, std::span<const NamedL
   for (const NamedLayer& layer : layers) {
     if (!layer.range_in(given)) continue;
     for (const std::string& tensor : layer.tensors) ranges.erase(tensor);
+    ranges.erase(other_channels_name(layer.tensors[0]));  // Smoothing would give most channels less than was asked for.
   }
   for (const auto& [name, range] : given) ranges[name] = range;
 }

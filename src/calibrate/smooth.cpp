@@ -11,8 +11,6 @@
 namespace ingot {
 namespace {
 
-std::string other_channels_name(const std::string& tensor) { return fmt::format("(Other channels of {})", tensor); }
-
 /// Values and weights each take half of a channel's excess.
 std::optional<Tensor> gains_for(const NamedLayer& layer, std::int64_t channels, const Ranges& ranges) {
   constexpr double kSmallestShare = 0x1p-8;
@@ -20,7 +18,7 @@ std::optional<Tensor> gains_for(const NamedLayer& layer, std::int64_t channels, 
   const double range = layer.range_in(ranges).value_or(0);
   if (others == ranges.end() || !(others->second < range)) return std::nullopt;
   const double usual = std::max(others->second, range * kSmallestShare);
-  const Tensor gains(DType::f32, {channels});
+  Tensor gains(DType::f32, {channels});
   for (std::size_t channel = 0; float& gain : gains.values<float>()) {
     const auto own = ranges.find(channel_name(layer.tensors[0], channel++));
     gain = static_cast<float>(std::sqrt(range / (own == ranges.end() ? usual : std::clamp(own->second, usual, range))));
@@ -30,7 +28,10 @@ std::optional<Tensor> gains_for(const NamedLayer& layer, std::int64_t channels, 
 
 }  // namespace
 
+std::string other_channels_name(const std::string& tensor) { return fmt::format("(Other channels of {})", tensor); }
+
 std::set<ValueId> smoothable_tensors(const Graph& graph, std::span<const NamedLayer> layers) {
+  constexpr std::int64_t kFewestChannels = 32;  // Among fewer, there is no telling what is usual.
   std::map<std::string, std::vector<const NamedLayer*>> by_name;
   for (const NamedLayer& layer : layers) by_name[layer.tensors[0]].push_back(&layer);
   std::set<ValueId> tensors;
@@ -39,7 +40,7 @@ std::set<ValueId> smoothable_tensors(const Graph& graph, std::span<const NamedLa
     const auto is_dense = [&](const NamedLayer* layer) {
       return layer->input == tensor && is<op::MatMul>(graph.nodes[layer->node].op);
     };
-    if (std::ranges::all_of(readers, is_dense) && graph.type(tensor).shape.back().constant() > 0)
+    if (std::ranges::all_of(readers, is_dense) && graph.type(tensor).shape.back().constant() >= kFewestChannels)
       tensors.insert(tensor);
   }
   return tensors;

@@ -8,8 +8,11 @@
 
 namespace ingot {
 
-/// The inputs of dense layers, wherever no other layer shares their names.
+/// The wide inputs of dense layers, wherever no other layer shares their names.
 std::set<ValueId> smoothable_tensors(const Graph& graph, std::span<const NamedLayer> layers);
+
+/// What Ranges call the channels that do not stand out. A tensor is smoothed only if they have it.
+std::string other_channels_name(const std::string& tensor);
 
 /// Given the largest magnitude in each channel, adds those that stand out to `ranges`, if there are any.
 void note_outliers(const std::string& tensor, std::span<const float> channels, Ranges& ranges);

@@ -1,6 +1,7 @@
 // Running whole tasks, and samples of them.
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <random>
 #include <set>
 
@@ -39,6 +40,12 @@ std::vector<int> colliding_axes(const Nest& nest) {
   }
   return axes;
 }
+
+/// A whole row of an attention costs little more than one of its elements.
+struct KnownRows {
+  std::mutex mutex;
+  Record elements;
+};
 
 /// A task made ready to run. Outputs have no buffer when only samples are taken.
 struct Prepared {
@@ -98,13 +105,16 @@ struct Prepared {
     const Shape shape = extents_of(task.nest.axes);
     Array result = Array::of({DType::f32, shape, dense_strides(shape)}, nullptr, symbols);
     result.compute = [operands = Memory{memory.inputs, {result}}, attention = std::get<op::Attention>(*task.anchor),
-                      inputs = task.anchor_inputs, symbols](std::int64_t element) {
-      Record row;
-      Memory own = operands;
-      own.record = &row;
-      const std::int64_t point = element / own.outputs[0].shape.back();
-      prepare_attention(attention, inputs, own, symbols).run(point, point + 1);
-      return row[{0, element}];
+                      inputs = task.anchor_inputs, symbols,
+                      known = std::make_shared<KnownRows>()](std::int64_t element) {
+      const std::scoped_lock lock(known->mutex);
+      if (!known->elements.contains({0, element})) {
+        Memory own = operands;
+        own.record = &known->elements;
+        const std::int64_t row = element / own.outputs[0].shape.back();
+        prepare_attention(attention, inputs, own, symbols).run(row, row + 1);
+      }
+      return known->elements[{0, element}];
     };
     Nest epilogue = task.nest;
     Instruction& anchor = *std::ranges::find(epilogue.code, Opcode::anchor, &Instruction::opcode);

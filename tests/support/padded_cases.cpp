@@ -20,6 +20,11 @@ std::vector<KernelCase> padded_cases() {
        {},
        DType::i8},
   };
+  all.push_back({.name = "padded_sparse",
+                 .dtype = kF32,
+                 .build = Encoder{256 * batch(), 24, 2, 64, 1, Encoder().bias, mean},
+                 .precision = Precision::fp16,
+                 .is_sparse = true});
   for (KernelCase& one : all) one.skips_padding = true;
   return all;
 }
