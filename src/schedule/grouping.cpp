@@ -21,9 +21,10 @@ bool makes_codes(const Op& op) { return is<op::Map>(op) && std::get<op::Map>(op)
 
 class Grouper {
  public:
-  Grouper(const Analysis& analysis, const std::vector<Layout>& layouts)
+  Grouper(const Analysis& analysis, const std::vector<Layout>& layouts, const GroupingOptions& options)
       : analysis_(analysis),
         layouts_(layouts),
+        options_(options),
         roles_(analysis.size()),
         tail_(analysis.size(), -1),
         frame_(analysis.size(), -1),
@@ -35,10 +36,10 @@ class Grouper {
     }
   }
 
-  std::vector<Role> assign(bool attention_makes_codes) && {
+  std::vector<Role> assign() && {
     // Backwards, so that a sum of two branches joins the one that finishes last.
     for (int id = analysis_.size(); id-- > 0;) {
-      if (is<op::Attention>(analysis_.node(id).op) ? attention_makes_codes
+      if (is<op::Attention>(analysis_.node(id).op) ? options_.attention_makes_codes
                                                    : analysis_.takes_epilogue(id) && !analysis_.is_elementwise(id))
         take_epilogue(id);
     }
@@ -218,7 +219,8 @@ class Grouper {
              host_ops_before_[id] == host_ops_before_[concat];
     };
     const auto movable = std::ranges::count_if(inputs, can_move_in);
-    if (2 * movable < std::ssize(inputs) && inputs.size() <= kMostConcatenated) return;
+    if (2 * movable < std::ssize(inputs) && inputs.size() <= kMostConcatenated && !options_.assembled.contains(concat))
+      return;
     roles_[concat].assembled = true;
     for (const ValueId input : inputs) {
       if (!can_move_in(input)) continue;
@@ -229,6 +231,7 @@ class Grouper {
 
   const Analysis& analysis_;
   const std::vector<Layout>& layouts_;
+  const GroupingOptions& options_;
   std::vector<Role> roles_;
   std::vector<int> tail_, frame_;  ///< For the nodes of epilogues, and the nodes that they follow.
   std::vector<Read> reads_;
@@ -239,8 +242,8 @@ class Grouper {
 }  // namespace
 
 std::vector<Role> assign_roles(const Analysis& analysis, const std::vector<Layout>& layouts,
-                               bool attention_makes_codes) {
-  return Grouper(analysis, layouts).assign(attention_makes_codes);
+                               const GroupingOptions& options) {
+  return Grouper(analysis, layouts, options).assign();
 }
 
 }  // namespace ingot

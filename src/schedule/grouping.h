@@ -1,6 +1,7 @@
 // Fusion's decisions: which values are written to memory. Every other value is computed where it is read.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "schedule/analysis.h"
@@ -23,9 +24,14 @@ struct Role {
   int container = -1;
 };
 
+struct GroupingOptions {
+  bool attention_makes_codes = false;
+  std::set<int> assembled;  ///< Concats that must be, whatever their inputs.
+};
+
 /// By node. Heavy operations and reductions first take the elementwise nodes that follow them as epilogues; the rest
 /// are substituted into their reader if they have just one.
 std::vector<Role> assign_roles(const Analysis& analysis, const std::vector<Layout>& layouts,
-                               bool attention_makes_codes);
+                               const GroupingOptions& options);
 
 }  // namespace ingot
