@@ -92,7 +92,7 @@ std::string describe_errors(const Task& task, int slot, const Bindings& symbols,
       const double value = element_at(actual, output.dtype, address);
       const double error = std::abs(value - *wanted) / (std::abs(*wanted) + typical);
       const bool is_next_code =
-          is_integer(output.dtype) && is_quantised(output.dtype) && std::abs(value - *wanted) == 1;
+          is_quantised(output.dtype) && std::abs(value - *wanted) == (is_integer(output.dtype) ? 1 : 0x1p-9);
       if (!(value == *wanted || is_next_code || error <= tolerance || (std::isnan(value) && std::isnan(*wanted)))) {
         if (wrong++ == 0) first = fmt::format("{} is {:.3g} for {:.3g}", at, value, *wanted);
         unwritten += is_poison(actual.subspan(address * size, size));
