@@ -72,8 +72,8 @@ class Grouper {
       frames[id] = *frame;
       chain.push_back(id);
       pending.erase(id);
-      if (pending.empty() && (is_attention ? makes_codes(analysis_.node(id).op) : is_worth_storing(id)))
-        kept = chain.size();
+      const bool stores_codes = makes_codes(analysis_.node(id).op) && is_quantised(options_.stored[id]);
+      if (pending.empty() && (is_attention ? stores_codes : is_worth_storing(id))) kept = chain.size();
       pending.insert(analysis_.users(id).begin(), analysis_.users(id).end());
     }
     if (is_attention && kept == 1) return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <span>
 #include <vector>
 
 #include "schedule/analysis.h"
@@ -26,7 +27,8 @@ struct Role {
 
 struct GroupingOptions {
   bool attention_makes_codes = false;
-  std::set<int> assembled;  ///< Concats that must be, whatever their inputs.
+  std::span<const DType> stored;  ///< By node. Codes that a device cannot multiply are kept in a wider type.
+  std::set<int> assembled;        ///< Concats that must be, whatever their inputs.
 };
 
 /// By node. Heavy operations and reductions first take the elementwise nodes that follow them as epilogues; the rest

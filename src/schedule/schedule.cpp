@@ -47,8 +47,8 @@ bool always_goes_on(const Graph& body) {
 }
 
 /// Assembled, a cache that grows in place has only its new rows written. A GPU's attention sees to that itself.
-GroupingOptions grouping_for(const Analysis& analysis, const ScheduleOptions& options) {
-  GroupingOptions grouping{options.backend.attention_makes_codes()};
+GroupingOptions grouping_for(const Analysis& analysis, const Precisions& precisions, const ScheduleOptions& options) {
+  GroupingOptions grouping{options.backend.attention_makes_codes(), precisions.stored};
   if (options.target.backend != "cpu") return grouping;
   for (const Cache& cache : find_caches(analysis)) {
     if (cache.only_appends && cache.axis >= 0)
@@ -65,7 +65,7 @@ class Scheduler {
         analysis_(graph),
         precisions_(choose_precisions(analysis_, options)),
         layouts_(choose_layouts(analysis_, precisions_)),
-        roles_(assign_roles(analysis_, layouts_, grouping_for(analysis_, options))) {}
+        roles_(assign_roles(analysis_, layouts_, grouping_for(analysis_, precisions_, options))) {}
 
   /// The caller of a body gives it nothing but dense memory.
   Plan run(bool is_body) && {

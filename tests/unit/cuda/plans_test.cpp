@@ -15,6 +15,7 @@
 #include "support/blocks.h"
 #include "support/cuda_targets.h"
 #include "support/fake_device.h"
+#include "support/sample_graphs.h"
 
 namespace ingot::test {
 namespace {
@@ -123,7 +124,7 @@ TEST(H100Plans, OfQuantisedGraphsAreRightOnTheReferenceEvaluator) {
 }
 
 /// Attention between layers whose weights have one scale and no bias, as a model that quantises itself has them.
-Block quantised_attention(std::optional<DType> scored) {
+Block quantised_attention(std::optional<DType> scored, DType result = DType::i8) {
   Block block;
   Builder b(block.graph);
   const auto rounded = [&](Value x, double step, DType dtype = DType::i8) {
@@ -142,7 +143,7 @@ Block quantised_attention(std::optional<DType> scored) {
   };
   const Value q = heads(67, true), k = heads(71, true), v = heads(73, false);
   const Value mixed = b.transpose(b.attention(q, k, v, {}, {0.125}), {0, 2, 1, 3});
-  b.output("y", dense(rounded(b.reshape(mixed, x.shape()), 0x1p-6), 79));
+  b.output("y", dense(rounded(b.reshape(mixed, x.shape()), 0x1p-6, result), 79));
   return block;
 }
 
@@ -159,6 +160,22 @@ TEST(H100Plans, HaveAttentionReadAndWriteCodes) {
     const std::vector<Tensor> inputs = block.inputs(2);
     EXPECT_LT(relative_error(run_on_reference(plan, inputs), reference::evaluate(block.graph, inputs)[0]), 2e-2);
   }
+}
+
+TEST(PlansWithoutFp8, StillScaleAndRoundTheResultOfAttention) {
+  Block block = quantised_attention({}, DType::f8e4m3);
+  Builder b(block.graph);
+  // A product of FP8 codes, which such a GPU keeps in FP16.
+  const auto rounding =
+      std::ranges::find(block.graph.nodes, DType::f8e4m3, [](const Node& node) { return node.results[0].dtype; });
+  const Value codes{&b, {static_cast<int>(rounding - block.graph.nodes.begin())}};
+  const Value weights = b.constant(floats({64, 8}).to(DType::f8e4m3));
+  block.graph.outputs.clear();
+  b.output("y", b.matmul(b.cast(codes, DType::f32), b.cast(weights, DType::f32)));
+  const Plan plan = make_plan(make_portable(block.graph, Precision::fp16), {{{0, {1, 8}}}, {{0, 8}}},
+                              {.precision = Precision::fp16}, cuda::backend(), cuda::known_gpus().at("rtx3060"));
+  const std::vector<Tensor> inputs = block.inputs(2);
+  EXPECT_LT(relative_error(run_on_reference(plan, inputs), reference::evaluate(block.graph, inputs)[0]), 2e-2);
 }
 
 TEST(H100Plans, KeepOnlyThePixelsThatAStridedLayerReads) {
