@@ -50,8 +50,6 @@ class Context:
         With PyTorch's CUDA tensors the run is queued on PyTorch's current stream, like any of its own operations, and
         an index out of range is reported by wait() or a later run. With all other arrays it has finished on return.
         Ctrl-C stops a Loop between two trips. A sequence is a list of arrays.
-
-        If a decoder's presents come back as its pasts, the next presents are longer views of the same memory.
         """
         if self._sequence_ports:
             inputs = _sequences.pack(by_name(inputs), self._sequence_ports)

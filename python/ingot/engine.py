@@ -150,10 +150,11 @@ class Engine:
     def serialize(self) -> bytes:
         return self._core.serialize()
 
-    def context(self, *, profile: int = 0, threads: int = 0, grow_caches: bool = True) -> Context:
+    def context(self, *, profile: int = 0, threads: int = 0, grow_caches: bool = False) -> Context:
         """`threads` is for each run on a CPU; 0 shares the cores among the contexts that are running.
 
-        Without `grow_caches`, a decoder's presents are always contiguous and share no memory, which costs a copy.
+        `grow_caches` spares a decoder the copy of each present that comes back as a past. The next present is then a
+        longer, strided view of the same memory, so a write to one shows in the others.
         """
         return Context(self._core, profile, threads, grow_caches)
 

@@ -61,14 +61,14 @@ def history(library, context, counts):
 
 
 def test_a_present_that_is_fed_back_grows_in_place(library):
-    states = history(library, library.engine.context(), [20, 1, 1, 106, 1, 0, 1, 300, 1])
+    states = history(library, library.engine.context(grow_caches=True), [20, 1, 1, 106, 1, 0, 1, 300, 1])
     addresses = [library.address(cache) for cache, _ in states]
     assert [addresses.index(each) for each in addresses] == [0, 1, 1, 1, 4, 4, 4, 7, 7]
     library.check(states)
 
 
 def test_a_cache_that_is_forked_or_rewound_is_copied(library):
-    contexts = [library.engine.context() for _ in range(2)]
+    contexts = [library.engine.context(grow_caches=True) for _ in range(2)]
     prompt, shared = history(library, contexts[0], [20, 1])
     forks = [shared, shared, shared, prompt]
     for _ in range(3):
@@ -79,7 +79,7 @@ def test_a_cache_that_is_forked_or_rewound_is_copied(library):
 
 
 def test_a_present_may_be_written_or_cut_before_it_comes_back(library):
-    context = library.engine.context()
+    context = library.engine.context(grow_caches=True)
     cache, expected = history(library, context, [5, 1, 1])[-1]
     cache[1] = expected[1] = 0
     longer = library.advance(context, (cache, expected))
@@ -87,8 +87,9 @@ def test_a_present_may_be_written_or_cut_before_it_comes_back(library):
     library.check([longer, shorter])
 
 
-def test_presents_may_be_kept_dense(library):
-    states = history(library, library.engine.context(grow_caches=False), [5, 1, 1, 1])
+def test_by_default_a_write_to_one_present_changes_no_other(library):
+    states = history(library, library.engine.context(), [5, 1, 1, 1])
+    states[-1][0][...] = states[-1][1][...] = -1
     assert len({library.address(cache) for cache, _ in states}) == 4
     assert all(library.values(cache).flags.c_contiguous for cache, _ in states)
     library.check(states)
@@ -97,7 +98,7 @@ def test_presents_may_be_kept_dense(library):
 def test_a_cache_grows_to_the_end_of_its_profile():
     library = Library("numpy")
     ranges = {"past": [(3, 2, n, 4) for n in (0, 4, 9)], "x": [(3, 2, 1, 4)] * 3}
-    context = ingot.Engine.build(model(APPENDING), effort=0, device="cpu", profiles=ranges).context()
+    context = ingot.Engine.build(model(APPENDING), effort=0, device="cpu", profiles=ranges).context(grow_caches=True)
     states = history(library, context, [1] * 10)
     assert np.shares_memory(states[1][0], states[-1][0])
     with pytest.raises(ingot.Error, match=r"has shape \[3, 2, 10, 4\]"):
@@ -107,7 +108,7 @@ def test_a_cache_grows_to_the_end_of_its_profile():
 
 def test_the_memory_goes_with_the_last_present():
     library = Library("numpy")
-    context = library.engine.context()
+    context = library.engine.context(grow_caches=True)
     memory = weakref.ref(history(library, context, [5, 1, 1])[-1][0].base)
     gc.collect()
     assert memory() is None
