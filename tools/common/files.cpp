@@ -1,6 +1,7 @@
 #include "common/files.h"
 
 #include <fstream>
+#include <sstream>
 #include <vector>
 
 #include "base/platform/platform.h"
@@ -52,6 +53,15 @@ void fail_to(std::string_view verb, const std::filesystem::path& path, int error
 void check_readable(const std::filesystem::path& path) {
   if (const std::error_code cause = platform::check_access(path, platform::Access::read))
     fail("Cannot read {}: {}", path.string(), cause.message());
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) fail_to("read", path, errno);
+  if (std::filesystem::is_directory(path)) fail_to("read", path, EISDIR);
+  std::string text = (std::ostringstream() << file.rdbuf()).str();
+  if (text.find('\0') != std::string::npos) fail("{} is not UTF-8 text. Save it as UTF-8", path.string());
+  return text;
 }
 
 void write_file(const std::filesystem::path& path, std::string_view bytes) {

@@ -13,6 +13,11 @@ namespace ingot_tools {
 
 void check_readable(const std::filesystem::path& path);
 
+/// The whole file. Fails if it has the zeros of UTF-16.
+std::string read_text_file(const std::filesystem::path& path);
+
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 /// Keeps a command from writing over a file that it reads, or writing one file twice. Files are told apart by what they

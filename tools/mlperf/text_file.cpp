@@ -1,10 +1,6 @@
 #include "text_file.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "common/console.h"
 #include "common/files.h"
@@ -12,13 +8,7 @@
 namespace ingot_tools::harness {
 
 std::vector<Line> read_lines(const std::string& path) {
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) fail_to("read", path, errno);
-  if (std::filesystem::is_directory(path)) fail_to("read", path, EISDIR);
-  const std::string contents = (std::ostringstream() << file.rdbuf()).str();
-  if (contents.find('\0') != std::string::npos) fail("{} is UTF-16, or not text. Save it as UTF-8", path);
-
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  const std::string contents = read_text_file(path);
   std::string_view rest = contents;
   std::vector<Line> lines;
   for (int number = 1; !rest.empty(); ++number) {

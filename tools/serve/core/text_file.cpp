@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/locale/encoding_utf.hpp>
-#include <fstream>
 #include <sstream>
 
 #include "common/console.h"
@@ -12,15 +11,11 @@
 namespace ingot_tools::serve {
 
 std::string read_text(const std::filesystem::path& file) {
-  check_readable(file);
-  if (std::filesystem::is_directory(file)) fail_to("read", file, EISDIR);
-  std::string text = (std::ostringstream() << std::ifstream(file).rdbuf()).str();
-  if (only_utf8(text) != text || text.find('\0') != std::string::npos)
-    fail("{} is not UTF-8 text. Save it as that", file.string());
+  const std::string text = read_text_file(file);
+  if (only_utf8(text) != text) fail("{} is not UTF-8 text. Save it as UTF-8", file.string());
   if (std::ranges::adjacent_find(text, [](char a, char b) { return a == '\r' && b != '\r' && b != '\n'; }) !=
       text.end())
     fail("the lines of {} end in CR alone. Save it with LF or CRLF", file.string());
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
 }
 
