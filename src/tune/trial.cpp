@@ -83,9 +83,7 @@ Trial::Trial(Problem problem, std::shared_ptr<Workbench> workbench)
       inputs_(workbench_->inputs(problem_)),
       samples_(sample({})) {
   // Its weights have 16 bits, so many results that lie between two codes take the other.
-  const Task& task = problem_.task.main();
-  if (task.anchor && is<op::Attention>(*task.anchor) && is_integer(task.outputs[0].dtype))
-    leeway_.assign(samples_.size(), 1);
+  if (rounds_attention(problem_.task.main())) leeway_.assign(samples_.size(), 1);
   choose_pieces();
 }
 

@@ -54,8 +54,7 @@ enum class Special : std::uint8_t {
 Special special_of(const Task& task, int slot) {
   if (task.inputs[slot].sparse_axis) return Special::pruned;
   if (std::ranges::count(row_counting_inputs(task), slot) > 0) return Special::zeros;
-  const bool rounds_attention = task.anchor && is<op::Attention>(*task.anchor) && is_integer(task.outputs[0].dtype);
-  return rounds_attention && slot == task.anchor_inputs && is_float(task.inputs[slot].dtype) ? Special::large
+  return rounds_attention(task) && slot == task.anchor_inputs && is_float(task.inputs[slot].dtype) ? Special::large
                                                                                              : Special::no;
 }
 

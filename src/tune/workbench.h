@@ -10,6 +10,11 @@
 
 namespace ingot {
 
+/// Whether it is an Attention that makes integer codes.
+inline bool rounds_attention(const Task& task) {
+  return task.anchor && is<op::Attention>(*task.anchor) && is_integer(task.outputs[0].dtype);
+}
+
 /// A task at one size.
 struct Problem {
   const Task& task;

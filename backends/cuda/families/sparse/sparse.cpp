@@ -4,11 +4,8 @@
 #include <algorithm>
 
 #include "cuda/families/sparse/sparse_tiling.h"
-#include "cuda/families/wgmma/tiling.h"
-#include "cuda/family/own_kernel.h"
-#include "cuda/hopper/tensor_map.h"
+#include "cuda/families/wgmma/ring_kernel.h"
 #include "cuda/hopper/text.h"
-#include "cuda/hopper/weights.h"
 #include "cuda/product/riders.h"
 #include "plan/sparse_layers.h"
 
@@ -27,10 +24,6 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
       all.push_back({to_tactic(tiling), estimate_microseconds(tiling, workload, product->dtype, target)});
   }
   return all;
-}
-
-Product as_tiled(const Task& task, const SparseTiling& tiling) {
-  return tiling.bands > 0 ? banded(product_of(task)).value() : product_of(task);
 }
 
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
@@ -60,49 +53,17 @@ extern "C" __global__ __launch_bounds__({}, 1) void product(const __grid_constan
                      t.threads());
 }
 
-class SparseKernel final : public OwnKernel {
+class SparseKernel final : public RingKernel<SparseTiling> {
  public:
-  explicit SparseKernel(const Loading& loading)
-      : OwnKernel(loading),
-        function_(function("product")),
-        tiling_(from_tactic<SparseTiling>(loading.tactic)),
-        product_(as_tiled(loading.task, tiling_)),
-        rows_(formula(product_.images * product_.height * product_.width)),
-        result_rows_(formula(product_.view.rows)),
-        weights_(loading, product_) {
-    const int halo = tiling_.bands > 0 ? halo_rows(product_) : 0;
-    grid_ = {.threads = static_cast<unsigned>(tiling_.threads()),
-             .shared_bytes = static_cast<unsigned>(tiling_.shared_bytes(product_.dtype, halo)),
-             .cluster = static_cast<unsigned>(tiling_.pair())};
-    most_clusters_ = std::min(function_.resident_blocks(grid_), loading.gpu->target().processors) / tiling_.pair();
-    const auto form = tiling_.bands > 0 ? TensorMapForm::band : TensorMapForm::rows;
-    for (const Source& source : product_.sources)
-      sources_.push_back(form(formulas(), source, kSparseRowBytes, tiling_.rows / tiling_.across + halo));
+  explicit SparseKernel(const Loading& loading) : RingKernel(loading), weights_(loading, product()) {
+    arrange(tiling().rows, tiling().shared_bytes(product().dtype, halo()), tiling().pair(),
+            loading.gpu->target().processors);
   }
 
   std::span<const std::byte> weights() const override { return weights_.bytes(); }
-  bool packs(int input) const override { return product_.has_weights_in(input); }
 
  private:
-  void run(const Queue& queue) const override {
-    if (queue.sizes[result_rows_] == 0) return;
-    const std::int64_t clusters = tiling_.clusters(rows_within_limit(queue.sizes[rows_]), product_.columns);
-    Grid grid = grid_;
-    grid.blocks[0] = grid.cluster * std::min(clusters, most_clusters_);
-    ProductFeed feed{.weights = weights_.bytes().data(), .neighbours = Neighbours(queue.launch)};
-    for (std::size_t i = 0; i < sources_.size(); ++i)
-      feed.sources[i] = sources_[i].encode(queue.sizes, queue.launch.buffers);
-    queue.add(function_, grid, feed);
-  }
-
-  Function function_;
-  SparseTiling tiling_;
-  Product product_;
-  Formula rows_, result_rows_;
   SparseWeights weights_;
-  Grid grid_;
-  std::int64_t most_clusters_ = 0;
-  std::vector<TensorMapForm> sources_;
 };
 
 }  // namespace
