@@ -55,7 +55,7 @@ Special special_of(const Task& task, int slot) {
   if (task.inputs[slot].sparse_axis) return Special::pruned;
   if (std::ranges::count(row_counting_inputs(task), slot) > 0) return Special::zeros;
   return rounds_attention(task) && slot == task.anchor_inputs && is_float(task.inputs[slot].dtype) ? Special::large
-                                                                                             : Special::no;
+                                                                                                   : Special::no;
 }
 
 std::string key_of_special(const Problem& problem, int slot) {

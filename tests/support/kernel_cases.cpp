@@ -82,6 +82,13 @@ Build max_pooled(const Shape& image, Conv layer, std::int64_t size, bool keeps) 
   };
 }
 
+/// With a pool that has no padding, as in GoogLeNet. Nothing clamps the pixels, so any padding that leaks in shows.
+Build tightly_pooled(const Shape& image, Conv layer) {
+  return [=](Builder& b, DType dtype) {
+    return Conv{8}(b.pool(layer(input(b, dtype, image)), {op::Pool::Mode::max, window(2, 3, 2, 0)}, true));
+  };
+}
+
 /// Nodes are scheduled in the order in which they are added.
 Build chained(const Shape& image, Conv first, std::int64_t filters, bool keeps) {
   return [=](Builder& b, DType dtype) {
@@ -415,6 +422,10 @@ std::vector<KernelCase> make_cases() {
 
       {"stem_precise", kF32, max_pooled({n, 3, 33, 40}, {32, 3}, 2, true), false, Precision::fp16},
       {"stem_pooled", kF32, max_pooled({n, 3, 70, s + 6}, {64, 7, 2}, 3, false), false, Precision::fp16},
+      {"stem_pooled_large", kF32, max_pooled({20, 3, 224, 224}, {64, 7, 2}, 3, false), false, Precision::fp16},
+      {"stem_of_one_strip", kF16, stem({20, 3, 100, 224}, {64, 7, 2})},
+      {"stem_pooled_wide", kBf16, max_pooled({2, 1, 37, 501}, {128, 7, 2}, 3, false)},
+      {"stem_pooled_tightly", kF16, tightly_pooled({n, 4, 22, s + 130}, {64, 5})},
       {"conv_pooled", kF16, max_pooled({n, 32, 32, 48}, {32, 3}, 2, true)},
       {"conv_pooled_ragged", kBf16, max_pooled({2, 64, 23, 29}, {72, 3}, 3, false)},
       {"conv_banded", kF16, conv({n, 320, 14, 14}, {192, 3})},
@@ -462,6 +473,7 @@ std::vector<KernelCase> make_cases() {
       quantised("int8_depthwise", between_codes({n, 96, 17, 15}, {96, 3, 2, 1, 96}, unchanged)),
       quantised("int8_pooled", max_pooled({2, 64, 23, 29}, {128, 3}, 3, false)),
       quantised("int8_stem", image_of_codes(62, true)),
+      quantised("int8_stem_wide", image_of_codes(460, true)),
       quantised("int8_stem_odd", image_of_codes(61, true)),
       quantised("int8_stem_unpooled", between_codes({n, 3, 21, s + 2}, {40, 3}, unchanged)),
       quantised("int8_camera", image_of_codes(70, false)),

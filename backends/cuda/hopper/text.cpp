@@ -30,7 +30,7 @@ std::string instruction_of(const Wgmma& w) {
                                                        {DType::bf16, "bf16"}, {DType::f8e4m3, "e4m3"},
                                                        {DType::i8, "s8"},     {DType::u8, "u8"}};
   std::string_view left = names.at(w.dtype), right = names.at(weight_type(w.dtype));
-  if (w.is_sparse) std::swap(left, right);
+  if (w.weights_are_left) std::swap(left, right);
   return fmt::format("{}sync.aligned.m64n{}k{}.{}.{}.{}", w.is_sparse ? "sp." : "", w.columns,
                      (w.is_sparse ? 64 : 32) / size_of(w.dtype), is_float(w.dtype) ? "f32" : "s32", left, right);
 }

@@ -18,6 +18,7 @@ struct Wgmma {
   /// The left factor is 2:4 sparse weights, and K has 64 bytes. The function also takes a word of metadata, and as a
   /// template argument the lanes that hold it.
   bool is_sparse = false;
+  bool weights_are_left = is_sparse;
 };
 std::string print_wgmma(const Wgmma& wgmma);
 

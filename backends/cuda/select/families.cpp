@@ -6,9 +6,9 @@
 
 namespace ingot::cuda {
 
-extern const Family kNest, kWgmma, kSparse, kChain, kHalo, kStem, kMma, kMmaSparse, kMmaChain, kMmaStem, kDepthwise,
-    kAttention, kWgmmaAttention, kCublasLt, kCudnn, kSort, kSuppression, kScatter, kScan, kFourier, kRecurrent, kPacked,
-    kFewRows, kFewQueries;
+extern const Family kNest, kWgmma, kSparse, kChain, kHalo, kStem, kRollingStem, kMma, kMmaSparse, kMmaChain, kMmaStem,
+    kDepthwise, kAttention, kWgmmaAttention, kCublasLt, kCudnn, kSort, kSuppression, kScatter, kScan, kFourier,
+    kRecurrent, kPacked, kFewRows, kFewQueries;
 
 std::span<const Family* const> families() {
   static const std::array kAll{
@@ -18,6 +18,7 @@ std::span<const Family* const> families() {
       &kChain,           // Hopper: two products in a row
       &kHalo,            // Hopper: Conv over few channels, from one haloed tile
       &kStem,            // Hopper: Conv over an image's own few channels
+      &kRollingStem,     // Hopper: the same with a 3x3 max pool, which it does in registers
       &kMma,             // Any MatMul and Conv
       &kMmaSparse,       // Without wgmma: the same with 2:4 sparse weights
       &kMmaChain,        // Without wgmma: two products in a row

@@ -44,11 +44,8 @@ std::vector<Candidate> halo_candidates(const Task& task, const Bindings& typical
 
 std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical, const Target& target) {
   const std::optional<Product> product = as_product(task, target);
-  if (!product || product->sources.size() > 1 || product->groups > 1 || !Pooling::of(task, *product) ||
-      !product->is_conv || product->shape.size() > 4)
-    return {};
+  if (!product || !is_stem(*product) || !Pooling::of(task, *product)) return {};
   const Source& source = product->sources[0];
-  if (source.channels() > 4 || source.strides()[1] > 2 || source.dilations() != Yx{1, 1}) return {};
 
   std::vector<Candidate> all;
   const int columns = product->columns <= 32 ? 32 : 64;
@@ -64,19 +61,6 @@ std::vector<Candidate> stem_candidates(const Task& task, const Bindings& typical
     }
   }
   return all;
-}
-
-/// One channel of a pixel as a float, or of a pair of pixels as their bytes.
-std::string print_pixel(const PatchPlan& plan) {
-  const Operand& x = plan.source().x;
-  const Coords at = variables_over(x.shape);
-  return fmt::format(R"(  static constexpr int kLead = {};
-  static DEVICE auto pixel(const Arguments& a, Index i0, Index i1, Index i2, Index i3) {{
-    return i1 < {} && i2 >= 0 && i2 < {} && i3 >= 0 && i3 < {} ? {}(a.in0[{}]) : 0;
-  }}
-)",
-                     plan.stem_lead(), plan.source().channels(), print(x.shape[2]), print(x.shape[3]),
-                     plan.entry_pixels() == 4 ? "reinterpret_cast<const u16&>" : "float", print(x.address(at)));
 }
 
 std::string source(const Task& task, const Tactic& tactic, const Target& /*target*/) {
@@ -96,7 +80,7 @@ std::string source(const Task& task, const Tactic& tactic, const Target& /*targe
       print_ints({{"kPools", task.is_pair()}, {"kPrecise", plan.is_precise()}, {"kWeightSteps", plan.weight_steps()}}) +
       print_extents({{"down", plan.patches_along(0)}, {"across", plan.patches_along(1)}});
   return print_settings(task, product, p.columns, plan.run(), plan.row_bytes(), std::array{plan.channels()}) +
-         (plan.is_stem ? print_pixel(plan) : "") + plan.pooling.print(task, product, {p.height, p.width}) +
+         (plan.is_stem ? indented(plan.print_image()) : "") + plan.pooling.print(task, product, {p.height, p.width}) +
          indented(members) +
          fmt::format(R"(}};
 
@@ -117,25 +101,6 @@ struct PatchFeed {
   Neighbours neighbours;
 };
 
-std::vector<Tap> taps_of(const PatchPlan& plan) {
-  const Source& source = plan.source();
-  if (!plan.is_stem) return taps_in_order(source, plan.channels(), plan.row_bytes());
-  // Each row of the window in entries, padded to whole steps.
-  std::vector<Tap> taps;
-  for (std::int64_t y = 0; y < source.taps()[0]; ++y) {
-    for (std::int64_t i = 0; i < 8 * plan.entry_pixels() * plan.stem_row_steps(); ++i) {
-      const bool is_bytes = plan.entry_pixels() == 4;
-      const std::int64_t x = is_bytes ? i / 16 * 4 + i % 4 - plan.stem_lead() : i / 4,
-                         channel = (is_bytes ? i / 4 : i) % 4;
-      taps.push_back({x >= 0 && x < source.taps()[1] ? channel : source.channels(), y, x});
-    }
-  }
-  for (std::size_t i = 0, count = plan.is_precise() ? taps.size() : 0; i < count; ++i) {
-    taps.push_back({taps[i].channel, taps[i].y, taps[i].x, 1});
-  }
-  return taps;
-}
-
 class PatchKernel final : public OwnKernel {
  public:
   explicit PatchKernel(const Loading& loading)
@@ -150,8 +115,7 @@ class PatchKernel final : public OwnKernel {
         function_(function("convolve")),
         threads_(128 * plan.patching.groups),
         shared_bytes_(plan.shared_bytes()),
-        weights_(loading, plan.product, std::array{taps_of(plan)}, plan.patching.columns, plan.run(),
-                 plan.row_bytes()) {
+        weights_(loading, plan.product, std::array{plan.taps()}, plan.patching.columns, plan.run(), plan.row_bytes()) {
     const std::int64_t tiles = plan.column_tiles();
     blocks_ = formula(tiles * min(max(loading.gpu->target().processors / tiles, 1), plan.patches()));
     if (!plan.is_stem) source_ = TensorMapForm::patches(formulas(), plan.source(), plan.row_bytes(), plan.halo_size());

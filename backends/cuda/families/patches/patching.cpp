@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cuda/emit/members.h"
 #include "cuda/hopper/workload.h"
 #include "ir/views.h"
 
@@ -17,6 +18,12 @@ bool has_aligned_pairs(const Source& source) {
 }
 
 }  // namespace
+
+bool is_stem(const Product& product) {
+  if (!product.is_conv || product.shape.size() > 4 || product.sources.size() > 1 || product.groups > 1) return false;
+  const Source& source = product.sources[0];
+  return source.channels() <= 4 && source.strides()[1] <= 2 && source.dilations() == Yx{1, 1};
+}
 
 PatchPlan::PatchPlan(const Task& task, const Patching& patching, bool is_stem)
     : task(task),
@@ -39,9 +46,12 @@ Yx PatchPlan::halo_size() const {
           patching.width + (source().taps()[1] - 1) * source().dilations()[1]};
 }
 
+std::int64_t PatchPlan::stem_entries_across() const {
+  return patching.width + (2 * stem_row_steps() - 1) * (entry_pixels() / source().strides()[1]);
+}
+
 std::int64_t PatchPlan::stem_trips() const {
-  const std::int64_t across = patching.width + (2 * stem_row_steps() - 1) * (entry_pixels() / source().strides()[1]);
-  return (across * ((patching.height - 1) * source().strides()[0] + source().taps()[0]) + 127) / 128;
+  return (stem_entries_across() * ((patching.height - 1) * source().strides()[0] + source().taps()[0]) + 127) / 128;
 }
 
 bool PatchPlan::is_precise() const {
@@ -62,6 +72,33 @@ std::int64_t PatchPlan::shared_bytes() const {
 
 Expr PatchPlan::patches_along(int axis) const {
   return pooling.patches_along(task, product, axis, axis == 0 ? patching.height : patching.width);
+}
+
+std::string PatchPlan::print_image() const {
+  const Operand& x = source().x;
+  return print_ints({{"kLead", stem_lead()}, {"kChannels", source().channels()}}) +
+         print_extents({{"source_height", x.shape[2]}, {"source_width", x.shape[3]}, {"source_offset", x.offset}}) +
+         print_extents({{"image_stride", x.strides[0]},
+                        {"channel_stride", x.strides[1]},
+                        {"row_stride", x.strides[2]},
+                        {"pixel_stride", x.strides[3]}});
+}
+
+std::vector<Tap> PatchPlan::taps() const {
+  if (!is_stem) return taps_in_order(source(), channels(), row_bytes());
+  // Each row of the window in entries, padded to whole steps.
+  std::vector<Tap> taps;
+  for (std::int64_t y = 0; y < source().taps()[0]; ++y) {
+    for (std::int64_t i = 0; i < 8 * entry_pixels() * stem_row_steps(); ++i) {
+      const bool is_bytes = entry_pixels() == 4;
+      const std::int64_t x = is_bytes ? i / 16 * 4 + i % 4 - stem_lead() : i / 4, channel = (is_bytes ? i / 4 : i) % 4;
+      taps.push_back({x >= 0 && x < source().taps()[1] ? channel : source().channels(), y, x});
+    }
+  }
+  for (std::size_t i = 0, count = is_precise() ? taps.size() : 0; i < count; ++i) {
+    taps.push_back({taps[i].channel, taps[i].y, taps[i].x, 1});
+  }
+  return taps;
 }
 
 double PatchPlan::estimate_microseconds(const Bindings& typical, const Target& target) const {

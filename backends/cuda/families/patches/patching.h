@@ -1,9 +1,9 @@
-// How halo_conv.cuh and stem_conv.cuh divide an image into patches, and what that costs.
+// How halo_conv.cuh and the stems divide an image into patches, and what that costs.
 #pragma once
 
 #include <algorithm>
 
-#include "cuda/hopper/steps.h"
+#include "cuda/hopper/weights.h"
 #include "cuda/product/riders.h"
 
 namespace ingot::cuda {
@@ -18,6 +18,9 @@ struct Patching {
   int registers() const { return std::min(248, 512 / groups / 8 * 8); }
   int sums() const { return height / 8 * columns / 2; }
 };
+
+/// Whether it is a convolution over an image's own few channels.
+bool is_stem(const Product& product);
 
 /// What follows from a task and a patching, for either kernel.
 struct PatchPlan {
@@ -39,9 +42,15 @@ struct PatchPlan {
   /// The pixels by which a window starts early, so that pairs of bytes are aligned.
   std::int64_t stem_lead() const { return entry_pixels() == 4 ? source().pads_before()[1] % 2 : 0; }
   std::int64_t stem_row_steps() const { return (stem_lead() + source().taps()[1] - 1) / (2 * entry_pixels()) + 1; }
+  std::int64_t stem_entries_across() const;
   std::int64_t stem_trips() const;
   /// Whether more than 16 bits of the pixels and weights are used: for TF32, or where that is all but free.
   bool is_precise() const;
+
+  /// The settings that stem_entry.cuh needs.
+  std::string print_image() const;
+  /// The order of the weights along K.
+  std::vector<Tap> taps() const;
 
   std::int64_t stage_bytes() const;
   std::int64_t shared_bytes() const;

@@ -1,45 +1,13 @@
 // A convolution over an image of at most four channels, in whatever type and layout it comes, on Hopper.
 //
-// A warpgroup converts its patch into entries of 16 bytes: a few neighbouring pixels of four channels, one entry for
-// each output column. Eight entries in a row are then one of wgmma's unswizzled core matrices, and the rest of a
-// window's row lies in the entries further on, so the patch is multiplied where it is, with no im2col copy.
+// A warpgroup converts its patch into entries, and multiplies them as the left factor.
 //
 // Every later layer magnifies the first one's rounding errors. So a small filter is `kPrecise`: pixels and weights are
 // each a rounded value and a remainder, and the three products that matter are summed.
 #pragma once
 
 #include "patches.cuh"
-
-/// An entry of two pixels in 16-bit floats, one after the other.
-template <class S, bool kIsBytes = sizeof(typename S::Element) == 1>
-struct StemEntry {
-  using Element = typename S::Element;
-  static constexpr int kPixels = 2;
-  float values[8];
-
-  DEVICE void load(const Arguments& a, int image, int y, int x, bool is_wanted) {
-#pragma unroll
-    for (int i = 0; i < 8; ++i) values[i] = is_wanted ? S::pixel(a, image, i % 4, y, x + i / 4) : 0.f;
-  }
-  /// The second plane holds what rounding took from the first.
-  DEVICE u32 word(int plane, int i) const {
-    const auto part_of = [&](float value) { return plane == 0 ? value : value - float(Element(value)); };
-    return Element::pack(part_of(values[2 * i]), part_of(values[2 * i + 1]));
-  }
-};
-
-/// An entry of four pixels in bytes, a channel at a time. They are read in pairs.
-template <class S>
-struct StemEntry<S, true> {
-  static constexpr int kPixels = 4;
-  u32 pairs[8];
-
-  DEVICE void load(const Arguments& a, int image, int y, int x, bool is_wanted) {
-#pragma unroll
-    for (int i = 0; i < 8; ++i) pairs[i] = is_wanted ? S::pixel(a, image, i / 2, y, x + i % 2 * 2) : 0;
-  }
-  DEVICE u32 word(int, int i) const { return __byte_perm(pairs[2 * i], pairs[2 * i + 1], 0x5410); }
-};
+#include "stem_entry.cuh"
 
 template <class S, class Epilogue>
 DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
@@ -76,7 +44,7 @@ DEVICE void stem_conv(const Arguments& a, const PatchFeed& feed) {
       const u32 entry = threadIdx.x % 128 + 128 * trip;
       const int y = patch.y * Source::kStrideY - Source::kPadY + int(entry / kAcross);
       const int x = (patch.x + int(entry % kAcross)) * Source::kStrideX - Source::kPadX - S::kLead;
-      waiting[trip].load(a, patch.image, y, x, entry < kEntries);
+      waiting[trip].load({a, patch.image, y, x}, 0, entry < kEntries);
     }
   };
   fetch(patches.first);
