@@ -81,8 +81,9 @@ double estimate(const Task& task, const Chain& chain, const Chaining& c, const B
   const double alone = multiply + 2 * epilogue + (first.epilogue_reads ? 800 : 300) + (c.stages <= 2 ? streaming : 0);
   const double chunk = std::max({c.groups * multiply, c.groups * epilogue, alone, streaming});
   const double refill = c.inputs == 1 && turns > 1 ? 800 : 0;
+  const double scattering = c.columns < 128 && chunks > 1 ? 1.05 : 1;  // Memory is slower in shorter runs.
   return 1.6 + blend(turns * (chunks * chunk + refill) / kCyclesPerMicrosecond,
-                     memory_microseconds(cost_of(task, typical).bytes));
+                     scattering * memory_microseconds(cost_of(task, typical).bytes));
 }
 
 std::vector<Candidate> candidates(const Task& task, const Bindings& typical, const Target& target) {
@@ -102,9 +103,7 @@ std::vector<Candidate> candidates(const Task& task, const Bindings& typical, con
         return chain.shared_bytes(tried) + fixed_bytes <= target.shared_bytes;
       };
       if (chain.first.columns % columns != 0 || !fits(c) ||
-          columns / 2 + std::max<std::int64_t>(chain.second.bytes_of(columns) / 8, columns / 4) +
-                  chain.second.packed_columns() / 2 + 40 >
-              c.registers()) {
+          columns / 2 + chain.second.bytes_of(columns) / 8 + chain.second.packed_columns() / 2 + 40 > c.registers()) {
         continue;
       }
       const auto grow = [&](int& count, int most) {
