@@ -68,7 +68,7 @@ def time_ingot(ingot: Ingot, case: Case, logs: Path | None, costs: bool) -> Timi
                 raise Failure("it was not exported")
             build = ingot.build([case], Path(folder))
             keep_log(logs, "builds.txt", case, build.log)
-            checks = ["--identicalRuns=1000"] if costs and case.batch <= 8 else []
+            checks = [f"--identicalRuns={1000 if case.batch <= 8 else 50}"] if costs else []
             result = Timing(build.seconds, build.engine.stat().st_size, ingot.measure(build, case, TIMING_S, *checks))
             if logs:
                 profile = ingot.measure(build, case, 0, "--iterations=5", "--dumpProfile")
